@@ -1,0 +1,102 @@
+package model
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"unique"
+)
+
+// Labels is an immutable label set. Equal sets are == and share their memory,
+// so the replicas of a deployment cost one word each. The zero value is empty.
+type Labels struct {
+	// pairs holds length-prefixed keys and values, sorted by key.
+	pairs unique.Handle[string]
+}
+
+// NewLabels interns a label map.
+func NewLabels(labels map[string]string) Labels {
+	if len(labels) == 0 {
+		return Labels{}
+	}
+	var pairs []byte
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		for _, text := range [...]string{key, labels[key]} {
+			pairs = append(binary.AppendUvarint(pairs, uint64(len(text))), text...)
+		}
+	}
+	return Labels{unique.Make(string(pairs))}
+}
+
+// Empty reports whether the set has no label.
+func (l Labels) Empty() bool { return l == Labels{} }
+
+// All yields the labels in key order.
+func (l Labels) All() iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		for rest := l.encoded(); rest != ""; {
+			var key, value string
+			key, rest = cutPrefixed(rest)
+			value, rest = cutPrefixed(rest)
+			if !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+// Lookup returns a label's value, and whether it is set.
+func (l Labels) Lookup(key string) (string, bool) {
+	for k, value := range l.All() {
+		if k == key {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// Get returns a label's value, or "".
+func (l Labels) Get(key string) string {
+	value, _ := l.Lookup(key)
+	return value
+}
+
+// Contains reports whether l has every label of subset. Every set contains the empty one.
+func (l Labels) Contains(subset Labels) bool {
+	for key, want := range subset.All() {
+		if got, ok := l.Lookup(key); !ok || got != want {
+			return false
+		}
+	}
+	return true
+}
+
+// Equal is ==, for comparison libraries.
+func (l Labels) Equal(other Labels) bool { return l == other }
+
+func (l Labels) String() string {
+	var pairs []string
+	for key, value := range l.All() {
+		pairs = append(pairs, key+"="+value)
+	}
+	return strings.Join(pairs, ",")
+}
+
+// MarshalJSON writes the labels as an object.
+func (l Labels) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(l.All())) }
+
+func (l Labels) encoded() string {
+	if l.Empty() {
+		return ""
+	}
+	return l.pairs.Value()
+}
+
+func cutPrefixed(encoded string) (text, rest string) {
+	length, width := binary.Uvarint([]byte(encoded[:min(len(encoded), binary.MaxVarintLen32)]))
+	end := width + int(length)
+	return encoded[width:end], encoded[end:]
+}

@@ -1,0 +1,103 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// ServiceKey identifies a service. ServiceEntries in different namespaces may
+// claim one host; they stay apart, so that none can add endpoints to another's.
+type ServiceKey struct {
+	Host      string // lower case, no trailing dot
+	Namespace string
+}
+
+// ClusterLocalKey returns the key of the Kubernetes Service name in namespace.
+func ClusterLocalKey(name, namespace, domain string) ServiceKey {
+	return ServiceKey{Host: name + "." + namespace + ".svc." + domain, Namespace: namespace}
+}
+
+// Resolution says how a service's endpoints are found.
+type Resolution uint8
+
+// The resolutions.
+const (
+	Static        Resolution = iota // endpoints are IP addresses
+	DNS                             // endpoints may be names, which the client resolves
+	DNSRoundRobin                   // like DNS, but one address is used at a time
+	Alias                           // another name for AliasFor: an ExternalName Service
+)
+
+// Port is a port that clients dial.
+type Port struct {
+	Number uint16
+	Name   string
+	// Protocol is as declared, in upper case, such as GRPC, HTTP2 or TCP. It may be empty.
+	Protocol string
+	// TargetNumber or TargetName is the port on selected workloads. Both may be unset.
+	TargetNumber uint16
+	TargetName   string
+}
+
+// Service is the definition of a service, without its endpoints.
+type Service struct {
+	ServiceKey
+	// Origin is the object that defines the service.
+	Origin  ObjectRef
+	Created time.Time
+	// Ports is sorted by number, each number once.
+	Ports      []Port
+	Resolution Resolution
+	AliasFor   string
+	// Selector chooses workloads in the service's namespace. An empty one chooses none.
+	Selector Labels
+	ExportTo ExportTo
+}
+
+// Equal reports whether two services, either of which may be nil, say the same.
+func (s *Service) Equal(other *Service) bool {
+	if s == other || s == nil || other == nil {
+		return s == other
+	}
+	return s.ServiceKey == other.ServiceKey && s.Origin == other.Origin && s.Created.Equal(other.Created) &&
+		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
+		s.Selector == other.Selector && slices.Equal(s.ExportTo, other.ExportTo)
+}
+
+// Port finds a port by number.
+func (s *Service) Port(number uint16) (Port, bool) {
+	for _, port := range s.Ports {
+		if port.Number == number {
+			return port, true
+		}
+	}
+	return Port{}, false
+}
+
+func (s *Service) withPortsOf(other *Service) *Service {
+	ports := SortPorts(slices.Concat(s.Ports, other.Ports))
+	if len(ports) == len(s.Ports) {
+		return s
+	}
+	merged := *s
+	merged.Ports = ports
+	return &merged
+}
+
+// SortPorts sorts ports by number in place, and keeps the first of each number.
+func SortPorts(ports []Port) []Port {
+	slices.SortStableFunc(ports, func(a, b Port) int { return cmp.Compare(a.Number, b.Number) })
+	return slices.CompactFunc(ports, func(a, b Port) bool { return a.Number == b.Number })
+}
+
+// ExportTo lists the namespaces that see an object, as Istio writes it: "*" is
+// all, "." the object's own and "~" none. An empty list means all.
+type ExportTo []string
+
+// Includes reports whether an object in namespace owner is visible from viewer.
+func (e ExportTo) Includes(owner, viewer string) bool {
+	return len(e) == 0 || slices.ContainsFunc(e, func(to string) bool {
+		return to == "*" || to == viewer || to == "." && owner == viewer
+	})
+}

@@ -1,0 +1,127 @@
+// Package model holds the terms that registries, planning and the engine
+// share. It knows neither Envoy's types nor those of Kubernetes.
+//
+// Every value that crosses a package boundary is immutable from then on.
+package model
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Provider is a kind of registry. The values are those that istiod prints.
+type Provider string
+
+// The providers.
+const (
+	Kubernetes Provider = "Kubernetes"
+	External   Provider = "External" // ServiceEntries and WorkloadEntries
+	Etcd       Provider = "Etcd"
+)
+
+// ShardKey names one source of endpoints.
+type ShardKey struct {
+	Provider Provider
+	Cluster  string
+}
+
+func (k ShardKey) String() string { return string(k.Provider) + "/" + k.Cluster }
+
+// Shard is all that one source knows of one service. It is a pure function of
+// the objects that exist now, and is only ever replaced whole.
+type Shard struct {
+	// Service is nil in a shard that only adds endpoints to a service defined elsewhere.
+	Service *Service
+	// Endpoints is in the order of SortEndpoints.
+	Endpoints []Endpoint
+}
+
+// Equal reports whether two shards, either of which may be nil, say the same.
+func (s *Shard) Equal(other *Shard) bool {
+	if s == nil || other == nil {
+		return s == other
+	}
+	return s.Service.Equal(other.Service) && slices.EqualFunc(s.Endpoints, other.Endpoints, Endpoint.Equal)
+}
+
+// ShardUpdate replaces some or all of one source's shards.
+type ShardUpdate struct {
+	Key ShardKey
+	// Shards holds the new shards. A nil one is removed.
+	Shards map[ServiceKey]*Shard
+	// Complete marks a full listing: the source's other shards are removed.
+	Complete bool
+}
+
+// ShardSink receives shards. UpdateShards is safe for concurrent use, does not
+// block, and takes ownership of the update.
+type ShardSink interface {
+	UpdateShards(ShardUpdate)
+}
+
+// KeyedShard is a shard together with its source.
+type KeyedShard struct {
+	Key ShardKey
+	*Shard
+}
+
+// EndpointShards holds one service's shards in order of precedence, which does
+// not depend on the order in which they arrived.
+type EndpointShards []KeyedShard
+
+// Get returns the shard of one source, or nil.
+func (s EndpointShards) Get(key ShardKey) *Shard {
+	for _, shard := range s {
+		if shard.Key == key {
+			return shard.Shard
+		}
+	}
+	return nil
+}
+
+// With returns a copy in which key holds shard, or nothing if shard is nil.
+// Kubernetes precedes ServiceEntries, which precede etcd. Within a provider the
+// local cluster comes first, and the others follow by name.
+func (s EndpointShards) With(key ShardKey, shard *Shard, localCluster string) EndpointShards {
+	next := slices.DeleteFunc(slices.Clone(s), func(old KeyedShard) bool { return old.Key == key })
+	if shard != nil {
+		next = append(next, KeyedShard{key, shard})
+	}
+	precedence := []Provider{Kubernetes, External, Etcd}
+	slices.SortFunc(next, func(a, b KeyedShard) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(precedence, a.Key.Provider), slices.Index(precedence, b.Key.Provider)),
+			TrueFirst(a.Key.Cluster == localCluster, b.Key.Cluster == localCluster),
+			cmp.Compare(a.Key.Cluster, b.Key.Cluster),
+		)
+	})
+	return next
+}
+
+// Service merges the shards' definitions: the first one stands, with the ports
+// that only the others have. It is nil if no shard defines the service.
+func (s EndpointShards) Service() *Service {
+	var merged *Service
+	for _, shard := range s {
+		switch {
+		case shard.Service == nil:
+		case merged == nil:
+			merged = shard.Service
+		default:
+			merged = merged.withPortsOf(shard.Service)
+		}
+	}
+	return merged
+}
+
+// TrueFirst orders true before false, for use with cmp.Or.
+func TrueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
