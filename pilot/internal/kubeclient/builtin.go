@@ -1,0 +1,144 @@
+package kubeclient
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// Object is a pointer to a built-in API type A, such as *corev1.Pod.
+type Object[A any] interface {
+	*A
+	metav1.Object
+	message
+}
+
+type message interface {
+	Unmarshal([]byte) error
+}
+
+// Watch mirrors a built-in resource until ctx ends or the client is closed.
+//
+// Each object goes through slim as soon as it is decoded, and only the result
+// is kept. slim also sees deleted objects, and bookmarks, which are empty.
+// The first update is Complete, and so is the first after any failure. Both
+// functions are called on the caller's goroutine.
+func Watch[A any, P Object[A], T any](ctx context.Context, c *Client, r Resource, slim func(P) T, apply func(Update[T])) {
+	w := &watcher[T]{client: c, resource: r, format: protobufFormat[A, P, T]{slim}, apply: apply}
+	w.run(ctx, w.list)
+}
+
+// maxEventSize is far above what etcd stores. It stops a garbled length from taking all memory.
+const maxEventSize = 64 << 20
+
+type protobufFormat[A any, P Object[A], T any] struct {
+	slim func(P) T
+}
+
+func (protobufFormat[A, P, T]) mediaType() string { return runtime.ContentTypeProtobuf }
+
+// page walks the list's fields, which are the same for every kind, so that
+// only one object at a time exists in decoded form.
+func (protobufFormat[A, P, T]) page(body []byte) (meta metav1.ListMeta, items [][]byte, err error) {
+	const metadataField, itemsField = 1, 2
+	list, err := openEnvelope(body)
+	if err != nil {
+		return meta, nil, err
+	}
+	for len(list) > 0 {
+		number, wireType, length := protowire.ConsumeField(list)
+		if length < 0 {
+			return meta, nil, protowire.ParseError(length)
+		}
+		if wireType == protowire.BytesType {
+			_, _, tagLength := protowire.ConsumeTag(list)
+			value, _ := protowire.ConsumeBytes(list[tagLength:])
+			switch number {
+			case metadataField:
+				if err := meta.Unmarshal(value); err != nil {
+					return meta, nil, err
+				}
+			case itemsField:
+				items = append(items, value)
+			}
+		}
+		list = list[length:]
+	}
+	return meta, items, nil
+}
+
+func (protobufFormat[A, P, T]) events(body io.Reader) func() (watch.EventType, []byte, error) {
+	reader := bufio.NewReader(body)
+	return func() (watch.EventType, []byte, error) {
+		frame, err := readFrame(reader)
+		if err != nil {
+			return "", nil, err
+		}
+		var event metav1.WatchEvent
+		if err := event.Unmarshal(frame); err != nil {
+			return "", nil, err
+		}
+		if watch.EventType(event.Type) == watch.Error {
+			var status metav1.Status
+			if err := unmarshalEnvelope(event.Object.Raw, &status); err != nil {
+				return "", nil, err
+			}
+			return "", nil, &statusError{code: int(status.Code), message: status.Message}
+		}
+		object, err := openEnvelope(event.Object.Raw)
+		return watch.EventType(event.Type), object, err
+	}
+}
+
+func (f protobufFormat[A, P, T]) object(data []byte) (decoded[T], error) {
+	object := P(new(A))
+	if err := object.Unmarshal(data); err != nil {
+		return decoded[T]{}, err
+	}
+	return decoded[T]{Key{object.GetNamespace(), object.GetName()}, object.GetResourceVersion(), f.slim(object)}, nil
+}
+
+// readFrame gives io.EOF only between frames.
+func readFrame(reader io.Reader) ([]byte, error) {
+	var size uint32
+	if err := binary.Read(reader, binary.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	if size > maxEventSize {
+		return nil, fmt.Errorf("an event of %d bytes exceeds the limit of %d", size, maxEventSize)
+	}
+	frame := make([]byte, size)
+	_, err := io.ReadFull(reader, frame)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return frame, err
+}
+
+// openEnvelope returns the message inside Kubernetes' protobuf wrapper.
+func openEnvelope(data []byte) ([]byte, error) {
+	data, ok := bytes.CutPrefix(data, []byte("k8s\x00"))
+	if !ok {
+		return nil, errors.New("the answer is not in Kubernetes' protobuf encoding")
+	}
+	var envelope runtime.Unknown
+	err := envelope.Unmarshal(data)
+	return envelope.Raw, err
+}
+
+func unmarshalEnvelope(data []byte, into message) error {
+	data, err := openEnvelope(data)
+	if err != nil {
+		return err
+	}
+	return into.Unmarshal(data)
+}

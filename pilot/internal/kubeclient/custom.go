@@ -1,0 +1,135 @@
+package kubeclient
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+// CustomResource names a kind that a CRD may or may not define.
+type CustomResource struct {
+	Group, Plural string
+	// Versions holds those that the caller can read, the preferred one first.
+	Versions []string
+}
+
+// WatchCustom is like Watch, but gives each object as JSON, in the first of
+// r.Versions that is served. While none is, the kind has no objects.
+func WatchCustom(ctx context.Context, c *Client, r CustomResource, apply func(Update[[]byte])) {
+	w := &customWatcher{
+		watcher: watcher[[]byte]{client: c, resource: Resource{Group: r.Group, Plural: r.Plural}, format: jsonFormat{}, apply: apply},
+		kind:    r,
+	}
+	w.run(ctx, w.listWhenServed)
+}
+
+type customWatcher struct {
+	watcher[[]byte]
+	kind CustomResource
+	// absentSince is the start of an unbroken run of 404s, or zero.
+	absentSince time.Time
+}
+
+// listWhenServed lists the kind, first waiting for its CRD if need be.
+func (w *customWatcher) listWhenServed(ctx context.Context) error {
+	for emptied := false; ; emptied = true {
+		err := w.listAnyVersion(ctx)
+		if statusCode(err) != http.StatusNotFound {
+			w.absentSince = time.Time{}
+			return err
+		}
+		if w.absentSince.IsZero() {
+			w.absentSince = time.Now()
+		}
+		// Deleting a CRD deletes its objects first. If some are left, a starting API server is the likelier cause.
+		if w.objects > 0 && time.Since(w.absentSince) < w.client.timing.absenceToForget {
+			return fmt.Errorf("no longer served: %w", err)
+		}
+		if !emptied {
+			w.replace(map[Key][]byte{})
+		}
+		w.check.report(nil)
+		if err := w.awaitDiscovery(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *customWatcher) listAnyVersion(ctx context.Context) (err error) {
+	for _, w.resource.Version = range w.kind.Versions {
+		if err = w.list(ctx); statusCode(err) != http.StatusNotFound {
+			break
+		}
+	}
+	return err
+}
+
+// awaitDiscovery returns when the kind is worth listing again.
+func (w *customWatcher) awaitDiscovery(ctx context.Context) error {
+	for sleep(ctx, w.client.timing.discovery) {
+		served, err := w.client.serves(ctx, w.kind)
+		if err != nil || served {
+			// If discovery is broken or forbidden, a listing still gives the answer.
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+type jsonFormat struct{}
+
+func (jsonFormat) mediaType() string { return runtime.ContentTypeJSON }
+
+func (jsonFormat) page(body []byte) (metav1.ListMeta, [][]byte, error) {
+	var list struct {
+		Metadata metav1.ListMeta   `json:"metadata"`
+		Items    []json.RawMessage `json:"items"`
+	}
+	err := json.Unmarshal(body, &list)
+	items := make([][]byte, len(list.Items))
+	for i, item := range list.Items {
+		items[i] = item
+	}
+	return list.Metadata, items, err
+}
+
+func (jsonFormat) events(body io.Reader) func() (watch.EventType, []byte, error) {
+	decoder := json.NewDecoder(body)
+	return func() (watch.EventType, []byte, error) {
+		var event struct {
+			Type   watch.EventType `json:"type"`
+			Object json.RawMessage `json:"object"`
+		}
+		if err := decoder.Decode(&event); err != nil {
+			return "", nil, err
+		}
+		if event.Type == watch.Error {
+			var status metav1.Status
+			if err := json.Unmarshal(event.Object, &status); err != nil {
+				return "", nil, err
+			}
+			return "", nil, &statusError{code: int(status.Code), message: status.Message}
+		}
+		return event.Type, event.Object, nil
+	}
+}
+
+func (jsonFormat) object(data []byte) (decoded[[]byte], error) {
+	var object struct {
+		Metadata struct {
+			Namespace       string `json:"namespace"`
+			Name            string `json:"name"`
+			ResourceVersion string `json:"resourceVersion"`
+		} `json:"metadata"`
+	}
+	err := json.Unmarshal(data, &object)
+	meta := object.Metadata
+	return decoded[[]byte]{Key{meta.Namespace, meta.Name}, meta.ResourceVersion, data}, err
+}

@@ -1,0 +1,194 @@
+package kubeclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	pageSize = 500
+	// watchLifetime is the least time for which a watch is asked to stay open.
+	watchLifetime = 5 * time.Minute
+	// steadyAfter is how long a watch must last for earlier failures to be forgotten.
+	steadyAfter = 5 * time.Second
+)
+
+// format decodes one of the API server's encodings into records of type T.
+type format[T any] interface {
+	mediaType() string
+	// page splits one page of a list into its objects.
+	page(body []byte) (metav1.ListMeta, [][]byte, error)
+	// events returns a function that reads a watch's next event, or gives io.EOF at a clean end.
+	// An ERROR event becomes a *statusError.
+	events(body io.Reader) func() (watch.EventType, []byte, error)
+	object(data []byte) (decoded[T], error)
+}
+
+type decoded[T any] struct {
+	key             Key
+	resourceVersion string
+	record          T
+}
+
+// watcher mirrors one resource into apply. One goroutine uses it.
+type watcher[T any] struct {
+	client   *Client
+	resource Resource
+	format   format[T]
+	apply    func(Update[T])
+
+	check           *check
+	resourceVersion string
+	objects         int // how many the receiver holds
+}
+
+// run calls list and then follows changes, over and over, until ctx ends or the client is closed.
+func (w *watcher[T]) run(ctx context.Context, list func(context.Context) error) {
+	ctx, cancel := w.client.untilClosed(ctx)
+	defer cancel()
+	w.check = w.client.health.add(w.resource.String())
+	defer w.check.remove()
+
+	var pause backoff
+	for {
+		err := list(ctx)
+		routine := false
+		if err == nil {
+			listed := time.Now()
+			err = w.follow(ctx)
+			if time.Since(listed) > steadyAfter {
+				pause = backoff{}
+			}
+			// History was compacted, or a CRD changed. The next listing tells whether anything is wrong.
+			routine = statusCode(err) == http.StatusGone || statusCode(err) == http.StatusNotFound
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if !routine {
+			w.check.report(err)
+		}
+		if !pause.wait(ctx) {
+			return
+		}
+	}
+}
+
+// list delivers a whole listing, or nothing. It names no resource version, so
+// that a lagging API server cannot take the receiver back in time.
+func (w *watcher[T]) list(ctx context.Context) error {
+	query := w.resource.query()
+	query.Set("limit", strconv.Itoa(pageSize))
+	objects := map[Key]T{}
+	for {
+		body, err := w.client.read(ctx, w.resource.path(), query, w.format.mediaType())
+		if err != nil {
+			return fmt.Errorf("list: %w", err)
+		}
+		meta, items, err := w.format.page(body)
+		if err != nil {
+			return fmt.Errorf("decode list: %w", err)
+		}
+		if meta.ResourceVersion == "" {
+			return errors.New("list: the answer has no resource version, so it is not a Kubernetes list")
+		}
+		for _, item := range items {
+			object, err := w.format.object(item)
+			if err != nil {
+				return fmt.Errorf("decode list: %w", err)
+			}
+			objects[object.key] = object.record
+		}
+		if meta.Continue == "" {
+			w.resourceVersion = meta.ResourceVersion
+			w.replace(objects)
+			return nil
+		}
+		query.Set("continue", meta.Continue)
+	}
+}
+
+func (w *watcher[T]) replace(objects map[Key]T) {
+	w.objects = len(objects)
+	w.apply(Update[T]{Objects: objects, Complete: true})
+}
+
+// follow watches until something fails, resuming wherever the server ends a watch cleanly.
+func (w *watcher[T]) follow(ctx context.Context) error {
+	var pause backoff
+	for {
+		started := time.Now()
+		if err := w.watch(ctx); err != nil {
+			return fmt.Errorf("watch: %w", err)
+		}
+		if time.Since(started) > steadyAfter {
+			pause = backoff{}
+		} else if !pause.wait(ctx) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (w *watcher[T]) watch(ctx context.Context) error {
+	lifetime := watchLifetime + rand.N(watchLifetime)
+	query := w.resource.query()
+	query.Set("watch", "true")
+	query.Set("allowWatchBookmarks", "true")
+	query.Set("resourceVersion", w.resourceVersion)
+	query.Set("timeoutSeconds", strconv.Itoa(int(lifetime.Seconds())))
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := time.AfterFunc(w.client.timing.request, func() { cancel(errNoAnswer) })
+	defer limit.Stop()
+	body, err := w.client.open(ctx, w.resource.path(), query, w.format.mediaType())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = body.Close() }()
+	limit.Reset(lifetime + w.client.timing.request)
+	w.check.report(nil)
+
+	for next := w.format.events(body); ; {
+		eventType, data, err := next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := w.handle(eventType, data); err != nil {
+			return err
+		}
+	}
+}
+
+func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
+	object, err := w.format.object(data)
+	if err != nil {
+		return fmt.Errorf("decode event: %w", err)
+	}
+	switch eventType {
+	case watch.Added:
+		w.objects++
+		fallthrough
+	case watch.Modified:
+		w.apply(Update[T]{Objects: map[Key]T{object.key: object.record}})
+	case watch.Deleted:
+		w.objects--
+		w.apply(Update[T]{Deleted: []Key{object.key}})
+	case watch.Bookmark:
+	default:
+		return fmt.Errorf("unknown event type %q", eventType)
+	}
+	w.resourceVersion = object.resourceVersion
+	return nil
+}
