@@ -1,0 +1,88 @@
+package kube
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	localityLabel       = "topology.istio.io/locality"
+	legacyLocalityLabel = "istio-locality"
+	subZoneLabel        = "topology.istio.io/subzone"
+	networkLabel        = "topology.istio.io/network"
+)
+
+// podFacts is what matters of a Pod. Any other change to it leaves these ==.
+type podFacts struct {
+	uid                  types.UID
+	address              model.Address
+	labels               model.Labels
+	serviceAccount, node unique.Handle[string]
+	health               model.Health
+}
+
+func slimPod(object *corev1.Pod) podFacts {
+	facts := podFacts{
+		uid:            object.UID,
+		address:        model.Address{IP: parseIP(object.Status.PodIP)},
+		labels:         model.NewLabels(object.Labels),
+		serviceAccount: unique.Make(object.Spec.ServiceAccountName),
+		node:           unique.Make(object.Spec.NodeName),
+		health:         podHealth(object),
+	}
+	for _, listed := range object.Status.PodIPs {
+		if ip := parseIP(listed.IP); !facts.address.IP.IsValid() {
+			facts.address.IP = ip
+		} else if ip.IsValid() && ip.Is4() != facts.address.IP.Is4() {
+			facts.address.SecondIP = ip
+		}
+	}
+	return facts
+}
+
+func podHealth(object *corev1.Pod) model.Health {
+	ready := slices.ContainsFunc(object.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+	switch {
+	case !ready:
+		return model.Unready
+	case object.DeletionTimestamp != nil:
+		return model.Terminating
+	default:
+		return model.Ready
+	}
+}
+
+// workload describes the pod, given the locality of its node.
+func (p podFacts) workload(name string, locality model.Locality) model.Workload {
+	if own := cmp.Or(p.labels.Get(localityLabel), p.labels.Get(legacyLocalityLabel)); own != "" {
+		// A label's value cannot hold a slash.
+		locality = model.ParseLocality(strings.ReplaceAll(own, ".", "/"))
+	}
+	return model.Workload{
+		Name:           name,
+		Labels:         p.labels,
+		ServiceAccount: p.serviceAccount.Value(),
+		Locality:       locality,
+		Network:        p.labels.Get(networkLabel),
+		Node:           p.node.Value(),
+	}
+}
+
+// slimNode keeps the locality, which is all that matters of a Node.
+func slimNode(object *corev1.Node) model.Locality {
+	labels := object.Labels
+	return model.Locality{
+		Region:  cmp.Or(labels[corev1.LabelTopologyRegion], labels[corev1.LabelFailureDomainBetaRegion]),
+		Zone:    cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]),
+		SubZone: labels[subZoneLabel],
+	}
+}

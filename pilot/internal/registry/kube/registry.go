@@ -1,0 +1,115 @@
+// Package kube turns one cluster's Services, EndpointSlices, Pods and Nodes into shards.
+package kube
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Options says which cluster to read and where the results go. All fields are required.
+type Options struct {
+	Client *kubeclient.Client
+	// Cluster is the cluster's ID, and Domain its DNS suffix, such as cluster.local.
+	Cluster, Domain string
+	Shards          model.ShardSink
+	Pods            model.PodSink
+	Findings        *model.Findings
+}
+
+var (
+	serviceResource = kubeclient.Resource{Version: "v1", Plural: "services"}
+	nodeResource    = kubeclient.Resource{Version: "v1", Plural: "nodes"}
+	sliceResource   = kubeclient.Resource{
+		Group: discoveryv1.GroupName, Version: "v1", Plural: "endpointslices",
+		LabelSelector: discoveryv1.LabelServiceName,
+	}
+	// A finished pod still shows an IP, which may be another pod's by now.
+	podResource = kubeclient.Resource{
+		Version: "v1", Plural: "pods",
+		FieldSelector: "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed),
+	}
+)
+
+// Run publishes the cluster until ctx ends. Once all four kinds have listed, it
+// sends one Complete update to each sink and calls synced. After that it sends
+// only what changes.
+//
+// On exit it withdraws its findings but leaves its shards and pods, so that a
+// successor can take them over without a gap.
+func Run(ctx context.Context, options Options, synced func()) {
+	r := &registry{Options: options, state: newState(options.Cluster, options.Domain), wake: make(chan struct{}, 1)}
+	// A successor may overlap with this run, so the owner is the run and not the cluster.
+	r.findingsOwner = fmt.Sprintf("kube/%p/", r)
+	defer r.Findings.Clear(r.findingsOwner)
+
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	watches.Go(func() { kubeclient.Watch(ctx, r.Client, serviceResource, slimService, feed(r, r.state.applyServices)) })
+	watches.Go(func() { kubeclient.Watch(ctx, r.Client, sliceResource, slimSlice, feed(r, r.state.applySlices)) })
+	watches.Go(func() { kubeclient.Watch(ctx, r.Client, podResource, slimPod, feed(r, r.state.applyPods)) })
+	watches.Go(func() { kubeclient.Watch(ctx, r.Client, nodeResource, slimNode, feed(r, r.state.applyNodes)) })
+
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.wake:
+			if r.publish() {
+				synced()
+			}
+		}
+	}
+}
+
+type registry struct {
+	Options
+	findingsOwner string
+	// wake tells the publisher that there may be changes. Those that arrive
+	// while it is busy go out together, so a burst needs no timer.
+	wake chan struct{}
+
+	mu    sync.Mutex
+	state *state
+}
+
+// feed wraps one of the state's apply methods for use by a watch.
+func feed[T any](r *registry, apply func(kubeclient.Update[T])) func(kubeclient.Update[T]) {
+	return func(update kubeclient.Update[T]) {
+		r.mu.Lock()
+		apply(update)
+		pending := r.state.pending()
+		r.mu.Unlock()
+		if pending {
+			select {
+			case r.wake <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
+
+// publish sends what has changed, and reports whether that was the first, complete view.
+func (r *registry) publish() bool {
+	r.mu.Lock()
+	changed := r.state.flush()
+	r.mu.Unlock()
+
+	for slice, findings := range changed.findings {
+		r.Findings.Set(r.findingsOwner+slice.Namespace+"/"+slice.Name, findings...)
+	}
+	if changed.complete || len(changed.pods) > 0 {
+		r.Pods.UpdatePods(model.PodUpdate{Cluster: r.Cluster, Pods: changed.pods, Complete: changed.complete})
+	}
+	if changed.complete || len(changed.shards) > 0 {
+		key := model.ShardKey{Provider: model.Kubernetes, Cluster: r.Cluster}
+		r.Shards.UpdateShards(model.ShardUpdate{Key: key, Shards: changed.shards, Complete: changed.complete})
+	}
+	return changed.complete
+}

@@ -1,0 +1,130 @@
+package kube
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const exportToAnnotation = "networking.istio.io/exportTo"
+
+// service is what matters of a Service.
+type service struct {
+	// definition has no key or origin until the state, which knows the cluster, takes it in.
+	definition model.Service
+	// primary is the family of a dual-stack endpoint's first address.
+	primary     corev1.IPFamily
+	singleStack bool
+	// allReady is publishNotReadyAddresses.
+	allReady bool
+}
+
+func slimService(object *corev1.Service) *service {
+	spec := &object.Spec
+	slim := &service{
+		definition: model.Service{
+			Created:  object.CreationTimestamp.Time,
+			Ports:    servicePorts(spec.Ports),
+			ExportTo: parseExportTo(object.Annotations[exportToAnnotation]),
+		},
+		primary:     corev1.IPv4Protocol,
+		singleStack: len(spec.IPFamilies) == 1,
+		allReady:    spec.PublishNotReadyAddresses,
+	}
+	if len(spec.IPFamilies) > 0 {
+		slim.primary = spec.IPFamilies[0]
+	}
+	if spec.Type == corev1.ServiceTypeExternalName {
+		slim.definition.Resolution = model.Alias
+		slim.definition.AliasFor = strings.ToLower(strings.TrimSuffix(spec.ExternalName, "."))
+	} else {
+		slim.definition.Selector = model.NewLabels(spec.Selector)
+	}
+	return slim
+}
+
+func (s *service) equal(other *service) bool {
+	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
+		s.definition.Equal(&other.definition)
+}
+
+// takes reports whether the service uses a slice of the given family. Without a
+// selector the slices are somebody's own choice, while the Service's family is
+// only that of a cluster IP, which xDS clients do not dial.
+func (s *service) takes(family corev1.IPFamily) bool {
+	return family == s.primary || !s.singleStack || s.definition.Selector.Empty()
+}
+
+// portNamed finds a port by name. A Service's only port may have the empty name.
+func (s *service) portNamed(name string) (number uint16, ok bool) {
+	for _, port := range s.definition.Ports {
+		if port.Name == name {
+			return port.Number, true
+		}
+	}
+	return 0, false
+}
+
+func servicePorts(declared []corev1.ServicePort) []model.Port {
+	var ports []model.Port
+	for _, port := range declared {
+		number, valid := portNumber(port.Port)
+		if !valid || !isTCP(port.Protocol) {
+			continue
+		}
+		slim := model.Port{Number: number, Name: port.Name, Protocol: applicationProtocol(port)}
+		if port.TargetPort.Type == intstr.String {
+			slim.TargetName = port.TargetPort.StrVal
+		} else {
+			slim.TargetNumber, _ = portNumber(port.TargetPort.IntVal)
+		}
+		ports = append(ports, slim)
+	}
+	return model.SortPorts(ports)
+}
+
+func portNumber(number int32) (uint16, bool) {
+	if number < 1 || number > 65535 {
+		return 0, false
+	}
+	return uint16(number), true
+}
+
+func isTCP(protocol corev1.Protocol) bool { return protocol == "" || protocol == corev1.ProtocolTCP }
+
+var (
+	// protocolPrefixes are those that Istio knows in a port's name. GRPC-WEB must precede GRPC.
+	protocolPrefixes = []string{"GRPC-WEB", "GRPC", "HTTP", "HTTP2", "HTTPS", "TCP", "TLS", "MONGO", "MYSQL", "REDIS"}
+	// standardProtocols translates the appProtocol values that Kubernetes defines.
+	standardProtocols = map[string]string{"kubernetes.io/h2c": "HTTP2", "kubernetes.io/ws": "HTTP", "kubernetes.io/wss": "HTTPS"}
+)
+
+// applicationProtocol reads appProtocol, or else a name of the form protocol[-suffix].
+func applicationProtocol(port corev1.ServicePort) string {
+	if declared := port.AppProtocol; declared != nil && *declared != "" {
+		return cmp.Or(standardProtocols[*declared], strings.ToUpper(*declared))
+	}
+	name := strings.ToUpper(port.Name) + "-"
+	for _, protocol := range protocolPrefixes {
+		if strings.HasPrefix(name, protocol+"-") {
+			return protocol
+		}
+	}
+	return ""
+}
+
+func parseExportTo(annotation string) model.ExportTo {
+	var namespaces model.ExportTo
+	for namespace := range strings.SplitSeq(annotation, ",") {
+		if namespace = strings.TrimSpace(namespace); namespace != "" {
+			namespaces = append(namespaces, namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}

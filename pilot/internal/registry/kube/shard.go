@@ -1,0 +1,112 @@
+package kube
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// buildShard makes a service's shard from the records that exist now. It is nil if there is no such Service.
+func (s *state) buildShard(key kubeclient.Key) *model.Shard {
+	service := s.services[key]
+	if service == nil {
+		return nil
+	}
+	shard := &model.Shard{Service: &service.definition}
+	if service.definition.Resolution == model.Alias {
+		return shard
+	}
+	var primary, secondary []candidate
+	for slice := range s.slicesByService[key] {
+		if slice.family == service.primary {
+			primary = s.appendCandidates(primary, service, slice)
+		} else if service.takes(slice.family) {
+			secondary = s.appendCandidates(secondary, service, slice)
+		}
+	}
+	endpoints := joinFamilies(primary, secondary)
+	model.SortEndpoints(endpoints)
+	// While the controller moves a pod it is in two slices. The healthier copy sorts first, and stays.
+	shard.Endpoints = slices.CompactFunc(endpoints, func(a, b model.Endpoint) bool {
+		a.Health = b.Health
+		return a.Equal(b)
+	})
+	return shard
+}
+
+// candidate is an endpoint of one family, with the pod that it stands for.
+type candidate struct {
+	model.Endpoint
+	pod podRef
+}
+
+func (s *state) appendCandidates(candidates []candidate, service *service, slice *slice) []candidate {
+	candidates = slices.Grow(candidates, len(slice.members)*len(slice.ports))
+	for _, member := range slice.members {
+		endpoint := model.Endpoint{Address: model.Address{IP: member.ip}, Health: member.health, Workload: s.workload(slice, member)}
+		if service.allReady {
+			endpoint.Health = model.Ready
+		}
+		for _, port := range slice.ports {
+			if number, ok := service.portNamed(port.name); ok {
+				endpoint.ServicePort, endpoint.Port = number, port.number
+				candidates = append(candidates, candidate{endpoint, member.pod})
+			}
+		}
+	}
+	return candidates
+}
+
+// workload describes a member by its pod. If that is unknown, or is another pod
+// of the same name, what the slice says has to do.
+func (s *state) workload(slice *slice, m member) *model.Workload {
+	var described model.Workload
+	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == "" || m.pod.uid == p.facts.uid) {
+		if p.view.Workload.Locality != (model.Locality{}) || m.zone.Value() == "" {
+			return p.view.Workload
+		}
+		described = *p.view.Workload
+	} else {
+		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value())}
+	}
+	described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
+	return new(described)
+}
+
+// joinFamilies makes one endpoint of a pod that is listed in both families, so
+// that it has one share of the traffic. The primary family decides its health.
+func joinFamilies(primary, secondary []candidate) []model.Endpoint {
+	type listener struct {
+		pod               podRef
+		servicePort, port uint16
+	}
+	type partner struct {
+		model.Endpoint
+		joined bool
+	}
+	listenerOf := func(c candidate) listener { return listener{c.pod, c.ServicePort, c.Port} }
+
+	partners := make(map[listener]partner, len(secondary))
+	for _, c := range secondary {
+		best, found := partners[listenerOf(c)]
+		if c.pod.name != "" && (!found || cmp.Or(cmp.Compare(c.Health, best.Health), c.IP.Compare(best.IP)) < 0) {
+			partners[listenerOf(c)] = partner{Endpoint: c.Endpoint}
+		}
+	}
+	endpoints := make([]model.Endpoint, 0, len(primary))
+	for _, c := range primary {
+		if other, found := partners[listenerOf(c)]; found {
+			c.SecondIP = other.IP
+			partners[listenerOf(c)] = partner{other.Endpoint, true}
+		}
+		endpoints = append(endpoints, c.Endpoint)
+	}
+	for _, c := range secondary {
+		if !partners[listenerOf(c)].joined {
+			endpoints = append(endpoints, c.Endpoint)
+		}
+	}
+	return endpoints
+}

@@ -1,0 +1,265 @@
+package kube
+
+import (
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// state holds a cluster's slim records, and works out which shards an update
+// touches. It does no I/O, and is not safe for concurrent use.
+type state struct {
+	cluster, domain string
+	listed          struct{ services, slices, pods, nodes bool }
+	flushed         bool
+
+	services map[kubeclient.Key]*service
+	slices   map[kubeclient.Key]*slice
+	pods     map[kubeclient.Key]*pod
+	nodes    map[kubeclient.Key]model.Locality
+
+	slicesByService index[kubeclient.Key, *slice]
+	slicesByPod     index[kubeclient.Key, *slice]
+	slicesByNode    index[string, *slice]
+	podsByNode      index[string, *pod]
+
+	// shards holds what was last flushed, by service.
+	shards map[kubeclient.Key]*model.Shard
+	// stale holds the services whose shards the next flush rebuilds.
+	stale set[kubeclient.Key]
+	next  changes
+}
+
+// pod is a Pod joined with its Node.
+type pod struct {
+	key   kubeclient.Key
+	facts podFacts
+	view  *model.Pod
+}
+
+// changes is what one flush has to publish. A nil value removes its key.
+type changes struct {
+	complete bool
+	shards   map[model.ServiceKey]*model.Shard
+	pods     map[model.PodKey]*model.Pod
+	findings map[kubeclient.Key][]model.Finding // by slice
+}
+
+func newChanges() changes {
+	return changes{
+		shards:   map[model.ServiceKey]*model.Shard{},
+		pods:     map[model.PodKey]*model.Pod{},
+		findings: map[kubeclient.Key][]model.Finding{},
+	}
+}
+
+func newState(cluster, domain string) *state {
+	return &state{
+		cluster:         cluster,
+		domain:          domain,
+		services:        map[kubeclient.Key]*service{},
+		slices:          map[kubeclient.Key]*slice{},
+		pods:            map[kubeclient.Key]*pod{},
+		nodes:           map[kubeclient.Key]model.Locality{},
+		slicesByService: index[kubeclient.Key, *slice]{},
+		slicesByPod:     index[kubeclient.Key, *slice]{},
+		slicesByNode:    index[string, *slice]{},
+		podsByNode:      index[string, *pod]{},
+		shards:          map[kubeclient.Key]*model.Shard{},
+		stale:           set[kubeclient.Key]{},
+		next:            newChanges(),
+	}
+}
+
+// pending reports whether a flush may have something to publish.
+func (s *state) pending() bool {
+	synced := s.listed.services && s.listed.slices && s.listed.pods && s.listed.nodes
+	return synced && (!s.flushed || len(s.stale)+len(s.next.pods)+len(s.next.findings) > 0)
+}
+
+// flush returns what has changed since the last one: nothing until every kind has listed, and then everything.
+func (s *state) flush() changes {
+	if !s.pending() {
+		return changes{}
+	}
+	changed := s.next
+	changed.complete = !s.flushed
+	for key := range s.stale {
+		shard := s.buildShard(key)
+		if shard.Equal(s.shards[key]) {
+			continue
+		}
+		changed.shards[model.ClusterLocalKey(key.Name, key.Namespace, s.domain)] = shard
+		if shard == nil {
+			delete(s.shards, key)
+		} else {
+			s.shards[key] = shard
+		}
+	}
+	// New maps, because walking a cleared one costs as much as its largest size.
+	s.flushed, s.stale, s.next = true, set[kubeclient.Key]{}, newChanges()
+	return changed
+}
+
+func (s *state) applyServices(update kubeclient.Update[*service]) {
+	s.listed.services = s.listed.services || update.Complete
+	for _, key := range removed(update, s.services) {
+		delete(s.services, key)
+		s.stale.add(key)
+	}
+	for key, next := range update.Objects {
+		next.definition.ServiceKey = model.ClusterLocalKey(key.Name, key.Namespace, s.domain)
+		next.definition.Origin = s.ref("Service", key)
+		if old := s.services[key]; old == nil || !old.equal(next) {
+			s.services[key] = next
+			s.stale.add(key)
+		}
+	}
+}
+
+func (s *state) applySlices(update kubeclient.Update[*slice]) {
+	s.listed.slices = s.listed.slices || update.Complete
+	for _, key := range removed(update, s.slices) {
+		s.link(s.slices[key], false)
+		s.report(key, nil)
+		delete(s.slices, key)
+	}
+	for key, next := range update.Objects {
+		old := s.slices[key]
+		if old != nil && old.equal(next) {
+			continue
+		}
+		// Linking first keeps alive the sets that both versions are in.
+		s.link(next, true)
+		if old != nil {
+			s.link(old, false)
+		}
+		s.report(key, next.findings)
+		s.slices[key] = next
+	}
+}
+
+// link enters a slice in the indexes, or takes it out.
+func (s *state) link(slice *slice, present bool) {
+	s.stale.add(slice.service)
+	s.slicesByService.put(slice.service, slice, present)
+	for _, member := range slice.members {
+		s.slicesByPod.put(slice.podKey(member), slice, present)
+		s.slicesByNode.put(member.node.Value(), slice, present)
+	}
+}
+
+// report queues the findings of a slice that is about to be replaced or removed.
+func (s *state) report(key kubeclient.Key, findings []model.Finding) {
+	if old := s.slices[key]; len(findings) == 0 && (old == nil || len(old.findings) == 0) {
+		return
+	}
+	findings = slices.Clone(findings)
+	for i := range findings {
+		findings[i].Object = s.ref("EndpointSlice", key)
+	}
+	s.next.findings[key] = findings
+}
+
+func (s *state) applyPods(update kubeclient.Update[podFacts]) {
+	s.listed.pods = s.listed.pods || update.Complete
+	for _, key := range removed(update, s.pods) {
+		old := s.pods[key]
+		s.podsByNode.put(old.facts.node.Value(), old, false)
+		delete(s.pods, key)
+		s.touch(s.slicesByPod[key])
+		if s.flushed {
+			s.next.pods[model.PodKey(key)] = nil
+		} else {
+			delete(s.next.pods, model.PodKey(key))
+		}
+	}
+	for key, facts := range update.Objects {
+		p := s.pods[key]
+		switch {
+		case p == nil:
+			p = &pod{key: key}
+			s.pods[key] = p
+		case p.facts == facts:
+			continue
+		default:
+			s.podsByNode.put(p.facts.node.Value(), p, false)
+		}
+		if p.facts.uid != facts.uid {
+			s.touch(s.slicesByPod[key])
+		}
+		p.facts = facts
+		s.podsByNode.put(facts.node.Value(), p, true)
+		s.refresh(p)
+	}
+}
+
+// refresh brings a pod's view up to date. Shards use only its Workload, so a
+// change of address or health leaves them alone.
+func (s *state) refresh(p *pod) {
+	view := model.Pod{Address: p.facts.address, Health: p.facts.health}
+	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()))
+	if p.view != nil && *p.view.Workload == workload {
+		view.Workload = p.view.Workload
+	} else {
+		view.Workload = &workload
+		s.touch(s.slicesByPod[p.key])
+	}
+	if p.view == nil || *p.view != view {
+		p.view = &view
+		s.next.pods[model.PodKey(p.key)] = p.view
+	}
+}
+
+func (s *state) applyNodes(update kubeclient.Update[model.Locality]) {
+	s.listed.nodes = s.listed.nodes || update.Complete
+	for _, key := range removed(update, s.nodes) {
+		delete(s.nodes, key)
+		s.relocate(key.Name)
+	}
+	for key, locality := range update.Objects {
+		if s.nodes[key] != locality {
+			s.nodes[key] = locality
+			s.relocate(key.Name)
+		}
+	}
+}
+
+func (s *state) relocate(node string) {
+	s.touch(s.slicesByNode[node])
+	for p := range s.podsByNode[node] {
+		s.refresh(p)
+	}
+}
+
+func (s *state) locality(node string) model.Locality { return s.nodes[kubeclient.Key{Name: node}] }
+
+func (s *state) touch(slices set[*slice]) {
+	for slice := range slices {
+		s.stale.add(slice.service)
+	}
+}
+
+func (s *state) ref(kind string, key kubeclient.Key) model.ObjectRef {
+	return model.ObjectRef{Kind: kind, Namespace: key.Namespace, Name: key.Name, Cluster: s.cluster}
+}
+
+// removed returns the keys of held that an update does away with.
+func removed[T, H any](update kubeclient.Update[T], held map[kubeclient.Key]H) []kubeclient.Key {
+	var keys []kubeclient.Key
+	if update.Complete {
+		for key := range held {
+			if _, listed := update.Objects[key]; !listed {
+				keys = append(keys, key)
+			}
+		}
+		return keys
+	}
+	for _, key := range update.Deleted {
+		if _, known := held[key]; known {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
