@@ -1,0 +1,121 @@
+package bootstrap
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Options describe a workload and its control plane. Every field is optional.
+type Options struct {
+	// ServerURI is HOST:PORT or a gRPC target such as unix:///run/xds.
+	// The default is 127.0.0.1:15010.
+	ServerURI string
+	// Name is the workload's name; in Kubernetes, the pod's. The default is "client".
+	Name string
+	// Namespace is where short service names resolve. The default is "default".
+	Namespace string
+	// ClusterID names the workload's cluster. The default is "Kubernetes".
+	ClusterID string
+	// Domain is the cluster's DNS suffix. The default is "cluster.local".
+	Domain string
+	// IPs are the workload's addresses. The default is 127.0.0.1, since Istio's
+	// node id must hold one.
+	IPs      []netip.Addr
+	Labels   map[string]string
+	Locality Locality
+}
+
+// New returns the bootstrap of a proxyless gRPC workload that reaches its
+// control plane in plaintext. Both pilotd and istiod understand it.
+func New(o Options) (*Config, error) {
+	o.ServerURI = cmp.Or(o.ServerURI, "127.0.0.1:15010")
+	o.Name = cmp.Or(o.Name, "client")
+	o.Namespace = cmp.Or(o.Namespace, "default")
+	o.ClusterID = cmp.Or(o.ClusterID, "Kubernetes")
+	o.Domain = cmp.Or(o.Domain, "cluster.local")
+	if len(o.IPs) == 0 {
+		o.IPs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
+	}
+	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	ips := make([]string, len(o.IPs))
+	for i, ip := range o.IPs {
+		ips[i] = ip.String()
+	}
+	return &Config{
+		Servers: []Server{{
+			URI:          o.ServerURI,
+			ChannelCreds: []ChannelCreds{{Type: "insecure"}},
+			Features:     []string{"xds_v3"},
+		}},
+		Node: Node{
+			ID:       fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.%s", ips[0], o.Name, o.Namespace, o.Domain),
+			Locality: o.Locality,
+			Metadata: Metadata{
+				Generator:   "grpc",
+				Namespace:   o.Namespace,
+				ClusterID:   o.ClusterID,
+				InstanceIPs: strings.Join(ips, ","),
+				Labels:      maps.Clone(o.Labels),
+			},
+		},
+		ServerListenerTemplate: "xds.istio.io/grpc/lds/inbound/%s",
+	}, nil
+}
+
+var namespacePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+
+func (o Options) validate() error {
+	if err := validateServer(o.ServerURI); err != nil {
+		return fmt.Errorf("server address %q: %w", o.ServerURI, err)
+	}
+	if !namespacePattern.MatchString(o.Namespace) {
+		return fmt.Errorf("namespace %q: want at most 63 lower-case letters, digits and inner hyphens", o.Namespace)
+	}
+	if strings.ContainsFunc(o.Name, breaksNodeID) {
+		return fmt.Errorf("name %q: a node id cannot hold white space or '~'", o.Name)
+	}
+	if strings.ContainsFunc(o.Domain, breaksNodeID) {
+		return fmt.Errorf("domain %q: a node id cannot hold white space or '~'", o.Domain)
+	}
+	for _, ip := range o.IPs {
+		if !ip.IsValid() || ip.Zone() != "" {
+			return fmt.Errorf("IP %q: want an IPv4 or IPv6 address without a zone", ip)
+		}
+	}
+	if _, ok := o.Labels[""]; ok {
+		return errors.New("a label has an empty key")
+	}
+	return nil
+}
+
+func breaksNodeID(r rune) bool { return r == '~' || unicode.IsSpace(r) }
+
+// validateServer catches the mistakes that gRPC would accept and then retry for ever.
+func validateServer(uri string) error {
+	switch {
+	case strings.ContainsFunc(uri, unicode.IsSpace):
+		return errors.New("it holds white space")
+	case strings.HasPrefix(uri, "http://"), strings.HasPrefix(uri, "https://"), strings.HasPrefix(uri, "grpc://"):
+		return errors.New("gRPC does not dial such URLs; give HOST:PORT")
+	case strings.Contains(uri, "://"), strings.HasPrefix(uri, "unix:"), strings.HasPrefix(uri, "unix-abstract:"):
+		return nil
+	}
+	host, port, err := net.SplitHostPort(uri)
+	if err != nil || host == "" {
+		return errors.New("want HOST:PORT, [IPv6]:PORT or unix:///PATH")
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return errors.New("the port must be a number from 1 to 65535")
+	}
+	return nil
+}
