@@ -1,0 +1,52 @@
+// Package echo is the sample application of the demo and the tests: a gRPC
+// server that answers with its name, and a stock xDS client for it. It speaks
+// gRPC's interop TestService, for which every gRPC language has stubs.
+package echo
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/xds"
+
+	"github.com/pilotd/pilotd/bootstrap"
+)
+
+type service struct {
+	testpb.UnimplementedTestServiceServer
+	name string
+}
+
+func (s service) UnaryCall(context.Context, *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
+	return &testpb.SimpleResponse{Hostname: s.name}, nil
+}
+
+// NewServer returns a server that answers every call with name.
+func NewServer(name string) *grpc.Server {
+	server := grpc.NewServer()
+	testpb.RegisterTestServiceServer(server, service{name: name})
+	return server
+}
+
+// Dial returns a channel to xds:///target. It has a bootstrap and an xDS stream
+// of its own, as if it were in a process of its own.
+func Dial(target string, config *bootstrap.Config) (*grpc.ClientConn, error) {
+	data, err := config.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	resolver, err := xds.NewXDSResolverWithConfigForTesting(data)
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient("xds:///"+target,
+		grpc.WithResolvers(resolver), grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+}
+
+// Call makes one call and returns the name of the server that answered.
+func Call(ctx context.Context, conn *grpc.ClientConn, opts ...grpc.CallOption) (string, error) {
+	response, err := testpb.NewTestServiceClient(conn).UnaryCall(ctx, &testpb.SimpleRequest{}, opts...)
+	return response.GetHostname(), err
+}

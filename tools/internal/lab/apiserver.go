@@ -1,0 +1,171 @@
+package lab
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// APIServer is a real kube-apiserver with RBAC on. No controllers run beside
+// it, so tests write Nodes, pod status and EndpointSlices themselves.
+type APIServer struct {
+	// Addr is its HOST:PORT.
+	Addr string
+
+	proc       process
+	certPEM    []byte
+	adminToken string
+	client     *http.Client
+	kinds      sync.Map // kind to resource, for each kind that was applied
+}
+
+// SharedCluster returns the cluster that all tests share, with Istio's CRDs
+// installed. The first call starts it. Do not stop it; put a [Relay] before it.
+func SharedCluster(t T) *APIServer {
+	t.Helper()
+	a, err := sharedCluster()
+	Must(t, err)
+	return a
+}
+
+var sharedCluster = sync.OnceValues(func() (*APIServer, error) {
+	a, err := newAPIServer()
+	if err != nil {
+		return nil, err
+	}
+	if err := a.start(); err != nil {
+		return nil, err
+	}
+	return a, a.installIstioCRDs()
+})
+
+// StartAPIServer starts an empty cluster, without Istio's CRDs, for t alone.
+// That takes seconds, so prefer [SharedCluster].
+func StartAPIServer(t T) *APIServer {
+	t.Helper()
+	a, err := newAPIServer()
+	Must(t, err)
+	a.proc.endWith(t)
+	a.Start(t)
+	return a
+}
+
+func newAPIServer() (*APIServer, error) {
+	etcd, err := sharedEtcd()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(provided(""), "cluster-")
+	if err != nil {
+		return nil, err
+	}
+	a := &APIServer{Addr: NewAddr(), adminToken: rand.Text()}
+	host, port, _ := net.SplitHostPort(a.Addr)
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err != nil {
+		return nil, err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(certPEM)
+	a.certPEM = certPEM
+	a.client = &http.Client{Timeout: patience, Transport: &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+	}}
+	file := func(name string, data []byte) string {
+		path := filepath.Join(dir, name)
+		err = errors.Join(err, os.WriteFile(path, data, 0o600))
+		return path
+	}
+	signingKeyFile := file("sa.key", signingKey)
+	a.proc = process{name: "kube-apiserver", args: []string{
+		"--etcd-servers=" + etcd.URL, "--etcd-prefix=/" + filepath.Base(dir),
+		"--bind-address=" + host, "--secure-port=" + port,
+		"--advertise-address=" + NewIP(IPv4).String(), "--endpoint-reconciler-type=none",
+		"--tls-cert-file=" + file("tls.crt", certPEM), "--tls-private-key-file=" + file("tls.key", keyPEM),
+		"--token-auth-file=" + file("tokens.csv", []byte(a.adminToken+",admin,admin,system:masters\n")),
+		"--authorization-mode=RBAC",
+		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+		"--service-account-key-file=" + signingKeyFile, "--service-account-signing-key-file=" + signingKeyFile,
+		"--service-cluster-ip-range=10.96.0.0/16,fd00:10:96::/112",
+		// No controller makes the default service accounts that this plugin looks for.
+		"--disable-admission-plugins=ServiceAccount",
+	}}
+	return a, err
+}
+
+func (a *APIServer) start() error {
+	if err := a.proc.start(); err != nil {
+		return err
+	}
+	return a.proc.await(func() error { return a.do(http.MethodGet, "/readyz", nil, nil) })
+}
+
+// Start starts a stopped API server with its objects and address, and waits until it is ready.
+func (a *APIServer) Start(t T) {
+	t.Helper()
+	Must(t, a.start())
+}
+
+// Stop kills the API server.
+func (a *APIServer) Stop() { a.proc.kill() }
+
+// InstallIstioCRDs installs the CRDs of the istio.io/api version in go.mod.
+func (a *APIServer) InstallIstioCRDs(t T) {
+	t.Helper()
+	Must(t, a.installIstioCRDs())
+}
+
+// Access says how a kubeconfig reaches its cluster. The zero value is directly, as the administrator.
+type Access struct {
+	// Addr stands in for the server's own address; give a [Relay]'s.
+	Addr string
+	// Token stands in for the administrator's; see [Namespace.Token].
+	Token string
+}
+
+// Kubeconfig writes a self-contained kubeconfig and returns its path.
+func (a *APIServer) Kubeconfig(t T, access Access) string {
+	t.Helper()
+	if access.Addr == "" {
+		access.Addr = a.Addr
+	}
+	if access.Token == "" {
+		access.Token = a.adminToken
+	}
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	Must(t, os.WriteFile(path, fmt.Appendf(nil, `apiVersion: v1
+kind: Config
+current-context: lab
+contexts: [{name: lab, context: {cluster: lab, user: lab}}]
+clusters: [{name: lab, cluster: {server: %q, certificate-authority-data: %q}}]
+users: [{name: lab, user: {token: %q}}]
+`, "https://"+access.Addr, base64.StdEncoding.EncodeToString(a.certPEM), access.Token), 0o600))
+	return path
+}
+
+// Token makes the service account if need be and returns a new token for it.
+// Without audiences, the token is for the API server itself.
+func (n *Namespace) Token(serviceAccount string, audiences ...string) string {
+	n.t.Helper()
+	n.Apply(fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {name: %q}}", serviceAccount))
+	request := authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: audiences}}
+	path := "/api/v1/namespaces/" + n.Name + "/serviceaccounts/" + serviceAccount + "/token"
+	Must(n.t, n.Cluster.do(http.MethodPost, path, request, &request))
+	return request.Status.Token
+}

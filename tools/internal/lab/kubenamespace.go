@@ -1,0 +1,123 @@
+package lab
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Namespace is a Kubernetes namespace that belongs to one test. Its objects
+// outlive the test, and every pilotd on the cluster sees them.
+type Namespace struct {
+	Name    string
+	Cluster *APIServer
+
+	t        T
+	deployed map[string][]*Backend
+}
+
+var lastNamespace atomic.Uint32
+
+// NewNamespace makes a namespace with a new name in the shared cluster.
+func NewNamespace(t T) *Namespace {
+	t.Helper()
+	return SharedCluster(t).Namespace(t, fmt.Sprintf("ns%d", lastNamespace.Add(1)))
+}
+
+// Namespace makes the namespace if it does not exist.
+func (a *APIServer) Namespace(t T, name string) *Namespace {
+	t.Helper()
+	n := &Namespace{Name: name, Cluster: a, t: t, deployed: map[string][]*Backend{}}
+	n.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", name))
+	return n
+}
+
+// Apply creates or updates the objects of a YAML manifest, status included.
+// Those that need a namespace and name none go in this one.
+func (n *Namespace) Apply(manifest string) {
+	n.t.Helper()
+	Must(n.t, eachDocument(manifest, func(object *unstructured.Unstructured) error {
+		return n.Cluster.apply(n.Name, object)
+	}))
+}
+
+// Put creates or updates objects, in the order given.
+func (n *Namespace) Put(objects ...Object) {
+	n.t.Helper()
+	for _, object := range objects {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object.kubernetes(n.Name))
+		Must(n.t, err)
+		if _, isPod := object.(Pod); !isPod {
+			delete(fields, "status")
+		}
+		Must(n.t, n.Cluster.apply(n.Name, &unstructured.Unstructured{Object: fields}))
+	}
+}
+
+// Delete removes an object at once, as in Delete("Pod", "a").
+func (n *Namespace) Delete(kind, name string) {
+	n.t.Helper()
+	Must(n.t, n.Cluster.delete(n.Name, kind, name))
+}
+
+// Deploy does the work of a Deployment and its controllers: it leaves a Service
+// with the port "grpc", a Pod for each backend and no others, and an
+// EndpointSlice for each IP family, named SERVICE-ipv4 or SERVICE-ipv6. Call it
+// again to scale. The backends of the first call decide the Service's families.
+func (n *Namespace) Deploy(service string, backends ...*Backend) {
+	n.t.Helper()
+	before, known := n.deployed[service]
+	labels := map[string]string{"app": service}
+	var families []Family
+	for _, b := range slices.Concat(before, backends) {
+		for _, ip := range b.IPs {
+			if !slices.Contains(families, familyOf(ip)) {
+				families = append(families, familyOf(ip))
+			}
+		}
+	}
+	if !known {
+		n.Put(Service{Name: service, Selector: labels, Families: families})
+	}
+	for _, b := range backends {
+		if !slices.Contains(before, b) {
+			n.Put(Pod{Name: b.Name, IPs: b.IPs, Labels: labels})
+		}
+	}
+	for _, family := range families {
+		slice := EndpointSlice{Name: service + "-" + strings.ToLower(string(family)), Service: service, Family: family}
+		for _, b := range backends {
+			if i := slices.IndexFunc(b.IPs, func(ip netip.Addr) bool { return familyOf(ip) == family }); i >= 0 {
+				slice.Endpoints = append(slice.Endpoints, Endpoint{IP: b.IPs[i], Pod: b.Name})
+			}
+		}
+		n.Put(slice)
+	}
+	for _, b := range before {
+		if !slices.Contains(backends, b) {
+			n.Delete("Pod", b.Name)
+		}
+	}
+	n.deployed[service] = slices.Clone(backends)
+}
+
+// Host returns a service's full host name.
+func (n *Namespace) Host(service string) string {
+	return service + "." + n.Name + ".svc.cluster.local"
+}
+
+// Target returns what a client dials to reach a service on [Port].
+func (n *Namespace) Target(service string) string {
+	return fmt.Sprintf("%s:%d", n.Host(service), Port)
+}
+
+// StartPilot starts a pilotd on the namespace's cluster and waits until it is ready.
+func (n *Namespace) StartPilot(flags ...string) *Pilot {
+	n.t.Helper()
+	return StartPilot(n.t, append([]string{"--kubeconfig", n.Cluster.Kubeconfig(n.t, Access{})}, flags...)...)
+}
