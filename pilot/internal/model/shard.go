@@ -53,8 +53,8 @@ type ShardUpdate struct {
 	Complete bool
 }
 
-// ShardSink receives shards. UpdateShards is safe for concurrent use, does not
-// block, and takes ownership of the update.
+// ShardSink receives shards. UpdateShards may be called concurrently for
+// different keys, never waits for a client, and takes ownership of the update.
 type ShardSink interface {
 	UpdateShards(ShardUpdate)
 }

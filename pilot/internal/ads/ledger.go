@@ -1,0 +1,197 @@
+package ads
+
+import (
+	"strconv"
+	"time"
+)
+
+// maxResponseBytes keeps a response that may be split under the 4 MiB that gRPC clients accept.
+const maxResponseBytes = 3 << 20
+
+// entry is one resource name on one stream.
+type entry struct {
+	name string
+	// current is what the source last said. Nil means that it does not exist.
+	current *Resource
+	// sent is what the client has been given.
+	sent version
+	// seen is the last request that named the entry.
+	seen uint32
+	// named is false for an entry that only the wildcard covers.
+	named bool
+	// owed means that the client waits for an answer, changed or not.
+	owed   bool
+	queued bool
+	// warming marks a cluster sent on this stream whose endpoints must follow.
+	warming bool
+}
+
+// ledger compares, for one type on one stream, what the client has with what
+// it should have. The stream's mutex guards it.
+type ledger struct {
+	typ   Type
+	delta bool
+
+	entries map[string]*entry
+	// queue holds the entries that may need sending.
+	queue []*entry
+	// version combines the sent versions of all entries.
+	version version
+
+	requests   uint32
+	namedCount int
+	wildcard   bool
+	// everNamed ends the time in which an empty list means the wildcard.
+	everNamed bool
+	// owed means that a response is due even if it is empty.
+	owed bool
+	// updating holds responses back while the source takes in a request, so that none is partial.
+	updating bool
+
+	responses uint64
+	nonce     string
+	// sentAt is the time of the oldest unanswered response, or zero.
+	sentAt time.Time
+	// mayOvertake lets one response pass an unanswered one, because the client asked for it.
+	mayOvertake bool
+	// rejection is the client's message, while its last answer is a NACK.
+	rejection string
+}
+
+func (l *ledger) entry(name string) *entry {
+	e := l.entries[name]
+	if e == nil {
+		if l.entries == nil {
+			l.entries = map[string]*entry{}
+		}
+		e = &entry{name: name}
+		l.entries[name] = e
+	}
+	return e
+}
+
+func (l *ledger) put(name string, resource *Resource) {
+	e := l.entries[name]
+	if e == nil {
+		if !l.wildcard || resource == nil {
+			return
+		}
+		e = l.entry(name)
+	}
+	e.current = resource
+	l.enqueue(e)
+}
+
+func (l *ledger) enqueue(e *entry) {
+	if !e.queued {
+		e.queued = true
+		l.queue = append(l.queue, e)
+	}
+}
+
+func (l *ledger) owe(e *entry) {
+	e.owed = true
+	l.enqueue(e)
+}
+
+func (l *ledger) setSent(e *entry, v version) {
+	l.version ^= e.sent ^ v
+	e.sent = v
+}
+
+// forget drops an entry without telling the client. What stays of it in the queue is inert.
+func (l *ledger) forget(e *entry) {
+	l.setSent(e, 0)
+	delete(l.entries, e.name)
+	e.current, e.owed = nil, false
+}
+
+// due reports whether there may be a response to send now.
+func (l *ledger) due() bool {
+	return (l.owed || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake)
+}
+
+// respond returns the next response, or nil if the client already has what it
+// should. It calls warmed for each cluster in it that is new to the client.
+func (l *ledger) respond(warmed func(name string)) *response {
+	wholeState := !l.delta && l.typ.HasWildcard()
+	var r *response
+	taken := 0
+	for _, e := range l.queue {
+		if r != nil && r.size > 0 && r.size+e.current.Size() > maxResponseBytes {
+			break
+		}
+		taken++
+		e.queued = false
+		if l.entries[e.name] != e {
+			continue
+		}
+		if e.owed || e.sent != e.current.versionOrZero() {
+			if r == nil {
+				r = newResponse(l.typ, len(l.queue))
+			}
+			if !wholeState {
+				l.describe(r, e)
+			}
+			if e.warming = e.current != nil && e.current.Warms; e.warming {
+				warmed(e.name)
+			}
+			e.owed = false
+			l.setSent(e, e.current.versionOrZero())
+		}
+		if !e.named && e.current == nil {
+			l.forget(e)
+		}
+	}
+	l.dequeue(taken)
+
+	if !l.owed && (r == nil || !wholeState && r.size == 0) {
+		return nil
+	}
+	if r == nil {
+		r = newResponse(l.typ, 0)
+	}
+	if wholeState {
+		for _, e := range l.entries {
+			if e.current != nil {
+				r.add(e.current, false)
+			}
+		}
+	}
+	l.seal(r)
+	return r
+}
+
+// describe adds an entry to a response that lists only changes.
+func (l *ledger) describe(r *response, e *entry) {
+	switch {
+	case e.current != nil:
+		r.add(e.current, l.delta)
+	case l.delta:
+		r.remove(e.name)
+	case l.typ == Endpoint || e.sent != 0:
+		// The state-of-the-world form cannot delete these types, so it empties them.
+		r.add(emptyResource(l.typ, e.name), false)
+	}
+}
+
+func (l *ledger) dequeue(count int) {
+	const worthKeeping = 16
+	rest := l.queue[count:]
+	if len(rest) == 0 && cap(l.queue) <= worthKeeping {
+		clear(l.queue)
+		l.queue = l.queue[:0]
+		return
+	}
+	l.queue = append([]*entry(nil), rest...)
+}
+
+func (l *ledger) seal(r *response) {
+	l.responses++
+	l.nonce = strconv.FormatUint(l.responses, 10)
+	l.owed, l.mayOvertake = false, false
+	if l.sentAt.IsZero() {
+		l.sentAt = time.Now()
+	}
+	r.seal(l.version, l.nonce)
+}

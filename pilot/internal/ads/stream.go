@@ -1,0 +1,250 @@
+package ads
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Limits on what one stream may make the server remember.
+const (
+	maxNamesPerType   = 100_000
+	maxNameBytes      = 1024
+	maxRejectionBytes = 2048
+)
+
+// Stream is one client's discovery stream. Two goroutines serve it: gRPC's
+// handler sends, and another receives, so that an ACK wakes nobody else.
+type Stream struct {
+	server    *Server
+	transport grpc.ServerStream
+	delta     bool
+	// only is the type URL of a standalone service, or "" for ADS.
+	only   string
+	opened time.Time
+	// wake holds a token when the sender should look at the ledgers.
+	wake chan struct{}
+
+	mu      sync.Mutex
+	nodeID  string
+	ledgers [NumTypes]ledger
+	// ended is why the stream ends, once that is decided.
+	ended    error
+	watchdog *time.Timer
+}
+
+// Aggregated reports whether the stream is ADS, and not a service for one type.
+func (s *Stream) Aggregated() bool { return s.only == "" }
+
+// Delta reports whether the stream uses the delta form of the protocol.
+func (s *Stream) Delta() bool { return s.delta }
+
+// Put says what a resource is now, or with nil that it does not exist. It never blocks.
+func (s *Stream) Put(typ Type, name string, resource *Resource) {
+	s.mu.Lock()
+	l := &s.ledgers[typ]
+	l.put(name, resource)
+	due := l.due()
+	s.mu.Unlock()
+	if due {
+		s.wakeSender()
+	}
+}
+
+func (s *Stream) wakeSender() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// end makes the handler return cause, unless an earlier cause stands.
+func (s *Stream) end(cause error) {
+	s.mu.Lock()
+	if s.ended == nil {
+		s.ended = cause
+	}
+	s.mu.Unlock()
+	s.wakeSender()
+}
+
+// sendLoop runs in gRPC's handler until the stream ends.
+func (s *Stream) sendLoop() error {
+	for {
+		r, err := s.next()
+		switch {
+		case r != nil:
+			s.server.metrics.sent(r)
+			if err := s.transport.SendMsg(r); err != nil {
+				return err
+			}
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		default:
+			<-s.wake
+		}
+	}
+}
+
+// next returns the response to send now, or else why the stream ends, if it does.
+func (s *Stream) next() (*response, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A client that only closed its side still gets the answers that are due.
+	if s.ended != nil && !errors.Is(s.ended, io.EOF) {
+		return nil, s.ended
+	}
+	for typ := range NumTypes {
+		if l := &s.ledgers[typ]; l.due() {
+			if r := l.respond(s.resendEndpoints); r != nil {
+				return r, nil
+			}
+		}
+	}
+	return nil, s.ended
+}
+
+func (s *Stream) resendEndpoints(cluster string) {
+	endpoints := &s.ledgers[Endpoint]
+	if e := endpoints.entries[cluster]; e != nil {
+		endpoints.owe(e)
+	}
+}
+
+// receiveLoop owns the session, and runs until the client or the handler ends the stream.
+func (s *Stream) receiveLoop(ctx context.Context) error {
+	var session Session
+	for {
+		r, err := receive(s.transport, s.delta)
+		if err != nil {
+			return err
+		}
+		if session == nil && r.node != nil {
+			if session, err = s.open(ctx, r.node); err != nil {
+				return err
+			}
+			defer session.Close() //nolint:gocritic // Reached once: session is set from here on.
+		}
+		if err := s.handle(session, r); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Stream) open(ctx context.Context, node *corev3.Node) (Session, error) {
+	s.mu.Lock()
+	s.nodeID = truncate(node.GetId(), maxNameBytes)
+	s.mu.Unlock()
+	return s.server.source.Open(ctx, node, s)
+}
+
+func (s *Stream) handle(session Session, r request) error {
+	if s.only != "" && r.typeURL == "" {
+		r.typeURL = s.only
+	}
+	typ, known := typeOf(r.typeURL)
+	switch {
+	case r.typeURL == "":
+		return status.Error(codes.InvalidArgument, "an ADS request must set type_url")
+	case s.only != "" && r.typeURL != s.only:
+		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.only)
+	case !known:
+		// Istio's agent sends its own types, one of them before the node.
+		s.server.ignoreType(s.nodeID, truncate(r.typeURL, maxNameBytes))
+		return nil
+	case session == nil:
+		return status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
+	}
+
+	c, err := s.record(typ, r)
+	if err != nil || c.empty() {
+		return err
+	}
+	if err := session.Update(typ, c.added, c.dropped); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.ledgers[typ].updating = false
+	s.mu.Unlock()
+	s.wakeSender()
+	return nil
+}
+
+// record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
+func (s *Stream) record(typ Type, r request) (change, error) {
+	if r.rejection != nil {
+		r.rejection.Message = truncate(r.rejection.GetMessage(), maxRejectionBytes)
+	}
+	s.mu.Lock()
+	l := &s.ledgers[typ]
+	newRejection := r.rejection != nil && r.rejection.GetMessage() != l.rejection
+	l.acknowledge(r)
+	c := l.subscribe(r)
+	if typ == Endpoint && len(r.initialVersions) > 0 {
+		s.resendWarming()
+	}
+	l.updating = !c.empty()
+	due, count := l.due(), max(l.namedCount, len(r.initialVersions))
+	s.mu.Unlock()
+
+	if r.rejection != nil {
+		s.server.metrics.rejects[typ].Inc()
+	}
+	if newRejection {
+		s.server.log.Warn("client rejected a response", "node", s.nodeID, "type", typ, "message", r.rejection.GetMessage())
+	}
+	if due {
+		s.wakeSender()
+	}
+	if count > maxNamesPerType {
+		return c, status.Errorf(codes.ResourceExhausted, "a stream may subscribe to at most %d names of a type", maxNamesPerType)
+	}
+	for _, name := range c.added {
+		if len(name) > maxNameBytes {
+			return c, status.Errorf(codes.InvalidArgument, "a resource name may be at most %d bytes long", maxNameBytes)
+		}
+	}
+	return c, nil
+}
+
+// resendWarming overrules a client's initial versions for clusters that it has been sent since.
+func (s *Stream) resendWarming() {
+	for name, cluster := range s.ledgers[Cluster].entries {
+		if cluster.warming {
+			s.resendEndpoints(name)
+		}
+	}
+}
+
+// acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
+func (l *ledger) acknowledge(r request) {
+	answersLast := r.nonce == l.nonce && !l.sentAt.IsZero()
+	if answersLast {
+		l.sentAt, l.mayOvertake = time.Time{}, false
+	}
+	if r.rejection != nil {
+		l.rejection = r.rejection.GetMessage()
+		if l.rejection == "" {
+			l.rejection = "no reason given"
+		}
+	} else if answersLast {
+		l.rejection = ""
+	}
+}
+
+func truncate(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

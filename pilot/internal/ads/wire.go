@@ -1,0 +1,177 @@
+package ads
+
+// This file holds all use of gRPC's experimental codec and buffer APIs.
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/cespare/xxhash/v2"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	protocodec "google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+)
+
+// Field numbers in envoy.service.discovery.v3 and google.protobuf.Any. Those of
+// a response are the same in both forms of the protocol.
+const (
+	responseVersion   = 1
+	responseResources = 2
+	responseTypeURL   = 4
+	responseNonce     = 5
+	responseRemoved   = 6 // delta only
+
+	resourceVersion = 1
+	resourceBody    = 2
+	resourceName    = 3
+
+	anyTypeURL = 1
+	anyValue   = 2
+)
+
+// version is a hash of content, so that replicas agree on it. Zero means no resource.
+type version uint64
+
+// foreignVersion stands for a version that some other server issued.
+const foreignVersion version = 1
+
+func (v version) String() string { return strconv.FormatUint(uint64(v), 16) }
+
+func parseVersion(text string) version {
+	if v, err := strconv.ParseUint(text, 16, 64); err == nil && v != 0 {
+		return version(v)
+	}
+	return foreignVersion
+}
+
+// Resource is an encoded resource, shared by every stream that sends it.
+type Resource struct {
+	// Warms marks a cluster that its client will not use until the endpoints
+	// of the same name arrive after it, whether or not they changed.
+	Warms bool
+
+	version version
+	// Each is a whole "resources" field of a response. They share their bytes.
+	sotw, delta mem.Buffer
+}
+
+// Encode marshals a resource once, for both forms of the protocol.
+func Encode(typ Type, name string, message proto.Message) (*Resource, error) {
+	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
+	if err != nil {
+		return nil, fmt.Errorf("encoding %s %q: %w", typ, name, err)
+	}
+	return frame(typ, name, value), nil
+}
+
+// frame wraps a marshalled resource. Its Any is field 2 of a state-of-the-world
+// response and also of a delta Resource, so one form is a suffix of the other.
+func frame(typ Type, name string, value []byte) *Resource {
+	v := max(version(xxhash.Sum64(value)), foreignVersion+1)
+	text := v.String()
+	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value))
+	resourceSize := fieldSize(len(text)) + fieldSize(len(name)) + fieldSize(anySize)
+
+	b := make([]byte, 0, fieldSize(resourceSize))
+	b = appendHeader(b, responseResources, resourceSize)
+	b = appendString(b, resourceVersion, text)
+	b = appendString(b, resourceName, name)
+	sotwStart := len(b)
+	b = appendHeader(b, resourceBody, anySize)
+	b = appendString(b, anyTypeURL, typ.URL())
+	b = append(appendHeader(b, anyValue, len(value)), value...)
+	return &Resource{version: v, sotw: mem.SliceBuffer(b[sotwStart:]), delta: mem.SliceBuffer(b)}
+}
+
+// emptyResource has only its name, which is field 1 of every type.
+func emptyResource(typ Type, name string) *Resource {
+	return frame(typ, name, appendString(nil, 1, name))
+}
+
+// Size returns the encoded length in bytes, or 0 for nil.
+func (r *Resource) Size() int {
+	if r == nil {
+		return 0
+	}
+	return r.sotw.Len()
+}
+
+// Equal reports whether two resources, either of which may be nil, have the same content.
+func (r *Resource) Equal(other *Resource) bool { return r.versionOrZero() == other.versionOrZero() }
+
+func (r *Resource) versionOrZero() version {
+	if r == nil {
+		return 0
+	}
+	return r.version
+}
+
+// response is a discovery response as concatenated protobuf fields: a header
+// of its own, then resources that it shares with other responses.
+type response struct {
+	typ    Type
+	header []byte
+	// parts[0] is kept for the header.
+	parts mem.BufferSlice
+	size  int
+}
+
+func newResponse(typ Type, resources int) *response {
+	const versionAndNonce = 48
+	return &response{
+		typ:    typ,
+		header: make([]byte, 0, len(typ.URL())+versionAndNonce),
+		parts:  make(mem.BufferSlice, 1, 1+resources),
+	}
+}
+
+func (r *response) add(resource *Resource, delta bool) {
+	part := resource.sotw
+	if delta {
+		part = resource.delta
+	}
+	r.parts = append(r.parts, part)
+	r.size += part.Len()
+}
+
+func (r *response) remove(name string) {
+	r.header = appendString(r.header, responseRemoved, name)
+	r.size += fieldSize(len(name))
+}
+
+func (r *response) seal(v version, nonce string) {
+	r.header = appendString(r.header, responseVersion, v.String())
+	r.header = appendString(r.header, responseTypeURL, r.typ.URL())
+	r.header = appendString(r.header, responseNonce, nonce)
+	r.parts[0] = mem.SliceBuffer(r.header)
+}
+
+// codec passes responses through as they are, and leaves all else to protobuf.
+type codec struct {
+	encoding.CodecV2
+}
+
+func (c codec) Marshal(message any) (mem.BufferSlice, error) {
+	if r, ok := message.(*response); ok {
+		return r.parts, nil
+	}
+	return c.CodecV2.Marshal(message)
+}
+
+func codecOption() grpc.ServerOption {
+	return grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)})
+}
+
+// fieldSize holds for field numbers below 16, whose tag is one byte.
+func fieldSize(length int) int { return 1 + protowire.SizeBytes(length) }
+
+func appendHeader(b []byte, field protowire.Number, length int) []byte {
+	return protowire.AppendVarint(protowire.AppendTag(b, field, protowire.BytesType), uint64(length))
+}
+
+func appendString(b []byte, field protowire.Number, text string) []byte {
+	return append(appendHeader(b, field, len(text)), text...)
+}

@@ -1,0 +1,111 @@
+package discovery
+
+import (
+	"fmt"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/generate"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// cell is one variant's bytes and subscribers. It lives while someone subscribes.
+// The engine's mutex guards it.
+type cell struct {
+	variant plan.Variant
+	typ     ads.Type
+	name    string
+	// source is the host whose endpoints go into the resource, or nil.
+	source      *host
+	resource    *ads.Resource
+	subscribers []*subscription
+}
+
+// attach moves a subscription to the cell of variant, which may be nil.
+func (e *Engine) attach(sub *subscription, variant plan.Variant) {
+	old := sub.cell
+	if old != nil && old.variant == variant || old == nil && variant == nil {
+		return
+	}
+	if old != nil {
+		e.detach(sub)
+	}
+	if variant == nil {
+		return
+	}
+	c := e.cells[variant]
+	if c == nil {
+		c = e.newCell(sub.typ, sub.name, variant)
+	} else if old != nil && c.source != nil {
+		// The old cell may have been newer than a paused one, and no stream may go back in time.
+		e.push(c.source)
+	}
+	sub.cell, sub.index = c, len(c.subscribers)
+	c.subscribers = append(c.subscribers, sub)
+}
+
+func (e *Engine) detach(sub *subscription) {
+	c := sub.cell
+	last := len(c.subscribers) - 1
+	moved := c.subscribers[last]
+	c.subscribers[sub.index], moved.index = moved, sub.index
+	c.subscribers[last] = nil
+	c.subscribers = c.subscribers[:last]
+	sub.cell = nil
+	if last > 0 {
+		return
+	}
+	delete(e.cells, c.variant)
+	e.metrics.cells.Dec()
+	if c.source != nil {
+		delete(c.source.cells, c)
+		e.releaseHost(c.source)
+	}
+}
+
+func (e *Engine) newCell(typ ads.Type, name string, variant plan.Variant) *cell {
+	c := &cell{variant: variant, typ: typ, name: name}
+	if service, ok := variant.Reads(); ok {
+		c.source = e.host(service.Host)
+		insert(&c.source.cells, c)
+	}
+	e.cells[variant] = c
+	e.metrics.cells.Inc()
+	e.build(c)
+	return c
+}
+
+// build encodes a cell's resource, and reports whether it changed. On an error
+// the last good one stays, so that one resource cannot harm the rest.
+func (e *Engine) build(c *cell) bool {
+	e.metrics.builds[c.typ].Inc()
+	resource, err := c.encode()
+	if err != nil {
+		e.metrics.internalErrors.Inc()
+		e.options.Log.Error("cannot build a resource", "type", c.typ, "name", c.name, "error", err)
+		return false
+	}
+	if resource.Equal(c.resource) {
+		return false
+	}
+	c.resource = resource
+	return true
+}
+
+func (c *cell) encode() (resource *ads.Resource, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("panic: %v", fault)
+		}
+	}()
+	var shards model.EndpointShards
+	if service, ok := c.variant.Reads(); ok {
+		shards = c.source.shards[service.Namespace]
+	}
+	if resource, err = ads.Encode(c.typ, c.name, generate.Resource(c.variant, shards)); err != nil {
+		return nil, err
+	}
+	cluster, isCluster := c.variant.(plan.Cluster)
+	resource.Warms = isCluster && !cluster.Proxyless
+	return resource, nil
+}

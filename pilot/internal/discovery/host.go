@@ -1,0 +1,120 @@
+package discovery
+
+import (
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// Pacing. A host's first change is pushed at once. The next waits for about as
+// long as the last push kept the server busy, so a service in constant churn
+// takes a bounded share of it, and a small service never waits noticeably.
+const (
+	pausePerSubscriber = 30 * time.Microsecond
+	pausePerByte       = 5 * time.Nanosecond
+	maxPause           = 500 * time.Millisecond
+)
+
+// host is one hostname. It exists while a source or a subscription refers to it.
+// The engine's mutex guards it.
+type host struct {
+	name   string
+	shards map[string]model.EndpointShards // by namespace
+	plan   plan.Plan
+	// readers are the subscriptions whose resolution looked at plan.
+	readers map[*subscription]struct{}
+	// cells are those built from shards.
+	cells map[*cell]struct{}
+
+	// stale means that shards changed after cells were built.
+	stale      bool
+	pauseUntil time.Time
+	// timer is set while a push waits for pauseUntil.
+	timer *time.Timer
+}
+
+func (e *Engine) host(name string) *host {
+	h := e.hosts[name]
+	if h == nil {
+		h = &host{name: name}
+		e.hosts[name] = h
+	}
+	return h
+}
+
+// releaseHost forgets a host that nothing refers to.
+func (e *Engine) releaseHost(h *host) {
+	if len(h.shards)+len(h.readers)+len(h.cells) == 0 && e.hosts[h.name] == h {
+		delete(e.hosts, h.name)
+	}
+}
+
+func (h *host) setShards(namespace string, shards model.EndpointShards) {
+	if len(shards) == 0 {
+		delete(h.shards, namespace)
+		return
+	}
+	if h.shards == nil {
+		h.shards = map[string]model.EndpointShards{}
+	}
+	h.shards[namespace] = shards
+}
+
+func (h *host) definitions() []*model.Service {
+	var services []*model.Service
+	for _, shards := range h.shards {
+		if service := shards.Service(); service != nil {
+			services = append(services, service)
+		}
+	}
+	return services
+}
+
+// pushPaced pushes a host's endpoints now or, if it is paused, when the pause ends.
+func (e *Engine) pushPaced(h *host) {
+	if h.timer != nil {
+		return
+	}
+	wait := time.Until(h.pauseUntil)
+	if wait <= 0 {
+		e.push(h)
+		return
+	}
+	h.timer = time.AfterFunc(wait, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		h.timer = nil
+		e.push(h)
+	})
+}
+
+// push rebuilds a stale host's cells, and hands those that changed to their subscribers.
+func (e *Engine) push(h *host) {
+	if !h.stale {
+		return
+	}
+	h.stale = false
+	start := time.Now()
+	var pause time.Duration
+	for c := range h.cells {
+		if !e.build(c) {
+			continue
+		}
+		for _, sub := range c.subscribers {
+			sub.deliver()
+		}
+		pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
+	}
+	if pause > 0 {
+		h.pauseUntil = time.Now().Add(min(pause+time.Since(start), maxPause))
+	}
+}
+
+// insert adds to a set that may be nil. Most hosts have no subscriber, and so no maps.
+func insert[T comparable](set *map[T]struct{}, value T) {
+	if *set == nil {
+		*set = map[T]struct{}{}
+	}
+	(*set)[value] = struct{}{}
+}

@@ -1,0 +1,58 @@
+package discovery
+
+import (
+	"cmp"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// clientOf reads what a node says of itself. Istio's id and metadata are understood, and none of it is required.
+func clientOf(node *corev3.Node, localCluster string) model.Client {
+	metadata := node.GetMetadata().GetFields()
+	pod, namespace := parseNodeID(node.GetId())
+	labels := map[string]string{}
+	for _, key := range []string{"STATIC_LABELS", "LABELS"} {
+		for name, value := range metadata[key].GetStructValue().GetFields() {
+			labels[name] = value.GetStringValue()
+		}
+	}
+	locality := node.GetLocality()
+	return model.Client{
+		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
+			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
+		Cluster:   cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
+		Namespace: cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
+		Workload: model.Workload{
+			Name:           cmp.Or(pod, metadata["NAME"].GetStringValue()),
+			Labels:         model.NewLabels(labels),
+			ServiceAccount: metadata["SERVICE_ACCOUNT"].GetStringValue(),
+			Locality:       model.Locality{Region: locality.GetRegion(), Zone: locality.GetZone(), SubZone: locality.GetSubZone()},
+			Network:        metadata["NETWORK"].GetStringValue(),
+			Node:           metadata["NODE_NAME"].GetStringValue(),
+		},
+	}
+}
+
+// parseNodeID reads Istio's "TYPE~IP~POD.NAMESPACE~DOMAIN". Any other id gives nothing.
+func parseNodeID(id string) (pod, namespace string) {
+	parts := strings.SplitN(id, "~", 5)
+	if len(parts) != 4 {
+		return "", ""
+	}
+	// A pod's name may hold dots, and a namespace's may not.
+	if dot := strings.LastIndexByte(parts[2], '.'); dot >= 0 {
+		return parts[2][:dot], parts[2][dot+1:]
+	}
+	if namespace, _, ok := strings.Cut(parts[3], ".svc."); ok {
+		return parts[2], namespace
+	}
+	return parts[2], ""
+}
+
+// xdsClusterOf returns the cluster through which an Envoy without ADS reaches pilotd.
+func xdsClusterOf(node *corev3.Node) string {
+	return cmp.Or(node.GetMetadata().GetFields()["XDS_CLUSTER"].GetStringValue(), "xds-grpc")
+}

@@ -1,0 +1,76 @@
+package discovery
+
+import (
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// subscription is one stream's interest in one name, which need not exist yet.
+// The engine's mutex guards it.
+type subscription struct {
+	session *session
+	name    string
+	typ     ads.Type
+	// named is false if only the wildcard asks for the resource.
+	named bool
+	// reads are the hosts whose plans decided the variant.
+	reads []*host
+	// cell is nil while the name means nothing. index is the place among its subscribers.
+	cell  *cell
+	index int
+}
+
+// Plan implements plan.Catalog, and notes the dependency.
+func (sub *subscription) Plan(name string) plan.Plan {
+	h := sub.session.engine.host(name)
+	if !slices.Contains(sub.reads, h) {
+		sub.reads = append(sub.reads, h)
+		insert(&h.readers, sub)
+	}
+	return h.plan
+}
+
+// resolve works out afresh what a subscription's name means, and tells the stream.
+func (e *Engine) resolve(sub *subscription) {
+	previous := sub.reads
+	sub.reads = nil
+	resolver := sub.session.resolver(sub)
+	var variant plan.Variant
+	wanted := sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
+	if wanted {
+		variant = resolver.Resolve(sub.typ, sub.name)
+	}
+	e.attach(sub, variant)
+	for _, h := range previous {
+		if !slices.Contains(sub.reads, h) {
+			e.stopReading(sub, h)
+		}
+	}
+	sub.deliver()
+	if !wanted {
+		e.unsubscribe(sub)
+	}
+}
+
+func (e *Engine) unsubscribe(sub *subscription) {
+	e.attach(sub, nil)
+	for _, h := range sub.reads {
+		e.stopReading(sub, h)
+	}
+	delete(sub.session.subscriptions[sub.typ], sub.name)
+}
+
+func (e *Engine) stopReading(sub *subscription, h *host) {
+	delete(h.readers, sub)
+	e.releaseHost(h)
+}
+
+func (sub *subscription) deliver() {
+	var resource *ads.Resource
+	if sub.cell != nil {
+		resource = sub.cell.resource
+	}
+	sub.session.stream.Put(sub.typ, sub.name, resource)
+}

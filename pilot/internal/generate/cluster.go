@@ -1,0 +1,130 @@
+package generate
+
+import (
+	"slices"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
+	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+const defaultConnectTimeout = 10 * time.Second
+
+func cluster(v plan.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
+	c := &clusterv3.Cluster{Name: v.Name.String()}
+	members := inlineMembers(v, shards)
+	hasName := slices.ContainsFunc(members, func(m member) bool { return m.Hostname != "" })
+	switch {
+	case !hasName:
+		discoverByEDS(c, v)
+	case len(members) == 1 && (v.Proxyless || v.Resolution != model.DNS):
+		discoverByDNS(c, clusterv3.Cluster_LOGICAL_DNS, members)
+	case v.Proxyless:
+		aggregate(c, v.Name, members)
+	default:
+		discoverByDNS(c, clusterv3.Cluster_STRICT_DNS, members)
+	}
+	if !v.Proxyless {
+		configureEnvoy(c, v)
+	}
+	return c
+}
+
+// inlineMembers returns the endpoints that decide the cluster's type. EDS cannot carry DNS names.
+func inlineMembers(v plan.Cluster, shards model.EndpointShards) []member {
+	named := func(host string, port uint16) []member {
+		return []member{{Address: model.Address{Hostname: host}, port: port, weight: 1, workload: &model.Workload{}}}
+	}
+	switch {
+	case v.Name.Member == plan.IPMember:
+		return nil
+	case v.Name.Member != "":
+		host, port, _ := plan.SplitTarget(v.Name.Member)
+		return named(host, port)
+	case v.Resolution == model.Alias:
+		return named(v.AliasFor, v.Name.Port)
+	default:
+		return merge(v.Backends, shards, true)
+	}
+}
+
+func discoverByEDS(c *clusterv3.Cluster, v plan.Cluster) {
+	whole := v.Name
+	whole.Member = ""
+	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS}
+	c.EdsClusterConfig = &clusterv3.Cluster_EdsClusterConfig{EdsConfig: edsSource(v.EDS), ServiceName: whole.String()}
+}
+
+func edsSource(source model.EDSSource) *corev3.ConfigSource {
+	if source.Cluster == "" {
+		return adsSource()
+	}
+	api := &corev3.ApiConfigSource{
+		ApiType:             corev3.ApiConfigSource_GRPC,
+		TransportApiVersion: corev3.ApiVersion_V3,
+		GrpcServices: []*corev3.GrpcService{{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{
+			EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: source.Cluster},
+		}}},
+		SetNodeOnFirstMessageOnly: true,
+	}
+	if source.Delta {
+		api.ApiType = corev3.ApiConfigSource_DELTA_GRPC
+	}
+	return &corev3.ConfigSource{
+		ConfigSourceSpecifier: &corev3.ConfigSource_ApiConfigSource{ApiConfigSource: api},
+		ResourceApiVersion:    corev3.ApiVersion_V3,
+	}
+}
+
+func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, members []member) {
+	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: kind}
+	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.GetName(), Endpoints: localities(members)}
+}
+
+// aggregate is the nearest that gRPC has to a cluster of several DNS names: it
+// tries the IP endpoints, then each name in turn.
+func aggregate(c *clusterv3.Cluster, name plan.ClusterName, members []member) {
+	var parts []string
+	if slices.ContainsFunc(members, func(m member) bool { return m.Hostname == "" }) {
+		name.Member = plan.IPMember
+		parts = append(parts, name.String())
+	}
+	for _, m := range members {
+		if m.Hostname != "" {
+			name.Member = plan.HostPort(m.Hostname, m.port)
+			parts = append(parts, name.String())
+		}
+	}
+	c.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
+		Name: "envoy.clusters.aggregate", TypedConfig: typed(&aggregatev3.ClusterConfig{Clusters: parts}),
+	}}
+}
+
+func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
+	c.ConnectTimeout = durationpb.New(defaultConnectTimeout)
+	if c.GetLoadAssignment() != nil {
+		// Envoy's default prefers IPv6 even where it has no route.
+		c.DnsLookupFamily = clusterv3.Cluster_V4_PREFERRED
+	}
+	if v.HTTP2 {
+		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{
+			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed(&upstreamhttpv3.HttpProtocolOptions{
+				UpstreamProtocolOptions: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_{
+					ExplicitHttpConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig{
+						ProtocolConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+							Http2ProtocolOptions: &corev3.Http2ProtocolOptions{},
+						},
+					},
+				},
+			}),
+		}
+	}
+}

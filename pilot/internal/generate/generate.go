@@ -1,0 +1,54 @@
+// Package generate turns a variant and its service's endpoints into an Envoy
+// proto. It is pure and deterministic, so equal inputs give equal bytes on
+// every replica.
+package generate
+
+import (
+	"fmt"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// Resource builds a variant's resource. Shards are those of the service that the variant reads.
+func Resource(variant plan.Variant, shards model.EndpointShards) proto.Message {
+	switch v := variant.(type) {
+	case plan.Listener:
+		return listener(v)
+	case plan.Route:
+		return routeConfiguration(v)
+	case plan.Cluster:
+		return cluster(v, shards)
+	case plan.Assignment:
+		return assignment(v, shards)
+	default:
+		panic(fmt.Sprintf("no generator for %T", variant))
+	}
+}
+
+func adsSource() *corev3.ConfigSource {
+	return &corev3.ConfigSource{
+		ConfigSourceSpecifier: &corev3.ConfigSource_Ads{Ads: &corev3.AggregatedConfigSource{}},
+		ResourceApiVersion:    corev3.ApiVersion_V3,
+	}
+}
+
+func socketAddress(host string, port uint16) *corev3.Address {
+	return &corev3.Address{Address: &corev3.Address_SocketAddress{SocketAddress: &corev3.SocketAddress{
+		Address: host, PortSpecifier: &corev3.SocketAddress_PortValue{PortValue: uint32(port)},
+	}}}
+}
+
+// typed packs an extension's config. Marshalling fails only on invalid UTF-8,
+// which no text that came through protobuf or JSON holds.
+func typed(message proto.Message) *anypb.Any {
+	packed := &anypb.Any{}
+	if err := anypb.MarshalFrom(packed, message, proto.MarshalOptions{Deterministic: true}); err != nil {
+		panic(err)
+	}
+	return packed
+}

@@ -1,0 +1,89 @@
+package generate
+
+import (
+	"net/netip"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// member is an endpoint on its way into a resource.
+type member struct {
+	model.Address
+	port     uint16
+	weight   uint64
+	workload *model.Workload
+}
+
+// merge picks the endpoints that get traffic: the ready ones of every shard or,
+// if there are none, those that still serve while they terminate. Each address
+// appears once, as the first shard to name it describes it.
+func merge(backends plan.Backends, shards model.EndpointShards, withNames bool) []member {
+	if members := mergeHealth(backends, shards, withNames, model.Ready); len(members) > 0 {
+		return members
+	}
+	return mergeHealth(backends, shards, withNames, model.Terminating)
+}
+
+func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames bool, health model.Health) []member {
+	size := 0
+	for _, shard := range shards {
+		size += len(shard.Endpoints)
+	}
+	members := make([]member, 0, size)
+	taken := make(addressSet, size)
+	for _, shard := range shards {
+		port := portInShard(backends, shard.Service)
+		for _, e := range shard.Endpoints {
+			if e.ServicePort != port || e.Health != health || e.Hostname != "" && !withNames {
+				continue
+			}
+			if address, ok := taken.claim(e.Address, e.Port); ok {
+				members = append(members, member{
+					Address: address, port: e.Port, weight: uint64(max(e.Workload.Weight, 1)), workload: e.Workload,
+				})
+			}
+		}
+	}
+	return members
+}
+
+// portInShard matches a port by number or else, as Istio does, by name.
+func portInShard(backends plan.Backends, service *model.Service) uint16 {
+	if service == nil || backends.PortName == "" {
+		return backends.Port
+	}
+	if _, ok := service.Port(backends.Port); !ok {
+		for _, port := range service.Ports {
+			if port.Name == backends.PortName {
+				return port.Number
+			}
+		}
+	}
+	return backends.Port
+}
+
+type socket struct {
+	ip   netip.Addr
+	name string
+	port uint16
+}
+
+type addressSet map[socket]struct{}
+
+// claim returns the parts of an address that nobody has claimed before, if there are any.
+func (s addressSet) claim(address model.Address, port uint16) (model.Address, bool) {
+	if address.SecondIP.IsValid() && !s.add(socket{ip: address.SecondIP, port: port}) {
+		address.SecondIP = netip.Addr{}
+	}
+	if s.add(socket{address.IP, address.Hostname, port}) {
+		return address, true
+	}
+	return model.Address{IP: address.SecondIP}, address.SecondIP.IsValid()
+}
+
+func (s addressSet) add(key socket) bool {
+	before := len(s)
+	s[key] = struct{}{}
+	return len(s) > before
+}

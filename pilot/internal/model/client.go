@@ -1,0 +1,20 @@
+package model
+
+// Client is what is known of an xDS client, as far as it can change what the client is sent.
+type Client struct {
+	// Proxyless is true for gRPC's own xDS client, and false for Envoy.
+	Proxyless bool
+	Cluster   string
+	Namespace string
+	// Workload names the client's pod, if it has one.
+	Workload
+	// EDS is how an Envoy's clusters ask for their endpoints.
+	EDS EDSSource
+}
+
+// EDSSource is an endpoint discovery service. The zero value is the client's ADS stream.
+type EDSSource struct {
+	// Cluster is the name under which the client's bootstrap knows pilotd.
+	Cluster string
+	Delta   bool
+}

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"net"
+	"strconv"
+	"strings"
+)
+
+// ClusterName is "outbound|PORT|SUBSET|HOST", which names clusters, their
+// endpoints and, with no subset, route configurations. The parts of an
+// aggregate cluster add "|MEMBER".
+type ClusterName struct {
+	Host   string
+	Port   uint16
+	Subset string
+	// Member is IPMember or the "name:port" of one DNS endpoint.
+	Member string
+}
+
+// IPMember is the part of an aggregate cluster that holds its IP endpoints.
+const IPMember = "ips"
+
+// ParseClusterName accepts only what String writes, so that a resource has one name.
+func ParseClusterName(text string) (ClusterName, bool) {
+	rest, outbound := strings.CutPrefix(text, "outbound|")
+	portText, rest, _ := strings.Cut(rest, "|")
+	subset, rest, _ := strings.Cut(rest, "|")
+	host, member, hasMember := strings.Cut(rest, "|")
+	port, validPort := parsePort(portText)
+	if !outbound || !validPort || host == "" || hasMember && member == "" {
+		return ClusterName{}, false
+	}
+	return ClusterName{Host: host, Port: port, Subset: subset, Member: member}, true
+}
+
+func (n ClusterName) String() string {
+	name := "outbound|" + strconv.Itoa(int(n.Port)) + "|" + n.Subset + "|" + n.Host
+	if n.Member != "" {
+		name += "|" + n.Member
+	}
+	return name
+}
+
+// HostPort writes a host and port as a client dials them.
+func HostPort(host string, port uint16) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// SplitTarget reads "host:port" or "host". The port is 0 if there is none.
+func SplitTarget(target string) (host string, port uint16, ok bool) {
+	host, portText, hasPort := strings.Cut(target, ":")
+	if hasPort {
+		if port, ok = parsePort(portText); !ok {
+			return "", 0, false
+		}
+	}
+	return strings.ToLower(host), port, host != ""
+}
+
+func parsePort(text string) (uint16, bool) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return uint16(port), err == nil && text[0] != '0'
+}
+
+// expandShortName returns the host that a pod's DNS search path would try
+// first for a dialled name, or "" if the name is not a short form.
+func expandShortName(host, namespace, domain string) string {
+	switch dots := strings.Count(host, "."); {
+	case strings.HasSuffix(host, "."):
+		return ""
+	case dots == 0:
+		return host + "." + namespace + ".svc." + domain
+	case dots == 1:
+		return host + ".svc." + domain
+	case dots == 2 && strings.HasSuffix(host, ".svc"):
+		return host + "." + domain
+	default:
+		return ""
+	}
+}
+
+// namespaceOf returns NS of "NAME.NS.svc.DOMAIN", or "".
+func namespaceOf(host string) string {
+	if labels := strings.SplitN(host, ".", 4); len(labels) == 4 && labels[2] == "svc" {
+		return labels[1]
+	}
+	return ""
+}

@@ -1,0 +1,84 @@
+// Package plan decides what a resource name means to a client. It is pure.
+//
+// A Plan holds all that could apply to one hostname. A Resolver reads plans and
+// a client, and yields a Variant: a comparable value with exactly the inputs of
+// one resource. Generators see the variant and never the client, so clients
+// with equal variants can share bytes, and no cache key can miss an input.
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Plan is all that is defined for one hostname. The zero value defines nothing.
+type Plan struct {
+	// services holds at most one definition per namespace, in order of precedence.
+	services []*model.Service
+}
+
+// New makes a plan from a host's definitions, and takes ownership of the slice.
+func New(services []*model.Service) Plan {
+	slices.SortFunc(services, func(a, b *model.Service) int {
+		return cmp.Or(
+			model.TrueFirst(ownsHost(a), ownsHost(b)),
+			a.Created.Compare(b.Created),
+			cmp.Compare(a.Namespace, b.Namespace),
+		)
+	})
+	return Plan{services: services}
+}
+
+// Equal reports whether two plans resolve every name alike.
+func (p Plan) Equal(other Plan) bool {
+	return slices.EqualFunc(p.services, other.services, (*model.Service).Equal)
+}
+
+// Services returns the host's definitions, which the caller must not change.
+func (p Plan) Services() []*model.Service { return p.services }
+
+// ServiceFor returns the definition that clients in a namespace get, or nil:
+// the host's owner, else the namespace's own, else the oldest that is exported to it.
+func (p Plan) ServiceFor(namespace string) *model.Service {
+	var oldest *model.Service
+	for _, service := range p.services {
+		switch {
+		case !service.ExportTo.Includes(service.Namespace, namespace):
+		case ownsHost(service) || service.Namespace == namespace:
+			return service
+		case oldest == nil:
+			oldest = service
+		}
+	}
+	return oldest
+}
+
+// Findings reports the definitions that lose to another for some clients.
+func (p Plan) Findings() []model.Finding {
+	var findings []model.Finding
+	for i, loser := range p.services {
+		for _, winner := range p.services[:i] {
+			effect := "clients that see both get that one, unless they are in this namespace"
+			if ownsHost(winner) {
+				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
+			} else if !winner.ExportTo.Includes(winner.Namespace, "") || !loser.ExportTo.Includes(loser.Namespace, "") {
+				continue // Entries with a narrow exportTo are meant to live side by side.
+			}
+			findings = append(findings, model.Finding{
+				Severity: model.Warning, Object: loser.Origin, Field: "spec.hosts",
+				Cause: fmt.Sprintf("host %s is also defined by %s", loser.Host, winner.Origin), Effect: effect,
+			})
+			break
+		}
+	}
+	return findings
+}
+
+// ownsHost reports whether the host is the service's by its namespace, so that
+// no ServiceEntry elsewhere can take its traffic.
+func ownsHost(service *model.Service) bool {
+	return service.Origin.Kind != "ServiceEntry" || namespaceOf(service.Host) == service.Namespace
+}
