@@ -6,6 +6,7 @@
 package kubeclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -121,7 +122,7 @@ func (c *Client) untilClosed(ctx context.Context) (context.Context, context.Canc
 
 // read returns the whole body of a GET.
 func (c *Client) read(ctx context.Context, path string, query url.Values, mediaType string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timing.request)
+	ctx, cancel := context.WithTimeoutCause(ctx, c.timing.request, errNoAnswer)
 	defer cancel()
 	body, err := c.open(ctx, path, query, mediaType)
 	if err != nil {
@@ -153,10 +154,9 @@ func (c *Client) openOnce(ctx context.Context, target, mediaType string) (io.Rea
 	}
 	request.Header.Set("Accept", mediaType)
 	response, err := c.http.Do(request)
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return nil, wrapped.Err // The caller names the resource; the query is noise.
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		// The wrapper repeats the URL, whose query is noise: the caller names the resource.
+		return nil, cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)
 	}
 	if response.StatusCode == http.StatusOK {
 		return response.Body, nil
