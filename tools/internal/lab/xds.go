@@ -57,6 +57,12 @@ type Response struct {
 	Removed []string
 }
 
+// Addresses returns the [Addresses] of a cluster in an EDS response.
+func (r Response) Addresses(cluster string) []string {
+	assignment, _ := r.Resources[cluster].(*endpointv3.ClusterLoadAssignment)
+	return Addresses(assignment)
+}
+
 // XDS opens a stream to pilotd.
 func (p *Pilot) XDS(t T, options XDSOptions) *XDS {
 	t.Helper()

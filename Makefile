@@ -1,0 +1,2 @@
+# The targets are in Makefile.core.mk; "make help" lists them.
+include Makefile.core.mk

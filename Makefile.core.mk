@@ -1,0 +1,35 @@
+.DEFAULT_GOAL := build
+.PHONY: build run test lint kube-apiserver clean help
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+# Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
+ifeq ($(RACE),1)
+export GOFLAGS := $(shell go env GOFLAGS) -race
+endif
+PKGS ?= ./...
+
+build: ## Build out/bin/pilotd
+	go build -ldflags '-X github.com/pilotd/pilotd/pilot/internal/version.Release=$(VERSION)' -o out/bin/pilotd ./pilot/cmd/pilotd
+
+run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARGS=-once exits instead)
+	go build -o out/bin/demo ./tools/demo
+	@out/bin/demo -pilotd out/bin/pilotd $(ARGS)
+
+# go vet belongs to lint; here it would analyse every dependency a second time.
+test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and ARGS go to go test)
+	go test -vet=off $(PKGS) $(ARGS)
+
+lint: ## Run golangci-lint, go vet and shellcheck
+	@tools/install.sh golangci-lint shellcheck
+	out/tools/bin/golangci-lint run ./...
+	go vet ./...
+	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
+
+kube-apiserver: ## Install kube-apiserver for the tests, unless there is one already
+	@tools/install.sh kube-apiserver
+
+clean: ## Remove all that was built or installed
+	rm -rf out
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

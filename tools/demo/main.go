@@ -1,0 +1,87 @@
+// Command demo is "make run": it starts the built pilotd with sample backends
+// on loopback, and shows a stock gRPC client following them as they change.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+func main() {
+	binary := flag.String("pilotd", "out/bin/pilotd", "the pilotd `binary`")
+	once := flag.Bool("once", false, "exit after the tour, with status 1 if a call went astray")
+	target := flag.String("call", "", "only call this xds:/// `target`, with the bootstrap file in $GRPC_XDS_BOOTSTRAP")
+	flag.Parse()
+	if flag.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "demo: unexpected argument %q\n", flag.Arg(0))
+		flag.Usage()
+		os.Exit(2)
+	}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	var err error
+	if *target != "" {
+		err = call(ctx, *target)
+	} else {
+		err = run(ctx, *binary, *once)
+	}
+	if ctx.Err() != nil && !*once {
+		err = nil // Ctrl-C is the normal way out
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, binary string, once bool) error {
+	dir, err := os.MkdirTemp("", "pilotd-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	m, err := newMesh(dir)
+	if err != nil {
+		return err
+	}
+	defer m.close()
+	p, err := startPilotd(ctx, binary, m.configDir)
+	if err != nil {
+		return err
+	}
+	defer p.stop()
+	fmt.Printf("pilotd serves xDS on %s, from the files in %s\n\n", p.grpcAddr, m.configDir)
+
+	bootstrapFile, err := tour(ctx, m, p)
+	if err != nil {
+		return fmt.Errorf("%w\npilotd's log:\n%s", err, p.stop())
+	}
+	if once {
+		return nil
+	}
+	fmt.Printf(`
+Try it yourself, from another terminal:
+
+  Call the service. Any gRPC program with xDS support can do the same:
+    GRPC_XDS_BOOTSTRAP=%s %s -call xds:///%s
+  Remove an endpoint from this file, save it, and call again:
+    %s
+  See the clients and the metrics:
+    curl http://%s/debug/syncz
+    curl http://%[5]s/metrics
+
+Serving until Ctrl-C.
+`, bootstrapFile, os.Args[0], target, m.entryFile(), p.monitoringAddr)
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-p.exited:
+		return errors.New("pilotd exited:\n" + p.stop())
+	}
+}
