@@ -60,11 +60,7 @@ func fitWeights(members []member) {
 }
 
 func lbEndpoint(m member) *endpointv3.LbEndpoint {
-	host := m.Hostname
-	if host == "" {
-		host = m.IP.String()
-	}
-	endpoint := &endpointv3.Endpoint{Address: socketAddress(host, m.port)}
+	endpoint := &endpointv3.Endpoint{Address: socketAddress(m.Host(), m.port)}
 	if m.SecondIP.IsValid() {
 		endpoint.AdditionalAddresses = []*endpointv3.Endpoint_AdditionalAddress{{Address: socketAddress(m.SecondIP.String(), m.port)}}
 	}

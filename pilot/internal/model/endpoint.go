@@ -64,6 +64,14 @@ type Address struct {
 	Hostname string
 }
 
+// Host returns the name or the first IP.
+func (a Address) Host() string {
+	if a.Hostname != "" {
+		return a.Hostname
+	}
+	return a.IP.String()
+}
+
 // Endpoint is one workload behind one port of a service.
 type Endpoint struct {
 	Address

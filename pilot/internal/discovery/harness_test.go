@@ -1,0 +1,83 @@
+package discovery
+
+import (
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+var local = model.ShardKey{Provider: model.Kubernetes, Cluster: "east"}
+
+func newEngine() *Engine {
+	log := slog.New(slog.DiscardHandler)
+	return New(Options{
+		Cluster: local.Cluster, Domain: "cluster.local", Findings: model.NewFindings(log), Log: log, Metrics: prometheus.NewRegistry(),
+	})
+}
+
+// flush ends every pause, so that a test need not wait for timers.
+func (e *Engine) flush() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, h := range e.hosts {
+		e.push(h)
+	}
+}
+
+type resourceID struct {
+	typ  ads.Type
+	name string
+}
+
+// recorder is an outlet that keeps what it was last given.
+type recorder struct {
+	mu   sync.Mutex
+	held map[resourceID]*ads.Resource
+	puts int
+}
+
+func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.puts++
+	if r.held[resourceID{typ, name}] = resource; resource == nil {
+		delete(r.held, resourceID{typ, name})
+	}
+}
+
+func (r *recorder) get(typ ads.Type, name string) *ads.Resource {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.held[resourceID{typ, name}]
+}
+
+func (e *Engine) connect(client model.Client) (*session, *recorder) {
+	r := &recorder{held: map[resourceID]*ads.Resource{}}
+	return e.newSession(client, r), r
+}
+
+func serviceKey(name string) model.ServiceKey {
+	return model.ClusterLocalKey(name, "shop", "cluster.local")
+}
+
+func clusterName(service string) string { return "outbound|7070||" + serviceKey(service).Host }
+
+// podsUpdate gives a service count endpoints, numbered from first.
+func podsUpdate(service string, first, count int) model.ShardUpdate {
+	key := serviceKey(service)
+	shard := &model.Shard{Service: &model.Service{ServiceKey: key, Ports: []model.Port{{Number: 7070}}}}
+	for i := first; i < first+count; i++ {
+		shard.Endpoints = append(shard.Endpoints, model.Endpoint{
+			Address:     model.Address{IP: netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})},
+			ServicePort: 7070, Port: 7070,
+			Workload: &model.Workload{Locality: model.Locality{Region: "r", Zone: fmt.Sprint("z", i%3)}},
+		})
+	}
+	return model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{key: shard}}
+}
