@@ -44,11 +44,11 @@ type protobufFormat[A any, P Object[A], T any] struct {
 	slim func(P) T
 }
 
-func (protobufFormat[A, P, T]) mediaType() string { return runtime.ContentTypeProtobuf }
+func (protobufFormat[A, P, T]) MediaType() string { return runtime.ContentTypeProtobuf }
 
-// page walks the list's fields, which are the same for every kind, so that
+// Page walks the list's fields, which are the same for every kind, so that
 // only one object at a time exists in decoded form.
-func (protobufFormat[A, P, T]) page(body []byte) (meta metav1.ListMeta, items [][]byte, err error) {
+func (protobufFormat[A, P, T]) Page(body []byte) (meta metav1.ListMeta, items [][]byte, err error) {
 	const metadataField, itemsField = 1, 2
 	list, err := openEnvelope(body)
 	if err != nil {
@@ -76,7 +76,7 @@ func (protobufFormat[A, P, T]) page(body []byte) (meta metav1.ListMeta, items []
 	return meta, items, nil
 }
 
-func (protobufFormat[A, P, T]) events(body io.Reader) func() (watch.EventType, []byte, error) {
+func (protobufFormat[A, P, T]) Events(body io.Reader) func() (watch.EventType, []byte, error) {
 	reader := bufio.NewReader(body)
 	return func() (watch.EventType, []byte, error) {
 		frame, err := readFrame(reader)
@@ -99,7 +99,7 @@ func (protobufFormat[A, P, T]) events(body io.Reader) func() (watch.EventType, [
 	}
 }
 
-func (f protobufFormat[A, P, T]) object(data []byte) (decoded[T], error) {
+func (f protobufFormat[A, P, T]) Object(data []byte) (decoded[T], error) {
 	object := P(new(A))
 	if err := object.Unmarshal(data); err != nil {
 		return decoded[T]{}, err

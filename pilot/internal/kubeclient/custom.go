@@ -85,9 +85,9 @@ func (w *customWatcher) awaitDiscovery(ctx context.Context) error {
 
 type jsonFormat struct{}
 
-func (jsonFormat) mediaType() string { return runtime.ContentTypeJSON }
+func (jsonFormat) MediaType() string { return runtime.ContentTypeJSON }
 
-func (jsonFormat) page(body []byte) (metav1.ListMeta, [][]byte, error) {
+func (jsonFormat) Page(body []byte) (metav1.ListMeta, [][]byte, error) {
 	var list struct {
 		Metadata metav1.ListMeta   `json:"metadata"`
 		Items    []json.RawMessage `json:"items"`
@@ -100,7 +100,7 @@ func (jsonFormat) page(body []byte) (metav1.ListMeta, [][]byte, error) {
 	return list.Metadata, items, err
 }
 
-func (jsonFormat) events(body io.Reader) func() (watch.EventType, []byte, error) {
+func (jsonFormat) Events(body io.Reader) func() (watch.EventType, []byte, error) {
 	decoder := json.NewDecoder(body)
 	return func() (watch.EventType, []byte, error) {
 		var event struct {
@@ -121,7 +121,7 @@ func (jsonFormat) events(body io.Reader) func() (watch.EventType, []byte, error)
 	}
 }
 
-func (jsonFormat) object(data []byte) (decoded[[]byte], error) {
+func (jsonFormat) Object(data []byte) (decoded[[]byte], error) {
 	var object struct {
 		Metadata struct {
 			Namespace       string `json:"namespace"`

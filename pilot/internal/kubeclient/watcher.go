@@ -24,13 +24,13 @@ const (
 
 // format decodes one of the API server's encodings into records of type T.
 type format[T any] interface {
-	mediaType() string
-	// page splits one page of a list into its objects.
-	page(body []byte) (metav1.ListMeta, [][]byte, error)
-	// events returns a function that reads a watch's next event, or gives io.EOF at a clean end.
+	MediaType() string
+	// Page splits one page of a list into its objects.
+	Page(body []byte) (metav1.ListMeta, [][]byte, error)
+	// Events returns a function that reads a watch's next event, or gives io.EOF at a clean end.
 	// An ERROR event becomes a *statusError.
-	events(body io.Reader) func() (watch.EventType, []byte, error)
-	object(data []byte) (decoded[T], error)
+	Events(body io.Reader) func() (watch.EventType, []byte, error)
+	Object(data []byte) (decoded[T], error)
 }
 
 type decoded[T any] struct {
@@ -90,11 +90,11 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	query.Set("limit", strconv.Itoa(pageSize))
 	objects := map[Key]T{}
 	for {
-		body, err := w.client.read(ctx, w.resource.path(), query, w.format.mediaType())
+		body, err := w.client.read(ctx, w.resource.path(), query, w.format.MediaType())
 		if err != nil {
 			return fmt.Errorf("list: %w", err)
 		}
-		meta, items, err := w.format.page(body)
+		meta, items, err := w.format.Page(body)
 		if err != nil {
 			return fmt.Errorf("decode list: %w", err)
 		}
@@ -102,7 +102,7 @@ func (w *watcher[T]) list(ctx context.Context) error {
 			return errors.New("list: the answer has no resource version, so it is not a Kubernetes list")
 		}
 		for _, item := range items {
-			object, err := w.format.object(item)
+			object, err := w.format.Object(item)
 			if err != nil {
 				return fmt.Errorf("decode list: %w", err)
 			}
@@ -150,7 +150,7 @@ func (w *watcher[T]) watch(ctx context.Context) error {
 	defer cancel(nil)
 	limit := time.AfterFunc(w.client.timing.request, func() { cancel(errNoAnswer) })
 	defer limit.Stop()
-	body, err := w.client.open(ctx, w.resource.path(), query, w.format.mediaType())
+	body, err := w.client.open(ctx, w.resource.path(), query, w.format.MediaType())
 	if err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (w *watcher[T]) watch(ctx context.Context) error {
 	limit.Reset(lifetime + w.client.timing.request)
 	w.check.report(nil)
 
-	for next := w.format.events(body); ; {
+	for next := w.format.Events(body); ; {
 		eventType, data, err := next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -172,7 +172,7 @@ func (w *watcher[T]) watch(ctx context.Context) error {
 }
 
 func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
-	object, err := w.format.object(data)
+	object, err := w.format.Object(data)
 	if err != nil {
 		return fmt.Errorf("decode event: %w", err)
 	}

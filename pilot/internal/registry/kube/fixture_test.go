@@ -86,14 +86,14 @@ func merge[K comparable, V any](held, changed map[K]V, isRemoval func(V) bool) {
 	}
 }
 
-func (c *cluster) set(objects ...metav1.Object) changes {
+func (c *cluster) set(objects ...metav1.Object) {
 	c.apply(upsert, objects...)
-	return c.flush()
+	c.flush()
 }
 
-func (c *cluster) remove(objects ...metav1.Object) changes {
+func (c *cluster) remove(objects ...metav1.Object) {
 	c.apply(deletion, objects...)
-	return c.flush()
+	c.flush()
 }
 
 // expect compares echo's endpoints, each written as "servicePort address:port[+second] health[ labels][ @locality]".
