@@ -1,0 +1,48 @@
+package main
+
+import (
+	"cmp"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotd/pilotd/pilot/internal/server"
+)
+
+func newDiscoveryCommand() *cobra.Command {
+	var (
+		options server.Options
+		logging logOptions
+	)
+	cmd := &cobra.Command{
+		Use:   "discovery",
+		Short: "Run the control plane",
+		Long: `Run the control plane. It needs at least one source of endpoints: a Kubernetes
+cluster (the one it runs in, or --kubeconfig) or a folder of Istio resources.
+
+An empty address turns that listener off.`,
+		Example: `  # A cluster, from outside
+  pilotd discovery --kubeconfig ~/.kube/config
+
+  # ServiceEntries in files, with no Kubernetes
+  pilotd discovery --configDir ./mesh`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return server.Run(cmd.Context(), options, logging.logger())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "`file` that names the local cluster (default: the cluster that pilotd runs in, if any)")
+	flags.StringVar(&options.ConfigDir, "configDir", "", "watched `folder` of Istio resources in YAML or JSON")
+	flags.StringVarP(&options.Namespace, "namespace", "n", cmp.Or(os.Getenv("POD_NAMESPACE"), "istio-system"), "the control plane's namespace; $POD_NAMESPACE sets the default")
+	flags.StringVar(&options.ClusterID, "clusterID", cmp.Or(os.Getenv("CLUSTER_ID"), "Kubernetes"), "name of the local cluster; $CLUSTER_ID sets the default")
+	flags.StringVar(&options.Domain, "domain", "cluster.local", "DNS suffix of Kubernetes services")
+	flags.StringVar(&options.GRPCAddr, "grpcAddr", "127.0.0.1:15010", "`address` for xDS in plaintext, with no authentication")
+	flags.StringVar(&options.HTTPAddr, "httpAddr", ":8080", "`address` for /ready and /livez")
+	flags.StringVar(&options.MonitoringAddr, "monitoringAddr", ":15014", "`address` for /metrics and /debug/")
+	flags.DurationVar(&options.AckTimeout, "ackTimeout", 30*time.Second, "close a stream that leaves a response unanswered for this long")
+	logging.addFlags(cmd)
+	return cmd
+}

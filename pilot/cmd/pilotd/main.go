@@ -1,0 +1,77 @@
+// Command pilotd is an xDS control plane for proxyless gRPC and Envoy.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/pilotd/pilotd/pilot/internal/version"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// After the first signal, a second one ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "pilotd:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "pilotd",
+		Short: "An xDS control plane for proxyless gRPC and Envoy",
+		Long: `pilotd gathers endpoints from Kubernetes and from Istio ServiceEntries, and pushes
+them to proxyless gRPC clients and Envoy. It uses istiod's names and conventions.`,
+		Example: `  pilotd discovery --kubeconfig ~/.kube/config
+  pilotd bootstrap -o bootstrap.json
+  GRPC_XDS_BOOTSTRAP=bootstrap.json ./my-client xds:///echo.shop:7070`,
+		Version:       version.Tag(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newVersionCommand())
+	return root
+}
+
+func newVersionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.String()) },
+	}
+}
+
+// logOptions holds the flags of commands that keep a log.
+type logOptions struct {
+	level slog.Level
+	json  bool
+}
+
+func (o *logOptions) addFlags(cmd *cobra.Command) {
+	cmd.Flags().TextVar(&o.level, "logLevel", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
+	cmd.Flags().BoolVar(&o.json, "log_as_json", false, "log JSON lines")
+}
+
+// logger returns a log on standard error, and sends client-go's there too.
+func (o *logOptions) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: o.level}
+	log := slog.New(slog.NewTextHandler(os.Stderr, options))
+	if o.json {
+		log = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	klog.SetSlogLogger(log)
+	return log
+}

@@ -1,0 +1,48 @@
+package config
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// WatchCluster feeds a cluster's objects of the given kinds to store until ctx
+// ends, and calls synced once every kind has listed. It leaves the objects in
+// the store, so that a successor can take them over without a gap.
+func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string, kinds []*Kind, store *Store, synced func()) {
+	var unlisted atomic.Int32
+	unlisted.Store(int32(len(kinds)))
+	var watches sync.WaitGroup
+	for _, kind := range kinds {
+		listed := sync.OnceFunc(func() {
+			if unlisted.Add(-1) == 0 {
+				synced()
+			}
+		})
+		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions}
+		watches.Go(func() {
+			kubeclient.WatchCustom(ctx, client, resource, func(objects kubeclient.Update[[]byte]) {
+				store.apply(kind.decodeUpdate(cluster, objects))
+				listed()
+			})
+		})
+	}
+	watches.Wait()
+}
+
+func (k *Kind) decodeUpdate(cluster string, objects kubeclient.Update[[]byte]) update {
+	u := update{source: sourceID{cluster, k.Name}, results: map[Key][]*Result{}, complete: objects.Complete}
+	ref := func(key kubeclient.Key) model.ObjectRef {
+		return model.ObjectRef{Kind: k.Name, Namespace: key.Namespace, Name: key.Name, Cluster: cluster}
+	}
+	for _, key := range objects.Deleted {
+		u.results[keyOf(ref(key))] = nil
+	}
+	for key, data := range objects.Objects {
+		u.results[keyOf(ref(key))] = []*Result{new(k.Decode(data, ref(key)))}
+	}
+	return u
+}

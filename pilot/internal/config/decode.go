@@ -1,0 +1,116 @@
+package config
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const healthChecksAnnotation = "proxy.istio.io/health-checks-enabled"
+
+var (
+	objectFields   = []string{"apiVersion", "kind", "metadata", "spec", "status"}
+	metadataFields = []string{
+		"name", "namespace", "labels", "annotations", "creationTimestamp", "generateName", "uid", "resourceVersion",
+		"generation", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "finalizers",
+		"managedFields", "clusterName",
+	}
+)
+
+// Decode reads and validates one object of this kind, in the JSON that the API
+// server sends. The caller names the object, so even unreadable JSON has an owner.
+func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
+	ref.Kind = k.Name
+	r := &report{object: &Object{Ref: ref}}
+	switch documents, err := parseJSON(data); {
+	case err != nil:
+		r.refuse("", "%s", err.cause)
+	case len(documents) != 1:
+		r.refuse("", "expected one JSON object, found %d", len(documents))
+	default:
+		r.read(k, documents[0])
+	}
+	return r.result()
+}
+
+// read fills in the report's object, all but its Ref, and validates it.
+func (r *report) read(kind *Kind, root *node) {
+	r.object.Spec = kind.newSpec()
+	for field, m := range r.members("", root) {
+		switch m.key {
+		case "apiVersion":
+			r.apiVersion(kind, m.value)
+		case "metadata":
+			r.metadata(m.value)
+		case "spec":
+			r.message(field, m.value, r.object.Spec.ProtoReflect())
+		case "kind", "status":
+		default:
+			r.unknownField(field, m.key, objectFields)
+		}
+	}
+	if root.get("spec").typ == nullNode {
+		r.refuse("spec", "it is missing")
+	}
+	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
+	// A field that could not be read would be reported again, as missing.
+	if r.errors == 0 {
+		kind.validate(r, r.object.Spec)
+	}
+}
+
+func (r *report) apiVersion(kind *Kind, n *node) {
+	if group, version, _ := strings.Cut(n.text, "/"); group != kind.Group || !slices.Contains(kind.Versions, version) {
+		r.refuse("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
+	}
+}
+
+func (r *report) metadata(n *node) {
+	for field, m := range r.members("metadata", n) {
+		switch m.key {
+		case "namespace":
+			if name := r.text(field, m.value); name != "" && !isNamespace(name) {
+				r.refuse(field, "%s is not a namespace name", m.value.describe())
+			}
+		case "labels":
+			labels := map[string]string{}
+			for path, label := range r.members(field, m.value) {
+				labels[label.key] = r.text(path, label.value)
+			}
+			validateLabels(r, field, labels)
+			r.object.Labels = model.NewLabels(labels)
+		case "creationTimestamp":
+			var err error
+			if r.object.Created, err = time.Parse(time.RFC3339, m.value.text); err != nil && m.value.typ != nullNode {
+				r.refuse(field, "expected a time such as 2006-01-02T15:04:05Z, found %s", m.value.describe())
+			}
+		default:
+			if !slices.Contains(metadataFields, m.key) {
+				r.unknownField(field, m.key, metadataFields)
+			}
+		}
+	}
+}
+
+// unhealthy reads the Healthy condition. Until there is one, a workload that
+// asked for health checks counts as unhealthy, and any other as healthy.
+func unhealthy(root *node) bool {
+	checked, _ := strconv.ParseBool(root.get("metadata").get("annotations").get(healthChecksAnnotation).text)
+	for _, condition := range root.get("status").get("conditions").items {
+		if condition.get("type").text != "Healthy" {
+			continue
+		}
+		if healthy, err := strconv.ParseBool(condition.get("status").text); err == nil {
+			return !healthy
+		}
+	}
+	return checked
+}
+
+func namespaceOf(root *node) string {
+	return cmp.Or(root.get("metadata").get("namespace").text, "default")
+}

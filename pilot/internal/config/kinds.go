@@ -1,0 +1,56 @@
+package config
+
+import (
+	"google.golang.org/protobuf/proto"
+	networking "istio.io/api/networking/v1alpha3"
+)
+
+// Kind describes a type of resource that pilotd acts on.
+type Kind struct {
+	Group, Name, Plural string
+	// Versions is in order of preference. All of them have the same schema.
+	Versions []string
+
+	newSpec  func() proto.Message
+	validate func(*report, proto.Message)
+}
+
+const networkingGroup = "networking.istio.io"
+
+var networkingVersions = []string{"v1", "v1beta1", "v1alpha3"}
+
+// The kinds that pilotd acts on.
+var (
+	ServiceEntry  = newKind(networkingGroup, "ServiceEntry", "serviceentries", networkingVersions, validateServiceEntry)
+	WorkloadEntry = newKind(networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions,
+		func(r *report, spec *networking.WorkloadEntry) { validateWorkload(r, "spec", spec) })
+
+	// Kinds lists them all.
+	Kinds = []*Kind{ServiceEntry, WorkloadEntry}
+)
+
+func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {
+	var none S
+	return &Kind{
+		Group: group, Name: name, Plural: plural, Versions: versions,
+		newSpec:  func() proto.Message { return none.ProtoReflect().New().Interface() },
+		validate: func(r *report, spec proto.Message) { validate(r, spec.(S)) },
+	}
+}
+
+func findKind(name string) *Kind {
+	for _, kind := range Kinds {
+		if kind.Name == name {
+			return kind
+		}
+	}
+	return nil
+}
+
+func kindNames() []string {
+	names := make([]string, len(Kinds))
+	for i, kind := range Kinds {
+		names[i] = kind.Name
+	}
+	return names
+}

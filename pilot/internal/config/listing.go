@@ -1,0 +1,123 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// listing is one walk of the folder. A path is as the user knows it, and a
+// real path has its symbolic links resolved.
+type listing struct {
+	files []listedFile
+	// unknown holds the paths that could not be looked at, and why.
+	unknown map[string]error
+	// dirs and targets hold the real paths of the folders and files that were found.
+	dirs, targets map[string]bool
+
+	root string
+	// watch is called for a folder before it is read, so that no change falls in between.
+	watch func(realDir string)
+}
+
+type listedFile struct {
+	path, realPath string
+	info           fs.FileInfo
+}
+
+func listFolder(dir string, watch func(realDir string)) (*listing, error) {
+	root, err := realPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	l := &listing{unknown: map[string]error{}, dirs: map[string]bool{}, targets: map[string]bool{}, root: root, watch: watch}
+	if info, err := os.Stat(root); err == nil && !info.IsDir() {
+		return nil, errors.New("not a folder")
+	}
+	return l, l.walk(dir, root)
+}
+
+func (l *listing) walk(dir, realDir string) error {
+	l.dirs[realDir] = true
+	l.watch(realDir)
+	entries, err := os.ReadDir(realDir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		// Hidden names cover editors' files, and the ..data folders of a ConfigMap
+		// mount, whose files are reached through the visible links.
+		if name := entry.Name(); !strings.ContainsAny(name[:1], ".#~") && (!entry.Type().IsRegular() || isConfigName(name)) {
+			path := filepath.Join(dir, name)
+			if err := l.visit(path, filepath.Join(realDir, name), entry.Type()&fs.ModeSymlink != 0); err != nil {
+				l.unknown[path] = err
+			}
+		}
+	}
+	return nil
+}
+
+func (l *listing) visit(path, target string, isLink bool) (err error) {
+	if isLink {
+		if target, err = filepath.EvalSymlinks(target); err != nil {
+			return err
+		}
+	}
+	info, err := os.Stat(target)
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		if !l.dirs[target] && !isWithin(l.root, target) {
+			return l.walk(path, target)
+		}
+	case !isConfigName(path) || l.targets[target]:
+	case !info.Mode().IsRegular():
+		return errNotRegular
+	default:
+		if isLink {
+			l.watch(filepath.Dir(target))
+		}
+		l.targets[target] = true
+		l.files = append(l.files, listedFile{path, target, info})
+	}
+	return nil
+}
+
+// hides reports whether path may exist although it was not listed.
+func (l *listing) hides(path string) bool {
+	for unknown := range l.unknown {
+		if isWithin(path, unknown) {
+			return true
+		}
+	}
+	return false
+}
+
+func isConfigName(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
+}
+
+func isWithin(path, dir string) bool {
+	const separator = string(filepath.Separator)
+	return strings.HasPrefix(path+separator, strings.TrimSuffix(dir, separator)+separator)
+}
+
+func realPath(path string) (string, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+// reason leaves out the path, which a finding gives already.
+func reason(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,69 @@
+// Package config reads Istio resources from files and from Kubernetes, and
+// keeps the valid ones in a Store. Decode and ParseFile are pure.
+package config
+
+import (
+	"maps"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Object is a valid Istio resource. It is immutable, Spec included.
+type Object struct {
+	Ref model.ObjectRef
+	// Created is zero for an object in a file that gives no creationTimestamp.
+	Created time.Time
+	Labels  model.Labels
+	// Unhealthy is set if the object's status says that it must get no traffic.
+	Unhealthy bool
+	Spec      proto.Message
+
+	// lines holds the line of each field path. It is nil unless the object is from a file.
+	lines map[string]int
+}
+
+// Key identifies an object. The folder's objects belong to the local cluster.
+type Key struct {
+	Cluster, Kind, Namespace, Name string
+}
+
+func keyOf(ref model.ObjectRef) Key { return Key{ref.Cluster, ref.Kind, ref.Namespace, ref.Name} }
+
+// Key returns the object's identity.
+func (o *Object) Key() Key { return keyOf(o.Ref) }
+
+func (k Key) String() string { return k.Cluster + "/" + k.Kind + "/" + k.Namespace + "/" + k.Name }
+
+// Finding reports on a field such as spec.ports[0].number. In a file it points
+// at the field's line or, if the field is absent, at that of its nearest parent.
+func (o *Object) Finding(severity model.Severity, field, cause, effect string) model.Finding {
+	ref := o.Ref
+	for path := field; path != ""; path = path[:max(0, strings.LastIndexAny(path, ".["))] {
+		if line, ok := o.lines[path]; ok {
+			ref.Line = line
+			break
+		}
+	}
+	return model.Finding{Severity: severity, Object: ref, Field: field, Cause: cause, Effect: effect}
+}
+
+// equal compares places as well as content, so that findings follow an object that moves.
+func (o *Object) equal(other *Object) bool {
+	if o == other || o == nil || other == nil {
+		return o == other
+	}
+	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
+		o.Unhealthy == other.Unhealthy && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
+}
+
+// Result is the outcome of reading one object.
+type Result struct {
+	Ref model.ObjectRef
+	// Object is nil if the object was refused. Findings then holds an error.
+	Object   *Object
+	Findings []model.Finding
+}

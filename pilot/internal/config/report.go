@@ -1,0 +1,83 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// maxFindings bounds the warnings, and likewise the errors, of one object.
+const maxFindings = 20
+
+const refusedEffect = "the object is refused, and its last valid version, if any, stays in force"
+
+// report collects the findings of an object while it is being read.
+type report struct {
+	object           *Object
+	findings         []model.Finding
+	errors, warnings int
+}
+
+func (r *report) refuse(field, format string, args ...any) {
+	if r.errors++; r.errors <= maxFindings {
+		r.findings = append(r.findings, r.object.Finding(model.Error, field, fmt.Sprintf(format, args...), refusedEffect))
+	}
+}
+
+func (r *report) warn(field, cause, effect string) {
+	if r.warnings++; r.warnings <= maxFindings {
+		r.findings = append(r.findings, r.object.Finding(model.Warning, field, cause, effect))
+	}
+}
+
+func (r *report) unknownField(field, name string, known []string) {
+	r.warn(field, "unknown field"+suggest(name, known), "it is ignored")
+}
+
+// locate notes the line of a field.
+func (r *report) locate(field string, line int) {
+	if r.object.lines != nil {
+		r.object.lines[field] = line
+	}
+}
+
+func (r *report) result() Result {
+	result := Result{Ref: r.object.Ref, Findings: r.findings}
+	if r.errors == 0 {
+		result.Object = r.object
+	}
+	return result
+}
+
+// suggest returns a hint at the known name that is nearest to name, or "" if none is near.
+func suggest(name string, known []string) string {
+	hint, limit := "", min(len(name)/3+2, 6)
+	for _, candidate := range known {
+		if len(name) >= len(candidate)+limit {
+			continue
+		}
+		if distance := editDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < limit {
+			hint, limit = fmt.Sprintf(" (did you mean %q?)", candidate), distance
+		}
+	}
+	return hint
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

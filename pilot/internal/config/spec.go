@@ -1,0 +1,195 @@
+package config
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+// This file fills a message from a node. Unlike protojson it goes on after a
+// fault, and knows the path and line of each.
+
+// members yields the keys of a mapping with their paths. Of a repeated key it yields the last.
+func (r *report) members(path string, n *node) iter.Seq2[string, member] {
+	return func(yield func(string, member) bool) {
+		if n.typ != mapNode && n.typ != nullNode {
+			r.refuse(path, "expected a mapping, found %s", n.describe())
+		}
+		last := make(map[string]int, len(n.members))
+		for i, m := range n.members {
+			last[m.key] = i
+		}
+		for i, m := range n.members {
+			field := childPath(path, m.key)
+			r.locate(field, m.line)
+			if last[m.key] != i {
+				r.warn(field, "the key is given again further on", "the last value is used")
+			} else if !yield(field, m) {
+				return
+			}
+		}
+	}
+}
+
+// childPath quotes a key that would not read as one part of a path.
+func childPath(path, key string) string {
+	if quoted := fmt.Sprintf("%.317q", key); key == "" || len(quoted) != len(key)+2 || strings.ContainsAny(key, ".[ ") {
+		return path + "[" + quoted + "]"
+	}
+	return strings.TrimPrefix(path+"."+key, ".")
+}
+
+// ItemPath returns the field path of a list's item.
+func ItemPath(list string, index int) string { return list + "[" + strconv.Itoa(index) + "]" }
+
+func (r *report) message(path string, n *node, target protoreflect.Message) {
+	if duration, ok := target.Interface().(*durationpb.Duration); ok {
+		value, err := time.ParseDuration(n.text)
+		if err != nil {
+			r.refuse(path, "expected a duration such as 1.5s, found %s", n.describe())
+		}
+		proto.Merge(duration, durationpb.New(value))
+		return
+	}
+	fields := target.Descriptor().Fields()
+	if target.Descriptor().ParentFile() == wrapperspb.File_google_protobuf_wrappers_proto {
+		r.field(path, n, target, fields.Get(0))
+		return
+	}
+	for field, m := range r.members(path, n) {
+		descriptor := fields.ByJSONName(m.key)
+		if descriptor == nil {
+			descriptor = fields.ByTextName(m.key)
+		}
+		if descriptor == nil {
+			r.unknownField(field, m.key, names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() }))
+			continue
+		}
+		r.locate(childPath(path, descriptor.JSONName()), m.line)
+		if m.value.typ != nullNode {
+			r.field(field, m.value, target, descriptor)
+		}
+	}
+}
+
+func (r *report) field(path string, n *node, target protoreflect.Message, field protoreflect.FieldDescriptor) {
+	if oneof := field.ContainingOneof(); oneof != nil && target.WhichOneof(oneof) != nil {
+		r.refuse(path, "it cannot be set together with %s", target.WhichOneof(oneof).JSONName())
+	}
+	switch {
+	case field.IsMap():
+		entries := target.Mutable(field).Map()
+		for entry, m := range r.members(path, n) {
+			key := r.value(entry, &node{typ: textNode, text: m.key}, field.MapKey(), field.MapKey().Default())
+			entries.Set(key.MapKey(), r.value(entry, m.value, field.MapValue(), entries.NewValue()))
+		}
+	case !field.IsList():
+		target.Set(field, r.value(path, n, field, target.NewField(field)))
+	case n.typ != listNode:
+		r.refuse(path, "expected a list, found %s", n.describe())
+	default:
+		list := target.Mutable(field).List()
+		for i, item := range n.items {
+			itemPath := ItemPath(path, i)
+			r.locate(itemPath, item.line)
+			if item.typ == nullNode {
+				r.refuse(itemPath, "the list item is empty")
+			}
+			list.Append(r.value(itemPath, item, field, list.NewElement()))
+		}
+	}
+}
+
+// value reads one value of a field's type. It returns zero, filled in if it is a message, or a scalar.
+func (r *report) value(path string, n *node, field protoreflect.FieldDescriptor, zero protoreflect.Value) protoreflect.Value {
+	if n.typ == nullNode {
+		return zero
+	}
+	switch field.Kind() {
+	case protoreflect.MessageKind:
+		r.message(path, n, zero.Message())
+		return zero
+	case protoreflect.StringKind:
+		return protoreflect.ValueOfString(r.text(path, n))
+	case protoreflect.EnumKind:
+		return protoreflect.ValueOfEnum(r.enum(path, n, field.Enum().Values()))
+	case protoreflect.BoolKind:
+		return protoreflect.ValueOfBool(r.boolean(path, n))
+	case protoreflect.Uint32Kind:
+		return protoreflect.ValueOfUint32(uint32(r.integer(path, n, 0, math.MaxUint32)))
+	case protoreflect.Int32Kind:
+		return protoreflect.ValueOfInt32(int32(r.integer(path, n, math.MinInt32, math.MaxInt32)))
+	case protoreflect.DoubleKind:
+		var number wrapperspb.DoubleValue
+		if protojson.Unmarshal([]byte(n.text), &number) != nil {
+			r.refuse(path, "expected a number, found %s", n.describe())
+		}
+		return protoreflect.ValueOfFloat64(number.GetValue())
+	default:
+		r.refuse(path, "pilotd cannot read a field of type %s", field.Kind())
+		return zero
+	}
+}
+
+func (r *report) text(path string, n *node) string {
+	switch n.typ {
+	case numberNode, boolNode:
+		r.refuse(path, "expected text, found %s (put it in quotes)", n.describe())
+	case listNode, mapNode:
+		r.refuse(path, "expected text, found %s", n.describe())
+	default:
+	}
+	return n.text
+}
+
+// boolean also takes the words of YAML 1.1, as kubectl does.
+func (r *report) boolean(path string, n *node) bool {
+	switch strings.ToLower(n.text) {
+	case "true", "yes", "y", "on":
+		return true
+	case "false", "no", "n", "off":
+	default:
+		r.refuse(path, "expected true or false, found %s", n.describe())
+	}
+	return false
+}
+
+// integer also takes a number in quotes, as protobuf's JSON form does.
+func (r *report) integer(path string, n *node, lowest, highest int64) int64 {
+	number, err := strconv.ParseFloat(n.text, 64)
+	if err != nil || number != math.Trunc(number) || number < float64(lowest) || number > float64(highest) {
+		r.refuse(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
+		return 0
+	}
+	return int64(number)
+}
+
+func (r *report) enum(path string, n *node, values protoreflect.EnumValueDescriptors) protoreflect.EnumNumber {
+	value := values.ByName(protoreflect.Name(n.text))
+	if number, err := strconv.ParseInt(n.text, 10, 32); err == nil {
+		value = values.ByNumber(protoreflect.EnumNumber(number))
+	}
+	if value == nil {
+		known := names(values.Len(), func(i int) string { return string(values.Get(i).Name()) })
+		r.refuse(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), suggest(n.text, known))
+		return 0
+	}
+	return value.Number()
+}
+
+func names(count int, name func(int) string) []string {
+	all := make([]string, count)
+	for i := range all {
+		all[i] = name(i)
+	}
+	return all
+}

@@ -1,0 +1,191 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Change is one object before and after an update. Old or New may be nil.
+type Change struct {
+	Old, New *Object
+}
+
+// Store merges the objects of all sources. It is safe for concurrent use.
+type Store struct {
+	findings     *model.Findings
+	localCluster string
+
+	// mu is held while observers run, which keeps their batches in order.
+	mu        sync.Mutex
+	sources   map[sourceID]*source
+	inForce   map[Key]*Object
+	observers []func([]Change)
+}
+
+// sourceID names one kind in one cluster. The zero value names the folder.
+type sourceID struct {
+	cluster, kind string
+}
+
+type source struct {
+	generation uint64
+	claims     map[Key]claim
+}
+
+// claim is what one source says of one key.
+type claim struct {
+	// results has several members if the folder defines the key more than once.
+	results []*Result
+	// valid is the version that the source stands by: the last valid one, if any.
+	valid *Object
+}
+
+// update replaces some or all of one source's objects.
+type update struct {
+	source sourceID
+	// generation tells feeds of one source apart. Once a later one has given a
+	// complete update, those of earlier ones are dropped.
+	generation uint64
+	// results is in order of precedence for each key. An empty list removes the key.
+	results  map[Key][]*Result
+	complete bool
+}
+
+// NewStore returns an empty store, in which the folder counts as part of localCluster.
+func NewStore(findings *model.Findings, localCluster string) *Store {
+	return &Store{findings: findings, localCluster: localCluster, sources: map[sourceID]*source{}, inForce: map[Key]*Object{}}
+}
+
+// Observe calls notify with the objects that exist already, if any, and then
+// once for each update that changes something. Calls come one at a time and in
+// order. notify must neither call the store nor modify its argument.
+func (s *Store) Observe(notify func([]Change)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.observers = append(s.observers, notify)
+	var changes []Change
+	for _, key := range slices.SortedFunc(maps.Keys(s.inForce), compareKeys) {
+		changes = append(changes, Change{New: s.inForce[key]})
+	}
+	if len(changes) > 0 {
+		notify(changes)
+	}
+}
+
+// RemoveCluster removes all that came from a cluster's API server. Call it
+// after that cluster's WatchCluster has returned.
+func (s *Store) RemoveCluster(cluster string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var touched []Key
+	for id, source := range s.sources {
+		if id.cluster == cluster && id != (sourceID{}) {
+			touched = slices.AppendSeq(touched, maps.Keys(source.claims))
+			delete(s.sources, id)
+		}
+	}
+	s.publish(touched)
+}
+
+func (s *Store) apply(u update) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	src := s.sources[u.source]
+	if src == nil {
+		src = &source{claims: map[Key]claim{}}
+		s.sources[u.source] = src
+	}
+	if u.generation < src.generation {
+		return
+	}
+	var touched []Key
+	if u.complete {
+		src.generation = u.generation
+		for key := range src.claims {
+			if _, listed := u.results[key]; !listed {
+				delete(src.claims, key)
+				touched = append(touched, key)
+			}
+		}
+	}
+	for key, results := range u.results {
+		switch old := src.claims[key]; {
+		case slices.Equal(old.results, results):
+			continue
+		case len(results) == 0:
+			delete(src.claims, key)
+		default:
+			src.claims[key] = claim{results, standBy(results, old.valid)}
+		}
+		touched = append(touched, key)
+	}
+	s.publish(touched)
+}
+
+// standBy picks the first valid result. A refused one stands for the previous
+// version, so that a typo does not hand the key to a duplicate in another file.
+func standBy(results []*Result, previous *Object) *Object {
+	for i, result := range results {
+		if result.Object == nil {
+			continue
+		}
+		if previous != nil && previous.Ref.File != result.Ref.File &&
+			slices.ContainsFunc(results[:i], func(refused *Result) bool { return refused.Ref.File == previous.Ref.File }) {
+			break
+		}
+		return result.Object
+	}
+	return previous
+}
+
+func (s *Store) publish(touched []Key) {
+	slices.SortFunc(touched, compareKeys)
+	var changes []Change
+	for _, key := range touched {
+		old, winner := s.inForce[key], s.resolve(key)
+		if old.equal(winner) {
+			continue
+		}
+		if s.inForce[key] = winner; winner == nil {
+			delete(s.inForce, key)
+		}
+		changes = append(changes, Change{old, winner})
+	}
+	if len(changes) > 0 {
+		for _, notify := range s.observers {
+			notify(changes)
+		}
+	}
+}
+
+// resolve returns the version of key that is in force, the folder's before the
+// cluster's, and reports on all of them.
+func (s *Store) resolve(key Key) *Object {
+	var winner *Object
+	var findings []model.Finding
+	for _, id := range [...]sourceID{{}, {key.Cluster, key.Kind}} {
+		if s.sources[id] == nil {
+			continue
+		}
+		claim := s.sources[id].claims[key]
+		winner = cmp.Or(winner, claim.valid)
+		for _, result := range claim.results {
+			findings = append(findings, result.Findings...)
+			if result.Object != nil && result.Object != winner {
+				place := model.ObjectRef{File: winner.Ref.File, Line: winner.Ref.Line}
+				findings = append(findings, result.Object.Finding(model.Warning, "",
+					"the object is also defined at "+place.String(), "this definition is ignored"))
+			}
+		}
+	}
+	s.findings.Set("config/object/"+key.String(), findings...)
+	return winner
+}
+
+func compareKeys(a, b Key) int {
+	return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}

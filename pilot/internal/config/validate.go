@@ -1,0 +1,61 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// Underscores are not in RFC 1123, but resolvers take them and container names have them.
+	dnsLabel   = regexp.MustCompile(`^\w([-\w]{0,61}\w)?$`)
+	namespace  = regexp.MustCompile(`^[a-zA-Z0-9]([-a-zA-Z0-9]{0,61}[a-zA-Z0-9])?$`)
+	objectName = regexp.MustCompile(`^[-\w.:]+$`)
+	labelKey   = regexp.MustCompile(`^([-\w./]+/)?[a-zA-Z0-9]([-\w.]*[a-zA-Z0-9])?$`)
+	// Slashes let the locality labels be written as the locality field is.
+	labelValue = regexp.MustCompile(`^([a-zA-Z0-9]([-\w./]*[a-zA-Z0-9])?)?$`)
+)
+
+const maxNameLength = 255
+
+func isNamespace(name string) bool { return namespace.MatchString(name) }
+
+func isObjectName(name string) bool {
+	return len(name) <= maxNameLength && objectName.MatchString(name)
+}
+
+// isHostname refuses a last label of digits alone, which is a mistyped IP address.
+func isHostname(name string) bool {
+	labels := strings.Split(strings.TrimSuffix(name, "."), ".")
+	return len(name) <= maxNameLength && strings.Trim(labels[len(labels)-1], "0123456789") != "" &&
+		!slices.ContainsFunc(labels, func(label string) bool { return !dnsLabel.MatchString(label) })
+}
+
+func validateLabels(r *report, path string, labels map[string]string) {
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if !labelKey.MatchString(key) {
+			r.refuse(childPath(path, key), "%.60q is not a label name", key)
+		} else if !labelValue.MatchString(labels[key]) {
+			r.refuse(childPath(path, key), "%.60q is not a label value", labels[key])
+		}
+	}
+}
+
+func validatePort(r *report, path string, number uint32) {
+	if number == 0 || number > math.MaxUint16 {
+		r.refuse(path, "expected a port from 1 to 65535, found %d", number)
+	}
+}
+
+func validateExportTo(r *report, exportTo []string) {
+	for i, to := range exportTo {
+		switch path := ItemPath("spec.exportTo", i); {
+		case to == "~" && len(exportTo) > 1:
+			r.refuse(path, `"~" exports to no namespace, so it cannot be listed with others`)
+		case to != "*" && to != "." && to != "~" && !isNamespace(to):
+			r.refuse(path, `expected a namespace, ".", "*" or "~", found %.60q`, to)
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package config
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+)
+
+// UnixPrefix starts the address of a workload that listens on a Unix socket.
+const UnixPrefix = "unix://"
+
+var protocols = []string{"GRPC", "GRPC-WEB", "HTTP", "HTTP2", "HTTPS", "HTTP_PROXY", "TCP", "TLS", "UDP", "MONGO", "MYSQL", "REDIS"}
+
+func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
+	if len(spec.GetHosts()) == 0 {
+		r.refuse("spec.hosts", "at least one host is needed")
+	}
+	for i, host := range spec.GetHosts() {
+		if rest, wild := strings.CutPrefix(host, "*"); !isHostname(host) && (!wild || rest == "" || !isHostname("x"+rest)) {
+			r.refuse(ItemPath("spec.hosts", i), "%.80q is not a DNS name", host)
+		}
+	}
+	for i, address := range spec.GetAddresses() {
+		if _, err := netip.ParsePrefix(address); err != nil && !isIP(address) {
+			r.refuse(ItemPath("spec.addresses", i), "%.80q is neither an IP address nor a CIDR block", address)
+		}
+	}
+	validateExportTo(r, spec.GetExportTo())
+	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
+	validateEndpoints(r, spec, validateServicePorts(r, spec.GetPorts()))
+}
+
+// validateServicePorts returns the names of the ports.
+func validateServicePorts(r *report, ports []*networking.ServicePort) map[string]bool {
+	names, numbers := map[string]bool{}, map[uint32]bool{}
+	for i, port := range ports {
+		path := ItemPath("spec.ports", i)
+		validatePort(r, path+".number", port.GetNumber())
+		if port.GetTargetPort() != 0 {
+			validatePort(r, path+".targetPort", port.GetTargetPort())
+		}
+		if numbers[port.GetNumber()] {
+			r.refuse(path+".number", "port %d is listed twice", port.GetNumber())
+		}
+		if port.GetName() != "" && names[port.GetName()] {
+			r.refuse(path+".name", "two ports are named %.60q", port.GetName())
+		}
+		if protocol := port.GetProtocol(); protocol != "" && !slices.Contains(protocols, strings.ToUpper(protocol)) {
+			r.refuse(path+".protocol", "unknown protocol %.60q%s", protocol, suggest(protocol, protocols))
+		}
+		names[port.GetName()], numbers[port.GetNumber()] = true, true
+	}
+	return names
+}
+
+func validateEndpoints(r *report, spec *networking.ServiceEntry, portNames map[string]bool) {
+	switch count, resolution := len(spec.GetEndpoints()), spec.GetResolution(); {
+	case count == 0:
+	case spec.GetWorkloadSelector() != nil:
+		r.refuse("spec.workloadSelector", "it cannot be set together with endpoints")
+	case resolution == networking.ServiceEntry_NONE || resolution == networking.ServiceEntry_DYNAMIC_DNS:
+		r.refuse("spec.resolution", "endpoints need resolution STATIC, DNS or DNS_ROUND_ROBIN, not %s", resolution)
+	case resolution == networking.ServiceEntry_DNS_ROUND_ROBIN && count > 1:
+		r.refuse("spec.endpoints", "resolution DNS_ROUND_ROBIN takes one endpoint at most, not %d", count)
+	}
+	known := slices.Sorted(maps.Keys(portNames))
+	for i, endpoint := range spec.GetEndpoints() {
+		path := ItemPath("spec.endpoints", i)
+		validateWorkload(r, path, endpoint)
+		for _, name := range slices.Sorted(maps.Keys(endpoint.GetPorts())) {
+			if !portNames[name] && r.errors < maxFindings {
+				r.refuse(childPath(path+".ports", name), "spec.ports has no port of this name%s", suggest(name, known))
+			}
+		}
+	}
+}
+
+func validateWorkload(r *report, path string, spec *networking.WorkloadEntry) {
+	switch address := spec.GetAddress(); {
+	case address == "" && spec.GetNetwork() == "":
+		r.refuse(path+".address", "it is missing")
+	case address == "", isIP(address), isHostname(address), strings.HasPrefix(address, UnixPrefix):
+	default:
+		r.refuse(path+".address", "%.80q is neither an IP address nor a DNS name (write it without a port or brackets)", address)
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.GetPorts())) {
+		validatePort(r, childPath(path+".ports", name), spec.GetPorts()[name])
+	}
+	validateLabels(r, path+".labels", spec.GetLabels())
+}
+
+func isIP(address string) bool {
+	_, err := netip.ParseAddr(address)
+	return err == nil
+}

@@ -1,0 +1,164 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	// eventDelay gathers a burst of events into one scan.
+	eventDelay = 2 * time.Millisecond
+	// rescanInterval bounds the delay of a change that raised no event.
+	rescanInterval = 10 * time.Second
+)
+
+// WatchDir loads the YAML and JSON files under dir into store, and then follows
+// them in the background until ctx ends. A store takes one folder. Faults in
+// files are findings; only a folder that cannot be read at all is an error.
+func WatchDir(ctx context.Context, dir string, store *Store, findings *model.Findings, log *slog.Logger) error {
+	events, err := fsnotify.NewWatcher()
+	if err != nil {
+		return fmt.Errorf("watch config folder %s: %w", dir, err)
+	}
+	w := &dirWatcher{dir: dir, folder: newFolder(store), findings: findings, log: log, events: events, touched: map[string]bool{}}
+	if err := w.load(ctx); err != nil {
+		_ = events.Close()
+		return fmt.Errorf("config folder %s: %w", dir, reason(err))
+	}
+	go w.follow(ctx)
+	return nil
+}
+
+// dirWatcher decides when the folder is scanned. One goroutine uses it at a time.
+type dirWatcher struct {
+	dir      string
+	folder   *folder
+	findings *model.Findings
+	log      *slog.Logger
+	events   *fsnotify.Watcher
+
+	// listing is the last good one, and entry the folder's name within its real parent.
+	listing *listing
+	entry   string
+	// touched holds the real paths written to since the last scan.
+	touched map[string]bool
+}
+
+// load scans until every file has been read, or one has kept changing for too long.
+func (w *dirWatcher) load(ctx context.Context) error {
+	for deadline := time.Now().Add(writerPatience + time.Second); ; {
+		if waiting, err := w.scan(); err != nil || !waiting || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(settleTime):
+		}
+	}
+}
+
+func (w *dirWatcher) follow(ctx context.Context) {
+	defer func() { _ = w.events.Close() }()
+	timer := time.NewTimer(settleTime)
+	defer timer.Stop()
+	for imminent := false; ; {
+		wake := false
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-w.events.Events:
+			wake = w.note(event)
+		case err := <-w.events.Errors:
+			w.log.Warn("file events may have been lost; scanning the config folder", "dir", w.dir, "error", err)
+			wake = true
+		case <-timer.C:
+			imminent = false
+			timer.Reset(w.rescan())
+		}
+		if wake && !imminent {
+			imminent = true
+			timer.Reset(eventDelay)
+		}
+	}
+}
+
+// note reports whether an event may have changed the folder's content.
+func (w *dirWatcher) note(event fsnotify.Event) bool {
+	path := filepath.Clean(event.Name)
+	if w.listing.targets[path] {
+		w.touched[path] = true
+		return true
+	}
+	parent := filepath.Dir(path)
+	return event.Op != fsnotify.Write &&
+		(path == w.entry || w.listing.dirs[path] || w.listing.dirs[parent] || parent != filepath.Dir(w.entry))
+}
+
+// rescan scans, and returns the time until the next scan if no event comes.
+func (w *dirWatcher) rescan() time.Duration {
+	switch waiting, err := w.scan(); {
+	case err != nil:
+		w.folder.suspend()
+		w.findings.Set("config/folder", model.Finding{
+			Severity: model.Error, Object: model.ObjectRef{File: w.dir},
+			Cause: "cannot read the folder: " + reason(err).Error(), Effect: "its last good content stays in force",
+		})
+		return time.Second
+	case waiting:
+		return settleTime
+	default:
+		return rescanInterval
+	}
+}
+
+func (w *dirWatcher) scan() (waiting bool, err error) {
+	var problems []model.Finding
+	watched := map[string]bool{}
+	// Watches are added again at every scan, since a path may have come to name another folder.
+	watch := func(dir string) {
+		if watched[dir] {
+			return
+		}
+		watched[dir] = true
+		if err := w.events.Add(dir); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			problems = append(problems, model.Finding{
+				Severity: model.Warning, Object: model.ObjectRef{File: dir},
+				Cause: "cannot watch the folder: " + err.Error(), Effect: "changes in it take up to " + rescanInterval.String(),
+			})
+		}
+	}
+	// The parent tells when the folder itself is replaced.
+	if absolute, err := filepath.Abs(w.dir); err == nil {
+		if parent, err := realPath(filepath.Dir(absolute)); err == nil {
+			w.entry = filepath.Join(parent, filepath.Base(absolute))
+			watch(parent)
+		}
+	}
+	listing, err := listFolder(w.dir, watch)
+	if err != nil {
+		return false, err
+	}
+	w.listing = listing
+	findings, waiting := w.folder.sync(listing, w.touched, time.Now())
+	clear(w.touched)
+	w.findings.Set("config/folder")
+	w.findings.Set("config/files", append(findings, problems...)...)
+	for _, dir := range w.events.WatchList() {
+		if !watched[dir] {
+			// A renamed folder shares its watch with its old name, so the next scan adds it anew.
+			_ = w.events.Remove(dir)
+			waiting = true
+		}
+	}
+	return waiting, nil
+}

@@ -1,0 +1,220 @@
+// Package entry turns ServiceEntries and WorkloadEntries into shards. It also
+// joins them with Kubernetes: ServiceEntries select pods, and Services select
+// WorkloadEntries.
+package entry
+
+import (
+	"sync"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Options holds what a Registry needs. All fields are required.
+type Options struct {
+	Shards   model.ShardSink
+	Pods     *model.PodIndex
+	Findings *model.Findings
+}
+
+// Registry publishes the External shards. Its methods are safe for concurrent
+// use, and have published their effect when they return.
+type Registry struct {
+	options Options
+
+	// mu is held while publishing, which keeps a service's shards in order.
+	mu sync.Mutex
+	// entries holds ServiceEntries by service, and selecting those with a selector by namespace.
+	entries   index[model.ServiceKey, config.Key, *serviceEntry]
+	selecting index[string, config.Key, *serviceEntry]
+	// workloads holds WorkloadEntries by namespace.
+	workloads index[string, config.Key, *workload]
+	// kubeServices holds the Services that have a selector, by cluster and then by namespace.
+	kubeServices map[string]index[string, model.ServiceKey, *model.Service]
+	// published holds each service's shards by cluster.
+	published map[model.ServiceKey]map[string]*model.Shard
+}
+
+// serviceSet holds the services that need a rebuild.
+type serviceSet map[model.ServiceKey]bool
+
+// New returns an empty registry. It observes options.Pods, so it must be
+// called before that index's first update.
+func New(options Options) *Registry {
+	r := &Registry{
+		options:      options,
+		entries:      index[model.ServiceKey, config.Key, *serviceEntry]{},
+		selecting:    index[string, config.Key, *serviceEntry]{},
+		workloads:    index[string, config.Key, *workload]{},
+		kubeServices: map[string]index[string, model.ServiceKey, *model.Service]{},
+		published:    map[model.ServiceKey]map[string]*model.Shard{},
+	}
+	options.Pods.Observe(r.applyPods)
+	return r
+}
+
+// ApplyConfig takes a batch from a config.Store, and ignores the kinds that are not its own.
+func (r *Registry) ApplyConfig(changes []config.Change) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	dirty := serviceSet{}
+	for _, change := range changes {
+		object, findings := change.Old, []model.Finding(nil)
+		if change.Old != nil {
+			r.remove(change.Old, dirty)
+		}
+		if change.New != nil {
+			object, findings = change.New, r.add(change.New, dirty)
+		}
+		r.options.Findings.Set("entry/object/"+object.Key().String(), findings...)
+	}
+	r.publish(dirty)
+}
+
+func (r *Registry) add(object *config.Object, dirty serviceSet) (findings []model.Finding) {
+	namespace := object.Ref.Namespace
+	switch spec := object.Spec.(type) {
+	case *networking.ServiceEntry:
+		var entry *serviceEntry
+		entry, findings = newServiceEntry(object, spec)
+		for _, service := range entry.services {
+			r.entries.put(service, object.Key(), entry)
+			dirty[service] = true
+		}
+		if entry.selects {
+			r.selecting.put(namespace, object.Key(), entry)
+		}
+	case *networking.WorkloadEntry:
+		var added *workload
+		if added, findings = newWorkload(object, "spec", spec, object.Labels); added != nil {
+			r.workloads.put(namespace, object.Key(), added)
+			r.markSelectors(namespace, added.Labels, dirty)
+		}
+	}
+	return findings
+}
+
+func (r *Registry) remove(object *config.Object, dirty serviceSet) {
+	namespace := object.Ref.Namespace
+	switch spec := object.Spec.(type) {
+	case *networking.ServiceEntry:
+		for _, host := range spec.GetHosts() {
+			service := serviceKey(host, namespace)
+			r.entries.drop(service, object.Key())
+			dirty[service] = true
+		}
+		r.selecting.drop(namespace, object.Key())
+	case *networking.WorkloadEntry:
+		if removed := r.workloads[namespace][object.Key()]; removed != nil {
+			r.workloads.drop(namespace, object.Key())
+			r.markSelectors(namespace, removed.Labels, dirty)
+		}
+	}
+}
+
+// UpdateServices learns the Services in a Kubernetes registry's update, which
+// it only reads and does not keep. It ignores the updates of other providers.
+func (r *Registry) UpdateServices(update model.ShardUpdate) {
+	if update.Key.Provider != model.Kubernetes {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.kubeServices[update.Key.Cluster]
+	if known == nil {
+		known = index[string, model.ServiceKey, *model.Service]{}
+		r.kubeServices[update.Key.Cluster] = known
+	}
+	dirty := serviceSet{}
+	learn := func(key model.ServiceKey) {
+		service := selectingService(update.Shards[key])
+		switch {
+		case service.Equal(known[key.Namespace][key]):
+			return
+		case service == nil:
+			known.drop(key.Namespace, key)
+		default:
+			known.put(key.Namespace, key, service)
+		}
+		if len(r.workloads[key.Namespace]) > 0 {
+			dirty[key] = true
+		}
+	}
+	if update.Complete {
+		for _, services := range known {
+			for key := range services {
+				learn(key)
+			}
+		}
+	}
+	for key := range update.Shards {
+		learn(key)
+	}
+	if len(known) == 0 {
+		delete(r.kubeServices, update.Key.Cluster)
+	}
+	r.publish(dirty)
+}
+
+// selectingService returns a shard's Service if that can select workloads.
+func selectingService(shard *model.Shard) *model.Service {
+	if shard == nil || shard.Service == nil || shard.Service.Selector.Empty() || shard.Service.Resolution != model.Static {
+		return nil
+	}
+	return shard.Service
+}
+
+func (r *Registry) applyPods(changes []model.PodChange) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	dirty := serviceSet{}
+	for _, change := range changes {
+		for _, pod := range [...]*model.Pod{change.Old, change.New} {
+			if pod != nil {
+				r.markEntries(change.Namespace, pod.Workload.Labels, dirty)
+			}
+		}
+	}
+	r.publish(dirty)
+}
+
+// markEntries marks the services of the ServiceEntries that select labels.
+func (r *Registry) markEntries(namespace string, labels model.Labels, dirty serviceSet) {
+	for _, entry := range r.selecting[namespace] {
+		if labels.Contains(entry.selector) {
+			for _, service := range entry.services {
+				dirty[service] = true
+			}
+		}
+	}
+}
+
+// markSelectors marks the services of both kinds that select a WorkloadEntry's labels.
+func (r *Registry) markSelectors(namespace string, labels model.Labels, dirty serviceSet) {
+	r.markEntries(namespace, labels, dirty)
+	for _, known := range r.kubeServices {
+		for key, service := range known[namespace] {
+			if labels.Contains(service.Selector) {
+				dirty[key] = true
+			}
+		}
+	}
+}
+
+// index is a two-level map that holds no empty group.
+type index[G, K comparable, V any] map[G]map[K]V
+
+func (x index[G, K, V]) put(group G, key K, value V) {
+	if x[group] == nil {
+		x[group] = map[K]V{}
+	}
+	x[group][key] = value
+}
+
+func (x index[G, K, V]) drop(group G, key K) {
+	if delete(x[group], key); len(x[group]) == 0 {
+		delete(x, group)
+	}
+}

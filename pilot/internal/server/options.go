@@ -1,0 +1,72 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Options holds the flags of `pilotd discovery`, under the same names.
+type Options struct {
+	Kubeconfig string
+	ConfigDir  string
+	Namespace  string
+	ClusterID  string
+	Domain     string
+
+	// An empty address turns that listener off.
+	GRPCAddr       string
+	HTTPAddr       string
+	MonitoringAddr string
+
+	AckTimeout time.Duration
+}
+
+var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE or --configDir DIR, or run inside a Kubernetes cluster")
+
+func (o *Options) validate() error {
+	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
+	switch {
+	case len(validation.IsDNS1123Subdomain(o.Domain)) > 0:
+		return fmt.Errorf("--domain %q is not a DNS name such as cluster.local", o.Domain)
+	case len(validation.IsDNS1123Label(o.Namespace)) > 0:
+		return fmt.Errorf("--namespace %q is not a valid namespace name", o.Namespace)
+	case o.ClusterID == "":
+		return errors.New("--clusterID must not be empty")
+	case o.AckTimeout <= 0:
+		return errors.New("--ackTimeout must be positive")
+	}
+	return nil
+}
+
+// localCluster returns how to reach the local API server, or nil if Kubernetes is off.
+func (o *Options) localCluster() (*rest.Config, error) {
+	if o.Kubeconfig != "" {
+		// Not BuildConfigFromFlags, which falls back on another cluster if the file is empty.
+		file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}).Load()
+		if err != nil {
+			return nil, fmt.Errorf("--kubeconfig: %w", err)
+		}
+		config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+		if clientcmd.IsEmptyConfig(err) {
+			err = errors.New("it has no current context with a cluster")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("--kubeconfig %s: %w", o.Kubeconfig, err)
+		}
+		return config, nil
+	}
+	config, err := rest.InClusterConfig()
+	if errors.Is(err, rest.ErrNotInCluster) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading this pod's service account: %w (to run without Kubernetes, unset KUBERNETES_SERVICE_HOST)", err)
+	}
+	return config, nil
+}

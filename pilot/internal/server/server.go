@@ -1,0 +1,81 @@
+// Package server wires pilotd's parts together, and owns listeners and shutdown.
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/pilotd/pilotd/pilot/internal/admin"
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/discovery"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/version"
+)
+
+type server struct {
+	options  Options
+	log      *slog.Logger
+	metrics  *prometheus.Registry
+	findings *model.Findings
+	engine   *discovery.Engine
+	xds      *ads.Server
+
+	firstSync firstSync
+	// background counts the goroutines that must end before Run returns.
+	background sync.WaitGroup
+}
+
+// Run serves until ctx ends or a listener fails, and then shuts down gracefully.
+func Run(ctx context.Context, options Options, log *slog.Logger) error {
+	if err := options.validate(); err != nil {
+		return err
+	}
+	s := &server{options: options, log: log, findings: model.NewFindings(log)}
+	s.metrics = newRegistry(s.findings)
+	s.engine = discovery.New(discovery.Options{
+		Cluster: options.ClusterID, Domain: options.Domain, Findings: s.findings, Log: log, Metrics: s.metrics,
+	})
+	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
+
+	// Sources outlive ctx, so that clients get updates until they are let go.
+	sourcesCtx, stopSources := context.WithCancel(context.WithoutCancel(ctx))
+	defer s.background.Wait()
+	defer stopSources()
+	if err := s.startSources(sourcesCtx); err != nil {
+		return err
+	}
+	s.firstSync.whenDone(func() {
+		s.engine.MarkSynced()
+		log.Info("all sources have synced; serving")
+	})
+
+	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
+	return serve(ctx, log,
+		grpcListener("grpcAddr", options.GRPCAddr, s.xds, s.xds.NewGRPCServer(insecure.NewCredentials())),
+		httpListener("httpAddr", options.HTTPAddr, s.probes(ctx)),
+		httpListener("monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
+			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics,
+		})),
+	)
+}
+
+func (s *server) probes(running context.Context) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
+		if running.Err() != nil {
+			http.Error(w, "shutting down", http.StatusServiceUnavailable)
+		} else if err := s.firstSync.check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		} else {
+			fmt.Fprintln(w, "ok")
+		}
+	})
+	return mux
+}

@@ -1,0 +1,73 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+)
+
+// sinks is where the sources deliver.
+type sinks struct {
+	engine  model.ShardSink
+	entries *entry.Registry
+	pods    *model.PodIndex
+	config  *config.Store
+}
+
+// UpdateShards takes a cluster's shards, whose Services may also select WorkloadEntries.
+func (s sinks) UpdateShards(update model.ShardUpdate) {
+	s.entries.UpdateServices(update)
+	s.engine.UpdateShards(update)
+}
+
+// startSources starts every source that the options name, and has firstSync expect them.
+func (s *server) startSources(ctx context.Context) error {
+	cluster, err := s.options.localCluster()
+	if err != nil {
+		return err
+	}
+	if cluster == nil && s.options.ConfigDir == "" {
+		return errNoSource
+	}
+
+	to := sinks{engine: s.engine, pods: &model.PodIndex{}, config: config.NewStore(s.findings, s.options.ClusterID)}
+	to.entries = entry.New(entry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
+	to.config.Observe(to.entries.ApplyConfig)
+
+	if s.options.ConfigDir != "" {
+		if err := config.WatchDir(ctx, s.options.ConfigDir, to.config, s.findings, s.log); err != nil {
+			return fmt.Errorf("--configDir: %w", err)
+		}
+	}
+	if cluster != nil {
+		return s.startLocalCluster(ctx, cluster, to)
+	}
+	return nil
+}
+
+func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks) error {
+	id := s.options.ClusterID
+	client, err := kubeclient.New(cluster, s.log.With("cluster", id))
+	if err != nil {
+		return fmt.Errorf("connecting to Kubernetes: %w", err)
+	}
+	context.AfterFunc(ctx, client.Close)
+	cause := func() error { return client.Health().Err }
+
+	endpointsSynced := s.firstSync.expect("Kubernetes endpoints", cause)
+	s.background.Go(func() {
+		kube.Run(ctx, kube.Options{
+			Client: client, Cluster: id, Domain: s.options.Domain, Shards: to, Pods: to.pods, Findings: s.findings,
+		}, endpointsSynced)
+	})
+	configSynced := s.firstSync.expect("Istio resources", cause)
+	s.background.Go(func() { config.WatchCluster(ctx, client, id, config.Kinds, to.config, configSynced) })
+	return nil
+}
