@@ -83,7 +83,7 @@ func TestBrokenFileKeepsItsLastGoodContent(t *testing.T) {
 	client.Expect(a)
 
 	saveFile(t, file, strings.TrimSuffix(staticEntry("echo", b), "}]\n"))
-	pilot.ExpectBody("/debug/findings", "mesh.yaml:")
+	pilot.ExpectBody("/debug/findings", "mesh.yaml", `"line": 8`, "invalid YAML")
 	client.Expect(a)
 	pilot.Dial(t, fileTarget("echo")).Expect(a)
 	// Other files still take effect.
