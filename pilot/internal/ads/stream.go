@@ -133,7 +133,7 @@ func (s *Stream) receiveLoop(ctx context.Context) error {
 			if session, err = s.open(ctx, r.node); err != nil {
 				return err
 			}
-			defer session.Close() //nolint:gocritic // Reached once: session is set from here on.
+			defer session.Close() // Reached once: session is set from here on.
 		}
 		if err := s.handle(session, r); err != nil {
 			return err

@@ -36,6 +36,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := options.validate(); err != nil {
 		return err
 	}
+	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
@@ -52,10 +53,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	}
 	s.firstSync.whenDone(func() {
 		s.engine.MarkSynced()
-		log.Info("all sources have synced; serving")
+		log.Info("all sources have synced")
 	})
 
-	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	return serve(ctx, log,
 		grpcListener("grpcAddr", options.GRPCAddr, s.xds, s.xds.NewGRPCServer(insecure.NewCredentials())),
 		httpListener("httpAddr", options.HTTPAddr, s.probes(ctx)),
