@@ -11,8 +11,10 @@ import (
 
 // WatchCluster feeds a cluster's objects of the given kinds to store until ctx
 // ends, and calls synced once every kind has listed. It leaves the objects in
-// the store, so that a successor can take them over without a gap.
+// the store, so that a successor can take them over without a gap. Once the
+// successor has listed a kind, this call no longer affects that kind.
 func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string, kinds []*Kind, store *Store, synced func()) {
+	generation := store.generations.Add(1)
 	var unlisted atomic.Int32
 	unlisted.Store(int32(len(kinds)))
 	var watches sync.WaitGroup
@@ -25,7 +27,7 @@ func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string
 		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions}
 		watches.Go(func() {
 			kubeclient.WatchCustom(ctx, client, resource, func(objects kubeclient.Update[[]byte]) {
-				store.apply(kind.decodeUpdate(cluster, objects))
+				store.apply(kind.decodeUpdate(cluster, generation, objects))
 				listed()
 			})
 		})
@@ -33,8 +35,8 @@ func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string
 	watches.Wait()
 }
 
-func (k *Kind) decodeUpdate(cluster string, objects kubeclient.Update[[]byte]) update {
-	u := update{source: sourceID{cluster, k.Name}, results: map[Key][]*Result{}, complete: objects.Complete}
+func (k *Kind) decodeUpdate(cluster string, generation uint64, objects kubeclient.Update[[]byte]) update {
+	u := update{source: sourceID{cluster, k.Name}, generation: generation, results: map[Key][]*Result{}, complete: objects.Complete}
 	ref := func(key kubeclient.Key) model.ObjectRef {
 		return model.ObjectRef{Kind: k.Name, Namespace: key.Namespace, Name: key.Name, Cluster: cluster}
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -53,7 +54,8 @@ func parseDocuments(path string, data []byte) ([]*node, *syntaxError) {
 	if err != nil {
 		return nil, err
 	}
-	if start := bytes.TrimSpace(data); len(start) == 0 || start[0] != '{' && start[0] != '[' {
+	namedJSON := strings.EqualFold(filepath.Ext(path), ".json")
+	if start := bytes.TrimSpace(data); len(start) == 0 || !namedJSON && start[0] != '{' && start[0] != '[' {
 		return parseYAML(data)
 	}
 	documents, jsonErr := parseJSON(data)
@@ -61,7 +63,7 @@ func parseDocuments(path string, data []byte) ([]*node, *syntaxError) {
 		return documents, nil
 	}
 	// YAML's flow style starts as JSON does, and covers JSON with trailing commas.
-	if documents, err = parseYAML(data); err != nil && strings.EqualFold(filepath.Ext(path), ".json") {
+	if documents, err = parseYAML(data); err != nil && namedJSON {
 		return nil, jsonErr
 	}
 	return documents, err
@@ -124,9 +126,8 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 	kind := root.get("kind")
 	ref.Line = kind.line
-	hint := suggest(kind.text, kindNames())
-	if hint != "" && kind.text != "WorkloadGroup" || root.get("metadata").typ == nullNode {
-		f.skip(model.Error, ref, "unknown kind "+kind.describe()+hint)
+	if !slices.Contains(istioKinds, kind.text) {
+		f.skip(model.Error, ref, "unknown kind "+kind.describe()+suggest(kind.text, istioKinds))
 		return
 	}
 	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); isObjectName(name) && isNamespace(namespace) {

@@ -47,10 +47,9 @@ func findKind(name string) *Kind {
 	return nil
 }
 
-func kindNames() []string {
-	names := make([]string, len(Kinds))
-	for i, kind := range Kinds {
-		names[i] = kind.Name
-	}
-	return names
+// istioKinds names all of Istio's kinds, whether or not pilotd acts on them.
+var istioKinds = []string{
+	"AuthorizationPolicy", "DestinationRule", "EnvoyFilter", "Gateway", "IstioOperator", "PeerAuthentication",
+	"ProxyConfig", "RequestAuthentication", "ServiceEntry", "Sidecar", "Telemetry", "TrafficExtension",
+	"VirtualService", "WasmPlugin", "WorkloadEntry", "WorkloadGroup",
 }

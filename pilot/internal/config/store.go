@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -18,6 +19,7 @@ type Change struct {
 type Store struct {
 	findings     *model.Findings
 	localCluster string
+	generations  atomic.Uint64
 
 	// mu is held while observers run, which keeps their batches in order.
 	mu        sync.Mutex
@@ -147,13 +149,12 @@ func (s *Store) publish(touched []Key) {
 	var changes []Change
 	for _, key := range touched {
 		old, winner := s.inForce[key], s.resolve(key)
-		if old.equal(winner) {
-			continue
-		}
 		if s.inForce[key] = winner; winner == nil {
 			delete(s.inForce, key)
 		}
-		changes = append(changes, Change{old, winner})
+		if !old.equal(winner) {
+			changes = append(changes, Change{old, winner})
+		}
 	}
 	if len(changes) > 0 {
 		for _, notify := range s.observers {

@@ -35,6 +35,7 @@ func parseYAML(data []byte) ([]*node, *syntaxError) {
 
 var (
 	yamlErrorText = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+	tabIndent     = regexp.MustCompile(`(?m)^ *\t`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
@@ -45,6 +46,11 @@ func yamlError(err error, data []byte) *syntaxError {
 	cause := parts[2]
 	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
 		line = lineAt(data, max(0, bytes.Index(data, []byte("*"+anchor[1]))))
+	}
+	if at := bytes.IndexRune(data, '\u00a0'); at >= 0 {
+		cause += fmt.Sprintf(" (line %d has a no-break space)", lineAt(data, at))
+	} else if at := tabIndent.FindIndex(data); at != nil {
+		cause += fmt.Sprintf(" (line %d is indented with a tab)", lineAt(data, at[0]))
 	}
 	return &syntaxError{max(line, 1), "invalid YAML: " + cause}
 }
