@@ -1,19 +1,18 @@
 // Package discovery is the engine. It aggregates shards, builds each distinct
 // resource once, keeps the bytes beside their subscribers, and wakes only those.
 //
-// The engine has no goroutine and no queue: whoever brings a change applies it.
+// Whoever brings an endpoint change applies it; only rules are compiled aside.
 // One mutex guards all state, and is held for one host or one subscription at a
 // time, so a large update never keeps a small one waiting for long.
 package discovery
 
 import (
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -22,8 +21,9 @@ import (
 type Options struct {
 	// Cluster is the id of the local cluster.
 	Cluster string
-	// Domain is the suffix of Kubernetes service names.
-	Domain   string
+	plan.Settings
+	// Pods tells where clients run. The engine observes it.
+	Pods     *model.PodIndex
 	Findings *model.Findings
 	Log      *slog.Logger
 	Metrics  prometheus.Registerer
@@ -35,24 +35,34 @@ type Engine struct {
 	metrics *metrics
 	// synced is closed when the sources have all reported.
 	synced chan struct{}
+	inbox  ruleInbox
 
 	mu    sync.Mutex
+	rules *plan.Rules
 	hosts map[string]*host
 	cells map[plan.Variant]*cell
 	// wildcards holds the sessions that want to hear of every host.
-	wildcards map[*session]struct{}
+	wildcards     map[*session]struct{}
+	sessionsByPod map[podID]map[*session]struct{}
 }
 
 // New returns an engine that serves nothing until MarkSynced.
 func New(options Options) *Engine {
-	return &Engine{
+	e := &Engine{
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
+		sessionsByPod: map[podID]map[*session]struct{}{},
+		rules:         plan.NewRules(options.Settings, nil), inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
 	}
+	options.Pods.Observe(e.podsChanged)
+	return e
 }
 
 // MarkSynced starts serving. Until then any answer could make a client delete what it has.
-func (e *Engine) MarkSynced() { close(e.synced) }
+func (e *Engine) MarkSynced() {
+	e.compile()
+	close(e.synced)
+}
 
 // Synced reports whether MarkSynced has been called.
 func (e *Engine) Synced() bool {
@@ -114,6 +124,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
 	h.stale = true
 	if !definitionOf(old).Equal(definitionOf(shard)) {
+		h.plannedWith = nil
 		e.replan(h)
 	}
 	e.pushPaced(h)
@@ -124,23 +135,6 @@ func definitionOf(shard *model.Shard) *model.Service {
 		return nil
 	}
 	return shard.Service
-}
-
-// replan brings a host's plan up to date, and with it every subscription that read the old one.
-func (e *Engine) replan(h *host) {
-	next := plan.New(h.definitions())
-	if next.Equal(h.plan) {
-		return
-	}
-	e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
-	h.plan = next
-	e.options.Findings.Set("host/"+h.name, next.Findings()...)
-	for _, sub := range slices.Collect(maps.Keys(h.readers)) {
-		e.resolve(sub)
-	}
-	for s := range e.wildcards {
-		s.cover(h.name)
-	}
 }
 
 // Shards returns every service's shards, for inspection.

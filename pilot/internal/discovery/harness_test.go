@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
 var local = model.ShardKey{Provider: model.Kubernetes, Cluster: "east"}
@@ -17,7 +18,8 @@ var local = model.ShardKey{Provider: model.Kubernetes, Cluster: "east"}
 func newEngine() *Engine {
 	log := slog.New(slog.DiscardHandler)
 	return New(Options{
-		Cluster: local.Cluster, Domain: "cluster.local", Findings: model.NewFindings(log), Log: log, Metrics: prometheus.NewRegistry(),
+		Cluster: local.Cluster, Settings: plan.Settings{Domain: "cluster.local", Namespace: "istio-system"}, Pods: &model.PodIndex{},
+		Findings: model.NewFindings(log), Log: log, Metrics: prometheus.NewRegistry(),
 	})
 }
 

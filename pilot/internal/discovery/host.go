@@ -21,7 +21,11 @@ const (
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
-	plan   plan.Plan
+	// plan is read through planOf. It is out of date unless plannedWith is the engine's rules.
+	plan        plan.Plan
+	plannedWith *plan.Rules
+	// planChanged means that readers may have seen an older plan.
+	planChanged bool
 	// readers are the subscriptions whose resolution looked at plan.
 	readers map[*subscription]struct{}
 	// cells are those built from shards.

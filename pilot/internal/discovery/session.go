@@ -31,11 +31,12 @@ type outlet interface {
 
 // session is the engine's side of one stream. The engine's mutex guards it.
 type session struct {
-	engine        *Engine
-	stream        outlet
-	client        model.Client
-	subscriptions [ads.NumTypes]map[string]*subscription
-	wildcard      [ads.NumTypes]bool
+	engine *Engine
+	stream outlet
+	// claimed is what the client says of itself, and client that with what is known of its pod.
+	claimed, client model.Client
+	subscriptions   [ads.NumTypes]map[string]*subscription
+	wildcard        [ads.NumTypes]bool
 }
 
 // Open implements ads.Source.
@@ -57,7 +58,11 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 }
 
 func (e *Engine) newSession(client model.Client, stream outlet) *session {
-	return &session{engine: e, stream: stream, client: client}
+	s := &session{engine: e, stream: stream, claimed: client, client: client}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.followPod(s)
+	return s
 }
 
 // Update implements ads.Session.
@@ -155,6 +160,7 @@ func (s *session) Close() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	delete(e.wildcards, s)
+	e.unfollowPod(s)
 	for _, subscriptions := range s.subscriptions {
 		for _, sub := range subscriptions {
 			e.unsubscribe(sub)
@@ -169,7 +175,7 @@ type currentPlans struct {
 
 func (c currentPlans) Plan(name string) plan.Plan {
 	if h := c.engine.hosts[name]; h != nil {
-		return h.plan
+		return c.engine.planOf(h)
 	}
 	return plan.Plan{}
 }

@@ -29,7 +29,7 @@ func (sub *subscription) Plan(name string) plan.Plan {
 		sub.reads = append(sub.reads, h)
 		insert(&h.readers, sub)
 	}
-	return h.plan
+	return sub.session.engine.planOf(h)
 }
 
 // resolve works out afresh what a subscription's name means, and tells the stream.

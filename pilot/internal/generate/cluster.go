@@ -86,7 +86,7 @@ func edsSource(source model.EDSSource) *corev3.ConfigSource {
 
 func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, members []member) {
 	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: kind}
-	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.GetName(), Endpoints: localities(members)}
+	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.GetName(), Endpoints: localities(groupMembers(members, plan.Preference{}))}
 }
 
 // aggregate is the nearest that gRPC has to a cluster of several DNS names: it
@@ -113,6 +113,13 @@ func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
 	if c.GetLoadAssignment() != nil {
 		// Envoy's default prefers IPv6 even where it has no route.
 		c.DnsLookupFamily = clusterv3.Cluster_V4_PREFERRED
+	}
+	if v.WeighLocalities {
+		c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{
+			LocalityConfigSpecifier: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig_{
+				LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
+			},
+		}
 	}
 	if v.HTTP2 {
 		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{

@@ -2,7 +2,6 @@ package generate
 
 import (
 	"math"
-	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -19,29 +18,24 @@ const maxTotalWeight = math.MaxInt32
 func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
 	return &endpointv3.ClusterLoadAssignment{
 		ClusterName: v.Name.String(),
-		Endpoints:   localities(merge(v.Backends, shards, false)),
+		Endpoints:   localities(groupMembers(merge(v.Backends, shards, false), v.Preference)),
 	}
 }
 
-// localities groups members so that each locality appears once, and weighs as much as its endpoints.
-func localities(members []member) []*endpointv3.LocalityLbEndpoints {
-	fitWeights(members)
-	slices.SortStableFunc(members, func(a, b member) int { return a.workload.Locality.Compare(b.workload.Locality) })
-
-	var groups []*endpointv3.LocalityLbEndpoints
-	var group *endpointv3.LocalityLbEndpoints
-	for i, m := range members {
-		if l := m.workload.Locality; i == 0 || l != members[i-1].workload.Locality {
-			group = &endpointv3.LocalityLbEndpoints{
-				Locality:            &corev3.Locality{Region: l.Region, Zone: l.Zone, SubZone: l.SubZone},
-				LoadBalancingWeight: wrapperspb.UInt32(0),
-			}
-			groups = append(groups, group)
+func localities(groups []group) []*endpointv3.LocalityLbEndpoints {
+	encoded := make([]*endpointv3.LocalityLbEndpoints, len(groups))
+	for i, g := range groups {
+		encoded[i] = &endpointv3.LocalityLbEndpoints{
+			Locality:            &corev3.Locality{Region: g.locality.Region, Zone: g.locality.Zone, SubZone: g.locality.SubZone},
+			Priority:            uint32(g.priority),
+			LoadBalancingWeight: wrapperspb.UInt32(uint32(g.weight)),
+			LbEndpoints:         make([]*endpointv3.LbEndpoint, len(g.members)),
 		}
-		group.LbEndpoints = append(group.LbEndpoints, lbEndpoint(m))
-		group.LoadBalancingWeight.Value += uint32(m.weight)
+		for j, m := range g.members {
+			encoded[i].LbEndpoints[j] = lbEndpoint(m)
+		}
 	}
-	return groups
+	return encoded
 }
 
 // fitWeights scales weights down in proportion if their sum is too large. None falls to zero.

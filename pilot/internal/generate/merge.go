@@ -13,6 +13,9 @@ type member struct {
 	port     uint16
 	weight   uint64
 	workload *model.Workload
+	cluster  string
+	// rank orders members into priorities. Lower is preferred.
+	rank int
 }
 
 // merge picks the endpoints that get traffic: the ready ones of every shard or,
@@ -33,6 +36,9 @@ func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames 
 	members := make([]member, 0, size)
 	taken := make(addressSet, size)
 	for _, shard := range shards {
+		if backends.Cluster != "" && shard.Key.Cluster != backends.Cluster {
+			continue
+		}
 		port := portInShard(backends, shard.Service)
 		for _, e := range shard.Endpoints {
 			if e.ServicePort != port || e.Health != health || e.Hostname != "" && !withNames {
@@ -40,7 +46,8 @@ func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames 
 			}
 			if address, ok := taken.claim(e.Address, e.Port); ok {
 				members = append(members, member{
-					Address: address, port: e.Port, weight: uint64(max(e.Workload.Weight, 1)), workload: e.Workload,
+					Address: address, port: e.Port, weight: uint64(max(e.Workload.Weight, 1)),
+					workload: e.Workload, cluster: shard.Key.Cluster,
 				})
 			}
 		}

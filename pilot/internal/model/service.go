@@ -51,8 +51,9 @@ type Service struct {
 	Resolution Resolution
 	AliasFor   string
 	// Selector chooses workloads in the service's namespace. An empty one chooses none.
-	Selector Labels
-	ExportTo ExportTo
+	Selector     Labels
+	ExportTo     ExportTo
+	Distribution Distribution
 }
 
 // Equal reports whether two services, either of which may be nil, say the same.
@@ -62,7 +63,7 @@ func (s *Service) Equal(other *Service) bool {
 	}
 	return s.ServiceKey == other.ServiceKey && s.Origin == other.Origin && s.Created.Equal(other.Created) &&
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
-		s.Selector == other.Selector && slices.Equal(s.ExportTo, other.ExportTo)
+		s.Selector == other.Selector && s.Distribution == other.Distribution && slices.Equal(s.ExportTo, other.ExportTo)
 }
 
 // Port finds a port by number.

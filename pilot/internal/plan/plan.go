@@ -16,25 +16,20 @@ import (
 
 // Plan is all that is defined for one hostname. The zero value defines nothing.
 type Plan struct {
+	mesh mesh
 	// services holds at most one definition per namespace, in order of precedence.
-	services []*model.Service
+	services         []*model.Service
+	destinationRules []destinationRule
 }
 
-// New makes a plan from a host's definitions, and takes ownership of the slice.
-func New(services []*model.Service) Plan {
-	slices.SortFunc(services, func(a, b *model.Service) int {
-		return cmp.Or(
-			model.TrueFirst(ownsHost(a), ownsHost(b)),
-			a.Created.Compare(b.Created),
-			cmp.Compare(a.Namespace, b.Namespace),
-		)
-	})
-	return Plan{services: services}
+func compareServices(a, b *model.Service) int {
+	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // Equal reports whether two plans resolve every name alike.
 func (p Plan) Equal(other Plan) bool {
-	return slices.EqualFunc(p.services, other.services, (*model.Service).Equal)
+	return p.mesh == other.mesh && slices.EqualFunc(p.services, other.services, (*model.Service).Equal) &&
+		slices.Equal(p.destinationRules, other.destinationRules)
 }
 
 // Services returns the host's definitions, which the caller must not change.
@@ -46,7 +41,7 @@ func (p Plan) ServiceFor(namespace string) *model.Service {
 	var oldest *model.Service
 	for _, service := range p.services {
 		switch {
-		case !service.ExportTo.Includes(service.Namespace, namespace):
+		case !p.exports(service, namespace):
 		case ownsHost(service) || service.Namespace == namespace:
 			return service
 		case oldest == nil:
@@ -54,6 +49,10 @@ func (p Plan) ServiceFor(namespace string) *model.Service {
 		}
 	}
 	return oldest
+}
+
+func (p Plan) exports(service *model.Service, namespace string) bool {
+	return exported(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo(), service.Namespace, namespace)
 }
 
 // Findings reports the definitions that lose to another for some clients.
@@ -64,7 +63,7 @@ func (p Plan) Findings() []model.Finding {
 			effect := "clients that see both get that one, unless they are in this namespace"
 			if ownsHost(winner) {
 				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
-			} else if !winner.ExportTo.Includes(winner.Namespace, "") || !loser.ExportTo.Includes(loser.Namespace, "") {
+			} else if !p.exports(winner, "") || !p.exports(loser, "") {
 				continue // Entries with a narrow exportTo are meant to live side by side.
 			}
 			findings = append(findings, model.Finding{

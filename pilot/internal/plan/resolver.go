@@ -34,18 +34,18 @@ func (r Resolver) Resolve(typ ads.Type, name string) Variant {
 	if !ok || cluster.Subset != "" {
 		return nil
 	}
-	service, port, ok := r.servicePort(cluster.Host, cluster.Port)
+	to, ok := r.destination(cluster)
 	switch {
 	case !ok:
 		return nil
 	case typ == ads.Cluster:
-		return r.cluster(cluster, service, port)
+		return r.cluster(cluster, to)
 	case cluster.Member != "":
 		return nil
 	case typ == ads.Route:
 		return Route{Name: cluster}
 	default:
-		return Assignment{Name: cluster, Backends: backendsOf(service, port)}
+		return Assignment{Name: cluster, Backends: to.backends, Preference: to.preference}
 	}
 }
 
@@ -100,7 +100,8 @@ func (r Resolver) listener(target string) Variant {
 	return Listener{Name: target, Route: ClusterName{Host: service.Host, Port: port}}
 }
 
-func (r Resolver) cluster(name ClusterName, service *model.Service, port model.Port) Variant {
+func (r Resolver) cluster(name ClusterName, to destination) Variant {
+	service, port := to.service, to.port
 	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless, Resolution: service.Resolution, AliasFor: service.AliasFor}
 	byDNS := service.Resolution == model.DNS || service.Resolution == model.DNSRoundRobin
 	if name.Member != "" {
@@ -109,10 +110,11 @@ func (r Resolver) cluster(name ClusterName, service *model.Service, port model.P
 			return nil
 		}
 	} else if byDNS {
-		cluster.Backends = backendsOf(service, port)
+		cluster.Backends = to.backends
 	}
 	if !r.Client.Proxyless {
 		cluster.HTTP2 = port.Protocol == "GRPC" || port.Protocol == "HTTP2" || port.Protocol == "GRPC-WEB"
+		cluster.WeighLocalities = to.preference.Distribute != nil
 		cluster.EDS = r.Client.EDS
 	}
 	return cluster
@@ -135,13 +137,31 @@ func (r Resolver) service(host string) *model.Service {
 	return nil
 }
 
-func (r Resolver) servicePort(host string, number uint16) (*model.Service, model.Port, bool) {
-	service := r.service(host)
+// destination is what a cluster name stands for.
+type destination struct {
+	service    *model.Service
+	port       model.Port
+	backends   Backends
+	preference Preference
+}
+
+func (r Resolver) destination(name ClusterName) (destination, bool) {
+	service := r.service(name.Host)
 	if service == nil {
-		return nil, model.Port{}, false
+		return destination{}, false
 	}
-	port, ok := portOf(service, number)
-	return service, port, ok
+	port, ok := portOf(service, name.Port)
+	p := r.Catalog.Plan(service.Host)
+	policy := policyOf(p.destinationRulesFor(r.Client, service.Namespace), port.Number)
+	to := destination{
+		service: service, port: port,
+		backends:   Backends{Service: service.ServiceKey, Port: port.Number, PortName: port.Name},
+		preference: p.mesh.preference(r.Client, service, policy),
+	}
+	if p.mesh.clusterLocal(service.Host) {
+		to.backends.Cluster = r.Client.Cluster
+	}
+	return to, ok
 }
 
 // portOf finds a port. An alias has every port, as it is only a DNS record.
@@ -151,8 +171,4 @@ func portOf(service *model.Service, number uint16) (model.Port, bool) {
 		return model.Port{Number: number}, number != 0
 	}
 	return port, ok
-}
-
-func backendsOf(service *model.Service, port model.Port) Backends {
-	return Backends{Service: service.ServiceKey, Port: port.Number, PortName: port.Name}
 }

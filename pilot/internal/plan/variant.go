@@ -25,6 +25,8 @@ type Backends struct {
 	Port    uint16
 	// PortName finds the port in a cluster whose Service gives it another number.
 	PortName string
+	// Cluster, if set, is the only one whose endpoints count.
+	Cluster string
 }
 
 // Cluster is one port of a service, or a part of it.
@@ -36,15 +38,17 @@ type Cluster struct {
 	AliasFor   string
 	// Backends is set if the endpoints go in the cluster itself, as DNS names do.
 	Backends Backends
-	// HTTP2 and EDS matter only to Envoy.
-	HTTP2 bool
-	EDS   model.EDSSource
+	// The rest matters only to Envoy.
+	WeighLocalities bool
+	HTTP2           bool
+	EDS             model.EDSSource
 }
 
 // Assignment is the endpoints of a cluster.
 type Assignment struct {
-	Name     ClusterName
-	Backends Backends
+	Name       ClusterName
+	Backends   Backends
+	Preference Preference
 }
 
 // Reads implements Variant.

@@ -15,6 +15,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
@@ -23,6 +24,7 @@ type server struct {
 	log      *slog.Logger
 	metrics  *prometheus.Registry
 	findings *model.Findings
+	pods     model.PodIndex
 	engine   *discovery.Engine
 	xds      *ads.Server
 
@@ -40,7 +42,8 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
-		Cluster: options.ClusterID, Domain: options.Domain, Findings: s.findings, Log: log, Metrics: s.metrics,
+		Cluster: options.ClusterID, Settings: plan.Settings{Domain: options.Domain, Namespace: options.Namespace},
+		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
 	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
 

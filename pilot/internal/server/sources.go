@@ -37,9 +37,10 @@ func (s *server) startSources(ctx context.Context) error {
 		return errNoSource
 	}
 
-	to := sinks{engine: s.engine, pods: &model.PodIndex{}, config: config.NewStore(s.findings, s.options.ClusterID)}
+	to := sinks{engine: s.engine, pods: &s.pods, config: config.NewStore(s.findings, s.options.ClusterID)}
 	to.entries = entry.New(entry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
+	to.config.Observe(s.engine.ApplyConfig)
 
 	if s.options.ConfigDir != "" {
 		if err := config.WatchDir(ctx, s.options.ConfigDir, to.config, s.findings, s.log); err != nil {

@@ -1,0 +1,95 @@
+package discovery
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// ruleInbox holds the rules as they are now, for a compile that runs beside
+// endpoint updates. Edits that come during one compile share the next.
+type ruleInbox struct {
+	mu      sync.Mutex
+	objects map[config.Key]*config.Object
+	// queued means that a compile has been started and has not yet read objects.
+	queued bool
+
+	// compiling keeps compiles in order. It is taken before any other lock.
+	compiling sync.Mutex
+}
+
+// ApplyConfig takes a batch from a config.Store, and returns before it takes effect.
+func (e *Engine) ApplyConfig(changes []config.Change) {
+	inbox := &e.inbox
+	inbox.mu.Lock()
+	defer inbox.mu.Unlock()
+	changed := false
+	for _, change := range changes {
+		switch {
+		case change.New != nil && plan.IsRule(change.New):
+			inbox.objects[change.New.Key()], changed = change.New, true
+		case change.New == nil && plan.IsRule(change.Old):
+			delete(inbox.objects, change.Old.Key())
+			changed = true
+		}
+	}
+	if changed && !inbox.queued {
+		inbox.queued = true
+		go e.compile()
+	}
+}
+
+// compile puts the inbox's rules in force.
+func (e *Engine) compile() {
+	inbox := &e.inbox
+	inbox.compiling.Lock()
+	defer inbox.compiling.Unlock()
+
+	inbox.mu.Lock()
+	inbox.queued = false
+	objects := slices.Collect(maps.Values(inbox.objects))
+	inbox.mu.Unlock()
+	rules := plan.NewRules(e.options.Settings, objects)
+
+	e.mu.Lock()
+	e.rules = rules
+	hosts := slices.Collect(maps.Values(e.hosts))
+	e.mu.Unlock()
+	for _, h := range hosts {
+		e.mu.Lock()
+		e.replan(h)
+		e.mu.Unlock()
+	}
+}
+
+// planOf returns a host's plan under the rules in force. It does not wait for a
+// compile to reach the host, so no resource mixes old rules with new ones.
+func (e *Engine) planOf(h *host) plan.Plan {
+	if h.plannedWith != e.rules {
+		next := e.rules.Plan(h.name, h.definitions())
+		if h.plannedWith = e.rules; !next.Equal(h.plan) {
+			e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
+			h.plan, h.planChanged = next, true
+		}
+	}
+	return h.plan
+}
+
+// replan brings a host's plan up to date, and with it every subscription that read an older one.
+func (e *Engine) replan(h *host) {
+	current := e.planOf(h)
+	if !h.planChanged || e.hosts[h.name] != h {
+		return
+	}
+	h.planChanged = false
+	e.options.Findings.Set("host/"+h.name, current.Findings()...)
+	for _, sub := range slices.Collect(maps.Keys(h.readers)) {
+		e.resolve(sub)
+	}
+	for s := range e.wildcards {
+		s.cover(h.name)
+	}
+}

@@ -1,0 +1,99 @@
+package plan
+
+import (
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Preference says which endpoints a client favours. It holds only as much of
+// the client as its rule looks at, so clients in one zone share a variant. The
+// zero value favours none.
+type Preference struct {
+	// Distribute gives each locality a share. It excludes the other fields.
+	Distribute *networking.LocalityLoadBalancerSetting_Distribute
+
+	// Labels lists the labels to match in order, as "key=value" joined by newlines.
+	// The fewer of them an endpoint matches before the first mismatch, the later it is used.
+	Labels string
+	// From, if set, then ranks endpoints by sub-zone, zone and region, and
+	// those in FailoverRegion before the remaining ones.
+	From           model.Locality
+	FailoverRegion string
+}
+
+// WantedLabels returns Labels as keys and values.
+func (p Preference) WantedLabels() (pairs [][2]string) {
+	for line := range strings.Lines(p.Labels) {
+		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
+		pairs = append(pairs, [2]string{key, value})
+	}
+	return pairs
+}
+
+// preference applies the first that is set of: the DestinationRule's
+// localityLbSetting, the service's traffic distribution, the mesh's setting.
+func (m mesh) preference(client *model.Client, service *model.Service, policy Policy) Preference {
+	setting, meshSetting := policy.LoadBalancer.GetLocalityLbSetting(), m.config.GetLocalityLbSetting()
+	switch {
+	case setting != nil:
+		if setting.GetEnabled() == nil && !enabled(meshSetting) {
+			return Preference{}
+		}
+	case service.Distribution != model.AnyEndpoint && client.Locality == (model.Locality{}) && client.Node == "":
+		return Preference{}
+	case service.Distribution == model.PreferSameZone:
+		return Preference{Labels: wantLabels(client, model.RegionLabel, model.ZoneLabel)}
+	case service.Distribution == model.PreferSameNode:
+		return Preference{Labels: wantLabels(client, model.RegionLabel, model.ZoneLabel, model.NodeLabel)}
+	case meshSetting == nil && policy.Outlier == nil:
+		// Istio's default mesh has locality failover on, which takes effect with outlier detection.
+		return Preference{}
+	default:
+		setting = meshSetting
+	}
+	if !enabled(setting) {
+		return Preference{}
+	}
+	return preferenceBy(setting, client)
+}
+
+func enabled(setting *networking.LocalityLoadBalancerSetting) bool {
+	return setting.GetEnabled() == nil || setting.GetEnabled().GetValue()
+}
+
+func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.Client) Preference {
+	if len(setting.GetDistribute()) > 0 {
+		for _, distribute := range setting.GetDistribute() {
+			if client.Locality.Within(distribute.GetFrom()) {
+				return Preference{Distribute: distribute}
+			}
+		}
+		return Preference{}
+	}
+	p := Preference{Labels: wantLabels(client, setting.GetFailoverPriority()...)}
+	if p.Labels == "" || len(setting.GetFailover()) > 0 {
+		p.From = client.Locality
+	}
+	for _, failover := range setting.GetFailover() {
+		if failover.GetFrom() == client.Locality.Region {
+			p.FailoverRegion = failover.GetTo()
+			break
+		}
+	}
+	return p
+}
+
+// wantLabels pairs each key with the client's value, unless it is written "key=value".
+func wantLabels(client *model.Client, keys ...string) string {
+	var lines strings.Builder
+	for _, key := range keys {
+		if !strings.Contains(key, "=") {
+			key += "=" + client.Label(key, client.Cluster)
+		}
+		lines.WriteString(strings.ReplaceAll(key, "\n", " ") + "\n")
+	}
+	return lines.String()
+}
