@@ -36,6 +36,7 @@ An empty address turns that listener off.`,
 	flags.SortFlags = false
 	flags.StringVar(&options.Kubeconfig, "kubeconfig", "", "`file` that names the local cluster (default: the cluster that pilotd runs in, if any)")
 	flags.StringVar(&options.ConfigDir, "configDir", "", "watched `folder` of Istio resources in YAML or JSON")
+	flags.StringVar(&options.MeshConfig, "meshConfig", "", "watched `file` with Istio's MeshConfig")
 	flags.StringVarP(&options.Namespace, "namespace", "n", cmp.Or(os.Getenv("POD_NAMESPACE"), "istio-system"), "the control plane's namespace; $POD_NAMESPACE sets the default")
 	flags.StringVar(&options.ClusterID, "clusterID", cmp.Or(os.Getenv("CLUSTER_ID"), "Kubernetes"), "name of the local cluster; $CLUSTER_ID sets the default")
 	flags.StringVar(&options.Domain, "domain", "cluster.local", "DNS suffix of Kubernetes services")

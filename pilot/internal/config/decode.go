@@ -57,6 +57,9 @@ func (r *report) read(kind *Kind, root *node) {
 		r.refuse("spec", "it is missing")
 	}
 	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
+	if kind == ServiceEntry {
+		r.distribution(root.get("metadata").get("annotations").get(model.DistributionAnnotation))
+	}
 	// A field that could not be read would be reported again, as missing.
 	if r.errors == 0 {
 		kind.validate(r, r.object.Spec)
@@ -93,6 +96,14 @@ func (r *report) metadata(n *node) {
 				r.unknownField(field, m.key, metadataFields)
 			}
 		}
+	}
+}
+
+func (r *report) distribution(n *node) {
+	var known bool
+	if r.object.Distribution, known = model.ParseDistribution(n.text); !known {
+		r.warn(childPath("metadata.annotations", model.DistributionAnnotation),
+			"expected PreferClose, PreferSameZone or PreferSameNode, found "+n.describe(), "no endpoint is preferred")
 	}
 }
 

@@ -16,8 +16,10 @@ const removalGrace = 250 * time.Millisecond
 
 // folder turns listings into store updates. It has no clock and no goroutine of its own.
 type folder struct {
-	store *Store
-	files map[string]*trackedFile
+	store  *Store
+	source sourceID
+	parse  parser
+	files  map[string]*trackedFile
 	// published is the last update. vanished says since when some of its keys have been in no file.
 	published map[Key][]*Result
 	vanished  map[Key]time.Time
@@ -25,8 +27,11 @@ type folder struct {
 	unknown map[string]time.Time
 }
 
-func newFolder(store *Store) *folder {
-	return &folder{store: store, files: map[string]*trackedFile{}}
+// parser is ParseFile or ParseMeshConfig.
+type parser func(path, cluster string, data []byte) File
+
+func newFolder(store *Store, source sourceID, parse parser) *folder {
+	return &folder{store: store, source: source, parse: parse, files: map[string]*trackedFile{}}
 }
 
 // sync brings the store up to date; touched holds real paths that were written
@@ -38,7 +43,7 @@ func (f *folder) sync(l *listing, touched map[string]bool, now time.Time) (findi
 			f.files[file.path] = &trackedFile{}
 		}
 		tracked := f.files[file.path]
-		tracked.refresh(file, f.store.localCluster, touched[file.realPath], now)
+		tracked.refresh(file, f.parse, f.store.localCluster, touched[file.realPath], now)
 		listed[file.path] = true
 		waiting = waiting || tracked.stale
 	}
@@ -63,7 +68,7 @@ func (f *folder) sync(l *listing, touched map[string]bool, now time.Time) (findi
 	}
 	f.keepVanished(results, now)
 	f.published = results
-	f.store.apply(update{results: results, complete: true})
+	f.store.apply(update{source: f.source, results: results, complete: true})
 	unknown, young := f.reportUnknown(l, now)
 	return append(findings, unknown...), waiting || young || len(f.vanished) > 0
 }

@@ -29,7 +29,7 @@ func write(t *testing.T, path, text string) {
 func stepped(t *testing.T) (*observed, func(time.Duration)) {
 	t.Chdir(t.TempDir())
 	o := newObserved()
-	f, now := newFolder(o.Store), time.Now()
+	f, now := newFolder(o.Store, sourceID{}, ParseFile), time.Now()
 	return o, func(d time.Duration) {
 		for _, step := range []time.Duration{0, d} {
 			now = now.Add(step)

@@ -24,9 +24,10 @@ var (
 	ServiceEntry  = newKind(networkingGroup, "ServiceEntry", "serviceentries", networkingVersions, validateServiceEntry)
 	WorkloadEntry = newKind(networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions,
 		func(r *report, spec *networking.WorkloadEntry) { validateWorkload(r, "spec", spec) })
+	DestinationRule = newKind(networkingGroup, "DestinationRule", "destinationrules", networkingVersions, validateDestinationRule)
 
 	// Kinds lists them all.
-	Kinds = []*Kind{ServiceEntry, WorkloadEntry}
+	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule}
 )
 
 func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {

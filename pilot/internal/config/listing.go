@@ -28,12 +28,43 @@ type listedFile struct {
 	info           fs.FileInfo
 }
 
+func newListing(root string, watch func(realDir string)) *listing {
+	return &listing{unknown: map[string]error{}, dirs: map[string]bool{}, targets: map[string]bool{}, root: root, watch: watch}
+}
+
+// listFile lists one file of any name. If it is missing it is unknown, not removed.
+func listFile(path string, watch func(realDir string)) (*listing, error) {
+	root, err := realPath(filepath.Dir(path))
+	if err != nil {
+		return nil, err
+	}
+	l := newListing(root, watch)
+	l.dirs[root] = true
+	watch(root)
+	if err := l.visitFile(path); err != nil {
+		l.unknown[path] = err
+	}
+	return l, nil
+}
+
+func (l *listing) visitFile(path string) error {
+	target, err := realPath(path)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(target)
+	if err != nil {
+		return err
+	}
+	return l.add(listedFile{path, target, info})
+}
+
 func listFolder(dir string, watch func(realDir string)) (*listing, error) {
 	root, err := realPath(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{unknown: map[string]error{}, dirs: map[string]bool{}, targets: map[string]bool{}, root: root, watch: watch}
+	l := newListing(root, watch)
 	if info, err := os.Stat(root); err == nil && !info.IsDir() {
 		return nil, errors.New("not a folder")
 	}
@@ -74,16 +105,19 @@ func (l *listing) visit(path, target string, isLink bool) (err error) {
 		if !l.dirs[target] && !isWithin(l.root, target) {
 			return l.walk(path, target)
 		}
-	case !isConfigName(path) || l.targets[target]:
-	case !info.Mode().IsRegular():
-		return errNotRegular
-	default:
-		if isLink {
-			l.watch(filepath.Dir(target))
-		}
-		l.targets[target] = true
-		l.files = append(l.files, listedFile{path, target, info})
+	case isConfigName(path) && !l.targets[target]:
+		return l.add(listedFile{path, target, info})
 	}
+	return nil
+}
+
+func (l *listing) add(file listedFile) error {
+	if !file.info.Mode().IsRegular() {
+		return errNotRegular
+	}
+	l.watch(filepath.Dir(file.realPath)) // A link may lead out of the folder.
+	l.targets[file.realPath] = true
+	l.files = append(l.files, file)
 	return nil
 }
 

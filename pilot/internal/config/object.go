@@ -20,7 +20,9 @@ type Object struct {
 	Labels  model.Labels
 	// Unhealthy is set if the object's status says that it must get no traffic.
 	Unhealthy bool
-	Spec      proto.Message
+	// Distribution is what a ServiceEntry's annotation asks for.
+	Distribution model.Distribution
+	Spec         proto.Message
 
 	// lines holds the line of each field path. It is nil unless the object is from a file.
 	lines map[string]int
@@ -57,7 +59,7 @@ func (o *Object) equal(other *Object) bool {
 		return o == other
 	}
 	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
-		o.Unhealthy == other.Unhealthy && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
+		o.Unhealthy == other.Unhealthy && o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
 }
 
 // Result is the outcome of reading one object.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/base64"
 	"fmt"
 	"iter"
 	"math"
@@ -12,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
@@ -59,6 +61,9 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 		}
 		proto.Merge(duration, durationpb.New(value))
 		return
+	}
+	if _, free := target.Interface().(*structpb.Struct); free {
+		return // Only settings that pilotd does not act on hold free-form values.
 	}
 	fields := target.Descriptor().Fields()
 	if target.Descriptor().ParentFile() == wrapperspb.File_google_protobuf_wrappers_proto {
@@ -128,10 +133,23 @@ func (r *report) value(path string, n *node, field protoreflect.FieldDescriptor,
 		return protoreflect.ValueOfUint32(uint32(r.integer(path, n, 0, math.MaxUint32)))
 	case protoreflect.Int32Kind:
 		return protoreflect.ValueOfInt32(int32(r.integer(path, n, math.MinInt32, math.MaxInt32)))
-	case protoreflect.DoubleKind:
+	case protoreflect.Uint64Kind:
+		return protoreflect.ValueOfUint64(uint64(r.integer(path, n, 0, math.MaxInt64)))
+	case protoreflect.Int64Kind:
+		return protoreflect.ValueOfInt64(r.integer(path, n, math.MinInt64, math.MaxInt64))
+	case protoreflect.BytesKind:
+		data, err := base64.StdEncoding.DecodeString(r.text(path, n))
+		if err != nil {
+			r.refuse(path, "expected base64, found %s", n.describe())
+		}
+		return protoreflect.ValueOfBytes(data)
+	case protoreflect.DoubleKind, protoreflect.FloatKind:
 		var number wrapperspb.DoubleValue
 		if protojson.Unmarshal([]byte(n.text), &number) != nil {
 			r.refuse(path, "expected a number, found %s", n.describe())
+		}
+		if field.Kind() == protoreflect.FloatKind {
+			return protoreflect.ValueOfFloat32(float32(number.GetValue()))
 		}
 		return protoreflect.ValueOfFloat64(number.GetValue())
 	default:

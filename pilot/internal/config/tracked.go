@@ -41,7 +41,7 @@ type trackedFile struct {
 
 // refresh reads the file if it has changed and then settled. Events report as
 // touched the writes that leave size and time as they were.
-func (t *trackedFile) refresh(file listedFile, cluster string, touched bool, now time.Time) {
+func (t *trackedFile) refresh(file listedFile, parse parser, cluster string, touched bool, now time.Time) {
 	t.missingSince = time.Time{}
 	if touched || t.info == nil || !sameVersion(t.info, file.info) {
 		t.info, t.changedAt, t.stale = file.info, now, true
@@ -62,7 +62,7 @@ func (t *trackedFile) refresh(file listedFile, cluster string, touched bool, now
 	case len(data) == 0 && len(t.results) > 0:
 		t.adopt(unreadableFile(model.Warning, place, "the file is empty (to remove its objects, delete it or leave a comment in it)"))
 	case digest != t.digest:
-		t.adopt(ParseFile(file.path, cluster, data))
+		t.adopt(parse(file.path, cluster, data))
 	}
 	if t.digest = digest; err != nil {
 		t.digest = [sha256.Size]byte{}
@@ -78,7 +78,7 @@ func (t *trackedFile) adopt(file File) {
 		listed[keyOf(results[i].Ref)] = true
 	}
 	for _, old := range t.results {
-		if file.Partial && !listed[keyOf(old.Ref)] && old.Ref.Namespace != "" {
+		if file.Partial && !listed[keyOf(old.Ref)] && (old.Ref.Namespace != "" || old.Ref.Kind == meshConfigKind) {
 			results = append(results, old)
 		}
 	}

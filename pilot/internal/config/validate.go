@@ -33,6 +33,16 @@ func isHostname(name string) bool {
 		!slices.ContainsFunc(labels, func(label string) bool { return !dnsLabel.MatchString(label) })
 }
 
+// validateHostPattern accepts a DNS name, which may start with "*", or an IP address.
+func validateHostPattern(r *report, path, host string) {
+	rest, wildcard := strings.CutPrefix(host, "*")
+	if host == "" {
+		r.refuse(path, "it is missing")
+	} else if !isHostname(host) && !isIP(host) && (!wildcard || !isHostname("x"+rest)) {
+		r.refuse(path, "%.80q is not a DNS name", host)
+	}
+}
+
 func validateLabels(r *report, path string, labels map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if !labelKey.MatchString(key) {
@@ -49,9 +59,9 @@ func validatePort(r *report, path string, number uint32) {
 	}
 }
 
-func validateExportTo(r *report, exportTo []string) {
+func validateExportTo(r *report, list string, exportTo []string) {
 	for i, to := range exportTo {
-		switch path := ItemPath("spec.exportTo", i); {
+		switch path := ItemPath(list, i); {
 		case to == "~" && len(exportTo) > 1:
 			r.refuse(path, `"~" exports to no namespace, so it cannot be listed with others`)
 		case to != "*" && to != "." && to != "~" && !isNamespace(to):

@@ -28,7 +28,7 @@ func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
 			r.refuse(ItemPath("spec.addresses", i), "%.80q is neither an IP address nor a CIDR block", address)
 		}
 	}
-	validateExportTo(r, spec.GetExportTo())
+	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
 	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
 	validateEndpoints(r, spec, validateServicePorts(r, spec.GetPorts()))
 }

@@ -25,14 +25,28 @@ const (
 // them in the background until ctx ends. A store takes one folder. Faults in
 // files are findings; only a folder that cannot be read at all is an error.
 func WatchDir(ctx context.Context, dir string, store *Store, findings *model.Findings, log *slog.Logger) error {
-	events, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fmt.Errorf("watch config folder %s: %w", dir, err)
+	w := &dirWatcher{
+		dir: dir, owner: "config/files", findings: findings, log: log,
+		folder: newFolder(store, sourceID{}, ParseFile),
+		list:   func(watch func(string)) (*listing, error) { return listFolder(dir, watch) },
 	}
-	w := &dirWatcher{dir: dir, folder: newFolder(store), findings: findings, log: log, events: events, touched: map[string]bool{}}
-	if err := w.load(ctx); err != nil {
-		_ = events.Close()
-		return fmt.Errorf("config folder %s: %w", dir, reason(err))
+	return w.start(ctx, func() error { return nil })
+}
+
+// start loads the files and, if check accepts the outcome, follows them in the background.
+func (w *dirWatcher) start(ctx context.Context, check func() error) (err error) {
+	if w.events, err = fsnotify.NewWatcher(); err != nil {
+		return fmt.Errorf("watch config folder %s: %w", w.dir, err)
+	}
+	w.touched = map[string]bool{}
+	if err = w.load(ctx); err != nil {
+		err = fmt.Errorf("config folder %s: %w", w.dir, reason(err))
+	} else {
+		err = check()
+	}
+	if err != nil {
+		_ = w.events.Close()
+		return err
 	}
 	go w.follow(ctx)
 	return nil
@@ -40,8 +54,11 @@ func WatchDir(ctx context.Context, dir string, store *Store, findings *model.Fin
 
 // dirWatcher decides when the folder is scanned. One goroutine uses it at a time.
 type dirWatcher struct {
-	dir      string
-	folder   *folder
+	dir    string
+	list   func(watch func(realDir string)) (*listing, error)
+	folder *folder
+	// owner is the name under which findings are kept.
+	owner    string
 	findings *model.Findings
 	log      *slog.Logger
 	events   *fsnotify.Watcher
@@ -109,7 +126,7 @@ func (w *dirWatcher) rescan() time.Duration {
 	switch waiting, err := w.scan(); {
 	case err != nil:
 		w.folder.suspend()
-		w.findings.Set("config/folder", model.Finding{
+		w.findings.Set(w.owner+"/folder", model.Finding{
 			Severity: model.Error, Object: model.ObjectRef{File: w.dir},
 			Cause: "cannot read the folder: " + reason(err).Error(), Effect: "its last good content stays in force",
 		})
@@ -144,15 +161,15 @@ func (w *dirWatcher) scan() (waiting bool, err error) {
 			watch(parent)
 		}
 	}
-	listing, err := listFolder(w.dir, watch)
+	listing, err := w.list(watch)
 	if err != nil {
 		return false, err
 	}
 	w.listing = listing
 	findings, waiting := w.folder.sync(listing, w.touched, time.Now())
 	clear(w.touched)
-	w.findings.Set("config/folder")
-	w.findings.Set("config/files", append(findings, problems...)...)
+	w.findings.Set(w.owner + "/folder")
+	w.findings.Set(w.owner, append(findings, problems...)...)
 	for _, dir := range w.events.WatchList() {
 		if !watched[dir] {
 			// A renamed folder shares its watch with its old name, so the next scan adds it anew.

@@ -14,6 +14,7 @@ import (
 // Options holds the flags of `pilotd discovery`, under the same names.
 type Options struct {
 	Kubeconfig string
+	MeshConfig string
 	ConfigDir  string
 	Namespace  string
 	ClusterID  string

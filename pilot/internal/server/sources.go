@@ -42,6 +42,11 @@ func (s *server) startSources(ctx context.Context) error {
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.engine.ApplyConfig)
 
+	if s.options.MeshConfig != "" {
+		if err := config.WatchMeshConfig(ctx, s.options.MeshConfig, to.config, s.findings, s.log); err != nil {
+			return fmt.Errorf("--meshConfig: %w", err)
+		}
+	}
 	if s.options.ConfigDir != "" {
 		if err := config.WatchDir(ctx, s.options.ConfigDir, to.config, s.findings, s.log); err != nil {
 			return fmt.Errorf("--configDir: %w", err)

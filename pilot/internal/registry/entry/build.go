@@ -41,7 +41,7 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 	first := entries[0]
 	service := &model.Service{
 		ServiceKey: b.key, Origin: first.Ref, Created: first.Created,
-		Resolution: first.resolution, Selector: first.selector, ExportTo: first.exportTo,
+		Resolution: first.resolution, Selector: first.selector, ExportTo: first.exportTo, Distribution: first.Distribution,
 	}
 	for _, entry := range entries {
 		service.Ports = append(service.Ports, entry.ports...)

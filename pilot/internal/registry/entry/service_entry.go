@@ -23,7 +23,7 @@ type serviceEntry struct {
 	services   []model.ServiceKey
 	ports      []model.Port
 	resolution model.Resolution
-	// exportTo is sorted, and empty for all namespaces.
+	// exportTo is sorted, and empty for the mesh's default.
 	exportTo model.ExportTo
 
 	// The endpoints are inline, or the host's own name, or whatever selector
@@ -63,9 +63,7 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 			Protocol: strings.ToUpper(port.GetProtocol()), TargetNumber: uint16(port.GetTargetPort()),
 		})
 	}
-	if !slices.Contains(spec.GetExportTo(), "*") {
-		entry.exportTo = slices.Compact(slices.Sorted(slices.Values(spec.GetExportTo())))
-	}
+	entry.exportTo = slices.Compact(slices.Sorted(slices.Values(spec.GetExportTo())))
 	for i, endpoint := range spec.GetEndpoints() {
 		w, skipped := newWorkload(object, config.ItemPath("spec.endpoints", i), endpoint, model.Labels{})
 		if findings = append(findings, skipped...); w != nil {

@@ -47,7 +47,7 @@ func newWorkload(object *config.Object, path string, spec *networking.WorkloadEn
 			Labels:         model.NewLabels(labels),
 			ServiceAccount: spec.GetServiceAccount(),
 			Locality:       model.ParseLocality(cmp.Or(spec.GetLocality(), labelledLocality(labels))),
-			Network:        cmp.Or(spec.GetNetwork(), labels["topology.istio.io/network"]),
+			Network:        cmp.Or(spec.GetNetwork(), labels[model.NetworkLabel]),
 			Weight:         spec.GetWeight(),
 		},
 		cluster: object.Ref.Cluster, address: address, ports: spec.GetPorts(),

@@ -1,0 +1,91 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	meshv1 "istio.io/api/mesh/v1alpha1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const meshConfigKind = "MeshConfig"
+
+// WatchMeshConfig loads a MeshConfig file into store, and then follows it in the
+// background until ctx ends. At the start there is no good version to fall back
+// on, and the defaults might open what the file closes, so a fault is an error.
+func WatchMeshConfig(ctx context.Context, path string, store *Store, findings *model.Findings, log *slog.Logger) error {
+	w := &dirWatcher{
+		dir: filepath.Dir(path), owner: "config/mesh", findings: findings, log: log,
+		folder: newFolder(store, sourceID{store.localCluster, meshConfigKind}, ParseMeshConfig),
+		list:   func(watch func(string)) (*listing, error) { return listFile(path, watch) },
+	}
+	return w.start(ctx, func() error {
+		if err := w.listing.unknown[path]; err != nil {
+			return fmt.Errorf("%s: %w", path, reason(err))
+		}
+		file := w.folder.files[path]
+		problems := slices.Clone(file.findings)
+		for _, result := range file.results {
+			problems = append(problems, result.Findings...)
+		}
+		var faults []error
+		for _, finding := range problems {
+			if finding.Effect = ""; finding.Severity == model.Error {
+				faults = append(faults, errors.New(finding.String()))
+			}
+		}
+		return errors.Join(faults...)
+	})
+}
+
+// ParseMeshConfig is like ParseFile for a file that holds the fields of Istio's MeshConfig.
+func ParseMeshConfig(path, cluster string, data []byte) File {
+	documents, err := parseDocuments(path, data)
+	if err != nil {
+		return unreadableFile(model.Error, model.ObjectRef{File: path, Line: err.line}, err.cause)
+	}
+	spec := &meshv1.MeshConfig{}
+	r := &report{object: &Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}}}
+	switch documents = slices.DeleteFunc(documents, func(n *node) bool { return n.typ == nullNode }); {
+	case len(documents) > 1:
+		r.refuse("", "expected one document, found %d", len(documents))
+	case len(documents) == 0:
+	case documents[0].get("kind").text != "" || documents[0].get("meshConfig").typ != nullNode:
+		r.refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
+	default:
+		r.message("", documents[0], spec.ProtoReflect())
+	}
+	if r.errors == 0 {
+		validateMeshConfig(r, spec)
+	}
+	return File{Results: []Result{r.result()}}
+}
+
+func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
+	if root := spec.GetRootNamespace(); root != "" && !isNamespace(root) {
+		r.refuse("rootNamespace", "%.60q is not a namespace name", root)
+	}
+	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
+	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
+	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
+	validateLocalitySetting(r, "localityLbSetting", spec.GetLocalityLbSetting())
+	for i, setting := range spec.GetServiceSettings() {
+		for j, host := range setting.GetHosts() {
+			validateHostPattern(r, ItemPath(ItemPath("serviceSettings", i)+".hosts", j), host)
+		}
+	}
+	if len(spec.GetDiscoverySelectors()) > 0 {
+		r.warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
+	}
+	if len(spec.GetConfigSources()) > 0 {
+		r.warn("configSources", "pilotd reads config only from its cluster and from --configDir", "these sources are not read")
+	}
+	if spec.GetServiceEntryVisibility() != nil {
+		r.warn("serviceEntryVisibility", "pilotd does not act on it", "only exportTo limits who sees a ServiceEntry")
+	}
+}

@@ -1,0 +1,127 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	networking "istio.io/api/networking/v1alpha3"
+)
+
+func validateDestinationRule(r *report, spec *networking.DestinationRule) {
+	validateHostPattern(r, "spec.host", spec.GetHost())
+	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
+	validateLabels(r, "spec.workloadSelector.matchLabels", spec.GetWorkloadSelector().GetMatchLabels())
+	validateTrafficPolicy(r, "spec.trafficPolicy", spec.GetTrafficPolicy())
+	seen := map[string]bool{}
+	for i, subset := range spec.GetSubsets() {
+		path := ItemPath("spec.subsets", i)
+		if !dnsLabel.MatchString(subset.GetName()) {
+			r.refuse(path+".name", "expected a name of letters, digits and dashes, found %.60q", subset.GetName())
+		} else if seen[subset.GetName()] {
+			r.warn(path+".name", "an earlier subset has this name", "this one is ignored")
+		}
+		seen[subset.GetName()] = true
+		validateLabels(r, path+".labels", subset.GetLabels())
+		validateTrafficPolicy(r, path+".trafficPolicy", subset.GetTrafficPolicy())
+	}
+}
+
+// portPolicy is what a traffic policy has in common with its port-level settings.
+type portPolicy interface {
+	GetLoadBalancer() *networking.LoadBalancerSettings
+	GetConnectionPool() *networking.ConnectionPoolSettings
+	GetOutlierDetection() *networking.OutlierDetection
+	GetTls() *networking.ClientTLSSettings
+}
+
+func validateTrafficPolicy(r *report, path string, policy *networking.TrafficPolicy) {
+	validatePortPolicy(r, path, policy)
+	for i, forPort := range policy.GetPortLevelSettings() {
+		path := ItemPath(path+".portLevelSettings", i)
+		validatePort(r, path+".port.number", forPort.GetPort().GetNumber())
+		validatePortPolicy(r, path, forPort)
+	}
+}
+
+func validatePortPolicy(r *report, path string, policy portPolicy) {
+	validateLocalitySetting(r, path+".loadBalancer.localityLbSetting", policy.GetLoadBalancer().GetLocalityLbSetting())
+	validateConnectionPool(r, path+".connectionPool", policy.GetConnectionPool())
+	validateOutlierDetection(r, path+".outlierDetection", policy.GetOutlierDetection())
+}
+
+func validateConnectionPool(r *report, path string, pool *networking.ConnectionPoolSettings) {
+	tcp, http := pool.GetTcp(), pool.GetHttp()
+	validateRange(r, path+".tcp.maxConnections", tcp.GetMaxConnections(), math.MaxInt32)
+	validateDuration(r, path+".tcp.connectTimeout", tcp.GetConnectTimeout(), time.Millisecond)
+	validateDuration(r, path+".tcp.maxConnectionDuration", tcp.GetMaxConnectionDuration(), time.Millisecond)
+	validateDuration(r, path+".tcp.idleTimeout", tcp.GetIdleTimeout(), 0)
+	validateDuration(r, path+".tcp.tcpKeepalive.time", tcp.GetTcpKeepalive().GetTime(), 0)
+	validateDuration(r, path+".tcp.tcpKeepalive.interval", tcp.GetTcpKeepalive().GetInterval(), 0)
+	validateRange(r, path+".http.http1MaxPendingRequests", http.GetHttp1MaxPendingRequests(), math.MaxInt32)
+	validateRange(r, path+".http.http2MaxRequests", http.GetHttp2MaxRequests(), math.MaxInt32)
+	validateRange(r, path+".http.maxRequestsPerConnection", http.GetMaxRequestsPerConnection(), math.MaxInt32)
+	validateRange(r, path+".http.maxRetries", http.GetMaxRetries(), math.MaxInt32)
+	validateRange(r, path+".http.maxConcurrentStreams", http.GetMaxConcurrentStreams(), math.MaxInt32)
+	validateDuration(r, path+".http.idleTimeout", http.GetIdleTimeout(), 0)
+}
+
+func validateOutlierDetection(r *report, path string, outlier *networking.OutlierDetection) {
+	validateDuration(r, path+".interval", outlier.GetInterval(), time.Millisecond)
+	validateDuration(r, path+".baseEjectionTime", outlier.GetBaseEjectionTime(), time.Millisecond)
+	validateRange(r, path+".maxEjectionPercent", outlier.GetMaxEjectionPercent(), 100)
+	validateRange(r, path+".minHealthPercent", outlier.GetMinHealthPercent(), 100)
+	validateRange(r, path+".failurePercentageThreshold", outlier.GetFailurePercentageThreshold().GetValue(), 100)
+}
+
+func validateLocalitySetting(r *report, path string, setting *networking.LocalityLoadBalancerSetting) {
+	if len(setting.GetDistribute()) > 0 && len(setting.GetFailover())+len(setting.GetFailoverPriority()) > 0 {
+		r.refuse(path+".distribute", "it cannot be set together with failover or failoverPriority")
+	}
+	for i, distribute := range setting.GetDistribute() {
+		path := ItemPath(path+".distribute", i)
+		validateLocalityPattern(r, path+".from", distribute.GetFrom())
+		var total uint64
+		for _, to := range slices.Sorted(maps.Keys(distribute.GetTo())) {
+			validateLocalityPattern(r, childPath(path+".to", to), to)
+			total += uint64(distribute.GetTo()[to])
+		}
+		if total != 100 {
+			r.refuse(path+".to", "the percentages add up to %d, not 100", total)
+		}
+	}
+	for i, failover := range setting.GetFailover() {
+		path, from, to := ItemPath(path+".failover", i), failover.GetFrom(), failover.GetTo()
+		if from == "" || to == "" || from == to || strings.ContainsAny(from+to, "/*") {
+			r.refuse(path, "from and to must be two different regions, without zones or wildcards")
+		}
+	}
+	for i, label := range setting.GetFailoverPriority() {
+		if key, value, _ := strings.Cut(label, "="); !labelKey.MatchString(key) || !labelValue.MatchString(value) {
+			r.refuse(ItemPath(path+".failoverPriority", i), "expected a label as KEY or KEY=VALUE, found %.60q", label)
+		}
+	}
+}
+
+func validateLocalityPattern(r *report, path, pattern string) {
+	parts := strings.Split(pattern, "/")
+	if len(parts) > 3 || slices.ContainsFunc(parts, func(part string) bool { return part == "" || part != "*" && strings.Contains(part, "*") }) {
+		r.refuse(path, `expected a locality such as "region/zone/*", found %.60q`, pattern)
+	}
+}
+
+func validateRange[N int32 | uint32 | uint64 | float64](r *report, path string, value, highest N) {
+	if inRange := value >= 0 && value <= highest; !inRange { // NaN is in no range.
+		r.refuse(path, "expected a number from 0 to %v, found %v", highest, value)
+	}
+}
+
+// validateDuration accepts a duration that is unset.
+func validateDuration(r *report, path string, duration *durationpb.Duration, shortest time.Duration) {
+	if duration != nil && duration.AsDuration() < shortest {
+		r.refuse(path, "expected at least %s, found %s", shortest, duration.AsDuration())
+	}
+}
