@@ -40,7 +40,17 @@ func SharedCluster(t T) *APIServer {
 	return a
 }
 
-var sharedCluster = sync.OnceValues(func() (*APIServer, error) {
+// SecondCluster is like [SharedCluster], for tests that need a remote one too.
+func SecondCluster(t T) *APIServer {
+	t.Helper()
+	a, err := secondCluster()
+	Must(t, err)
+	return a
+}
+
+var sharedCluster, secondCluster = sync.OnceValues(startLastingCluster), sync.OnceValues(startLastingCluster)
+
+func startLastingCluster() (*APIServer, error) {
 	a, err := newAPIServer()
 	if err != nil {
 		return nil, err
@@ -49,7 +59,7 @@ var sharedCluster = sync.OnceValues(func() (*APIServer, error) {
 		return nil, err
 	}
 	return a, a.installIstioCRDs()
-})
+}
 
 // StartAPIServer starts an empty cluster, without Istio's CRDs, for t alone.
 // That takes seconds, so prefer [SharedCluster].

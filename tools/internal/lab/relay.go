@@ -27,7 +27,13 @@ const (
 // StartRelay starts a relay to a HOST:PORT.
 func StartRelay(t T, target string) *Relay {
 	t.Helper()
-	r := &Relay{Addr: NewAddr(), conns: map[net.Conn]struct{}{}}
+	return StartRelayAt(t, NewAddr(), target)
+}
+
+// StartRelayAt starts a relay that listens on addr; see [NewIP].
+func StartRelayAt(t T, addr, target string) *Relay {
+	t.Helper()
+	r := &Relay{Addr: addr, conns: map[net.Conn]struct{}{}}
 	r.changed = sync.NewCond(&r.mu)
 	listener, err := net.Listen("tcp", r.Addr)
 	Must(t, err)
