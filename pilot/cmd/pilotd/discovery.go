@@ -2,12 +2,18 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/pilot/internal/server"
+)
+
+const (
+	remoteTimeoutFlag = "remoteClusterTimeout"
+	remoteTimeoutEnv  = "PILOT_REMOTE_CLUSTER_TIMEOUT"
 )
 
 func newDiscoveryCommand() *cobra.Command {
@@ -29,6 +35,11 @@ An empty address turns that listener off.`,
   pilotd discovery --configDir ./mesh`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if value := os.Getenv(remoteTimeoutEnv); value != "" && !cmd.Flags().Changed(remoteTimeoutFlag) {
+				if err := cmd.Flags().Set(remoteTimeoutFlag, value); err != nil {
+					return fmt.Errorf("$%s: %w", remoteTimeoutEnv, err)
+				}
+			}
 			return server.Run(cmd.Context(), options, logging.logger())
 		},
 	}
@@ -44,6 +55,9 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.HTTPAddr, "httpAddr", ":8080", "`address` for /ready and /livez")
 	flags.StringVar(&options.MonitoringAddr, "monitoringAddr", ":15014", "`address` for /metrics and /debug/")
 	flags.DurationVar(&options.AckTimeout, "ackTimeout", 30*time.Second, "close a stream that leaves a response unanswered for this long")
+	flags.DurationVar(&options.RemoteClusterTimeout, remoteTimeoutFlag, 30*time.Second, "how long a remote cluster may hold up /ready, or 0 for ever; $"+remoteTimeoutEnv+" sets the default")
+	flags.DurationVar(&options.RemoteClusterExpiry, "remoteClusterExpiry", 0, "drop the endpoints of a remote cluster that has been stale for this long (default: keep them)")
+	flags.StringSliceVar(&options.AllowedExecPlugins, "allowedExecPlugins", nil, "`commands` that a remote secret's kubeconfig may run, exactly as it names them")
 	logging.addFlags(cmd)
 	return cmd
 }

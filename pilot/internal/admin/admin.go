@@ -19,6 +19,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
@@ -28,12 +29,14 @@ type Options struct {
 	XDS      *ads.Server
 	Findings *model.Findings
 	Metrics  prometheus.Gatherer
+	Clusters func() []multicluster.Status
 }
 
 // Handler returns the monitoring port's routes.
 func Handler(options Options) http.Handler {
 	pages := map[string]http.Handler{
 		"/debug/syncz":          jsonPage(options.XDS.Status),
+		"/debug/clusterz":       jsonPage(options.Clusters),
 		"/debug/findings":       jsonPage(options.Findings.List),
 		"/debug/endpointShardz": jsonPage(func() shardsPage { return describeShards(options.Engine.Shards()) }),
 		"/debug/pprof/":         http.HandlerFunc(pprof.Index),

@@ -36,11 +36,16 @@ type timing struct {
 
 // Client is a connection to one API server. It is safe for concurrent use.
 type Client struct {
+	*connection
+	health healthTracker
+}
+
+// connection is what a client shares with its asides.
+type connection struct {
 	base      *url.URL
 	http      *http.Client
 	dialer    *connrotation.Dialer
 	timing    timing
-	health    healthTracker
 	discovery discoveryCache
 
 	ctx        context.Context // ends with Close
@@ -61,9 +66,8 @@ func New(config *rest.Config, log *slog.Logger) (*Client, error) {
 
 func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, error) {
 	c := &Client{
-		timing:    timing,
-		health:    healthTracker{log: log},
-		discovery: discoveryCache{documents: map[string]discoveryDocument{}},
+		connection: &connection{timing: timing, discovery: discoveryCache{documents: map[string]discoveryDocument{}}},
+		health:     healthTracker{log: log},
 	}
 	config = rest.CopyConfig(config)
 	config.Timeout = 0 // It would cut watches short. Each request has its own limit.
@@ -90,9 +94,15 @@ func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, e
 	// A redirect would carry the credentials to wherever it points.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	reachable := c.health.add("API server")
+	reachable := c.health.add(heartbeatCheck)
 	c.background.Go(func() { c.heartbeat(reachable) })
 	return c, nil
+}
+
+// Aside returns a client on the same connection with a health of its own, for
+// watches that the cluster's view can do without. It ends when c is closed.
+func (c *Client) Aside() *Client {
+	return &Client{connection: c.connection, health: healthTracker{log: c.health.log}}
 }
 
 // Close ends the client's watches and closes its connections.

@@ -21,12 +21,24 @@ type Health struct {
 	LastCurrent time.Time
 }
 
+// Status returns the HTTP status behind Err, or 0 if the server gave none.
+func (h Health) Status() int { return statusCode(h.Err) }
+
 // Health returns the client's present health.
 func (c *Client) Health() Health {
 	c.health.mu.Lock()
 	defer c.health.mu.Unlock()
 	return c.health.summarize()
 }
+
+// OnHealthChange has notify called whenever a watch or the heartbeat starts to work or to fail.
+func (c *Client) OnHealthChange(notify func()) {
+	c.health.mu.Lock()
+	defer c.health.mu.Unlock()
+	c.health.notify = notify
+}
+
+const heartbeatCheck = "API server"
 
 // heartbeat notices a connection that hangs, which to a watch looks like a quiet cluster.
 func (c *Client) heartbeat(check *check) {
@@ -73,6 +85,7 @@ type healthTracker struct {
 	mu          sync.Mutex
 	checks      []*check
 	lastCurrent time.Time
+	notify      func()
 }
 
 // check is one thing that must work. It is neither good nor failed until its first report.
@@ -94,7 +107,8 @@ func (t *healthTracker) add(name string) *check {
 // summarize needs t.mu.
 func (t *healthTracker) summarize() Health {
 	// The heartbeat alone is no view of the cluster.
-	health := Health{Good: len(t.checks) > 1, LastCurrent: t.lastCurrent}
+	watching := slices.ContainsFunc(t.checks, func(c *check) bool { return c.name != heartbeatCheck })
+	health := Health{Good: watching, LastCurrent: t.lastCurrent}
 	for _, check := range t.checks {
 		health.Good = health.Good && check.good
 		if health.Err == nil && check.err != nil {
@@ -114,13 +128,16 @@ func (c *check) remove() {
 func (c *check) report(err error) {
 	t := c.tracker
 	t.mu.Lock()
-	previous := c.err
+	previous, wasGood, notify := c.err, c.good, t.notify
 	c.good, c.err = err == nil, err
 	if t.summarize().Good {
 		t.lastCurrent = time.Now()
 	}
 	t.mu.Unlock()
 
+	if notify != nil && (wasGood != (err == nil) || (previous == nil) != (err == nil)) {
+		notify()
+	}
 	switch {
 	case err == nil && previous != nil:
 		t.log.Info("Kubernetes can be read again", "what", c.name)

@@ -26,6 +26,10 @@ type Options struct {
 	MonitoringAddr string
 
 	AckTimeout time.Duration
+
+	RemoteClusterTimeout time.Duration
+	RemoteClusterExpiry  time.Duration
+	AllowedExecPlugins   []string
 }
 
 var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE or --configDir DIR, or run inside a Kubernetes cluster")
@@ -41,6 +45,10 @@ func (o *Options) validate() error {
 		return errors.New("--clusterID must not be empty")
 	case o.AckTimeout <= 0:
 		return errors.New("--ackTimeout must be positive")
+	case o.RemoteClusterTimeout < 0:
+		return errors.New("--remoteClusterTimeout must not be negative")
+	case o.RemoteClusterExpiry < 0:
+		return errors.New("--remoteClusterExpiry must not be negative")
 	}
 	return nil
 }

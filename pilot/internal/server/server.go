@@ -16,6 +16,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
@@ -27,6 +28,8 @@ type server struct {
 	pods     model.PodIndex
 	engine   *discovery.Engine
 	xds      *ads.Server
+	// clusters is nil if Kubernetes is off.
+	clusters *multicluster.Manager
 
 	firstSync firstSync
 	// background counts the goroutines that must end before Run returns.
@@ -63,9 +66,16 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		grpcListener("grpcAddr", options.GRPCAddr, s.xds, s.xds.NewGRPCServer(insecure.NewCredentials())),
 		httpListener("httpAddr", options.HTTPAddr, s.probes(ctx)),
 		httpListener("monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
-			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics,
+			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
 		})),
 	)
+}
+
+func (s *server) clusterStatus() []multicluster.Status {
+	if s.clusters == nil {
+		return []multicluster.Status{}
+	}
+	return s.clusters.Status()
 }
 
 func (s *server) probes(running context.Context) http.Handler {

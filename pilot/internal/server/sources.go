@@ -11,6 +11,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 )
 
 // sinks is where the sources deliver.
@@ -70,10 +71,19 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	endpointsSynced := s.firstSync.expect("Kubernetes endpoints", cause)
 	s.background.Go(func() {
 		kube.Run(ctx, kube.Options{
-			Client: client, Cluster: id, Domain: s.options.Domain, Shards: to, Pods: to.pods, Findings: s.findings,
+			Client: client, Cluster: id, Domain: s.options.Domain, SystemNamespace: s.options.Namespace,
+			Shards: to, Pods: to.pods, Findings: s.findings,
 		}, endpointsSynced)
 	})
 	configSynced := s.firstSync.expect("Istio resources", cause)
 	s.background.Go(func() { config.WatchCluster(ctx, client, id, config.Kinds, to.config, configSynced) })
+
+	s.clusters = multicluster.New(multicluster.Options{
+		Local: client, LocalID: id, Namespace: s.options.Namespace, Domain: s.options.Domain,
+		Timeout: s.options.RemoteClusterTimeout, Expiry: s.options.RemoteClusterExpiry, AllowedPlugins: s.options.AllowedExecPlugins,
+		Shards: to, Pods: to.pods, Config: to.config, Findings: s.findings, Log: s.log, Metrics: s.metrics,
+	})
+	remotesSynced := s.firstSync.expect("remote clusters", s.clusters.Awaited)
+	s.background.Go(func() { s.clusters.Run(ctx, remotesSynced) })
 	return nil
 }

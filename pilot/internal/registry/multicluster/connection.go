@@ -1,0 +1,100 @@
+package multicluster
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+)
+
+// connection reads one remote cluster with one credential.
+type connection struct {
+	claim  claim
+	client *kubeclient.Client
+	gate   *gate
+
+	registry *task
+	failure  steadyError
+}
+
+// connect starts to read the cluster, behind a closed gate.
+func (m *Manager) connect(c claim) (*connection, error) {
+	client, err := kubeclient.New(c.config, m.options.Log.With("cluster", c.cluster, "secret", c.secret.Name))
+	if err != nil {
+		return nil, err
+	}
+	client.OnHealthChange(m.wake)
+	g := &gate{cluster: c.cluster, shardsTo: m.options.Shards, podsTo: m.options.Pods}
+	registry := m.start(func(ctx context.Context, synced func()) {
+		kube.Run(ctx, kube.Options{
+			Client: client, Cluster: c.cluster, Domain: m.options.Domain, SystemNamespace: m.options.Namespace,
+			Shards: g, Pods: g, Findings: m.options.Findings,
+		}, synced)
+	})
+	return &connection{claim: c, client: client, gate: g, registry: registry}, nil
+}
+
+// working is true if the connection has listed everything and follows changes.
+// A listing alone would not do: a credential may list and yet not watch.
+func (c *connection) working() bool { return c.registry.synced.Load() && c.client.Health().Good }
+
+// close leaves what was published in place. Once it returns, the connection publishes nothing more.
+func (c *connection) close() {
+	if c != nil {
+		c.registry.stop()
+		c.client.Close()
+	}
+}
+
+// entryWatch feeds a cluster's WorkloadEntries to the store. Its failures do not count against the cluster.
+type entryWatch struct {
+	*task
+	client  *kubeclient.Client
+	failure steadyError
+}
+
+func (m *Manager) watchEntries(c *connection) *entryWatch {
+	client := c.client.Aside()
+	client.OnHealthChange(m.wake)
+	return &entryWatch{client: client, task: m.start(func(ctx context.Context, synced func()) {
+		config.WatchCluster(ctx, client, c.claim.cluster, []*config.Kind{config.WorkloadEntry}, m.options.Config, synced)
+	})}
+}
+
+func forbidden(client *kubeclient.Client) bool {
+	return client.Health().Status() == http.StatusForbidden
+}
+
+// task is a goroutine that lists and then watches.
+type task struct {
+	synced atomic.Bool
+	// stop returns when the goroutine has ended.
+	stop func()
+}
+
+func (m *Manager) start(run func(ctx context.Context, synced func())) *task {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	t := &task{stop: func() { cancel(); <-done }}
+	go func() {
+		defer close(done)
+		run(ctx, func() { t.synced.Store(true); m.wake() })
+	}()
+	return t
+}
+
+// steadyError keeps the first wording of a failure while it stays of one kind.
+// Each retry has its own, with other port numbers, and would be logged as a new finding.
+type steadyError struct {
+	first kubeclient.Health
+}
+
+func (s *steadyError) of(client *kubeclient.Client) error {
+	if now := client.Health(); now.Err == nil || s.first.Err == nil || now.Status() != s.first.Status() {
+		s.first = now
+	}
+	return s.first.Err
+}

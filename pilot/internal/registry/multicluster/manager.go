@@ -1,0 +1,196 @@
+// Package multicluster adds to the mesh the clusters that remote secrets name.
+//
+// One loop compares what the secrets ask for with what is running, whenever
+// either changes. Endpoint changes do not pass through it.
+package multicluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Options says where the secrets are and where the clusters' contents go.
+type Options struct {
+	// Local is the cluster that holds the secrets, in Namespace.
+	Local                      *kubeclient.Client
+	LocalID, Namespace, Domain string
+	// Timeout is how long a cluster may delay the first sync, and Expiry how
+	// long a stale one keeps its endpoints. Zero means for ever.
+	Timeout, Expiry time.Duration
+	// AllowedPlugins holds the commands that a kubeconfig may run.
+	AllowedPlugins []string
+
+	Shards   model.ShardSink
+	Pods     model.PodSink
+	Config   *config.Store
+	Findings *model.Findings
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Manager runs the remote clusters.
+type Manager struct {
+	options  Options
+	started  time.Time
+	woken    chan struct{}
+	timeouts prometheus.Counter
+	// report is the outcome of the last step, for other goroutines.
+	report atomic.Pointer[report]
+
+	// The rest belongs to the loop.
+	secretsClient  *kubeclient.Client
+	secretsFailure steadyError
+	// secrets is nil until they have been listed.
+	secrets map[kubeclient.Key][]claim
+	remotes map[string]*remote
+}
+
+type report struct {
+	remotes []Status
+	// awaited is what the first sync still waits for, or nil.
+	awaited error
+}
+
+// stepInterval is how late an expiry, or the staleness that is shown, can be.
+const stepInterval = time.Second
+
+var errNoSecrets = errors.New("their secrets are not listed yet")
+
+// New returns a manager that does nothing until Run.
+func New(options Options) *Manager {
+	m := &Manager{
+		options: options, started: time.Now(), woken: make(chan struct{}, 1),
+		secretsClient: options.Local.Aside(), remotes: map[string]*remote{},
+	}
+	m.report.Store(&report{awaited: errNoSecrets})
+	m.secretsClient.OnHealthChange(m.wake)
+	m.registerMetrics()
+	return m
+}
+
+// Awaited says what the first sync is waiting for.
+func (m *Manager) Awaited() error { return m.report.Load().awaited }
+
+// Run follows the secrets until ctx ends. It calls synced once, when they have
+// been listed or that is forbidden, and each of their clusters has synced or timed out.
+func (m *Manager) Run(ctx context.Context, synced func()) {
+	synced = sync.OnceFunc(synced)
+	updates := make(chan kubeclient.Update[[]claim])
+	var watch sync.WaitGroup
+	defer watch.Wait()
+	watch.Go(func() { m.watchSecrets(ctx, updates) })
+
+	tick := time.NewTicker(stepInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			for _, r := range m.remotes {
+				r.disconnect()
+			}
+			return
+		case update := <-updates:
+			m.applySecrets(update)
+		case <-m.woken:
+		case <-tick.C:
+		}
+		if m.step(); m.Awaited() == nil {
+			synced()
+		}
+	}
+}
+
+func (m *Manager) wake() {
+	select {
+	case m.woken <- struct{}{}:
+	default:
+	}
+}
+
+func (m *Manager) watchSecrets(ctx context.Context, updates chan<- kubeclient.Update[[]claim]) {
+	resource := kubeclient.Resource{Version: "v1", Plural: "secrets", Namespace: m.options.Namespace, LabelSelector: secretSelector}
+	slim := func(secret *corev1.Secret) []claim { return claimsOf(secret, m.options.AllowedPlugins) }
+	kubeclient.Watch(ctx, m.secretsClient, resource, slim, func(update kubeclient.Update[[]claim]) {
+		select {
+		case updates <- update:
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
+	first, now := m.secrets == nil, time.Now()
+	if first {
+		time.AfterFunc(m.options.Timeout, m.wake)
+	}
+	if update.Complete {
+		m.secrets = map[kubeclient.Key][]claim{}
+	}
+	maps.Copy(m.secrets, update.Objects)
+	for _, key := range update.Deleted {
+		delete(m.secrets, key)
+	}
+	winners, findings := elect(m.secrets, m.options.LocalID)
+	m.options.Findings.Set("multicluster/secrets", findings...)
+
+	for id, winner := range winners {
+		if m.remotes[id] == nil {
+			m.remotes[id] = &remote{Manager: m, id: id, added: now, atStart: first}
+		}
+		m.remotes[id].wanted = winner
+	}
+	for id, r := range m.remotes {
+		if _, named := winners[id]; !named {
+			if r.disconnect(); r.active != nil {
+				r.withdraw()
+			}
+			delete(m.remotes, id)
+			m.options.Log.Info("remote cluster removed", "cluster", id)
+		}
+	}
+}
+
+func (m *Manager) step() {
+	var (
+		next     report
+		awaited  []string
+		findings []model.Finding
+	)
+	now := time.Now()
+	for _, id := range slices.Sorted(maps.Keys(m.remotes)) {
+		r := m.remotes[id]
+		r.step(now)
+		next.remotes = append(next.remotes, r.status(now))
+		findings = append(findings, r.findings()...)
+		if r.holdsUpReadiness() {
+			awaited = append(awaited, id)
+		}
+	}
+	if m.secrets == nil && !forbidden(m.secretsClient) {
+		next.awaited = errNoSecrets
+	} else if len(awaited) > 0 {
+		next.awaited = errors.New(strings.Join(awaited, ", "))
+	}
+	if err := m.secretsFailure.of(m.secretsClient); err != nil && forbidden(m.secretsClient) {
+		findings = append(findings, model.Finding{
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "Namespace", Name: m.options.Namespace},
+			Cause: err.Error(), Effect: "no remote cluster is added, changed or removed until a retry succeeds",
+		})
+	}
+	m.options.Findings.Set("multicluster/connections", findings...)
+	m.report.Store(&next)
+}
