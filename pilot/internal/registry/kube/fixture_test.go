@@ -16,7 +16,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-const namespace = "shop"
+const namespace, systemNamespace = "shop", "istio-system"
 
 var echoKey = model.ClusterLocalKey("echo", namespace, "cluster.local")
 
@@ -25,12 +25,12 @@ type cluster struct {
 	state    *state
 	shards   map[model.ServiceKey]*model.Shard
 	pods     map[model.PodKey]*model.Pod
-	findings map[kubeclient.Key][]model.Finding
+	findings map[model.ObjectRef][]model.Finding
 }
 
 func newUnsyncedCluster() *cluster {
 	held := newChanges()
-	return &cluster{newState("east", "cluster.local"), held.shards, held.pods, held.findings}
+	return &cluster{newState("east", "cluster.local", systemNamespace), held.shards, held.pods, held.findings}
 }
 
 // newCluster returns a cluster that has listed the given objects.
@@ -54,6 +54,7 @@ func (c *cluster) apply(verb verb, objects ...metav1.Object) {
 	c.state.applySlices(updateOf(verb, slimSlice, objects))
 	c.state.applyPods(updateOf(verb, slimPod, objects))
 	c.state.applyNodes(updateOf(verb, slimNode, objects))
+	c.state.applyNamespaces(updateOf(verb, slimNamespace, objects))
 }
 
 func updateOf[O metav1.Object, T any](verb verb, slim func(O) T, objects []metav1.Object) kubeclient.Update[T] {

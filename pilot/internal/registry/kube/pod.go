@@ -15,8 +15,6 @@ import (
 const (
 	localityLabel       = "topology.istio.io/locality"
 	legacyLocalityLabel = "istio-locality"
-	subZoneLabel        = "topology.istio.io/subzone"
-	networkLabel        = "topology.istio.io/network"
 )
 
 // podFacts is what matters of a Pod. Any other change to it leaves these ==.
@@ -61,8 +59,8 @@ func podHealth(object *corev1.Pod) model.Health {
 	}
 }
 
-// workload describes the pod, given the locality of its node.
-func (p podFacts) workload(name string, locality model.Locality) model.Workload {
+// workload describes the pod, given the locality of its node and the network of its cluster.
+func (p podFacts) workload(name string, locality model.Locality, network string) model.Workload {
 	if own := cmp.Or(p.labels.Get(localityLabel), p.labels.Get(legacyLocalityLabel)); own != "" {
 		// A label's value cannot hold a slash.
 		locality = model.ParseLocality(strings.ReplaceAll(own, ".", "/"))
@@ -72,7 +70,7 @@ func (p podFacts) workload(name string, locality model.Locality) model.Workload 
 		Labels:         p.labels,
 		ServiceAccount: p.serviceAccount.Value(),
 		Locality:       locality,
-		Network:        p.labels.Get(networkLabel),
+		Network:        cmp.Or(p.labels.Get(model.NetworkLabel), network),
 		Node:           p.node.Value(),
 	}
 }
@@ -81,8 +79,8 @@ func (p podFacts) workload(name string, locality model.Locality) model.Workload 
 func slimNode(object *corev1.Node) model.Locality {
 	labels := object.Labels
 	return model.Locality{
-		Region:  cmp.Or(labels[corev1.LabelTopologyRegion], labels[corev1.LabelFailureDomainBetaRegion]),
-		Zone:    cmp.Or(labels[corev1.LabelTopologyZone], labels[corev1.LabelFailureDomainBetaZone]),
-		SubZone: labels[subZoneLabel],
+		Region:  cmp.Or(labels[model.RegionLabel], labels[corev1.LabelFailureDomainBetaRegion]),
+		Zone:    cmp.Or(labels[model.ZoneLabel], labels[corev1.LabelFailureDomainBetaZone]),
+		SubZone: labels[model.SubZoneLabel],
 	}
 }

@@ -21,13 +21,16 @@ func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(optio
 func randomObject(r *rand.Rand) metav1.Object {
 	const v4, v6 = corev1.IPv4Protocol, corev1.IPv6Protocol
 	service, node := pick(r, "echo", "cart"), pick(r, "n1", "n2")
-	switch r.IntN(6) {
+	switch r.IntN(7) {
 	case 0:
 		return with(newService(service, pick(r, []corev1.IPFamily{v4}, []corev1.IPFamily{v4, v6}, []corev1.IPFamily{v6, v4})...), func(s *corev1.Service) {
 			s.Spec.Ports[0].Port, s.Spec.PublishNotReadyAddresses = pick[int32](r, 80, 7070), r.IntN(5) == 0
+			distributed(s, pick(r, "", "", "PreferClose"), pick(r, "", "", "PreferSameNode", "bad"))
 		})
 	case 1:
 		return newNode(node, pick(r, "z1", "z2"))
+	case 4:
+		return newNamespace(pick(r, namespace, systemNamespace), pick(r, "", "net1", "net2"), pick(r, "", "PreferClose", "bad"))
 	case 2, 3:
 		return with(newPod(pick(r, "a", "b", "c"), pick(r, "v1", "v2"), pick(r, node, "")), func(p *corev1.Pod) {
 			p.UID, p.Status.PodIP = pick(r, p.UID, p.UID, "other"), pick(r, "", "10.0.0.1")
@@ -88,7 +91,7 @@ func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 		}
 		c.remove(current()...)
 		s := c.state
-		if left := len(s.slicesByService) + len(s.slicesByPod) + len(s.slicesByNode) + len(s.podsByNode) + len(s.shards); left > 0 {
+		if left := len(s.slicesByService) + len(s.slicesByPod) + len(s.slicesByNode) + len(s.podsByNode) + len(s.shards) + len(s.namespaces) + len(c.findings); left > 0 {
 			t.Fatalf("seed %d: %d index entries outlived their objects", seed, left)
 		}
 	}

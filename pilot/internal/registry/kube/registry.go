@@ -1,4 +1,4 @@
-// Package kube turns one cluster's Services, EndpointSlices, Pods and Nodes into shards.
+// Package kube turns one cluster's Services, EndpointSlices, Pods, Nodes and Namespaces into shards.
 package kube
 
 import (
@@ -18,15 +18,18 @@ type Options struct {
 	Client *kubeclient.Client
 	// Cluster is the cluster's ID, and Domain its DNS suffix, such as cluster.local.
 	Cluster, Domain string
+	// SystemNamespace is the one whose label gives the network of workloads that name none.
+	SystemNamespace string
 	Shards          model.ShardSink
 	Pods            model.PodSink
 	Findings        *model.Findings
 }
 
 var (
-	serviceResource = kubeclient.Resource{Version: "v1", Plural: "services"}
-	nodeResource    = kubeclient.Resource{Version: "v1", Plural: "nodes"}
-	sliceResource   = kubeclient.Resource{
+	serviceResource   = kubeclient.Resource{Version: "v1", Plural: "services"}
+	namespaceResource = kubeclient.Resource{Version: "v1", Plural: "namespaces"}
+	nodeResource      = kubeclient.Resource{Version: "v1", Plural: "nodes"}
+	sliceResource     = kubeclient.Resource{
 		Group: discoveryv1.GroupName, Version: "v1", Plural: "endpointslices",
 		LabelSelector: discoveryv1.LabelServiceName,
 	}
@@ -37,14 +40,19 @@ var (
 	}
 )
 
-// Run publishes the cluster until ctx ends. Once all four kinds have listed, it
+// Resources returns the kinds that Run lists and watches.
+func Resources() []kubeclient.Resource {
+	return []kubeclient.Resource{serviceResource, podResource, nodeResource, namespaceResource, sliceResource}
+}
+
+// Run publishes the cluster until ctx ends. Once all kinds have listed, it
 // sends one Complete update to each sink and calls synced. After that it sends
 // only what changes.
 //
 // On exit it withdraws its findings but leaves its shards and pods, so that a
 // successor can take them over without a gap.
 func Run(ctx context.Context, options Options, synced func()) {
-	r := &registry{Options: options, state: newState(options.Cluster, options.Domain), wake: make(chan struct{}, 1)}
+	r := &registry{Options: options, state: newState(options.Cluster, options.Domain, options.SystemNamespace), wake: make(chan struct{}, 1)}
 	// A successor may overlap with this run, so the owner is the run and not the cluster.
 	r.findingsOwner = fmt.Sprintf("kube/%p/", r)
 	defer r.Findings.Clear(r.findingsOwner)
@@ -55,6 +63,7 @@ func Run(ctx context.Context, options Options, synced func()) {
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, sliceResource, slimSlice, feed(r, r.state.applySlices)) })
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, podResource, slimPod, feed(r, r.state.applyPods)) })
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, nodeResource, slimNode, feed(r, r.state.applyNodes)) })
+	watches.Go(func() { r.watchNamespaces(ctx) })
 
 	for {
 		select {
@@ -87,11 +96,16 @@ func feed[T any](r *registry, apply func(kubeclient.Update[T])) func(kubeclient.
 		pending := r.state.pending()
 		r.mu.Unlock()
 		if pending {
-			select {
-			case r.wake <- struct{}{}:
-			default:
-			}
+			notify(r.wake)
 		}
+	}
+}
+
+// notify leaves a signal, unless one is waiting already.
+func notify(signal chan<- struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
 	}
 }
 
@@ -101,8 +115,8 @@ func (r *registry) publish() bool {
 	changed := r.state.flush()
 	r.mu.Unlock()
 
-	for slice, findings := range changed.findings {
-		r.Findings.Set(r.findingsOwner+slice.Namespace+"/"+slice.Name, findings...)
+	for object, findings := range changed.findings {
+		r.Findings.Set(r.findingsOwner+object.String(), findings...)
 	}
 	if changed.complete || len(changed.pods) > 0 {
 		r.Pods.UpdatePods(model.PodUpdate{Cluster: r.Cluster, Pods: changed.pods, Complete: changed.complete})

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -21,7 +22,8 @@ type service struct {
 	primary     corev1.IPFamily
 	singleStack bool
 	// allReady is publishNotReadyAddresses.
-	allReady bool
+	allReady     bool
+	distribution distributionChoice
 }
 
 func slimService(object *corev1.Service) *service {
@@ -36,6 +38,8 @@ func slimService(object *corev1.Service) *service {
 		singleStack: len(spec.IPFamilies) == 1,
 		allReady:    spec.PublishNotReadyAddresses,
 	}
+	slim.distribution = distributionChoice{ptr.Deref(spec.TrafficDistribution, ""), object.Annotations[model.DistributionAnnotation]}
+	slim.definition.Distribution = slim.distribution.value()
 	if len(spec.IPFamilies) > 0 {
 		slim.primary = spec.IPFamilies[0]
 	}
@@ -50,7 +54,7 @@ func slimService(object *corev1.Service) *service {
 
 func (s *service) equal(other *service) bool {
 	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
-		s.definition.Equal(&other.definition)
+		s.distribution == other.distribution && s.definition.Equal(&other.definition)
 }
 
 // takes reports whether the service uses a slice of the given family. Without a

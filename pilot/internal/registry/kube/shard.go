@@ -14,7 +14,7 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 	if service == nil {
 		return nil
 	}
-	shard := &model.Shard{Service: &service.definition}
+	shard := &model.Shard{Service: s.definition(service)}
 	if service.definition.Resolution == model.Alias {
 		return shard
 	}
@@ -69,7 +69,7 @@ func (s *state) workload(slice *slice, m member) *model.Workload {
 		}
 		described = *p.view.Workload
 	} else {
-		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value())}
+		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value()), Network: s.network()}
 	}
 	described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
 	return new(described)

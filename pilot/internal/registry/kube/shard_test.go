@@ -92,7 +92,7 @@ func TestEndpoints(t *testing.T) {
 		},
 		"beta node labels": {
 			objects{echo, a4, podA, with(node.DeepCopy(), func(n *corev1.Node) {
-				n.Labels = map[string]string{corev1.LabelFailureDomainBetaRegion: "us", corev1.LabelFailureDomainBetaZone: "b", subZoneLabel: "r2"}
+				n.Labels = map[string]string{corev1.LabelFailureDomainBetaRegion: "us", corev1.LabelFailureDomainBetaZone: "b", model.SubZoneLabel: "r2"}
 			})},
 			[]string{"7070 10.0.0.1:8080 ready version=v1 @us/b/r2"},
 		},
@@ -172,7 +172,7 @@ func TestBadInputIsReportedAndSkipped(t *testing.T) {
 }
 
 func TestPods(t *testing.T) {
-	pod := with(newPod("a", "v1", "n1"), func(p *corev1.Pod) { p.Labels[networkLabel], p.Spec.ServiceAccountName = "net1", "cart" })
+	pod := with(newPod("a", "v1", "n1"), func(p *corev1.Pod) { p.Labels[model.NetworkLabel], p.Spec.ServiceAccountName = "net1", "cart" })
 	c := newCluster(pod, newNode("n1", "z1"))
 	want := model.Pod{Health: model.Unready, Workload: &model.Workload{
 		Name: "a", Labels: model.NewLabels(pod.Labels), ServiceAccount: "cart", Network: "net1", Node: "n1",

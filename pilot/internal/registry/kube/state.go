@@ -10,14 +10,15 @@ import (
 // state holds a cluster's slim records, and works out which shards an update
 // touches. It does no I/O, and is not safe for concurrent use.
 type state struct {
-	cluster, domain string
-	listed          struct{ services, slices, pods, nodes bool }
-	flushed         bool
+	cluster, domain, systemNamespace string
+	listed                           struct{ services, slices, pods, nodes, namespaces bool }
+	flushed                          bool
 
-	services map[kubeclient.Key]*service
-	slices   map[kubeclient.Key]*slice
-	pods     map[kubeclient.Key]*pod
-	nodes    map[kubeclient.Key]model.Locality
+	services   map[kubeclient.Key]*service
+	slices     map[kubeclient.Key]*slice
+	pods       map[kubeclient.Key]*pod
+	nodes      map[kubeclient.Key]model.Locality
+	namespaces map[kubeclient.Key]namespaceFacts
 
 	slicesByService index[kubeclient.Key, *slice]
 	slicesByPod     index[kubeclient.Key, *slice]
@@ -43,21 +44,23 @@ type changes struct {
 	complete bool
 	shards   map[model.ServiceKey]*model.Shard
 	pods     map[model.PodKey]*model.Pod
-	findings map[kubeclient.Key][]model.Finding // by slice
+	findings map[model.ObjectRef][]model.Finding
 }
 
 func newChanges() changes {
 	return changes{
 		shards:   map[model.ServiceKey]*model.Shard{},
 		pods:     map[model.PodKey]*model.Pod{},
-		findings: map[kubeclient.Key][]model.Finding{},
+		findings: map[model.ObjectRef][]model.Finding{},
 	}
 }
 
-func newState(cluster, domain string) *state {
+func newState(cluster, domain, systemNamespace string) *state {
 	return &state{
 		cluster:         cluster,
 		domain:          domain,
+		systemNamespace: systemNamespace,
+		namespaces:      map[kubeclient.Key]namespaceFacts{},
 		services:        map[kubeclient.Key]*service{},
 		slices:          map[kubeclient.Key]*slice{},
 		pods:            map[kubeclient.Key]*pod{},
@@ -74,7 +77,7 @@ func newState(cluster, domain string) *state {
 
 // pending reports whether a flush may have something to publish.
 func (s *state) pending() bool {
-	synced := s.listed.services && s.listed.slices && s.listed.pods && s.listed.nodes
+	synced := s.listed.services && s.listed.slices && s.listed.pods && s.listed.nodes && s.listed.namespaces
 	return synced && (!s.flushed || len(s.stale)+len(s.next.pods)+len(s.next.findings) > 0)
 }
 
@@ -105,16 +108,23 @@ func (s *state) flush() changes {
 func (s *state) applyServices(update kubeclient.Update[*service]) {
 	s.listed.services = s.listed.services || update.Complete
 	for _, key := range removed(update, s.services) {
+		s.report(s.ref("Service", key), s.services[key].distribution.findings(), nil)
 		delete(s.services, key)
 		s.stale.add(key)
 	}
 	for key, next := range update.Objects {
 		next.definition.ServiceKey = model.ClusterLocalKey(key.Name, key.Namespace, s.domain)
 		next.definition.Origin = s.ref("Service", key)
-		if old := s.services[key]; old == nil || !old.equal(next) {
-			s.services[key] = next
-			s.stale.add(key)
+		var reported []model.Finding
+		if old := s.services[key]; old != nil {
+			if old.equal(next) {
+				continue
+			}
+			reported = old.distribution.findings()
 		}
+		s.report(next.definition.Origin, reported, next.distribution.findings())
+		s.services[key] = next
+		s.stale.add(key)
 	}
 }
 
@@ -122,7 +132,7 @@ func (s *state) applySlices(update kubeclient.Update[*slice]) {
 	s.listed.slices = s.listed.slices || update.Complete
 	for _, key := range removed(update, s.slices) {
 		s.link(s.slices[key], false)
-		s.report(key, nil)
+		s.report(s.ref("EndpointSlice", key), s.slices[key].findings, nil)
 		delete(s.slices, key)
 	}
 	for key, next := range update.Objects {
@@ -132,10 +142,12 @@ func (s *state) applySlices(update kubeclient.Update[*slice]) {
 		}
 		// Linking first keeps alive the sets that both versions are in.
 		s.link(next, true)
+		var reported []model.Finding
 		if old != nil {
 			s.link(old, false)
+			reported = old.findings
 		}
-		s.report(key, next.findings)
+		s.report(s.ref("EndpointSlice", key), reported, next.findings)
 		s.slices[key] = next
 	}
 }
@@ -150,16 +162,16 @@ func (s *state) link(slice *slice, present bool) {
 	}
 }
 
-// report queues the findings of a slice that is about to be replaced or removed.
-func (s *state) report(key kubeclient.Key, findings []model.Finding) {
-	if old := s.slices[key]; len(findings) == 0 && (old == nil || len(old.findings) == 0) {
+// report queues the findings of an object in place of its old ones.
+func (s *state) report(object model.ObjectRef, old, findings []model.Finding) {
+	if len(old)+len(findings) == 0 {
 		return
 	}
 	findings = slices.Clone(findings)
 	for i := range findings {
-		findings[i].Object = s.ref("EndpointSlice", key)
+		findings[i].Object = object
 	}
-	s.next.findings[key] = findings
+	s.next.findings[object] = findings
 }
 
 func (s *state) applyPods(update kubeclient.Update[podFacts]) {
@@ -199,7 +211,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 // change of address or health leaves them alone.
 func (s *state) refresh(p *pod) {
 	view := model.Pod{Address: p.facts.address, Health: p.facts.health}
-	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()))
+	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()), s.network())
 	if p.view != nil && *p.view.Workload == workload {
 		view.Workload = p.view.Workload
 	} else {

@@ -43,6 +43,7 @@ func TestArrivalOrderDoesNotMatter(t *testing.T) {
 		})
 		t.Run(fmt.Sprint("listings", order), func(t *testing.T) {
 			c := newUnsyncedCluster()
+			c.state.applyNamespaces(updateOf(listing, slimNamespace, objects))
 			list := []func(){
 				func() { c.state.applyServices(updateOf(listing, slimService, objects)) },
 				func() { c.state.applySlices(updateOf(listing, slimSlice, objects)) },
