@@ -1,0 +1,150 @@
+// Package remotesecret makes the Secret by which a control plane reads another cluster.
+package remotesecret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
+)
+
+// Options holds the flags of `pilotd remote-secret`, which its errors name.
+type Options struct {
+	// Name is the remote cluster's ID.
+	Name string
+	// Kubeconfig and Context reach the remote cluster as an administrator. Empty ones follow kubectl's rules.
+	Kubeconfig, Context string
+	// Server, TLSServerName and CertificateAuthority, a file, stand in for the kubeconfig's in the Secret.
+	Server, TLSServerName, CertificateAuthority string
+	// Namespace holds the account in the remote cluster, and the Secret in the control plane's.
+	Namespace, ServiceAccount string
+	CreateServiceAccount      bool
+	// Duration, if set, asks for a token that expires.
+	Duration time.Duration
+}
+
+func (o Options) validate() error {
+	if o.Name == "" {
+		return errors.New("--name is required: it is the remote cluster's ID, such as west")
+	}
+	for _, flag := range []struct {
+		name, value string
+		problems    []string
+	}{
+		{"name", o.Name, validation.IsDNS1123Subdomain(strings.ToLower(o.Name))},
+		{"namespace", o.Namespace, validation.IsDNS1123Label(o.Namespace)},
+		{"service-account", o.ServiceAccount, validation.IsDNS1123Subdomain(o.ServiceAccount)},
+	} {
+		if len(flag.problems) > 0 {
+			return fmt.Errorf("--%s %q: %s", flag.name, flag.value, flag.problems[0])
+		}
+	}
+	if o.Duration != 0 && o.Duration < shortestLifetime {
+		return fmt.Errorf("--duration %s: Kubernetes issues no token for less than %s", o.Duration, shortestLifetime)
+	}
+	return nil
+}
+
+// Create prepares the remote cluster and returns the Secret as YAML, once its
+// credential has been seen to work. It writes its progress to messages.
+func Create(ctx context.Context, options Options, messages io.Writer) ([]byte, error) {
+	j := &job{Options: options, messages: messages}
+	manifest, err := j.run(ctx)
+	if err != nil {
+		return nil, errors.New(j.redact(err.Error()))
+	}
+	return manifest, nil
+}
+
+// job is one run of Create.
+type job struct {
+	Options
+	messages io.Writer
+	admin    api
+	// credentials holds every secret text seen so far.
+	credentials []string
+}
+
+func (j *job) run(ctx context.Context) ([]byte, error) {
+	if err := j.validate(); err != nil {
+		return nil, err
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = j.Kubeconfig, nil
+	admin, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: j.Context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: name the remote one with --kubeconfig and --context")
+	} else if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	j.credentials = append(j.credentials, admin.BearerToken, admin.Password)
+	cluster, err := j.cluster(admin)
+	if err != nil {
+		return nil, err
+	}
+	if j.admin, err = newAPI(admin); err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	if err := j.ensureAccount(ctx); err != nil {
+		return nil, explain(err, admin.Host, "check the kubeconfig")
+	}
+	token, err := j.token(ctx)
+	if err != nil {
+		return nil, explain(err, admin.Host, "check the kubeconfig")
+	}
+	j.credentials = append(j.credentials, token)
+
+	kubeconfig, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{j.Name: cluster},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{j.Name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{j.Name: {Cluster: j.Name, AuthInfo: j.Name}},
+		CurrentContext: j.Name,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := j.prove(ctx, kubeconfig); err != nil {
+		return nil, explain(err, cluster.Server, "check --server, --tls-server-name and --certificate-authority")
+	}
+	return j.manifest(kubeconfig)
+}
+
+// manifest writes the Secret as istioctl does, so that either's replaces the other's.
+func (j *job) manifest(kubeconfig []byte) ([]byte, error) {
+	document, err := yaml.Marshal(corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "istio-remote-secret-" + strings.ToLower(j.Name), Namespace: j.Namespace,
+			Labels:      map[string]string{"istio/multiCluster": "true"},
+			Annotations: map[string]string{"networking.istio.io/cluster": j.Name},
+		},
+		StringData: map[string]string{j.Name: string(kubeconfig)},
+	})
+	return append(document, "---\n"...), err
+}
+
+func (j *job) say(format string, args ...any) {
+	fmt.Fprintln(j.messages, j.redact(fmt.Sprintf(format, args...)))
+}
+
+var userinfo = regexp.MustCompile(`://[^/\s]*@`)
+
+// redact is needed because errors quote URLs, and a proxy's error page may quote the request.
+func (j *job) redact(text string) string {
+	for _, credential := range j.credentials {
+		if credential != "" {
+			text = strings.ReplaceAll(text, credential, "REDACTED")
+		}
+	}
+	return userinfo.ReplaceAllString(text, "://REDACTED@")
+}
