@@ -22,6 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
 )
 
@@ -83,6 +84,7 @@ func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, e
 	}
 	c.dialer = connrotation.NewDialer(config.Dial)
 	config.Dial = c.dial
+	config.WrapTransport = transport.Wrappers(withoutPings, config.WrapTransport)
 
 	var err error
 	if c.base, _, err = rest.DefaultServerUrlFor(config); err != nil {
@@ -97,6 +99,20 @@ func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, e
 	reachable := c.health.add(heartbeatCheck)
 	c.background.Go(func() { c.heartbeat(reachable) })
 	return c, nil
+}
+
+// withoutPings drops client-go's HTTP/2 health check. The heartbeat does that
+// job, and the check's timer keeps a closed connection in memory for 30 s.
+func withoutPings(base http.RoundTripper) http.RoundTripper {
+	t, plain := base.(*http.Transport)
+	if !plain {
+		return base
+	}
+	return &http.Transport{
+		Proxy: t.Proxy, DialContext: t.DialContext, TLSClientConfig: t.TLSClientConfig, TLSHandshakeTimeout: t.TLSHandshakeTimeout,
+		IdleConnTimeout: t.IdleConnTimeout, MaxIdleConnsPerHost: t.MaxIdleConnsPerHost, DisableCompression: t.DisableCompression,
+		ForceAttemptHTTP2: true,
+	}
 }
 
 // Aside returns a client on the same connection with a health of its own, for
