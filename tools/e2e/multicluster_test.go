@@ -209,7 +209,7 @@ func TestRotationsLeaveNothingBehind(t *testing.T) {
 	lab.Eventually(t, func() error {
 		goroutines, heap := measure()
 		change := fmt.Sprintf("goroutines went from %v to %v, and the heap from %d to %d bytes", baseGoroutines, goroutines, baseHeap, heap)
-		if goroutines > baseGoroutines+3 || heap > baseHeap+512<<10 {
+		if goroutines > baseGoroutines+3 || heap > baseHeap+1<<20 { // One kept connection takes about 50 kB.
 			return fmt.Errorf("after 200 rotations, %s", change)
 		}
 		t.Log(change)

@@ -57,10 +57,10 @@ type entryWatch struct {
 }
 
 func (m *Manager) watchEntries(c *connection) *entryWatch {
-	client := c.client.Aside()
+	client, cluster := c.client.Aside(), c.claim.cluster
 	client.OnHealthChange(m.wake)
 	return &entryWatch{client: client, task: m.start(func(ctx context.Context, synced func()) {
-		config.WatchCluster(ctx, client, c.claim.cluster, []*config.Kind{config.WorkloadEntry}, m.options.Config, synced)
+		config.WatchCluster(ctx, client, cluster, []*config.Kind{config.WorkloadEntry}, m.options.Config, synced)
 	})}
 }
 
