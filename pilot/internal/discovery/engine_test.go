@@ -38,12 +38,12 @@ func TestAResourceIsBuiltOnceForAllItsSubscribers(t *testing.T) {
 		t.Errorf("%v builds for two states", builds)
 	}
 	for _, c := range clients {
-		if c.puts != 2 || c.get(ads.Endpoint, clusterName("echo")) != clients[0].get(ads.Endpoint, clusterName("echo")) {
-			t.Fatalf("a client got %d puts, or bytes of its own", c.puts)
+		if c.count() != 2 || c.get(ads.Endpoint, clusterName("echo")) != clients[0].get(ads.Endpoint, clusterName("echo")) {
+			t.Fatalf("a client got %d puts, or bytes of its own", c.count())
 		}
 	}
-	if bystander.puts != 1 {
-		t.Errorf("a client of another service got %d puts", bystander.puts)
+	if bystander.count() != 1 {
+		t.Errorf("a client of another service got %d puts", bystander.count())
 	}
 }
 
@@ -62,8 +62,8 @@ func TestTheFirstChangeGoesAtOnceAndABurstIsPaced(t *testing.T) {
 			e.UpdateShards(podsUpdate("hot", first, 200))
 		}
 		e.UpdateShards(podsUpdate("quiet", 1, 2))
-		if hot.puts != 2 || quiet.puts != 2 {
-			t.Fatalf("before any time has passed: %d and %d puts, want 2 and 2", hot.puts, quiet.puts)
+		if hot.count() != 2 || quiet.count() != 2 {
+			t.Fatalf("before any time has passed: %d and %d puts, want 2 and 2", hot.count(), quiet.count())
 		}
 		time.Sleep(maxPause)
 		synctest.Wait()
@@ -71,8 +71,8 @@ func TestTheFirstChangeGoesAtOnceAndABurstIsPaced(t *testing.T) {
 		fresh := newEngine()
 		fresh.UpdateShards(podsUpdate("hot", 20, 200))
 		want := watchEndpoints(fresh, "shop", "hot").get(ads.Endpoint, clusterName("hot"))
-		if got := hot.get(ads.Endpoint, clusterName("hot")); hot.puts != 3 || !got.Equal(want) {
-			t.Errorf("after the pause: %d puts, want 3 with the last state", hot.puts)
+		if got := hot.get(ads.Endpoint, clusterName("hot")); hot.count() != 3 || !got.Equal(want) {
+			t.Errorf("after the pause: %d puts, want 3 with the last state", hot.count())
 		}
 	})
 }

@@ -53,6 +53,12 @@ func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource) {
 	}
 }
 
+func (r *recorder) count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.puts
+}
+
 func (r *recorder) get(typ ads.Type, name string) *ads.Resource {
 	r.mu.Lock()
 	defer r.mu.Unlock()

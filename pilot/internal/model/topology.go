@@ -65,7 +65,7 @@ const (
 	PreferSameNode
 )
 
-// DistributionAnnotation is Istio's annotation for a Service, a ServiceEntry or their Namespace.
+// DistributionAnnotation is Istio's annotation for a Service, its Namespace, or a ServiceEntry.
 const DistributionAnnotation = "networking.istio.io/traffic-distribution"
 
 // ParseDistribution reads a Service's trafficDistribution or the annotation, and reports whether it knows the value.

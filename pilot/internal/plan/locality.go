@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
@@ -42,12 +43,8 @@ func (m mesh) preference(client *model.Client, service *model.Service, policy Po
 		if setting.GetEnabled() == nil && !enabled(meshSetting) {
 			return Preference{}
 		}
-	case service.Distribution != model.AnyEndpoint && client.Locality == (model.Locality{}) && client.Node == "":
-		return Preference{}
-	case service.Distribution == model.PreferSameZone:
-		return Preference{Labels: wantLabels(client, model.RegionLabel, model.ZoneLabel)}
-	case service.Distribution == model.PreferSameNode:
-		return Preference{Labels: wantLabels(client, model.RegionLabel, model.ZoneLabel, model.NodeLabel)}
+	case service.Distribution != model.AnyEndpoint:
+		return preferenceNear(client, service.Distribution)
 	case meshSetting == nil && policy.Outlier == nil:
 		// Istio's default mesh has locality failover on, which takes effect with outlier detection.
 		return Preference{}
@@ -58,6 +55,16 @@ func (m mesh) preference(client *model.Client, service *model.Service, policy Po
 		return Preference{}
 	}
 	return preferenceBy(setting, client)
+}
+
+// preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.
+func preferenceNear(client *model.Client, distribution model.Distribution) Preference {
+	keys := []string{model.RegionLabel, model.ZoneLabel}
+	if distribution == model.PreferSameNode {
+		keys = append(keys, model.NodeLabel)
+	}
+	keys = slices.DeleteFunc(keys, func(key string) bool { return client.Label(key, client.Cluster) == "" })
+	return Preference{Labels: wantLabels(client, keys...)}
 }
 
 func enabled(setting *networking.LocalityLoadBalancerSetting) bool {

@@ -127,3 +127,10 @@ func TestClusterLocalHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
+	client := &model.Client{Workload: model.Workload{Node: "n1"}}
+	if got := preferenceNear(client, model.PreferSameZone); got != (Preference{}) {
+		t.Errorf("a client without a zone prefers %+v", got)
+	}
+}
