@@ -1,4 +1,4 @@
-// Package bootstrap makes the file that tells a gRPC library where its xDS
+// Package bootstrap makes and checks the file that tells a gRPC library where its xDS
 // control plane is and who the workload is. gRPC reads the file named by the
 // environment variable GRPC_XDS_BOOTSTRAP.
 package bootstrap
@@ -19,6 +19,24 @@ type Config struct {
 	// ServerListenerTemplate names the listener that an xDS-enabled gRPC server
 	// asks for; gRPC puts the listening address in place of %s.
 	ServerListenerTemplate string `json:"server_listener_resource_name_template,omitempty"`
+	// CertificateProviders holds sources of certificates, under the names by
+	// which the control plane refers to them.
+	CertificateProviders map[string]CertificateProvider `json:"certificate_providers,omitempty"`
+}
+
+// CertificateProvider is a source of certificates. Its plugin is "file_watcher".
+type CertificateProvider struct {
+	Plugin string           `json:"plugin_name"`
+	Config CertificateFiles `json:"config"`
+}
+
+// CertificateFiles names PEM files that gRPC reads, and reads again at intervals.
+type CertificateFiles struct {
+	Certificate string `json:"certificate_file,omitempty"`
+	PrivateKey  string `json:"private_key_file,omitempty"`
+	Roots       string `json:"ca_certificate_file,omitempty"`
+	// RefreshInterval is a number of seconds, such as "900s".
+	RefreshInterval string `json:"refresh_interval,omitempty"`
 }
 
 // Server is a control plane and the way to reach it.

@@ -7,9 +7,11 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -31,6 +33,11 @@ type Options struct {
 	IPs      []netip.Addr
 	Labels   map[string]string
 	Locality Locality
+	// CertDir, if set, adds the certificate provider "default", which reads
+	// cert-chain.pem, key.pem and root-cert.pem in that folder.
+	CertDir string
+	// CertRefresh is how often gRPC reads those files. The default is 15 minutes.
+	CertRefresh time.Duration
 }
 
 // New returns the bootstrap of a proxyless gRPC workload that reaches its
@@ -45,6 +52,10 @@ func New(o Options) (*Config, error) {
 		o.IPs = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})}
 	}
 	if err := o.validate(); err != nil {
+		return nil, err
+	}
+	providers, err := o.certificateProviders()
+	if err != nil {
 		return nil, err
 	}
 	ips := make([]string, len(o.IPs))
@@ -69,7 +80,29 @@ func New(o Options) (*Config, error) {
 			},
 		},
 		ServerListenerTemplate: "xds.istio.io/grpc/lds/inbound/%s",
+		CertificateProviders:   providers,
 	}, nil
+}
+
+func (o Options) certificateProviders() (map[string]CertificateProvider, error) {
+	if o.CertDir == "" {
+		return nil, nil
+	}
+	// The workload may have another working directory.
+	dir, err := filepath.Abs(o.CertDir)
+	if err != nil {
+		return nil, fmt.Errorf("certificate folder %q: %w", o.CertDir, err)
+	}
+	refresh := cmp.Or(o.CertRefresh, 15*time.Minute).Round(time.Millisecond)
+	if refresh <= 0 {
+		return nil, fmt.Errorf("certificate refresh interval %s: want at least 1ms", o.CertRefresh)
+	}
+	return map[string]CertificateProvider{"default": {Plugin: fileWatcher, Config: CertificateFiles{
+		Certificate:     filepath.Join(dir, "cert-chain.pem"),
+		PrivateKey:      filepath.Join(dir, "key.pem"),
+		Roots:           filepath.Join(dir, "root-cert.pem"),
+		RefreshInterval: strconv.FormatFloat(float64(refresh.Milliseconds())/1000, 'f', -1, 64) + "s",
+	}}}, nil
 }
 
 var namespacePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
