@@ -3,9 +3,7 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"net/http"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +16,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/version"
+	"github.com/pilotd/pilotd/pkg/probe"
 )
 
 type server struct {
@@ -32,6 +31,8 @@ type server struct {
 	clusters *multicluster.Manager
 
 	firstSync firstSync
+	// checks are served under /readyz. Each source adds one for its present health.
+	checks probe.Set
 	// background counts the goroutines that must end before Run returns.
 	background sync.WaitGroup
 }
@@ -76,19 +77,4 @@ func (s *server) clusterStatus() []multicluster.Status {
 		return []multicluster.Status{}
 	}
 	return s.clusters.Status()
-}
-
-func (s *server) probes(running context.Context) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /ready", func(w http.ResponseWriter, _ *http.Request) {
-		if running.Err() != nil {
-			http.Error(w, "shutting down", http.StatusServiceUnavailable)
-		} else if err := s.firstSync.check(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		} else {
-			fmt.Fprintln(w, "ok")
-		}
-	})
-	return mux
 }

@@ -67,6 +67,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	}
 	context.AfterFunc(ctx, client.Close)
 	cause := func() error { return client.Health().Err }
+	s.checks.Add("kubernetes", func(context.Context) error { return cause() })
 
 	endpointsSynced := s.firstSync.expect("Kubernetes endpoints", cause)
 	s.background.Go(func() {
