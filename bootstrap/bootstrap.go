@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 )
@@ -73,6 +74,22 @@ type Metadata struct {
 	// InstanceIPs is a comma-separated list.
 	InstanceIPs string            `json:"INSTANCE_IPS,omitempty"`
 	Labels      map[string]string `json:"LABELS,omitempty"`
+	// Extra holds further keys to write. The fields above win over it.
+	Extra map[string]json.RawMessage `json:"-"`
+}
+
+// MarshalJSON writes the keys of Extra beside the others.
+func (m Metadata) MarshalJSON() ([]byte, error) {
+	type fields Metadata
+	data, err := json.Marshal(fields(m))
+	if err != nil || len(m.Extra) == 0 {
+		return data, err
+	}
+	all := maps.Clone(m.Extra)
+	if err := json.Unmarshal(data, &all); err != nil {
+		return nil, err
+	}
+	return json.Marshal(all)
 }
 
 // Marshal returns the file's content: indented JSON that ends in a newline.

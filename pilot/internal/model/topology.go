@@ -48,6 +48,15 @@ func (w *Workload) Matches(selector map[string]string, cluster string) bool {
 	return true
 }
 
+// LabelledLocality reads the locality labels, in which dots may stand for slashes.
+func LabelledLocality(labels map[string]string) string {
+	text := cmp.Or(labels["topology.istio.io/locality"], labels["istio-locality"])
+	if strings.Contains(text, "/") {
+		return text
+	}
+	return strings.ReplaceAll(text, ".", "/")
+}
+
 // Within reports whether a locality matches a pattern such as "us-west/*" or "us-west/zone1".
 func (l Locality) Within(pattern string) bool {
 	want := ParseLocality(pattern)

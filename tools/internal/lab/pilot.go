@@ -152,10 +152,7 @@ type Result struct {
 // arguments go to its environment.
 func RunPilotd(t T, args ...string) Result {
 	t.Helper()
-	var env []string
-	for len(args) > 0 && strings.Contains(args[0], "=") && !strings.HasPrefix(args[0], "-") {
-		env, args = append(env, args[0]), args[1:]
-	}
+	env, args := splitEnv(args)
 	var stdout, stderr strings.Builder
 	cmd := command("pilotd", args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, env...), &stdout, &stderr
@@ -169,4 +166,11 @@ func RunPilotd(t T, args ...string) Result {
 	}
 	checkLog(t, "pilotd", stderr.String())
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), ExitCode: cmd.ProcessState.ExitCode()}
+}
+
+func splitEnv(args []string) (env, rest []string) {
+	for len(args) > 0 && strings.Contains(args[0], "=") && !strings.HasPrefix(args[0], "-") {
+		env, args = append(env, args[0]), args[1:]
+	}
+	return env, args
 }

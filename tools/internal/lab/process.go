@@ -18,6 +18,7 @@ import (
 type process struct {
 	name string
 	args []string
+	env  []string
 	log  syncBuffer
 
 	cmd    *exec.Cmd
@@ -39,7 +40,7 @@ func (p *process) start() error {
 		return fmt.Errorf("%s is already running", p.name)
 	}
 	cmd, started, exited := command(p.name, p.args...), make(chan error), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = &p.log, &p.log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, p.env...), &p.log, &p.log
 	go func() {
 		runtime.LockOSThread() // see dieWithParent
 		defer runtime.UnlockOSThread()

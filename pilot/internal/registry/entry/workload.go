@@ -46,7 +46,7 @@ func newWorkload(object *config.Object, path string, spec *networking.WorkloadEn
 			Name:           object.Ref.Name,
 			Labels:         model.NewLabels(labels),
 			ServiceAccount: spec.GetServiceAccount(),
-			Locality:       model.ParseLocality(cmp.Or(spec.GetLocality(), labelledLocality(labels))),
+			Locality:       model.ParseLocality(cmp.Or(spec.GetLocality(), model.LabelledLocality(labels))),
 			Network:        cmp.Or(spec.GetNetwork(), labels[model.NetworkLabel]),
 			Weight:         spec.GetWeight(),
 		},
@@ -59,19 +59,10 @@ func newWorkload(object *config.Object, path string, spec *networking.WorkloadEn
 	return w, nil
 }
 
-// labelledLocality reads the locality labels, in which dots may stand for slashes.
-func labelledLocality(labels map[string]string) string {
-	text := cmp.Or(labels["topology.istio.io/locality"], labels["istio-locality"])
-	if strings.Contains(text, "/") {
-		return text
-	}
-	return strings.ReplaceAll(text, ".", "/")
-}
-
 // parseAddress takes an address that has passed validation.
 func parseAddress(text string) (model.Address, error) {
 	ip, err := netip.ParseAddr(text)
-	switch plain := ip.Unmap(); {
+	switch {
 	case text == "":
 		return model.Address{}, errors.New("there is no address, and pilotd does not route through network gateways in its place")
 	case strings.HasPrefix(text, config.UnixPrefix):
@@ -79,8 +70,8 @@ func parseAddress(text string) (model.Address, error) {
 	case err != nil:
 		// A trailing dot stays: it keeps the client's resolver from trying its search domains.
 		return model.Address{Hostname: strings.ToLower(text)}, nil
-	case ip.Zone() == "" && (plain.IsGlobalUnicast() || plain.IsLoopback() || plain.Is4() && plain.IsLinkLocalUnicast()):
-		return model.Address{IP: plain}, nil
+	case model.Dialable(ip):
+		return model.Address{IP: ip.Unmap()}, nil
 	default:
 		return model.Address{}, fmt.Errorf("%q is not an address that a client can dial", text)
 	}

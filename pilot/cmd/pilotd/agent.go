@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotd/pilotd/pilot/internal/agent"
+	"github.com/pilotd/pilotd/pkg/register"
+)
+
+func newAgentCommand() *cobra.Command {
+	var (
+		options                   agent.Options
+		etcd                      etcdOptions
+		logging                   logOptions
+		ips, locality, labelsFile string
+	)
+	workload := &options.Workload
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run beside a workload: bootstrap file, readiness, etcd registration",
+		Long: `Write a workload's gRPC bootstrap file, and serve /healthz/ready, which passes
+while that file is usable. It reads the environment that Istio's grpc-agent
+template sets, including ISTIO_META_* and ISTIO_METAJSON_*. Flags override it.
+
+With --etcdEndpoints and --service, it also keeps the workload registered in etcd
+while the workload's probe passes, and deregisters it at once on SIGTERM. With no
+probe given, each registered port must accept a TCP connection.`,
+		Example: `  # In a pod that has POD_NAME, POD_NAMESPACE and INSTANCE_IP set
+  pilotd agent --server pilotd.istio-system.svc:15010
+
+  # On a VM whose port 9000 serves echo.shop.svc.cluster.local:7070
+  pilotd agent --server pilotd.example.com:15010 --bootstrap /run/echo/bootstrap.json \
+    --etcdEndpoints https://etcd.example.com:2379 \
+    -n shop --service echo:7070=9000 --ip 10.0.0.7 --probeGRPC 127.0.0.1:9000`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if workload.IPs, err = parseWorkloadIPs(cmp.Or(ips, os.Getenv("INSTANCE_IP"))); err != nil {
+				return err
+			}
+			if workload.Locality, err = parseWorkloadLocality(locality); err != nil {
+				return err
+			}
+			if err := workload.Complete(os.Environ(), labelsFile); err != nil {
+				return err
+			}
+			options.BootstrapFile = cmp.Or(options.BootstrapFile, os.Getenv("GRPC_XDS_BOOTSTRAP"), agent.DefaultBootstrapFile)
+			options.Registration.Etcd = etcd.Options
+			return agent.Run(cmd.Context(), options, logging.logger())
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&options.BootstrapFile, "bootstrap", "", "`file` to write (default $GRPC_XDS_BOOTSTRAP, else "+agent.DefaultBootstrapFile+")")
+	flags.StringVar(&workload.ServerURI, "server", "", "pilotd's plaintext xDS `address` (default: discoveryAddress in $PROXY_CONFIG, else 127.0.0.1:15010)")
+	flags.StringVar(&options.StatusAddr, "statusAddr", ":15020", "`address` for "+agent.ReadyPath+"; empty turns it off")
+	flags.StringVarP(&workload.Namespace, "namespace", "n", "", `the workload's namespace (default $POD_NAMESPACE, else "default")`)
+	flags.StringVar(&workload.Name, "name", "", "the workload's name (default $POD_NAME, else the host name)")
+	flags.StringVar(&ips, "ip", "", "the workload's `addresses`, comma-separated; the first is the one registered (default $INSTANCE_IP)")
+	flags.StringVar(&workload.ServiceAccount, "serviceAccount", "", "the workload's service account (default $SERVICE_ACCOUNT)")
+	flags.StringVar(&workload.ClusterID, "clusterID", "", `the workload's cluster (default $ISTIO_META_CLUSTER_ID, else "Kubernetes")`)
+	flags.StringVar(&workload.Network, "network", "", "the workload's network (default $ISTIO_META_NETWORK)")
+	flags.StringVar(&workload.Domain, "domain", "cluster.local", "the cluster's DNS suffix")
+	flags.StringToStringVar(&workload.Labels, "labels", nil, "labels to add to those of --labelsFile, as `KEY=VALUE,...`")
+	flags.StringVar(&labelsFile, "labelsFile", agent.DefaultLabelsFile, "`file` of labels from the downward API; the default may be absent")
+	flags.StringVar(&locality, "locality", "", "where the workload runs, as `REGION[/ZONE[/SUBZONE]]` (default: its locality label)")
+	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
+	addRegistrationFlags(cmd, &options.Registration)
+	logging.addFlags(cmd)
+	cmd.AddCommand(newAgentWaitCommand())
+	return cmd
+}
+
+func addRegistrationFlags(cmd *cobra.Command, options *agent.Registration) {
+	flags, probe := cmd.Flags(), &options.Probe
+	flags.StringSliceVar(&options.Services, "service", nil, "register as `NAME:PORT[=TARGETPORT]`: clients dial PORT, the workload listens on TARGETPORT; repeatable")
+	flags.Uint32Var(&options.Weight, "weight", 0, "the workload's `weight` among the service's endpoints (default 1)")
+	flags.DurationVar(&options.TTL, "ttl", register.DefaultTTL, "how long a registration outlives an agent that dies or loses etcd")
+	flags.StringVar(&probe.HTTP, "probeHTTP", "", "probe by a GET of this `URL`, which must answer 200 to 399")
+	flags.StringVar(&probe.TCP, "probeTCP", "", "probe by connecting to this `HOST:PORT`")
+	flags.StringVar(&probe.GRPC, "probeGRPC", "", "probe by the gRPC health protocol at this `HOST:PORT`")
+	flags.StringVar(&probe.GRPCService, "probeGRPCService", "", "`service` that --probeGRPC asks about (default: the whole server)")
+	flags.StringVar(&probe.Exec, "probeExec", "", "probe by running this `command` in /bin/sh, which must exit 0")
+	flags.DurationVar(&probe.InitialDelay, "probeInitialDelay", 0, "wait before the first probe")
+	flags.DurationVar(&probe.Period, "probePeriod", 10*time.Second, "time between probes")
+	flags.DurationVar(&probe.Timeout, "probeTimeout", time.Second, "time that one probe may take")
+	flags.IntVar(&probe.SuccessThreshold, "probeSuccessThreshold", 1, "passes in a row that register the workload")
+	flags.IntVar(&probe.FailureThreshold, "probeFailureThreshold", 3, "failures in a row that deregister it")
+}
+
+func newAgentWaitCommand() *cobra.Command {
+	var (
+		url     string
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "wait",
+		Short: "Wait until the agent is ready",
+		Long: `Wait until the agent's readiness probe passes. If it has not after --timeout,
+exit 1 with the last cause.
+
+As the postStart hook of a pod's first container, it holds back the other
+containers until their bootstrap file is usable.`,
+		Example: `  pilotd agent wait --timeout 30s && exec ./my-server`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if timeout <= 0 {
+				return errors.New("--timeout must be positive")
+			}
+			ctx, cancel := context.WithTimeoutCause(cmd.Context(), timeout, fmt.Errorf("waited %s", timeout))
+			defer cancel()
+			return agent.Wait(ctx, url)
+		},
+	}
+	cmd.Flags().StringVar(&url, "url", "http://localhost:15020"+agent.ReadyPath, "`URL` of the agent's readiness probe")
+	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait")
+	return cmd
+}

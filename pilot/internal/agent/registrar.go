@@ -1,0 +1,115 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/pilotd/pilotd/pkg/probe"
+	"github.com/pilotd/pilotd/pkg/register"
+)
+
+// registrar keeps the workload in etcd for as long as its probe passes.
+type registrar struct {
+	etcd      clientv3.Config
+	endpoints []register.Config
+	check     probe.Check
+	schedule  probe.Schedule
+	log       *slog.Logger
+
+	held []*register.Registration
+}
+
+func newRegistrar(options Registration, workload Workload, log *slog.Logger) (_ *registrar, err error) {
+	r := &registrar{schedule: options.Probe.Schedule, log: log}
+	if r.endpoints, err = options.endpoints(workload); err != nil {
+		return nil, err
+	}
+	if r.check, err = options.Probe.check(r.endpoints); err != nil {
+		return nil, err
+	}
+	if r.etcd, err = options.Etcd.Config(); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *registrar) run(ctx context.Context) error {
+	// The end of ctx cuts a wait for etcd short, but a connected client must outlive it to deregister.
+	clientCtx, closeClient := context.WithCancel(context.Background())
+	defer closeClient()
+	connected := context.AfterFunc(ctx, closeClient)
+	client := r.connect(clientCtx)
+	connected()
+	if client == nil {
+		return nil
+	}
+	defer client.Close()
+	defer r.leave()
+
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	var failure error
+	r.schedule.Run(ctx, r.check, func(verdict error) {
+		if verdict != nil {
+			r.log.Warn("the workload fails its probe", "err", verdict)
+			r.leave()
+			return
+		}
+		r.log.Info("the workload passes its probe")
+		if failure = r.join(client); failure != nil {
+			abort()
+		}
+	})
+	return failure
+}
+
+// connect tries until etcd lets the client in. It returns nil if ctx ends first.
+func (r *registrar) connect(ctx context.Context) *clientv3.Client {
+	config := r.etcd
+	config.Context = ctx
+	for logged := ""; ; {
+		client, err := clientv3.New(config)
+		if err == nil {
+			return client
+		}
+		if ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			r.log.Warn("cannot connect to etcd; still trying", "endpoints", config.Endpoints, "err", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (r *registrar) join(client *clientv3.Client) error {
+	for _, endpoint := range r.endpoints {
+		endpoint.Logger = r.log
+		registration, err := register.Start(client, endpoint)
+		if err != nil {
+			return err
+		}
+		r.held = append(r.held, registration)
+	}
+	return nil
+}
+
+// leave closes the registrations together, so that an unreachable etcd costs one wait.
+func (r *registrar) leave() {
+	var closing sync.WaitGroup
+	for _, registration := range r.held {
+		closing.Go(func() {
+			if err := registration.Close(); err != nil {
+				r.log.Warn("cannot deregister", "err", err)
+			}
+		})
+	}
+	closing.Wait()
+	r.held = nil
+}
