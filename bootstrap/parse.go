@@ -21,7 +21,7 @@ const fileWatcher = "file_watcher"
 // document has every field that grpc-go reads, since a wrong type in any makes it
 // refuse the file. Config has only those that this package writes.
 type document struct {
-	Servers   []*serverEntry `json:"xds_servers"`
+	Servers   serverList `json:"xds_servers"`
 	Providers map[string]struct {
 		Plugin string          `json:"plugin_name"`
 		Config json.RawMessage `json:"config"`
@@ -29,15 +29,37 @@ type document struct {
 	ServerTemplate string `json:"server_listener_resource_name_template"`
 	ClientTemplate string `json:"client_default_listener_resource_name_template"`
 	Authorities    map[string]*struct {
-		Template string         `json:"client_listener_resource_name_template"`
-		Servers  []*serverEntry `json:"xds_servers"`
+		Template string     `json:"client_listener_resource_name_template"`
+		Servers  serverList `json:"xds_servers"`
 	} `json:"authorities"`
 	Node struct {
-		ID       string          `json:"id"`
-		Cluster  string          `json:"cluster"`
-		Locality Locality        `json:"locality"`
-		Metadata json.RawMessage `json:"metadata"`
+		ID       string       `json:"id"`
+		Cluster  string       `json:"cluster"`
+		Locality Locality     `json:"locality"`
+		Metadata nodeMetadata `json:"metadata"`
 	} `json:"node"`
+}
+
+type nodeMetadata struct{}
+
+func (*nodeMetadata) UnmarshalJSON(data []byte) error {
+	if err := protojson.Unmarshal(data, new(structpb.Struct)); err != nil && string(data) != "null" {
+		return fmt.Errorf("node.metadata: want an object with distinct keys: %w", err)
+	}
+	return nil
+}
+
+type serverList []*serverEntry
+
+// UnmarshalJSON refuses a repeat, since gRPC fails on a bad list even if a later one replaces it.
+func (l *serverList) UnmarshalJSON(data []byte) error {
+	if *l != nil {
+		return errors.New("xds_servers is given twice")
+	}
+	var servers []*serverEntry
+	err := json.Unmarshal(data, &servers)
+	*l = append(serverList{}, servers...)
+	return err
 }
 
 type serverEntry struct {
@@ -63,11 +85,6 @@ func parse(data []byte) ([]credential, error) {
 	var doc document
 	if err := decode(data, &doc); err != nil {
 		return nil, err
-	}
-	if metadata := doc.Node.Metadata; metadata != nil && string(metadata) != "null" {
-		if err := protojson.Unmarshal(metadata, new(structpb.Struct)); err != nil {
-			return nil, fmt.Errorf("node.metadata: want an object with distinct keys: %w", err)
-		}
 	}
 	if len(doc.Servers) == 0 {
 		return nil, errors.New("xds_servers is missing or empty")
