@@ -128,23 +128,30 @@ func parseServers(list string, servers []*serverEntry) (credentials []credential
 		if server == nil || server.URI == "" {
 			return nil, fmt.Errorf("%s.server_uri is missing or empty", field)
 		}
-		// gRPC uses the first type that it knows, and does not look at the rest.
-		first := slices.IndexFunc(server.ChannelCreds, func(c credsEntry) bool {
-			return c.Type == "insecure" || c.Type == "tls" || c.Type == "google_default"
-		})
-		if first < 0 {
+		used := slices.IndexFunc(server.ChannelCreds, knownCreds)
+		if used < 0 {
 			return nil, fmt.Errorf("%s.channel_creds has no type that gRPC knows: insecure, tls or google_default", field)
 		}
-		if creds := server.ChannelCreds[first]; creds.Type == "tls" {
-			field = fmt.Sprintf("%s.channel_creds[%d]", field, first)
+		// gRPC builds every entry that it knows, though it connects with only the first.
+		for j, creds := range server.ChannelCreds {
+			if creds.Type != "tls" {
+				continue
+			}
+			field := fmt.Sprintf("%s.channel_creds[%d]", field, j)
 			files, err := parseTLS(creds.Config)
 			if err != nil {
 				return nil, fmt.Errorf("%s.config: %w", field, err)
 			}
-			credentials = append(credentials, credential{field, files})
+			if j == used {
+				credentials = append(credentials, credential{field, files})
+			}
 		}
 	}
 	return credentials, nil
+}
+
+func knownCreds(c credsEntry) bool {
+	return c.Type == "insecure" || c.Type == "tls" || c.Type == "google_default"
 }
 
 // watcherConfig is the config of a file_watcher, and of tls channel credentials.

@@ -49,7 +49,7 @@ var verdicts = map[string]string{
 	withCreds(`{"type":"magic"}`):                                                            "channel_creds has no type",
 	withCreds(`{"type":"INSECURE"}`):                                                         "channel_creds has no type",
 	withCreds(`{"type":"magic"},{"type":"insecure"}`):                                        "",
-	withCreds(`{"type":"insecure"},{"type":"tls","config":1}`):                               "",
+	withCreds(`{"type":"insecure"},{"type":"tls","config":1}`):                               "channel_creds[1].config",
 	withCreds(`{"type":"tls","config":1},{"type":"insecure"}`):                               "channel_creds[0].config",
 	withCreds(`{"type":"tls"}`):                                                              "",
 	withCreds(`{"type":"tls","config":{"refresh_interval":"soon"}}`):                         "",
