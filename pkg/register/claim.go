@@ -55,7 +55,7 @@ func newClaim(client *clientv3.Client, config Config) (*claim, error) {
 func (c *claim) assert(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{c.renew, c.write} {
 		// The timeout leaves time to try another member before the lease ends.
-		ctx, cancel := context.WithTimeout(ctx, max(c.interval, time.Second))
+		ctx, cancel := context.WithTimeout(ctx, max(c.interval/2, time.Second))
 		err := step(clientv3.WithRequireLeader(ctx))
 		cancel()
 		if err != nil {

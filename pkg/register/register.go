@@ -115,7 +115,7 @@ func (r *Registration) Close() error { return r.close() }
 
 func (r *Registration) keep(ctx context.Context, touched <-chan struct{}) {
 	for ctx.Err() == nil {
-		pause := r.claim.interval
+		began, pause := time.Now(), r.claim.interval
 		err := r.claim.assert(ctx)
 		if ctx.Err() != nil {
 			break
@@ -129,7 +129,7 @@ func (r *Registration) keep(ctx context.Context, touched <-chan struct{}) {
 		select {
 		case <-ctx.Done():
 		case <-touched:
-		case <-time.After(pause):
+		case <-time.After(pause - time.Since(began)): // time lost to a hung member comes out of the lease
 		}
 	}
 	if r.claim.client.Ctx().Err() != nil {
