@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -19,26 +20,33 @@ const (
 func newDiscoveryCommand() *cobra.Command {
 	var (
 		options server.Options
+		etcd    etcdOptions
 		logging logOptions
 	)
 	cmd := &cobra.Command{
 		Use:   "discovery",
 		Short: "Run the control plane",
 		Long: `Run the control plane. It needs at least one source of endpoints: a Kubernetes
-cluster (the one it runs in, or --kubeconfig) or a folder of Istio resources.
+cluster (the one it runs in, or --kubeconfig), a folder of Istio resources, or etcd.
 
 An empty address turns that listener off.`,
 		Example: `  # A cluster, from outside
   pilotd discovery --kubeconfig ~/.kube/config
 
   # ServiceEntries in files, with no Kubernetes
-  pilotd discovery --configDir ./mesh`,
+  pilotd discovery --configDir ./mesh
+
+  # A whole mesh in one process: workloads register at 127.0.0.1:2379
+  pilotd discovery --etcdEndpoints embedded --dataDir ./data`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if value := os.Getenv(remoteTimeoutEnv); value != "" && !cmd.Flags().Changed(remoteTimeoutFlag) {
 				if err := cmd.Flags().Set(remoteTimeoutFlag, value); err != nil {
 					return fmt.Errorf("$%s: %w", remoteTimeoutEnv, err)
 				}
+			}
+			if options.Etcd = etcd.Options; cmd.Flags().Changed("etcdAddr") && !options.EmbedsEtcd() {
+				return errors.New("--etcdAddr needs --etcdEndpoints=embedded")
 			}
 			return server.Run(cmd.Context(), options, logging.logger())
 		},
@@ -58,6 +66,10 @@ An empty address turns that listener off.`,
 	flags.DurationVar(&options.RemoteClusterTimeout, remoteTimeoutFlag, 30*time.Second, "how long a remote cluster may hold up /ready, or 0 for ever; $"+remoteTimeoutEnv+" sets the default")
 	flags.DurationVar(&options.RemoteClusterExpiry, "remoteClusterExpiry", 0, "drop the endpoints of a remote cluster that has been stale for this long (default: keep them)")
 	flags.StringSliceVar(&options.AllowedExecPlugins, "allowedExecPlugins", nil, "`commands` that a remote secret's kubeconfig may run, exactly as it names them")
+	etcd.addFlags(cmd, "`URLs` of the etcd in which workloads register, or \"embedded\" to run one in this process")
+	flags.StringArrayVar(&options.EtcdServices, "etcdService", nil, "`HOST:PORT=PREFIX` serves an application's own keys under PREFIX/ as that service; repeatable")
+	flags.StringVar(&options.DataDir, "dataDir", "", "`folder` for the embedded etcd's data")
+	flags.StringVar(&options.EtcdAddr, "etcdAddr", "127.0.0.1:2379", "loopback `address` for the embedded etcd's clients")
 	logging.addFlags(cmd)
 	return cmd
 }

@@ -117,3 +117,9 @@ func (w *Workload) compare(other *Workload) int {
 		cmp.Compare(w.Weight, other.Weight),
 	)
 }
+
+// Dialable reports whether a client could connect to ip: it names one host, and needs no zone.
+func Dialable(ip netip.Addr) bool {
+	plain := ip.Unmap()
+	return ip.Zone() == "" && (plain.IsGlobalUnicast() || plain.IsLoopback() || plain.Is4() && plain.IsLinkLocalUnicast())
+}

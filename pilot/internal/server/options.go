@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
 )
 
 // Options holds the flags of `pilotd discovery`, under the same names.
@@ -19,6 +21,12 @@ type Options struct {
 	Namespace  string
 	ClusterID  string
 	Domain     string
+
+	Etcd         etcdclient.Options
+	EtcdServices []string
+	// EtcdAddr and DataDir are for the embedded etcd.
+	EtcdAddr string
+	DataDir  string
 
 	// An empty address turns that listener off.
 	GRPCAddr       string
@@ -32,7 +40,7 @@ type Options struct {
 	AllowedExecPlugins   []string
 }
 
-var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE or --configDir DIR, or run inside a Kubernetes cluster")
+var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE, --configDir DIR or --etcdEndpoints URLS, or run inside a Kubernetes cluster")
 
 func (o *Options) validate() error {
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
@@ -50,7 +58,7 @@ func (o *Options) validate() error {
 	case o.RemoteClusterExpiry < 0:
 		return errors.New("--remoteClusterExpiry must not be negative")
 	}
-	return nil
+	return o.validateEtcd()
 }
 
 // localCluster returns how to reach the local API server, or nil if Kubernetes is off.

@@ -34,7 +34,7 @@ func (s *server) startSources(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if cluster == nil && s.options.ConfigDir == "" {
+	if cluster == nil && s.options.ConfigDir == "" && len(s.options.Etcd.Endpoints) == 0 {
 		return errNoSource
 	}
 
@@ -51,6 +51,11 @@ func (s *server) startSources(ctx context.Context) error {
 	if s.options.ConfigDir != "" {
 		if err := config.WatchDir(ctx, s.options.ConfigDir, to.config, s.findings, s.log); err != nil {
 			return fmt.Errorf("--configDir: %w", err)
+		}
+	}
+	if len(s.options.Etcd.Endpoints) > 0 {
+		if err := s.startEtcd(ctx); err != nil {
+			return err
 		}
 	}
 	if cluster != nil {

@@ -1,0 +1,144 @@
+// Package etcd serves the endpoints that workloads register in etcd.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// The pause after every member has failed in turn.
+const (
+	minPause = 100 * time.Millisecond
+	maxPause = 2 * time.Second
+)
+
+// anySize lifts gRPC's limit, so that large values cannot keep the others from being read.
+var anySize = grpc.MaxCallRecvMsgSize(math.MaxInt32)
+
+// Options configures a Registry.
+type Options struct {
+	Client etcdclient.Options
+	// Services holds the values of --etcdService.
+	Services []string
+	Cluster  string
+	Domain   string
+	// Namespace owns those of Services whose host names no namespace.
+	Namespace string
+
+	Shards   model.ShardSink
+	Findings *model.Findings
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Registry keeps the shard Etcd/<cluster> up to date. While etcd cannot be read, the last state stays.
+type Registry struct {
+	options Options
+	members []string
+	catalog *catalog
+	health  *health
+}
+
+// New checks the options. It does not touch the network.
+func New(options Options) (*Registry, error) {
+	config, err := options.Client.Config()
+	if err != nil {
+		return nil, err
+	}
+	sources := []source{{prefix: registrations}}
+	for _, text := range options.Services {
+		s, err := parseSource(text, options.Namespace, options.Domain)
+		if err != nil {
+			return nil, fmt.Errorf("--etcdService %q: %w", text, err)
+		}
+		if !slices.Contains(sources, s) {
+			sources = append(sources, s)
+		}
+	}
+	return &Registry{
+		options: options, members: config.Endpoints,
+		catalog: newCatalog(options, sources), health: newHealth(options.Log, options.Metrics),
+	}, nil
+}
+
+// Err returns nil while the view of etcd is current, and otherwise the cause.
+func (r *Registry) Err() error { return r.health.err() }
+
+// Run follows one member after another until ctx ends. It calls synced once, after the first listing.
+func (r *Registry) Run(ctx context.Context, synced func()) {
+	for pause := minPause; ; pause = min(2*pause, maxPause) {
+		for _, member := range r.members {
+			began := time.Now()
+			err := r.followMember(ctx, member, func() {
+				r.health.confirm(member)
+				if synced != nil {
+					synced()
+					synced = nil
+				}
+			})
+			if ctx.Err() != nil {
+				return
+			}
+			r.health.fail(member, err)
+			if time.Since(began) > silenceLimit {
+				pause = minPause
+			}
+		}
+		if !sleep(ctx, pause/2+rand.N(pause/2)) {
+			return
+		}
+	}
+}
+
+// followMember has a client of its own, which cannot drift to a member that is
+// cut off, and which takes up credentials that have been rotated.
+func (r *Registry) followMember(ctx context.Context, member string, current func()) error {
+	config, err := r.options.Client.Config()
+	if err != nil {
+		return err
+	}
+	config.Endpoints = []string{member}
+	client, err := etcdclient.Connect(ctx, config)
+	if err != nil {
+		return fmt.Errorf("signing in as %s: %w", config.Username, plain(err))
+	}
+	defer client.Close()
+	return follow(ctx, client.ActiveConnection(), r.catalog, current)
+}
+
+// plain takes gRPC's wrapping off an error.
+func plain(err error) error {
+	s, ok := status.FromError(err)
+	switch {
+	case s.Code() == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded):
+		return errors.New("no answer in time")
+	case ok:
+		return errors.New(s.Message())
+	default:
+		return err
+	}
+}
+
+// sleep reports whether ctx outlived the pause.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
