@@ -163,10 +163,12 @@ func (c *claim) release() (err error) {
 		c.redial()
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		_, err = c.client.Revoke(ctx, c.lease)
-		cancel()
 		if err == nil || errors.Is(err, rpctypes.ErrLeaseNotFound) {
+			cancel()
 			return nil
 		}
+		<-ctx.Done() // a client that fails fast needs the time to reconnect
+		cancel()
 	}
 	return err
 }

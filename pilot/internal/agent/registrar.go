@@ -8,6 +8,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
 	"github.com/pilotd/pilotd/pkg/probe"
 	"github.com/pilotd/pilotd/pkg/register"
 )
@@ -69,16 +70,14 @@ func (r *registrar) run(ctx context.Context) error {
 
 // connect tries until etcd lets the client in. It returns nil if ctx ends first.
 func (r *registrar) connect(ctx context.Context) *clientv3.Client {
-	config := r.etcd
-	config.Context = ctx
 	for logged := ""; ; {
-		client, err := clientv3.New(config)
+		client, err := etcdclient.Connect(ctx, r.etcd)
 		if err == nil {
 			return client
 		}
 		if ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
-			r.log.Warn("cannot connect to etcd; still trying", "endpoints", config.Endpoints, "err", err)
+			r.log.Warn("cannot connect to etcd; still trying", "endpoints", r.etcd.Endpoints, "err", err)
 		}
 		select {
 		case <-ctx.Done():
