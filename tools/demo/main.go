@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 )
 
@@ -16,6 +17,7 @@ func main() {
 	binary := flag.String("pilotd", "out/bin/pilotd", "the pilotd `binary`")
 	once := flag.Bool("once", false, "exit after the tour, with status 1 if a call went astray")
 	target := flag.String("call", "", "only call this xds:/// `target`, with the bootstrap file in $GRPC_XDS_BOOTSTRAP")
+	etcdAddr := flag.String("join", "", "only run one more backend, registered in the etcd at this `address`")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "demo: unexpected argument %q\n", flag.Arg(0))
@@ -25,9 +27,12 @@ func main() {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	var err error
-	if *target != "" {
+	switch {
+	case *target != "":
 		err = call(ctx, *target)
-	} else {
+	case *etcdAddr != "":
+		err = join(ctx, *etcdAddr)
+	default:
 		err = run(ctx, *binary, *once)
 	}
 	if ctx.Err() != nil && !*once {
@@ -46,20 +51,20 @@ func run(ctx context.Context, binary string, once bool) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	m, err := newMesh(dir)
-	if err != nil {
-		return err
-	}
-	defer m.close()
-	p, err := startPilotd(ctx, binary, m.configDir)
+	p, err := startPilotd(ctx, binary, dir)
 	if err != nil {
 		return err
 	}
 	defer p.stop()
-	fmt.Printf("pilotd serves xDS on %s, from the files in %s\n\n", p.grpcAddr, m.configDir)
-
-	bootstrapFile, err := tour(ctx, m, p)
+	m, err := newMesh(p.etcdAddr)
 	if err != nil {
+		return err
+	}
+	defer m.close()
+	fmt.Printf("pilotd serves xDS on %s, from its embedded etcd on %s\n\n", p.grpcAddr, p.etcdAddr)
+
+	bootstrapFile := filepath.Join(dir, "bootstrap.json")
+	if err := tour(ctx, m, p, bootstrapFile); err != nil {
 		return fmt.Errorf("%w\npilotd's log:\n%s", err, p.stop())
 	}
 	if once {
@@ -70,14 +75,15 @@ Try it yourself, from another terminal:
 
   Call the service. Any gRPC program with xDS support can do the same:
     GRPC_XDS_BOOTSTRAP=%s %s -call xds:///%s
-  Remove an endpoint from this file, save it, and call again:
-    %s
-  See the clients and the metrics:
-    curl http://%s/debug/syncz
+  Add a backend for as long as this runs, and call again:
+    %[2]s -join %[4]s
+  See the endpoints, the clients and the metrics:
+    curl http://%[5]s/debug/endpointShardz
+    curl http://%[5]s/debug/syncz
     curl http://%[5]s/metrics
 
 Serving until Ctrl-C.
-`, bootstrapFile, os.Args[0], target, m.entryFile(), p.monitoringAddr)
+`, bootstrapFile, os.Args[0], target, p.etcdAddr, p.monitoringAddr)
 	select {
 	case <-ctx.Done():
 		return nil

@@ -1,79 +1,102 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
-	"strings"
+	"slices"
+	"sync"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/pilotd/pilotd/pkg/register"
 	"github.com/pilotd/pilotd/tools/internal/echo"
 )
 
-const (
-	host   = "echo.shop.svc.cluster.local"
-	target = host + ":7070"
-)
+const target = "echo.shop.svc.cluster.local:7070"
 
-// mesh is the sample backends and the file that tells pilotd of them.
+// mesh is the sample backends, which register themselves in etcd.
 type mesh struct {
-	dir, configDir string
-	ports          map[string]int // by backend name
-	servers        []*grpc.Server
+	etcd          *clientv3.Client
+	registrations map[string]*register.Registration // by backend name
+	servers       []*grpc.Server
 }
 
-func newMesh(dir string) (*mesh, error) {
-	m := &mesh{dir: dir, configDir: filepath.Join(dir, "config"), ports: map[string]int{}}
-	return m, os.Mkdir(m.configDir, 0o755)
+func newMesh(etcdAddr string) (*mesh, error) {
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdAddr}, Logger: zap.NewNop()})
+	return &mesh{etcd: etcd, registrations: map[string]*register.Registration{}}, err
 }
 
-func (m *mesh) entryFile() string { return filepath.Join(m.configDir, "echo.yaml") }
-
-// publish makes the named backends the service's endpoints, starting those that are new.
-func (m *mesh) publish(names []string) error {
-	var entry strings.Builder
-	fmt.Fprintf(&entry, `apiVersion: networking.istio.io/v1
-kind: ServiceEntry
-metadata:
-  name: echo
-  namespace: shop
-spec:
-  hosts: [%s]
-  ports: [{name: grpc, number: 7070, protocol: GRPC}]
-  location: MESH_INTERNAL
-  resolution: STATIC
-  endpoints:
-`, host)
+// publish makes the named backends the service's endpoints. New ones register before old ones leave.
+func (m *mesh) publish(ctx context.Context, names []string) error {
 	for _, name := range names {
-		if m.ports[name] == 0 {
-			if err := m.startBackend(name); err != nil {
+		if m.registrations[name] == nil {
+			if err := m.startBackend(ctx, name); err != nil {
 				return err
 			}
 		}
-		fmt.Fprintf(&entry, "  - {address: 127.0.0.1, ports: {grpc: %d}} # %s\n", m.ports[name], name)
 	}
-	draft := filepath.Join(m.dir, "draft")
-	if err := os.WriteFile(draft, []byte(entry.String()), 0o644); err != nil {
-		return err
+	for name, registration := range m.registrations {
+		if !slices.Contains(names, name) {
+			delete(m.registrations, name)
+			if err := registration.Close(); err != nil {
+				return err
+			}
+		}
 	}
-	return os.Rename(draft, m.entryFile())
+	return nil
 }
 
-func (m *mesh) startBackend(name string) error {
+func (m *mesh) startBackend(ctx context.Context, name string) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	server := echo.NewServer(name)
-	m.ports[name], m.servers = listener.Addr().(*net.TCPAddr).Port, append(m.servers, server)
+	m.servers = append(m.servers, server)
 	go func() { _ = server.Serve(listener) }() // a failure shows as failed calls
-	return nil
+
+	registration, err := register.Start(m.etcd, register.Config{
+		Namespace: "shop", Service: "echo", Port: 7070, Address: listener.Addr().String(),
+		Logger: slog.New(slog.DiscardHandler),
+	})
+	if err != nil {
+		return err
+	}
+	m.registrations[name] = registration
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return registration.Wait(ctx)
 }
 
 func (m *mesh) close() {
+	var leaving sync.WaitGroup
+	for _, registration := range m.registrations {
+		leaving.Go(func() { _ = registration.Close() }) // it fails only if etcd has gone first
+	}
+	leaving.Wait()
+	m.etcd.Close()
 	for _, server := range m.servers {
 		server.Stop()
 	}
+}
+
+// join runs one more backend until ctx ends.
+func join(ctx context.Context, etcdAddr string) error {
+	m, err := newMesh(etcdAddr)
+	if err != nil {
+		return err
+	}
+	defer m.close()
+	name := fmt.Sprint("guest-", os.Getpid())
+	if err := m.startBackend(ctx, name); err != nil {
+		return err
+	}
+	fmt.Printf("%s is registered as %s until Ctrl-C.\n", name, m.registrations[name].Key())
+	<-ctx.Done()
+	return nil
 }

@@ -13,21 +13,21 @@ import (
 
 // pilotd is the control plane's process.
 type pilotd struct {
-	grpcAddr, monitoringAddr string
+	grpcAddr, monitoringAddr, etcdAddr string
 
 	terminate context.CancelFunc
 	exited    chan struct{}
 	log       strings.Builder // read it only after exited is closed
 }
 
-func startPilotd(ctx context.Context, binary, configDir string) (*pilotd, error) {
-	addrs, err := freeAddrs(15010, 15014, 0)
+func startPilotd(ctx context.Context, binary, dataDir string) (*pilotd, error) {
+	addrs, err := freeAddrs(15010, 15014, 0, 2379)
 	if err != nil {
 		return nil, err
 	}
-	p := &pilotd{grpcAddr: addrs[0], monitoringAddr: addrs[1], exited: make(chan struct{})}
+	p := &pilotd{grpcAddr: addrs[0], monitoringAddr: addrs[1], etcdAddr: addrs[3], exited: make(chan struct{})}
 	ctx, p.terminate = context.WithCancel(ctx)
-	cmd := exec.CommandContext(ctx, binary, "discovery", "--configDir", configDir,
+	cmd := exec.CommandContext(ctx, binary, "discovery", "--etcdEndpoints", "embedded", "--dataDir", dataDir, "--etcdAddr", p.etcdAddr,
 		"--grpcAddr", p.grpcAddr, "--monitoringAddr", p.monitoringAddr, "--httpAddr", addrs[2])
 	cmd.Env = []string{} // in a pod, pilotd would otherwise join that cluster
 	cmd.Stdout, cmd.Stderr = &p.log, &p.log

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -31,33 +30,32 @@ var steps = []struct {
 	{"Replace the rest", []string{"d", "e"}},
 }
 
-// tour takes one channel through the steps. Any failed call ends it. It returns
-// the path of the bootstrap file that the client used.
-func tour(ctx context.Context, m *mesh, p *pilotd) (string, error) {
+// tour takes one channel through the steps. Any failed call ends it. It leaves
+// the client's bootstrap in bootstrapFile.
+func tour(ctx context.Context, m *mesh, p *pilotd, bootstrapFile string) error {
 	config, err := bootstrap.New(bootstrap.Options{ServerURI: p.grpcAddr, Name: "demo", Namespace: "shop"})
 	if err != nil {
-		return "", err
+		return err
 	}
 	conn, err := echo.Dial(target, config)
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer conn.Close()
 
-	fmt.Printf("A stock gRPC client calls xds:///%s while a ServiceEntry changes:\n\n", target)
+	fmt.Printf("A stock gRPC client calls xds:///%s while backends register and leave:\n\n", target)
 	for _, step := range steps {
-		if err := m.publish(step.backends); err != nil {
-			return "", err
+		if err := m.publish(ctx, step.backends); err != nil {
+			return err
 		}
 		answers, err := follow(ctx, conn, step.backends)
 		if err != nil {
-			return "", fmt.Errorf("%s: %w", step.story, err)
+			return fmt.Errorf("%s: %w", step.story, err)
 		}
 		fmt.Printf("  %-24s %s\n", step.story, answers)
 	}
 	fmt.Println("\nNo call failed.")
-	path := filepath.Join(m.dir, "bootstrap.json")
-	return path, config.WriteFile(path)
+	return config.WriteFile(bootstrapFile)
 }
 
 // follow calls until a whole round is answered by exactly the given backends.

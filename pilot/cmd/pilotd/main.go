@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pilotd",
 		Short: "An xDS control plane for proxyless gRPC and Envoy",
-		Long: `pilotd gathers endpoints from Kubernetes and from Istio ServiceEntries, and pushes
+		Long: `pilotd gathers endpoints from Kubernetes, etcd and Istio ServiceEntries, and pushes
 them to proxyless gRPC clients and Envoy. It uses istiod's names and conventions.`,
 		Example: `  pilotd discovery --kubeconfig ~/.kube/config
   pilotd bootstrap -o bootstrap.json
