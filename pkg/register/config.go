@@ -26,7 +26,7 @@ type Config struct {
 	// SERVICE.NAMESPACE.svc.cluster.local:PORT.
 	Namespace, Service string
 	Port               int
-	// Address is the HOST:PORT at which clients reach this process.
+	// Address is the IP:PORT at which clients reach this process.
 	Address string
 
 	// Labels are what a DestinationRule's subsets select on.
@@ -51,12 +51,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-const dnsLabel = `[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?`
-
-var (
-	namePattern = regexp.MustCompile(`^` + dnsLabel + `$`)
-	hostPattern = regexp.MustCompile(`(?i)^` + dnsLabel + `(\.` + dnsLabel + `)*\.?$`)
-)
+var namePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
 // Validate returns the error that [Start] would, without touching etcd.
 func (c Config) Validate() error {
@@ -87,7 +82,7 @@ func (c Config) Validate() error {
 func validateAddress(address string) error {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return errors.New("want HOST:PORT or [IPv6]:PORT")
+		return errors.New("want IP:PORT or [IPv6]:PORT")
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
 		return errors.New("the port must be a number from 1 to 65535")
@@ -98,10 +93,10 @@ func validateAddress(address string) error {
 		return errors.New("clients cannot dial a wildcard; give an address at which they reach this host")
 	case ip.Zone() != "":
 		return errors.New("a zone means nothing to another host")
-	case ip.IsMulticast():
-		return errors.New("clients cannot dial a multicast address")
-	case err != nil && (!hostPattern.MatchString(host) || strings.Trim(host, "0123456789.") == ""):
-		return errors.New("the host is neither an IP address nor a DNS name")
+	case ip.IsMulticast() || ip.Unmap() == netip.AddrFrom4([4]byte{255, 255, 255, 255}):
+		return errors.New("clients cannot dial a multicast or broadcast address")
+	case err != nil && !strings.EqualFold(host, "localhost"):
+		return errors.New("the host is not an IP address, and pilotd resolves no name but localhost")
 	}
 	return nil
 }

@@ -29,10 +29,12 @@ func TestValidate(t *testing.T) {
 	check("TTL -1s", func(c *Config) { c.TTL = -time.Second })
 	for address, want := range map[string]string{
 		"[fd00::1]:80":        "",
-		"vm-1.example.com:80": "",
-		"":                    "want HOST:PORT",
-		"fd00::1:80":          "want HOST:PORT",
-		"http://a:80":         "want HOST:PORT",
+		"localhost:80":        "",
+		"vm-1.example.com:80": "not an IP",
+		"255.255.255.255:80":  "broadcast",
+		"":                    "want IP:PORT",
+		"fd00::1:80":          "want IP:PORT",
+		"http://a:80":         "want IP:PORT",
 		"10.0.0.1:0":          "the port",
 		"10.0.0.1:http":       "the port",
 		":80":                 "wildcard",
@@ -41,8 +43,8 @@ func TestValidate(t *testing.T) {
 		"[::ffff:0.0.0.0]:80": "wildcard",
 		"[fe80::1%eth0]:80":   "zone",
 		"224.0.0.1:80":        "multicast",
-		"10.0.0.256:80":       "neither",
-		"a/b:80":              "neither",
+		"10.0.0.256:80":       "not an IP",
+		"a/b:80":              "not an IP",
 	} {
 		check(want, func(c *Config) { c.Address = address })
 	}
