@@ -93,7 +93,7 @@ func TestVersion1Addresses(t *testing.T) {
 	for value, want := range map[string]string{
 		`{"Op":0,"Addr":"10.0.0.1:80","Metadata":null}`: " 10.0.0.1#80",
 		`{"addr":"[fd00::1]:80","other":1}`:             " fd00::1#80",
-		" 10.0.0.1:80\n":                                " 10.0.0.1#80",
+		"\t10.0.0.1:80\n":                               " 10.0.0.1#80",
 		`[::ffff:10.0.0.1]:80`:                          " 10.0.0.1#80",
 		`localhost:80`:                                  " 127.0.0.1#80",
 		``:                                              "is not IP:PORT",
