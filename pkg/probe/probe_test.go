@@ -68,9 +68,9 @@ func TestSharedRunsOnceForAFlood(t *testing.T) {
 			callers.Go(func() { expect("run 1") })
 		}
 		callers.Wait()
-		time.Sleep(time.Second - 1)
+		time.Sleep(time.Second - time.Nanosecond)
 		expect("run 1")
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		expect("run 2")
 	})
 }
