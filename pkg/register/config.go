@@ -91,8 +91,8 @@ func validateAddress(address string) error {
 	switch {
 	case host == "" || ip.Unmap().IsUnspecified():
 		return errors.New("clients cannot dial a wildcard; give an address at which they reach this host")
-	case ip.Zone() != "":
-		return errors.New("a zone means nothing to another host")
+	case ip.Zone() != "" || ip.Unmap().Is6() && ip.IsLinkLocalUnicast():
+		return errors.New("an IPv6 link-local address or zone means nothing to another host")
 	case ip.IsMulticast() || ip.Unmap() == netip.AddrFrom4([4]byte{255, 255, 255, 255}):
 		return errors.New("clients cannot dial a multicast or broadcast address")
 	case err != nil && !strings.EqualFold(host, "localhost"):

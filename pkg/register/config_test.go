@@ -42,6 +42,7 @@ func TestValidate(t *testing.T) {
 		"[::]:80":             "wildcard",
 		"[::ffff:0.0.0.0]:80": "wildcard",
 		"[fe80::1%eth0]:80":   "zone",
+		"[fe80::1]:80":        "link-local",
 		"224.0.0.1:80":        "multicast",
 		"10.0.0.256:80":       "not an IP",
 		"a/b:80":              "not an IP",
