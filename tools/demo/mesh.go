@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"slices"
-	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
@@ -73,12 +72,8 @@ func (m *mesh) startBackend(ctx context.Context, name string) error {
 	return registration.Wait(ctx)
 }
 
+// close leaves the keys to their leases: on Ctrl-C, etcd may have gone first.
 func (m *mesh) close() {
-	var leaving sync.WaitGroup
-	for _, registration := range m.registrations {
-		leaving.Go(func() { _ = registration.Close() }) // it fails only if etcd has gone first
-	}
-	leaving.Wait()
 	m.etcd.Close()
 	for _, server := range m.servers {
 		server.Stop()
@@ -98,5 +93,5 @@ func join(ctx context.Context, etcdAddr string) error {
 	}
 	fmt.Printf("%s is registered as %s until Ctrl-C.\n", name, m.registrations[name].Key())
 	<-ctx.Done()
-	return nil
+	return m.registrations[name].Close()
 }
