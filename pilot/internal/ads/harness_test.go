@@ -80,6 +80,8 @@ func (s *worldSession) Update(typ Type, _, _ []string) error {
 	return nil
 }
 
+func (*worldSession) Answered() {}
+
 func (s *worldSession) Close() {
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()

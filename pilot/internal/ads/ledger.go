@@ -15,6 +15,8 @@ type entry struct {
 	current *Resource
 	// sent is what the client has been given.
 	sent version
+	// sentIn is the number of the response that gave it.
+	sentIn uint64
 	// seen is the last request that named the entry.
 	seen uint32
 	// named is false for an entry that only the wildcard covers.
@@ -48,8 +50,9 @@ type ledger struct {
 	// updating holds responses back while the source takes in a request, so that none is partial.
 	updating bool
 
-	responses uint64
-	nonce     string
+	// responses counts those sent, and answered those of them that the client has answered.
+	responses, answered uint64
+	nonce               string
 	// sentAt is the time of the oldest unanswered response, or zero.
 	sentAt time.Time
 	// mayOvertake lets one response pass an unanswered one, because the client asked for it.
@@ -136,7 +139,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
 				warmed(e.name)
 			}
-			e.owed = false
+			e.owed, e.sentIn = false, l.responses+1
 			l.setSent(e, e.current.versionOrZero())
 		}
 		if !e.named && e.current == nil {

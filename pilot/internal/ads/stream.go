@@ -59,6 +59,15 @@ func (s *Stream) Put(typ Type, name string, resource *Resource) {
 	}
 }
 
+// Acknowledged reports whether the client subscribes to a name, and has answered the response with its latest content.
+func (s *Stream) Acknowledged(typ Type, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := &s.ledgers[typ]
+	e := l.entries[name]
+	return e != nil && !e.owed && e.sent == e.current.versionOrZero() && (e.sentIn <= l.answered || l.sentAt.IsZero())
+}
+
 func (s *Stream) wakeSender() {
 	select {
 	case s.wake <- struct{}{}:
@@ -137,6 +146,9 @@ func (s *Stream) receiveLoop(ctx context.Context) error {
 		}
 		if err := s.handle(session, r); err != nil {
 			return err
+		}
+		if session != nil {
+			session.Answered()
 		}
 	}
 }
@@ -230,7 +242,7 @@ func (s *Stream) resendWarming() {
 func (l *ledger) acknowledge(r request) {
 	answersLast := r.nonce == l.nonce && !l.sentAt.IsZero()
 	if answersLast {
-		l.sentAt, l.mayOvertake = time.Time{}, false
+		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
 	}
 	if r.rejection != nil {
 		l.rejection = r.rejection.GetMessage()

@@ -25,9 +25,11 @@ var (
 	WorkloadEntry = newKind(networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions,
 		func(r *report, spec *networking.WorkloadEntry) { validateWorkload(r, "spec", spec) })
 	DestinationRule = newKind(networkingGroup, "DestinationRule", "destinationrules", networkingVersions, validateDestinationRule)
+	VirtualService  = newKind(networkingGroup, "VirtualService", "virtualservices", networkingVersions, validateVirtualService)
+	Sidecar         = newKind(networkingGroup, "Sidecar", "sidecars", networkingVersions, validateSidecar)
 
 	// Kinds lists them all.
-	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule}
+	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar}
 )
 
 func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {

@@ -74,6 +74,9 @@ func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
 	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
 	validateLocalitySetting(r, "localityLbSetting", spec.GetLocalityLbSetting())
+	validateRetries(r, "defaultHttpRetryPolicy", spec.GetDefaultHttpRetryPolicy())
+	validateConnectionPool(r, "defaultTrafficPolicy.connectionPool", spec.GetDefaultTrafficPolicy().GetConnectionPool())
+	validateOutlierDetection(r, "defaultTrafficPolicy.outlierDetection", spec.GetDefaultTrafficPolicy().GetOutlierDetection())
 	for i, setting := range spec.GetServiceSettings() {
 		for j, host := range setting.GetHosts() {
 			validateHostPattern(r, ItemPath(ItemPath("serviceSettings", i)+".hosts", j), host)

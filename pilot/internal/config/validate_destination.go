@@ -3,12 +3,19 @@ package config
 import (
 	"maps"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	networking "istio.io/api/networking/v1alpha3"
+)
+
+// Limits that clients set on hash tables.
+const (
+	MaxRingSize        = 8 << 20
+	maxMaglevTableSize = 5_000_011
 )
 
 func validateDestinationRule(r *report, spec *networking.DestinationRule) {
@@ -48,9 +55,29 @@ func validateTrafficPolicy(r *report, path string, policy *networking.TrafficPol
 }
 
 func validatePortPolicy(r *report, path string, policy portPolicy) {
-	validateLocalitySetting(r, path+".loadBalancer.localityLbSetting", policy.GetLoadBalancer().GetLocalityLbSetting())
+	validateLoadBalancer(r, path+".loadBalancer", policy.GetLoadBalancer())
 	validateConnectionPool(r, path+".connectionPool", policy.GetConnectionPool())
 	validateOutlierDetection(r, path+".outlierDetection", policy.GetOutlierDetection())
+}
+
+func validateLoadBalancer(r *report, path string, settings *networking.LoadBalancerSettings) {
+	validateLocalitySetting(r, path+".localityLbSetting", settings.GetLocalityLbSetting())
+	hash := settings.GetConsistentHash()
+	if name := hash.GetHttpHeaderName(); name != "" {
+		validateHeaderName(r, path+".consistentHash.httpHeaderName", name)
+	}
+	validateRange(r, path+".consistentHash.ringHash.minimumRingSize", hash.GetRingHash().GetMinimumRingSize(), MaxRingSize)
+	validateRange(r, path+".consistentHash.minimumRingSize", hash.GetMinimumRingSize(), MaxRingSize) //nolint:staticcheck // Older rules have it.
+	if size := hash.GetMaglev().GetTableSize(); size > maxMaglevTableSize || size > 0 && !new(big.Int).SetUint64(size).ProbablyPrime(0) {
+		r.refuse(path+".consistentHash.maglev.tableSize", "expected a prime up to %d, found %d", maxMaglevTableSize, size)
+	}
+	utilization := settings.GetBackendUtilization()
+	validateDuration(r, path+".backendUtilization.weightStabilizationPeriod", utilization.GetWeightStabilizationPeriod(), 0)
+	validateDuration(r, path+".backendUtilization.weightExpirationPeriod", utilization.GetWeightExpirationPeriod(), 0)
+	validateDuration(r, path+".backendUtilization.weightUpdatePeriod", utilization.GetWeightUpdatePeriod(), 0)
+	validateDuration(r, path+".warmupDurationSecs", settings.GetWarmupDurationSecs(), 0)
+	validateDuration(r, path+".warmup.duration", settings.GetWarmup().GetDuration(), 0)
+	validateRange(r, path+".warmup.minimumPercent", settings.GetWarmup().GetMinimumPercent().GetValue(), 100)
 }
 
 func validateConnectionPool(r *report, path string, pool *networking.ConnectionPoolSettings) {
@@ -67,6 +94,8 @@ func validateConnectionPool(r *report, path string, pool *networking.ConnectionP
 	validateRange(r, path+".http.maxRetries", http.GetMaxRetries(), math.MaxInt32)
 	validateRange(r, path+".http.maxConcurrentStreams", http.GetMaxConcurrentStreams(), math.MaxInt32)
 	validateDuration(r, path+".http.idleTimeout", http.GetIdleTimeout(), 0)
+	validateDuration(r, path+".http.http2KeepAlive.interval", http.GetHttp2KeepAlive().GetInterval(), time.Millisecond)
+	validateDuration(r, path+".http.http2KeepAlive.timeout", http.GetHttp2KeepAlive().GetTimeout(), time.Millisecond)
 }
 
 func validateOutlierDetection(r *report, path string, outlier *networking.OutlierDetection) {

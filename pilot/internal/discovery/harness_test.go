@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -23,12 +24,20 @@ func newEngine() *Engine {
 	})
 }
 
-// flush ends every pause, so that a test need not wait for timers.
+// flush ends every pause and hold, so that a test need not wait for timers.
 func (e *Engine) flush() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, h := range e.hosts {
 		e.push(h)
+	}
+	for _, sessions := range e.sessionsByPod {
+		for s := range sessions {
+			for _, h := range s.holds {
+				h.deadline = time.Time{}
+			}
+			s.settle()
+		}
 	}
 }
 
@@ -42,6 +51,8 @@ type recorder struct {
 	mu   sync.Mutex
 	held map[resourceID]*ads.Resource
 	puts int
+	// acked is nil for a client that acknowledges everything at once.
+	acked map[resourceID]*ads.Resource
 }
 
 func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource) {
@@ -57,6 +68,13 @@ func (r *recorder) count() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.puts
+}
+
+func (r *recorder) Acknowledged(typ ads.Type, name string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	id := resourceID{typ, name}
+	return r.acked == nil || r.acked[id].Equal(r.held[id])
 }
 
 func (r *recorder) get(typ ads.Type, name string) *ads.Resource {

@@ -52,7 +52,7 @@ func (e *Engine) compile() {
 	inbox.queued = false
 	objects := slices.Collect(maps.Values(inbox.objects))
 	inbox.mu.Unlock()
-	rules := plan.NewRules(e.options.Settings, objects)
+	rules := e.rules.Replace(objects) // Only a compile writes e.rules.
 
 	e.mu.Lock()
 	e.rules = rules

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -24,9 +25,10 @@ var errInterception = status.Error(codes.Unimplemented,
 	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+
 		"It serves CDS and EDS to Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
 
-// outlet is the part of an ads.Stream that the engine writes to.
+// outlet is the part of an ads.Stream that the engine uses.
 type outlet interface {
 	Put(typ ads.Type, name string, resource *ads.Resource)
+	Acknowledged(typ ads.Type, name string) bool
 }
 
 // session is the engine's side of one stream. The engine's mutex guards it.
@@ -37,6 +39,11 @@ type session struct {
 	claimed, client model.Client
 	subscriptions   [ads.NumTypes]map[string]*subscription
 	wildcard        [ads.NumTypes]bool
+
+	holds     map[*subscription]*hold
+	holdTimer *time.Timer
+	// holding mirrors len(holds) > 0, so that an ordinary ACK takes no lock.
+	holding atomic.Bool
 }
 
 // Open implements ads.Source.

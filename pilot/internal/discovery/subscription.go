@@ -15,6 +15,8 @@ type subscription struct {
 	typ     ads.Type
 	// named is false if only the wildcard asks for the resource.
 	named bool
+	// wanted is false once neither a name nor the wildcard does.
+	wanted bool
 	// reads are the hosts whose plans decided the variant.
 	reads []*host
 	// cell is nil while the name means nothing. index is the place among its subscribers.
@@ -34,27 +36,40 @@ func (sub *subscription) Plan(name string) plan.Plan {
 
 // resolve works out afresh what a subscription's name means, and tells the stream.
 func (e *Engine) resolve(sub *subscription) {
+	if sub.session.subscriptions[sub.typ][sub.name] != sub {
+		return // It ended while it waited in a list, along with its hold.
+	}
 	previous := sub.reads
 	sub.reads = nil
 	resolver := sub.session.resolver(sub)
 	var variant plan.Variant
-	wanted := sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
-	if wanted {
+	sub.wanted = sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
+	if sub.wanted {
 		variant = resolver.Resolve(sub.typ, sub.name)
 	}
-	e.attach(sub, variant)
 	for _, h := range previous {
 		if !slices.Contains(sub.reads, h) {
 			e.stopReading(sub, h)
 		}
 	}
+	if sub.named || sub.session.wildcard[sub.typ] {
+		variant = sub.session.holdBack(sub, variant)
+	}
+	e.move(sub, variant)
+	sub.session.settle()
+}
+
+// move puts a variant in force, and ends a subscription that nothing asks for any more.
+func (e *Engine) move(sub *subscription, variant plan.Variant) {
+	e.attach(sub, variant)
 	sub.deliver()
-	if !wanted {
+	if variant == nil && !sub.wanted {
 		e.unsubscribe(sub)
 	}
 }
 
 func (e *Engine) unsubscribe(sub *subscription) {
+	sub.session.release(sub)
 	e.attach(sub, nil)
 	for _, h := range sub.reads {
 		e.stopReading(sub, h)

@@ -2,21 +2,15 @@ package generate
 
 import (
 	"slices"
-	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
-	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
-	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
-
-const defaultConnectTimeout = 10 * time.Second
 
 func cluster(v plan.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	c := &clusterv3.Cluster{Name: v.Name.String()}
@@ -32,7 +26,9 @@ func cluster(v plan.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	default:
 		discoverByDNS(c, clusterv3.Cluster_STRICT_DNS, members)
 	}
-	if !v.Proxyless {
+	if v.Proxyless {
+		configureGRPC(c, v)
+	} else {
 		configureEnvoy(c, v)
 	}
 	return c
@@ -86,7 +82,7 @@ func edsSource(source model.EDSSource) *corev3.ConfigSource {
 
 func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, members []member) {
 	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: kind}
-	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.GetName(), Endpoints: localities(groupMembers(members, plan.Preference{}))}
+	c.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.GetName(), Endpoints: localities(groupMembers(members, plan.Preference{}, plan.ByLocality))}
 }
 
 // aggregate is the nearest that gRPC has to a cluster of several DNS names: it
@@ -106,32 +102,4 @@ func aggregate(c *clusterv3.Cluster, name plan.ClusterName, members []member) {
 	c.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
 		Name: "envoy.clusters.aggregate", TypedConfig: typed(&aggregatev3.ClusterConfig{Clusters: parts}),
 	}}
-}
-
-func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
-	c.ConnectTimeout = durationpb.New(defaultConnectTimeout)
-	if c.GetLoadAssignment() != nil {
-		// Envoy's default prefers IPv6 even where it has no route.
-		c.DnsLookupFamily = clusterv3.Cluster_V4_PREFERRED
-	}
-	if v.WeighLocalities {
-		c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{
-			LocalityConfigSpecifier: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig_{
-				LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
-			},
-		}
-	}
-	if v.HTTP2 {
-		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed(&upstreamhttpv3.HttpProtocolOptions{
-				UpstreamProtocolOptions: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_{
-					ExplicitHttpConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig{
-						ProtocolConfig: &upstreamhttpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
-							Http2ProtocolOptions: &corev3.Http2ProtocolOptions{},
-						},
-					},
-				},
-			}),
-		}
-	}
 }

@@ -18,7 +18,7 @@ const maxTotalWeight = math.MaxInt32
 func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
 	return &endpointv3.ClusterLoadAssignment{
 		ClusterName: v.Name.String(),
-		Endpoints:   localities(groupMembers(merge(v.Backends, shards, false), v.Preference)),
+		Endpoints:   localities(groupMembers(merge(v.Backends, shards, false), v.Preference, v.Layout)),
 	}
 }
 

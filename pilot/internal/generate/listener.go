@@ -1,17 +1,33 @@
 package generate
 
 import (
+	"cmp"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	sessionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/stateful_session/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	cookiev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/stateful_session/cookie/v3"
+	httpv3 "github.com/envoyproxy/go-control-plane/envoy/type/http/v3"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-const routerFilter = "envoy.filters.http.router"
+const (
+	routerFilter = "envoy.filters.http.router"
+	faultFilter  = "envoy.filters.http.fault"
+)
 
 func listener(v plan.Listener) *listenerv3.Listener {
+	// The fault filter does nothing until a route configures it, so a rule's edit never changes the listener.
+	filters := []*hcmv3.HttpFilter{httpFilter(faultFilter, &faultv3.HTTPFault{})}
+	if v.SessionCookie != "" {
+		filters = append(filters, sessionFilter(v.SessionCookie))
+	}
 	return &listenerv3.Listener{
 		Name: v.Name,
 		ApiListener: &listenerv3.ApiListener{ApiListener: typed(&hcmv3.HttpConnectionManager{
@@ -19,9 +35,22 @@ func listener(v plan.Listener) *listenerv3.Listener {
 			RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{
 				ConfigSource: adsSource(), RouteConfigName: v.Route.String(),
 			}},
-			HttpFilters: []*hcmv3.HttpFilter{httpFilter(routerFilter, &routerv3.Router{})},
+			HttpFilters: append(filters, httpFilter(routerFilter, &routerv3.Router{})),
 		})},
 	}
+}
+
+// sessionFilter is optional, since only C-core has it.
+func sessionFilter(cookie string) *hcmv3.HttpFilter {
+	name, path, _ := strings.Cut(cookie, ":")
+	filter := httpFilter("envoy.filters.http.stateful_session", &sessionv3.StatefulSession{
+		SessionState: &corev3.TypedExtensionConfig{
+			Name:        "envoy.http.stateful_session.cookie",
+			TypedConfig: typed(&cookiev3.CookieBasedSessionState{Cookie: &httpv3.Cookie{Name: name, Path: cmp.Or(path, "/")}}),
+		},
+	})
+	filter.IsOptional = true
+	return filter
 }
 
 func httpFilter(name string, config proto.Message) *hcmv3.HttpFilter {

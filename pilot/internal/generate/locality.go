@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -21,14 +22,18 @@ type group struct {
 
 // groupMembers arranges members as clients require: each locality once per
 // priority, with a weight of at least one, and priorities from 0 with no gap.
-func groupMembers(members []member, preference plan.Preference) []group {
+func groupMembers(members []member, preference plan.Preference, layout plan.Layout) []group {
 	fitWeights(members)
-	wanted := preference.WantedLabels()
+	wanted := slices.Collect(preference.Labels.All())
 	for i := range members {
-		members[i].rank = labelRank(&members[i], wanted)*localityRanks + localityRank(members[i].workload.Locality, preference)
+		m := &members[i]
+		m.rank = labelRank(m, wanted)*localityRanks + localityRank(m.workload.Locality, preference)
+		if layout == plan.ByLocality || layout == plan.ByLocalityAndWeight {
+			m.locality = m.workload.Locality
+		}
 	}
 	order := func(a, b member) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), a.workload.Locality.Compare(b.workload.Locality))
+		return cmp.Or(cmp.Compare(a.rank, b.rank), a.locality.Compare(b.locality))
 	}
 	slices.SortStableFunc(members, order)
 
@@ -39,22 +44,54 @@ func groupMembers(members []member, preference plan.Preference) []group {
 			priority++
 		}
 		if i == 0 || order(members[i-1], m) != 0 {
-			groups = append(groups, group{priority: priority, locality: m.workload.Locality, members: members[i:i]})
+			groups = append(groups, group{priority: priority, locality: m.locality, members: members[i:i]})
 		}
 		last := &groups[len(groups)-1]
 		last.members = last.members[:len(last.members)+1]
 		last.weight += m.weight
 	}
 	if preference.Distribute != nil {
-		return distribute(groups, preference.Distribute.GetTo())
+		groups = distribute(groups, preference.Distribute.GetTo())
+	}
+	if layout == plan.ByLocalityAndWeight || layout == plan.ByWeight {
+		groups = splitByWeight(groups)
 	}
 	return groups
 }
 
+// splitByWeight divides each group whose members differ in weight into
+// sub-zones of equal members, which share the group's weight in proportion.
+func splitByWeight(groups []group) []group {
+	split := make([]group, 0, len(groups))
+	for _, g := range groups {
+		if !slices.ContainsFunc(g.members, func(m member) bool { return m.weight != g.members[0].weight }) {
+			split = append(split, g)
+			continue
+		}
+		byWeight, total := map[uint64][]member{}, uint64(0)
+		for _, m := range g.members {
+			byWeight[m.weight] = append(byWeight[m.weight], m)
+			total += m.weight
+		}
+		for _, weight := range slices.Sorted(maps.Keys(byWeight)) {
+			part := group{priority: g.priority, locality: g.locality, members: byWeight[weight]}
+			part.weight = max(g.weight*weight*uint64(len(part.members))/total, 1)
+			// The name must not be that of a real sub-zone beside it.
+			taken := func(other group) bool { return other.locality == part.locality }
+			part.locality.SubZone += "~weight-" + strconv.FormatUint(weight, 10)
+			for slices.ContainsFunc(groups, taken) {
+				part.locality.SubZone += "~"
+			}
+			split = append(split, part)
+		}
+	}
+	return split
+}
+
 // labelRank counts the wanted labels from the first mismatch on.
-func labelRank(m *member, wanted [][2]string) int {
-	for i, pair := range wanted {
-		if m.workload.Label(pair[0], m.cluster) != pair[1] {
+func labelRank(m *member, wanted []plan.Label) int {
+	for i, label := range wanted {
+		if m.workload.Label(label.Key, m.cluster) != label.Value {
 			return len(wanted) - i
 		}
 	}

@@ -27,7 +27,7 @@ func TestPreferences(t *testing.T) {
 			"0:q/c*1[::3*1] 1:p/d*1[::5*1] 1:r/a*2[::1*1 ::4*1] 1:r/b*3[::2*3]",
 		},
 		{
-			plan.Preference{Labels: model.ClusterLabel + "=c1\n" + model.RegionLabel + "=r\n"},
+			plan.Preference{Labels: model.ListOf(plan.Label{Key: model.ClusterLabel, Value: "c1"}, plan.Label{Key: model.RegionLabel, Value: "r"})},
 			"0:r/a*1[::4*1] 1:p/d*1[::5*1] 2:q/c*1[::3*1] 2:r/a*1[::1*1] 2:r/b*3[::2*3]",
 		},
 		{

@@ -16,6 +16,8 @@ type member struct {
 	cluster  string
 	// rank orders members into priorities. Lower is preferred.
 	rank int
+	// locality is the one that the client is told.
+	locality model.Locality
 }
 
 // merge picks the endpoints that get traffic: the ready ones of every shard or,
@@ -42,6 +44,9 @@ func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames 
 		port := portInShard(backends, shard.Service)
 		for _, e := range shard.Endpoints {
 			if e.ServicePort != port || e.Health != health || e.Hostname != "" && !withNames {
+				continue
+			}
+			if backends.Subset != nil && !e.Workload.Matches(backends.Subset.GetLabels(), shard.Key.Cluster) {
 				continue
 			}
 			if address, ok := taken.claim(e.Address, e.Port); ok {

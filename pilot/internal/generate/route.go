@@ -1,27 +1,136 @@
 package generate
 
 import (
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"math"
+	"slices"
+	"strings"
 
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	commonfaultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
+// warmPath is the path of no gRPC method, as those have a service and a method name.
+const warmPath = "/pilotd.warm"
+
 func routeConfiguration(v plan.Route) *routev3.RouteConfiguration {
-	name := v.Name.String()
+	var routes []*routev3.Route
+	for rule := range v.Rules.All() {
+		routes = append(routes, route(rule))
+	}
+	for cluster := range v.Warm.All() {
+		routes = append(routes, route(plan.RouteRule{
+			Name:    "warm",
+			Match:   plan.Match{Path: plan.TextMatch{Kind: plan.Exact, Value: warmPath}},
+			Targets: model.ListOf(plan.Target{Cluster: cluster, Weight: 1}),
+		}))
+	}
 	authority := plan.HostPort(v.Name.Host, v.Name.Port)
 	return &routev3.RouteConfiguration{
-		Name: name,
+		Name: v.Name.String(),
 		VirtualHosts: []*routev3.VirtualHost{{
 			Name: authority,
 			// The listener has chosen the service already, under whichever short name or alias.
 			Domains: []string{authority, v.Name.Host, "*"},
-			Routes: []*routev3.Route{{
-				Name:  "default",
-				Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
-				Action: &routev3.Route_Route{Route: &routev3.RouteAction{
-					ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: name},
-				}},
-			}},
+			Routes:  routes,
 		}},
 	}
+}
+
+func route(rule plan.RouteRule) *routev3.Route {
+	action := &routev3.RouteAction{
+		// Envoy reads timeout, whose default is 15 s, and gRPC reads max_stream_duration.
+		Timeout:     durationpb.New(rule.Timeout),
+		RetryPolicy: retryPolicy(rule.Retries),
+		HashPolicy:  hashPolicies(rule.Hash),
+	}
+	if rule.Timeout > 0 {
+		action.MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: action.GetTimeout()}
+	}
+	if targets := slices.Collect(rule.Targets.All()); len(targets) == 1 {
+		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: targets[0].Cluster.String()}
+	} else {
+		weighted := &routev3.WeightedCluster{}
+		for _, target := range targets {
+			weighted.Clusters = append(weighted.Clusters,
+				&routev3.WeightedCluster_ClusterWeight{Name: target.Cluster.String(), Weight: wrapperspb.UInt32(target.Weight)})
+		}
+		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
+	}
+	r := &routev3.Route{Name: rule.Name, Match: routeMatch(rule.Match), Action: &routev3.Route_Route{Route: action}}
+	if fault := httpFault(rule); fault.GetDelay() != nil || fault.GetAbort() != nil {
+		r.TypedPerFilterConfig = map[string]*anypb.Any{faultFilter: typed(fault)}
+	}
+	return r
+}
+
+func retryPolicy(retries *networking.HTTPRetry) *routev3.RetryPolicy {
+	conditions, _ := config.RetryConditions(retries.GetRetryOn())
+	if retries.GetAttempts() == 0 || conditions == "" {
+		return nil
+	}
+	policy := &routev3.RetryPolicy{RetryOn: conditions, NumRetries: wrapperspb.UInt32(uint32(min(retries.GetAttempts(), config.MaxRetries)))}
+	if backoff := retries.GetBackoff(); backoff != nil {
+		policy.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: backoff}
+	}
+	return policy
+}
+
+// hashPolicies may list several, as each client skips those that it does not know.
+func hashPolicies(hash *networking.LoadBalancerSettings_ConsistentHashLB) []*routev3.RouteAction_HashPolicy {
+	switch {
+	case hash.GetHttpHeaderName() != "":
+		return []*routev3.RouteAction_HashPolicy{{PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
+			Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: strings.ToLower(hash.GetHttpHeaderName())},
+		}}}
+	case hash.GetUseSourceIp():
+		return []*routev3.RouteAction_HashPolicy{
+			{PolicySpecifier: &routev3.RouteAction_HashPolicy_FilterState_{
+				FilterState: &routev3.RouteAction_HashPolicy_FilterState{Key: "io.grpc.channel_id"},
+			}},
+			{PolicySpecifier: &routev3.RouteAction_HashPolicy_ConnectionProperties_{
+				ConnectionProperties: &routev3.RouteAction_HashPolicy_ConnectionProperties{SourceIp: true},
+			}},
+		}
+	default:
+		return nil
+	}
+}
+
+func httpFault(rule plan.RouteRule) *faultv3.HTTPFault {
+	fault := &faultv3.HTTPFault{}
+	if delay := rule.Fault.GetDelay(); delay.GetFixedDelay() != nil {
+		percent := float64(delay.GetPercent()) //nolint:staticcheck // Older rules have it.
+		if delay.GetPercentage() != nil {
+			percent = delay.GetPercentage().GetValue()
+		}
+		fault.Delay = &commonfaultv3.FaultDelay{
+			FaultDelaySecifier: &commonfaultv3.FaultDelay_FixedDelay{FixedDelay: delay.GetFixedDelay()},
+			Percentage:         fraction(percent),
+		}
+	}
+	abort := rule.Fault.GetAbort()
+	share := fraction(abort.GetPercentage().GetValue())
+	switch code, isCode := config.ParseStatusCode(abort.GetGrpcStatus()); {
+	case rule.FailWith != 0:
+		fault.Abort = &faultv3.FaultAbort{Percentage: fraction(100), ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: rule.FailWith}}
+	case isCode:
+		fault.Abort = &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: uint32(code)}}
+	case abort.GetHttpStatus() != 0:
+		fault.Abort = &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: uint32(abort.GetHttpStatus())}}
+	}
+	return fault
+}
+
+func fraction(percent float64) *typev3.FractionalPercent {
+	return &typev3.FractionalPercent{Numerator: uint32(math.Round(percent * 10_000)), Denominator: typev3.FractionalPercent_MILLION}
 }

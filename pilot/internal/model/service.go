@@ -54,6 +54,8 @@ type Service struct {
 	Selector     Labels
 	ExportTo     ExportTo
 	Distribution Distribution
+	// SessionCookie, as NAME or NAME:PATH, keeps a session on one endpoint.
+	SessionCookie string
 }
 
 // Equal reports whether two services, either of which may be nil, say the same.
@@ -63,7 +65,8 @@ func (s *Service) Equal(other *Service) bool {
 	}
 	return s.ServiceKey == other.ServiceKey && s.Origin == other.Origin && s.Created.Equal(other.Created) &&
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
-		s.Selector == other.Selector && s.Distribution == other.Distribution && slices.Equal(s.ExportTo, other.ExportTo)
+		s.Selector == other.Selector && s.Distribution == other.Distribution &&
+		s.SessionCookie == other.SessionCookie && slices.Equal(s.ExportTo, other.ExportTo)
 }
 
 // Port finds a port by number.

@@ -54,14 +54,29 @@ func (p Plan) appliesTo(rule destinationRule, client *model.Client) bool {
 	return exported(rule.spec.GetExportTo(), p.mesh.config.GetDefaultDestinationRuleExportTo(), rule.Ref.Namespace, client.Namespace)
 }
 
-// policyOf returns the policy for a port. Of several rules, the first that has a policy stands.
-func policyOf(rules []destinationRule, port uint16) Policy {
+// subsetOf returns the first subset of a name, or nil.
+func subsetOf(rules []destinationRule, name string) *networking.Subset {
 	for _, rule := range rules {
-		if policy := rule.spec.GetTrafficPolicy(); policy != nil {
-			return Policy{}.overriddenBy(policy, port)
+		for _, subset := range rule.spec.GetSubsets() {
+			if subset.GetName() == name {
+				return subset
+			}
 		}
 	}
-	return Policy{}
+	return nil
+}
+
+// policy returns the policy for a port and a subset, which may be nil. Of
+// several rules, the first that has a policy stands.
+func (m mesh) policy(rules []destinationRule, subset *networking.Subset, port uint16) Policy {
+	var first *networking.TrafficPolicy
+	for _, rule := range rules {
+		first = cmp.Or(first, rule.spec.GetTrafficPolicy())
+	}
+	p := Policy{}.overriddenBy(first, port).overriddenBy(subset.GetTrafficPolicy(), port)
+	p.ConnectionPool = cmp.Or(p.ConnectionPool, m.config.GetDefaultTrafficPolicy().GetConnectionPool())
+	p.Outlier = cmp.Or(p.Outlier, m.config.GetDefaultTrafficPolicy().GetOutlierDetection())
+	return p
 }
 
 // overriddenBy replaces the parts that policy sets. Settings for the port inherit nothing, as Istio specifies.
@@ -76,5 +91,40 @@ func (p Policy) overriddenBy(policy *networking.TrafficPolicy, port uint16) Poli
 		ConnectionPool: cmp.Or(policy.GetConnectionPool(), p.ConnectionPool),
 		Outlier:        cmp.Or(policy.GetOutlierDetection(), p.Outlier),
 		TLS:            cmp.Or(policy.GetTls(), p.TLS),
+	}
+}
+
+// Balancer is a load balancing algorithm.
+type Balancer uint8
+
+// The balancers. Random and Maglev are Envoy's alone.
+const (
+	RoundRobin Balancer = iota
+	LeastRequest
+	Utilization
+	RingHash
+	Random
+	Maglev
+)
+
+// Balancer returns the algorithm that the policy asks for, or the nearest that the client has.
+func (p Policy) Balancer(proxyless bool) Balancer {
+	hash, simple := p.LoadBalancer.GetConsistentHash(), p.LoadBalancer.GetSimple()
+	switch {
+	case hash != nil && proxyless && hash.GetHttpHeaderName() == "" && !hash.GetUseSourceIp():
+		return RoundRobin // gRPC has no such key, and a ring without one is only a worse random.
+	case hash.GetMaglev() != nil && !proxyless:
+		return Maglev
+	case hash != nil:
+		return RingHash
+	case p.LoadBalancer.GetBackendUtilization() != nil:
+		return Utilization
+	case simple == networking.LoadBalancerSettings_LEAST_REQUEST,
+		simple == networking.LoadBalancerSettings_LEAST_CONN: //nolint:staticcheck // Older rules have it.
+		return LeastRequest
+	case simple == networking.LoadBalancerSettings_RANDOM && !proxyless:
+		return Random
+	default:
+		return RoundRobin
 	}
 }

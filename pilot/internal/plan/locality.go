@@ -16,28 +16,25 @@ type Preference struct {
 	// Distribute gives each locality a share. It excludes the other fields.
 	Distribute *networking.LocalityLoadBalancerSetting_Distribute
 
-	// Labels lists the labels to match in order, as "key=value" joined by newlines.
+	// Labels lists the labels to match in order.
 	// The fewer of them an endpoint matches before the first mismatch, the later it is used.
-	Labels string
+	Labels model.List[Label]
 	// From, if set, then ranks endpoints by sub-zone, zone and region, and
 	// those in FailoverRegion before the remaining ones.
 	From           model.Locality
 	FailoverRegion string
 }
 
-// WantedLabels returns Labels as keys and values.
-func (p Preference) WantedLabels() (pairs [][2]string) {
-	for line := range strings.Lines(p.Labels) {
-		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
-		pairs = append(pairs, [2]string{key, value})
-	}
-	return pairs
+// Label is one label with its value.
+type Label struct {
+	Key, Value string
 }
 
 // preference applies the first that is set of: the DestinationRule's
 // localityLbSetting, the service's traffic distribution, the mesh's setting.
 func (m mesh) preference(client *model.Client, service *model.Service, policy Policy) Preference {
-	setting, meshSetting := policy.LoadBalancer.GetLocalityLbSetting(), m.config.GetLocalityLbSetting()
+	setting := localitySetting(policy.LoadBalancer.GetLocalityLbSetting(), policy.LoadBalancer.GetZoneAwareLbSetting())
+	meshSetting := localitySetting(m.config.GetLocalityLbSetting(), m.config.GetZoneAwareLbSetting())
 	switch {
 	case setting != nil:
 		if setting.GetEnabled() == nil && !enabled(meshSetting) {
@@ -81,7 +78,7 @@ func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model
 		return Preference{}
 	}
 	p := Preference{Labels: wantLabels(client, setting.GetFailoverPriority()...)}
-	if p.Labels == "" || len(setting.GetFailover()) > 0 {
+	if p.Labels.Empty() || len(setting.GetFailover()) > 0 {
 		p.From = client.Locality
 	}
 	for _, failover := range setting.GetFailover() {
@@ -94,13 +91,26 @@ func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model
 }
 
 // wantLabels pairs each key with the client's value, unless it is written "key=value".
-func wantLabels(client *model.Client, keys ...string) string {
-	var lines strings.Builder
-	for _, key := range keys {
-		if !strings.Contains(key, "=") {
-			key += "=" + client.Label(key, client.Cluster)
+func wantLabels(client *model.Client, keys ...string) model.List[Label] {
+	labels := make([]Label, len(keys))
+	for i, text := range keys {
+		key, value, fixed := strings.Cut(text, "=")
+		if !fixed {
+			value = client.Label(key, client.Cluster)
 		}
-		lines.WriteString(strings.ReplaceAll(key, "\n", " ") + "\n")
+		labels[i] = Label{key, value}
 	}
-	return lines.String()
+	return model.ListOf(labels...)
+}
+
+// localitySetting approximates a zone-aware setting by priorities, which is as much of it as gRPC can follow.
+func localitySetting(setting *networking.LocalityLoadBalancerSetting, zoneAware *networking.ZoneAwareLoadBalancerSetting) *networking.LocalityLoadBalancerSetting {
+	if zoneAware == nil {
+		return setting
+	}
+	setting = &networking.LocalityLoadBalancerSetting{Enabled: zoneAware.GetEnabled(), FailoverPriority: zoneAware.GetFailoverPriority()}
+	for _, failover := range zoneAware.GetFailover() {
+		setting.Failover = append(setting.Failover, &networking.LocalityLoadBalancerSetting_Failover{From: failover.GetFrom(), To: failover.GetTo()})
+	}
+	return setting
 }

@@ -41,7 +41,7 @@ func (c catalog) withRules(t *testing.T, meshConfig string, documents ...string)
 		}
 		objects = append(objects, result.Object)
 	}
-	return ruledMesh{c, NewRules(Settings{Domain: "cluster.local", Namespace: "istio-system"}, objects)}
+	return ruledMesh{c, NewRules(Settings{Domain: "cluster.local", Namespace: "istio-system"}).Replace(objects)}
 }
 
 func rule(kind *config.Kind, namespace, name, spec string) string {
@@ -51,7 +51,7 @@ func rule(kind *config.Kind, namespace, name, spec string) string {
 const echoCluster = "outbound|80||echo.shop.svc.cluster.local"
 
 func TestWhichPreferenceApplies(t *testing.T) {
-	const byZone = model.RegionLabel + "=r\n" + model.ZoneLabel + "=z\n"
+	byZone := model.ListOf(Label{model.RegionLabel, "r"}, Label{model.ZoneLabel, "z"})
 	here := model.ParseLocality("r/z/s")
 	for name, c := range map[string]struct {
 		distribution model.Distribution
@@ -67,7 +67,7 @@ func TestWhichPreferenceApplies(t *testing.T) {
 		},
 		"the rule's before the service's": {
 			distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {failoverPriority: [tier, a=b]}}",
-			want: Preference{Labels: "tier=gold\na=b\n"},
+			want: Preference{Labels: model.ListOf(Label{"tier", "gold"}, Label{"a", "b"})},
 		},
 		"a rule turns it off":          {distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {enabled: false}}"},
 		"a distribution for elsewhere": {policy: "loadBalancer: {localityLbSetting: {distribute: [{from: q, to: {q: 100}}]}}"},

@@ -20,20 +20,30 @@ type ClusterName struct {
 // IPMember is the part of an aggregate cluster that holds its IP endpoints.
 const IPMember = "ips"
 
+// BlackHole is a cluster that always exists and has no endpoint. Routes name it
+// in place of a missing one, which a gRPC client would wait 15 seconds for.
+var BlackHole = ClusterName{Host: "BlackHoleCluster"}
+
 // ParseClusterName accepts only what String writes, so that a resource has one name.
 func ParseClusterName(text string) (ClusterName, bool) {
+	if text == BlackHole.Host {
+		return BlackHole, true
+	}
 	rest, outbound := strings.CutPrefix(text, "outbound|")
 	portText, rest, _ := strings.Cut(rest, "|")
 	subset, rest, _ := strings.Cut(rest, "|")
 	host, member, hasMember := strings.Cut(rest, "|")
 	port, validPort := parsePort(portText)
-	if !outbound || !validPort || host == "" || hasMember && member == "" {
+	if !outbound || !validPort || !isHost(host) || hasMember && member == "" {
 		return ClusterName{}, false
 	}
 	return ClusterName{Host: host, Port: port, Subset: subset, Member: member}, true
 }
 
 func (n ClusterName) String() string {
+	if n == BlackHole {
+		return n.Host
+	}
 	name := "outbound|" + strconv.Itoa(int(n.Port)) + "|" + n.Subset + "|" + n.Host
 	if n.Member != "" {
 		name += "|" + n.Member
@@ -54,7 +64,12 @@ func SplitTarget(target string) (host string, port uint16, ok bool) {
 			return "", 0, false
 		}
 	}
-	return strings.ToLower(host), port, host != ""
+	return strings.ToLower(host), port, isHost(host)
+}
+
+// isHost keeps what a client made up out of routes, where a "*" would make it reject them.
+func isHost(host string) bool {
+	return strings.Trim(host, ".") != "" && !strings.ContainsFunc(host, func(c rune) bool { return c <= ' ' || c == '*' || c == '|' })
 }
 
 func parsePort(text string) (uint16, bool) {

@@ -16,10 +16,13 @@ import (
 
 // Plan is all that is defined for one hostname. The zero value defines nothing.
 type Plan struct {
+	host string
 	mesh mesh
 	// services holds at most one definition per namespace, in order of precedence.
 	services         []*model.Service
 	destinationRules []destinationRule
+	virtualServices  []virtualService
+	delegates        []virtualService
 }
 
 func compareServices(a, b *model.Service) int {
@@ -29,7 +32,8 @@ func compareServices(a, b *model.Service) int {
 // Equal reports whether two plans resolve every name alike.
 func (p Plan) Equal(other Plan) bool {
 	return p.mesh == other.mesh && slices.EqualFunc(p.services, other.services, (*model.Service).Equal) &&
-		slices.Equal(p.destinationRules, other.destinationRules)
+		slices.Equal(p.destinationRules, other.destinationRules) &&
+		slices.Equal(p.virtualServices, other.virtualServices) && slices.Equal(p.delegates, other.delegates)
 }
 
 // Services returns the host's definitions, which the caller must not change.

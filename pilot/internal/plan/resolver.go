@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,8 +9,12 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// maxAliasHops ends a cycle of ExternalName Services.
-const maxAliasHops = 8
+const (
+	// maxAliasHops ends a cycle of ExternalName Services.
+	maxAliasHops = 8
+	// defaultPort stands in when a host without a service is dialled without a port.
+	defaultPort = 80
+)
 
 // Catalog gives the plan of any host. A variant stays right until the plan of
 // a host that was asked for during its resolution changes.
@@ -26,41 +31,43 @@ type Resolver struct {
 }
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
-func (r Resolver) Resolve(typ ads.Type, name string) Variant {
+func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 	if typ == ads.Listener {
-		return r.listener(name)
+		return r.listener(text)
 	}
-	cluster, ok := ParseClusterName(name)
-	if !ok || cluster.Subset != "" {
-		return nil
-	}
-	to, ok := r.destination(cluster)
+	name, ok := ParseClusterName(text)
 	switch {
-	case !ok:
+	case !ok || name.Member != "" && typ != ads.Cluster:
 		return nil
 	case typ == ads.Cluster:
-		return r.cluster(cluster, to)
-	case cluster.Member != "":
+		return r.cluster(name)
+	case typ == ads.Endpoint:
+		return r.assignment(name)
+	case name == BlackHole || name.Subset != "":
 		return nil
-	case typ == ads.Route:
-		return Route{Name: cluster}
 	default:
-		return Assignment{Name: cluster, Backends: to.backends, Preference: to.preference}
+		return r.route(name)
 	}
 }
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ ads.Type, host string) []string {
-	service := r.Catalog.Plan(host).ServiceFor(r.Client.Namespace)
-	if service == nil {
+	p := r.Catalog.Plan(host)
+	service := p.ServiceFor(r.Client.Namespace)
+	if service == nil || !p.mesh.imports(r.Client, service.Namespace, host) {
 		return nil
 	}
-	names := make([]string, len(service.Ports))
-	for i, port := range service.Ports {
+	var names []string
+	for _, port := range service.Ports {
 		if typ == ads.Listener {
-			names[i] = HostPort(host, port.Number)
-		} else {
-			names[i] = ClusterName{Host: host, Port: port.Number}.String()
+			names = append(names, HostPort(host, port.Number))
+			continue
+		}
+		names = append(names, ClusterName{Host: host, Port: port.Number}.String())
+		for _, rule := range p.destinationRulesFor(r.Client, service.Namespace) {
+			for _, subset := range rule.spec.GetSubsets() {
+				names = append(names, ClusterName{Host: host, Port: port.Number, Subset: subset.GetName()}.String())
+			}
 		}
 	}
 	return names
@@ -76,48 +83,34 @@ func (r Resolver) InWildcard(typ ads.Type, name string) bool {
 	return slices.Contains(r.WildcardNames(typ, host), name)
 }
 
+// listener tries a target as a service, and then as a host that only a VirtualService has.
 func (r Resolver) listener(target string) Variant {
 	host, port, ok := SplitTarget(target)
 	if !ok {
 		return nil
 	}
-	var service *model.Service
+	candidates := []string{strings.TrimSuffix(host, ".")}
 	if full := expandShortName(host, r.Client.Namespace, r.Domain); full != "" {
-		service = r.service(full)
+		candidates = []string{full, host}
 	}
-	if service == nil {
-		service = r.service(strings.TrimSuffix(host, "."))
-	}
-	if service == nil {
-		return nil
-	}
-	if port == 0 && len(service.Ports) == 1 {
-		port = service.Ports[0].Number
-	}
-	if _, ok := portOf(service, port); !ok {
-		return nil
-	}
-	return Listener{Name: target, Route: ClusterName{Host: service.Host, Port: port}}
-}
-
-func (r Resolver) cluster(name ClusterName, to destination) Variant {
-	service, port := to.service, to.port
-	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless, Resolution: service.Resolution, AliasFor: service.AliasFor}
-	byDNS := service.Resolution == model.DNS || service.Resolution == model.DNSRoundRobin
-	if name.Member != "" {
-		_, memberPort, _ := SplitTarget(name.Member)
-		if !byDNS || !r.Client.Proxyless || name.Member != IPMember && memberPort == 0 {
+	for _, host := range candidates {
+		service := r.service(host)
+		if service == nil || !r.Catalog.Plan(host).mesh.imports(r.Client, service.Namespace, service.Host) {
+			continue
+		}
+		found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
+		if !ok {
 			return nil
 		}
-	} else if byDNS {
-		cluster.Backends = to.backends
+		return Listener{Name: target, Route: ClusterName{Host: service.Host, Port: found.Number}, SessionCookie: service.SessionCookie}
 	}
-	if !r.Client.Proxyless {
-		cluster.HTTP2 = port.Protocol == "GRPC" || port.Protocol == "HTTP2" || port.Protocol == "GRPC-WEB"
-		cluster.WeighLocalities = to.preference.Distribute != nil
-		cluster.EDS = r.Client.EDS
+	for _, host := range candidates {
+		name := ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
+		if _, ok := r.Catalog.Plan(host).virtualServiceFor(r.Client); ok && r.route(name) != nil {
+			return Listener{Name: target, Route: name}
+		}
 	}
-	return cluster
+	return nil
 }
 
 // service returns the service that the client knows under a host, or nil. It
@@ -135,33 +128,6 @@ func (r Resolver) service(host string) *model.Service {
 		found, host = next, next.AliasFor
 	}
 	return nil
-}
-
-// destination is what a cluster name stands for.
-type destination struct {
-	service    *model.Service
-	port       model.Port
-	backends   Backends
-	preference Preference
-}
-
-func (r Resolver) destination(name ClusterName) (destination, bool) {
-	service := r.service(name.Host)
-	if service == nil {
-		return destination{}, false
-	}
-	port, ok := portOf(service, name.Port)
-	p := r.Catalog.Plan(service.Host)
-	policy := policyOf(p.destinationRulesFor(r.Client, service.Namespace), port.Number)
-	to := destination{
-		service: service, port: port,
-		backends:   Backends{Service: service.ServiceKey, Port: port.Number, PortName: port.Name},
-		preference: p.mesh.preference(r.Client, service, policy),
-	}
-	if p.mesh.clusterLocal(service.Host) {
-		to.backends.Cluster = r.Client.Cluster
-	}
-	return to, ok
 }
 
 // portOf finds a port. An alias has every port, as it is only a DNS record.

@@ -18,7 +18,7 @@ func (c catalog) Plan(host string) Plan {
 			services = append(services, service)
 		}
 	}
-	return NewRules(Settings{Domain: "cluster.local"}, nil).Plan(host, services)
+	return NewRules(Settings{Domain: "cluster.local"}).Plan(host, services)
 }
 
 func (c catalog) in(namespace string) Resolver {

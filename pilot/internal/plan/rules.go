@@ -24,7 +24,8 @@ type Settings struct {
 type mesh struct {
 	Settings
 	// config is nil without a MeshConfig, which its getters allow.
-	config *meshv1.MeshConfig
+	config   *meshv1.MeshConfig
+	sidecars *namespaceIndex[*networking.Sidecar]
 }
 
 func (m mesh) rootNamespace() string { return cmp.Or(m.config.GetRootNamespace(), m.Namespace) }
@@ -34,6 +35,8 @@ func (m mesh) rootNamespace() string { return cmp.Or(m.config.GetRootNamespace()
 type Rules struct {
 	mesh             mesh
 	destinationRules hostIndex[*networking.DestinationRule]
+	virtualServices  hostIndex[*networking.VirtualService]
+	delegates        map[objectName]virtualService
 }
 
 // IsRule reports whether an object belongs in Rules, as opposed to a registry.
@@ -46,30 +49,41 @@ func IsRule(object *config.Object) bool {
 	}
 }
 
-// NewRules indexes objects, and takes ownership of the slice.
-func NewRules(settings Settings, objects []*config.Object) *Rules {
+// NewRules returns the rules of a mesh that has no objects.
+func NewRules(settings Settings) *Rules { return &Rules{mesh: mesh{Settings: settings}} }
+
+// Replace returns the rules made of objects alone, and takes ownership of the slice.
+func (r *Rules) Replace(objects []*config.Object) *Rules {
 	slices.SortFunc(objects, func(a, b *config.Object) int {
 		if order := a.Created.Compare(b.Created); order != 0 {
 			return order
 		}
 		return cmp.Or(cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
 	})
-	r := &Rules{mesh: mesh{Settings: settings}}
+	next := NewRules(r.mesh.Settings)
+	next.delegates = map[objectName]virtualService{}
+	next.mesh.sidecars = indexNamespaces(objects, r.mesh.sidecars)
 	for _, object := range objects {
 		switch spec := object.Spec.(type) {
 		case *meshv1.MeshConfig:
-			r.mesh.config = spec
+			next.mesh.config = spec
 		case *networking.DestinationRule:
-			r.destinationRules.add(object, spec, r.mesh.fullHost(spec.GetHost(), object.Ref.Namespace))
+			next.destinationRules.add(object, spec, next.mesh.fullHost(spec.GetHost(), object.Ref.Namespace))
+		case *networking.VirtualService:
+			next.addVirtualService(object, spec)
 		}
 	}
-	return r
+	return next
 }
 
 // Plan makes a host's plan from its definitions, and takes ownership of the slice.
 func (r *Rules) Plan(host string, services []*model.Service) Plan {
 	slices.SortFunc(services, compareServices)
-	return Plan{mesh: r.mesh, services: services, destinationRules: r.destinationRules.lookup(host)}
+	routes := r.virtualServices.lookup(host)
+	return Plan{
+		host: host, mesh: r.mesh, services: services,
+		destinationRules: r.destinationRules.lookup(host), virtualServices: routes, delegates: r.delegatesOf(routes),
+	}
 }
 
 // fullHost expands a host as a rule writes it: a name without a dot is a Service in the rule's namespace.

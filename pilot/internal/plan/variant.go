@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/pilotd/pilotd/pilot/internal/model"
+import (
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
 
 // Variant holds all inputs of one resource but the endpoints. Every variant is comparable.
 type Variant interface {
@@ -12,14 +16,11 @@ type Variant interface {
 type Listener struct {
 	Name  string
 	Route ClusterName
+	// SessionCookie is the service's, as NAME or NAME:PATH.
+	SessionCookie string
 }
 
-// Route is the route configuration of one port of a host.
-type Route struct {
-	Name ClusterName
-}
-
-// Backends says which endpoints stand behind a cluster.
+// Backends says which endpoints stand behind a cluster. The zero value has none.
 type Backends struct {
 	Service model.ServiceKey
 	Port    uint16
@@ -27,28 +28,52 @@ type Backends struct {
 	PortName string
 	// Cluster, if set, is the only one whose endpoints count.
 	Cluster string
+	// Subset, if set, has the labels that an endpoint needs.
+	Subset *networking.Subset
 }
 
 // Cluster is one port of a service, or a part of it.
 type Cluster struct {
 	Name      ClusterName
 	Proxyless bool
+	Policy    Policy
 	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
 	Resolution model.Resolution
 	AliasFor   string
 	// Backends is set if the endpoints go in the cluster itself, as DNS names do.
 	Backends Backends
+	// Sticky lets a session cookie choose the endpoint.
+	Sticky bool
+
 	// The rest matters only to Envoy.
 	WeighLocalities bool
 	HTTP2           bool
 	EDS             model.EDSSource
 }
 
+// Layout is how endpoints are arranged in localities. gRPC first picks a
+// locality by weight and only then runs the cluster's balancer, so the
+// arrangement decides whether weights and the balancer take effect.
+type Layout uint8
+
+// The layouts.
+const (
+	// ByLocality is the true arrangement, for Envoy.
+	ByLocality Layout = iota
+	// ByLocalityAndWeight gives each weight a sub-zone, since gRPC's round robin ignores endpoint weights.
+	ByLocalityAndWeight
+	// ByWeight ignores real localities, so that a balancer which compares endpoints sees them all.
+	ByWeight
+	// Flat has one locality per priority, since clients differ in how a ring hash combines the two weights.
+	Flat
+)
+
 // Assignment is the endpoints of a cluster.
 type Assignment struct {
 	Name       ClusterName
 	Backends   Backends
 	Preference Preference
+	Layout     Layout
 }
 
 // Reads implements Variant.
@@ -63,4 +88,6 @@ func (c Cluster) Reads() (model.ServiceKey, bool) {
 }
 
 // Reads implements Variant.
-func (a Assignment) Reads() (model.ServiceKey, bool) { return a.Backends.Service, true }
+func (a Assignment) Reads() (model.ServiceKey, bool) {
+	return a.Backends.Service, a.Backends != Backends{}
+}

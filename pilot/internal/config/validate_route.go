@@ -1,0 +1,208 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	networking "istio.io/api/networking/v1alpha3"
+)
+
+// MaxRoutes bounds the routes that one VirtualService may expand to, so that
+// they fit in a response. Each withoutHeaders value doubles its match.
+const MaxRoutes = 4096
+
+var headerName = regexp.MustCompile("^:?[-!#$%&'*+.^_`|~0-9a-zA-Z]+$")
+
+func validateVirtualService(r *report, spec *networking.VirtualService) {
+	isDelegate := len(spec.GetHosts()) == 0
+	for i, host := range spec.GetHosts() {
+		validateHostPattern(r, ItemPath("spec.hosts", i), host)
+	}
+	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
+	if len(spec.GetHttp())+len(spec.GetTcp())+len(spec.GetTls()) == 0 {
+		r.refuse("spec.http", "at least one http, tcp or tls route is needed")
+	}
+	if isDelegate && len(spec.GetGateways())+len(spec.GetTcp())+len(spec.GetTls()) > 0 {
+		r.refuse("spec.hosts", "at least one host is needed; without hosts this is a delegate, which has only http routes")
+	}
+	routes := 0.0
+	for i, route := range spec.GetHttp() {
+		path := ItemPath("spec.http", i)
+		if isDelegate && route.GetDelegate() != nil {
+			r.refuse(path+".delegate", "a VirtualService without hosts is a delegate, and cannot delegate further")
+		}
+		validateAction(r, path, route)
+		validateRetries(r, path+".retries", route.GetRetries())
+		validateFault(r, path+".fault", route.GetFault())
+		validateDuration(r, path+".timeout", route.GetTimeout(), 0)
+		for j, match := range route.GetMatch() {
+			routes += validateMatch(r, ItemPath(path+".match", j), match)
+		}
+		if len(route.GetMatch()) == 0 {
+			routes++
+		}
+	}
+	if routes > MaxRoutes {
+		r.refuse("spec.http", "it expands to more than %d routes (each withoutHeaders value doubles its match)", MaxRoutes)
+	}
+}
+
+func validateAction(r *report, path string, route *networking.HTTPRoute) {
+	actions := []bool{len(route.GetRoute()) > 0, route.GetRedirect() != nil, route.GetDirectResponse() != nil, route.GetDelegate() != nil}
+	if len(slices.DeleteFunc(actions, func(set bool) bool { return !set })) != 1 {
+		r.refuse(path, "exactly one of route, redirect, directResponse and delegate is needed")
+	}
+	if delegate := route.GetDelegate(); delegate != nil && delegate.GetName() == "" {
+		r.refuse(path+".delegate.name", "it is missing")
+	}
+	if response := route.GetDirectResponse(); response != nil {
+		validateHTTPStatus(r, path+".directResponse.status", int64(response.GetStatus()))
+	}
+	var total int64
+	for i, to := range route.GetRoute() {
+		path, destination := ItemPath(path+".route", i), to.GetDestination()
+		if validateHostPattern(r, path+".destination.host", destination.GetHost()); destination.GetHost() == "*" {
+			r.refuse(path+".destination.host", `"*" is not a destination`)
+		}
+		if subset := destination.GetSubset(); subset != "" && !dnsLabel.MatchString(subset) {
+			r.refuse(path+".destination.subset", "%.60q is not a subset name", subset)
+		}
+		if destination.GetPort() != nil {
+			validatePort(r, path+".destination.port.number", destination.GetPort().GetNumber())
+		}
+		validateRange(r, path+".weight", to.GetWeight(), math.MaxInt32)
+		total += int64(to.GetWeight())
+	}
+	if len(route.GetRoute()) > 1 && (total <= 0 || total > math.MaxInt32) {
+		r.refuse(path+".route", "the weights must add up to between 1 and %d, not %d", math.MaxInt32, total)
+	}
+}
+
+// validateMatch returns the number of routes that the match expands to.
+func validateMatch(r *report, path string, match *networking.HTTPMatchRequest) float64 {
+	validateStringMatch(r, path+".uri", match.GetUri())
+	validateStringMatch(r, path+".method", match.GetMethod())
+	validateLabels(r, path+".sourceLabels", match.GetSourceLabels())
+	validateRange(r, path+".port", match.GetPort(), math.MaxUint16)
+	validateHeaders(r, path+".headers", match.GetHeaders())
+	validateHeaders(r, path+".withoutHeaders", match.GetWithoutHeaders())
+	routes := 1.0
+	for _, value := range match.GetWithoutHeaders() {
+		if !MatchesAnything(value) {
+			routes *= 2
+		}
+	}
+	return routes
+}
+
+func validateHeaders(r *report, path string, headers map[string]*networking.StringMatch) {
+	for _, name := range slices.Sorted(maps.Keys(headers)) {
+		validateHeaderName(r, childPath(path, name), name)
+		validateStringMatch(r, childPath(path, name), headers[name])
+	}
+}
+
+func validateHeaderName(r *report, path, name string) {
+	if !headerName.MatchString(name) {
+		r.refuse(path, "%.60q is not a header name", name)
+	}
+}
+
+func validateStringMatch(r *report, path string, match *networking.StringMatch) {
+	if _, isRegex := match.GetMatchType().(*networking.StringMatch_Regex); !isRegex || MatchesAnything(match) {
+		return
+	}
+	const longest = 1024
+	// Clients anchor the expression, which an unclosed \Q would defeat.
+	_, err := regexp.Compile(match.GetRegex())
+	if err == nil {
+		_, err = regexp.Compile("^(?:" + match.GetRegex() + ")$")
+	}
+	if length := len(match.GetRegex()); length == 0 || length > longest {
+		r.refuse(path+".regex", "expected 1 to %d characters, found %d", longest, length)
+	} else if err != nil {
+		r.refuse(path+".regex", "%s", err)
+	}
+}
+
+// MatchesAnything reports whether a match is one of Istio's ways to ask only for presence.
+func MatchesAnything(match *networking.StringMatch) bool {
+	switch m := match.GetMatchType().(type) {
+	case *networking.StringMatch_Exact:
+		return false
+	case *networking.StringMatch_Prefix:
+		return m.Prefix == ""
+	case *networking.StringMatch_Regex:
+		return m.Regex == "*"
+	default:
+		return true
+	}
+}
+
+func validateRetries(r *report, path string, retries *networking.HTTPRetry) {
+	validateRange(r, path+".attempts", retries.GetAttempts(), math.MaxInt32)
+	validateDuration(r, path+".perTryTimeout", retries.GetPerTryTimeout(), 0)
+	validateDuration(r, path+".backoff", retries.GetBackoff(), time.Millisecond)
+}
+
+func validateFault(r *report, path string, fault *networking.HTTPFaultInjection) {
+	if delay := fault.GetDelay(); delay != nil {
+		validateRange(r, path+".delay.percentage.value", delay.GetPercentage().GetValue(), 100)
+		validateRange(r, path+".delay.percent", delay.GetPercent(), 100) //nolint:staticcheck // Older rules have it.
+		validateDuration(r, path+".delay.fixedDelay", delay.GetFixedDelay(), time.Millisecond)
+		if delay.GetHttpDelayType() == nil {
+			r.refuse(path+".delay.fixedDelay", "it is missing")
+		}
+	}
+	abort := fault.GetAbort()
+	validateRange(r, path+".abort.percentage.value", abort.GetPercentage().GetValue(), 100)
+	switch kind := abort.GetErrorType().(type) {
+	case *networking.HTTPFaultInjection_Abort_HttpStatus:
+		validateHTTPStatus(r, path+".abort.httpStatus", int64(kind.HttpStatus))
+	case *networking.HTTPFaultInjection_Abort_GrpcStatus:
+		if _, ok := ParseStatusCode(kind.GrpcStatus); !ok {
+			r.refuse(path+".abort.grpcStatus", "expected a gRPC status such as UNAVAILABLE, found %.60q", kind.GrpcStatus)
+		}
+	case nil:
+		if abort != nil {
+			r.refuse(path+".abort", "httpStatus or grpcStatus is needed")
+		}
+	}
+}
+
+// ParseStatusCode reads the name of a gRPC status, such as NOT_FOUND.
+func ParseStatusCode(name string) (codes.Code, bool) {
+	var code codes.Code
+	err := code.UnmarshalJSON([]byte(strconv.Quote(strings.ToUpper(name))))
+	return code, err == nil
+}
+
+func validateHTTPStatus(r *report, path string, status int64) {
+	if status < 200 || status > 599 {
+		r.refuse(path, "expected an HTTP status from 200 to 599, found %d", status)
+	}
+}
+
+func validateSidecar(r *report, spec *networking.Sidecar) {
+	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
+	for i, listener := range spec.GetEgress() {
+		path := ItemPath("spec.egress", i) + ".hosts"
+		if len(listener.GetHosts()) == 0 {
+			r.refuse(path, "at least one host is needed")
+		}
+		for j, entry := range listener.GetHosts() {
+			namespace, host, ok := strings.Cut(entry, "/")
+			if !ok || !isNamespace(namespace) && !slices.Contains([]string{"*", ".", "~"}, namespace) {
+				r.refuse(ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
+			} else {
+				validateHostPattern(r, ItemPath(path, j), host)
+			}
+		}
+	}
+}

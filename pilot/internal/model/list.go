@@ -1,0 +1,43 @@
+package model
+
+import (
+	"iter"
+	"slices"
+	"unique"
+)
+
+// List is an immutable sequence for use in comparable structs: lists with equal
+// items are ==, and share their memory. The zero value is empty.
+type List[T comparable] struct {
+	head unique.Handle[listNode[T]]
+}
+
+type listNode[T comparable] struct {
+	item T
+	rest List[T]
+}
+
+// ListOf interns a sequence.
+func ListOf[T comparable](items ...T) List[T] {
+	var list List[T]
+	for _, item := range slices.Backward(items) {
+		list = List[T]{unique.Make(listNode[T]{item, list})}
+	}
+	return list
+}
+
+// Empty reports whether the list has no item.
+func (l List[T]) Empty() bool { return l == List[T]{} }
+
+// All yields the items in order.
+func (l List[T]) All() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for rest := l; !rest.Empty(); {
+			node := rest.head.Value()
+			if !yield(node.item) {
+				return
+			}
+			rest = node.rest
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package plan
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// TextKind is a way to match text.
+type TextKind uint8
+
+// The ways to match.
+const (
+	AnyText TextKind = iota
+	Exact
+	Prefix
+	Suffix
+	Regex
+)
+
+// TextMatch is a condition on a path, a header's value or a name. The zero value matches anything.
+type TextMatch struct {
+	Kind  TextKind
+	Value string
+}
+
+// HeaderMatch needs a header to be present and to match. Inverted, it needs the
+// header to be present and not to match or, with AnyText, to be absent. Those
+// are the meanings that gRPC's implementations agree on.
+type HeaderMatch struct {
+	Name string
+	TextMatch
+	Invert bool
+}
+
+// Match is what a client checks of a call. The zero value matches every call.
+type Match struct {
+	Path       TextMatch
+	IgnoreCase bool
+	Headers    model.List[HeaderMatch]
+}
+
+func textMatch(match *networking.StringMatch) TextMatch {
+	switch {
+	case config.MatchesAnything(match):
+		return TextMatch{}
+	case match.GetPrefix() != "":
+		return TextMatch{Prefix, match.GetPrefix()}
+	case match.GetRegex() != "":
+		return TextMatch{Regex, match.GetRegex()}
+	default:
+		return TextMatch{Exact, match.GetExact()}
+	}
+}
+
+func (m TextMatch) matches(text string) bool {
+	switch m.Kind {
+	case Exact:
+		return text == m.Value
+	case Prefix:
+		return strings.HasPrefix(text, m.Value)
+	case Suffix:
+		return strings.HasSuffix(text, m.Value)
+	case Regex:
+		matched, err := regexp.MatchString("^(?:"+m.Value+")$", text)
+		return matched && err == nil
+	default:
+		return true
+	}
+}
+
+// covers reports whether m is known to match all that other does.
+func (m TextMatch) covers(other TextMatch) bool {
+	return m.Kind == AnyText || m == other || other.Kind == Exact && m.matches(other.Value) ||
+		m.Kind == Prefix && other.Kind == Prefix && m.matches(other.Value)
+}
+
+func pathMatch(match *networking.HTTPMatchRequest) TextMatch {
+	if path := textMatch(match.GetUri()); path != (TextMatch{Prefix, "/"}) {
+		return path
+	}
+	return TextMatch{}
+}
+
+// selects applies the conditions that only the control plane can check. A nil match has none.
+func selects(match *networking.HTTPMatchRequest, client *model.Client, port uint16) bool {
+	return (match.GetPort() == 0 || match.GetPort() == uint32(port)) &&
+		(match.GetSourceNamespace() == "" || match.GetSourceNamespace() == client.Namespace) &&
+		client.Matches(match.GetSourceLabels(), client.Cluster)
+}
+
+// HiddenHeader reports whether gRPC keeps a header from routing.
+func HiddenHeader(name string) bool {
+	return strings.HasPrefix(name, ":") || strings.HasSuffix(strings.ToLower(name), "-bin")
+}
+
+// reachable reports whether a gRPC call can meet a match: it is a POST without a query.
+func reachable(match *networking.HTTPMatchRequest) bool {
+	for name := range match.GetHeaders() {
+		if HiddenHeader(name) {
+			return false
+		}
+	}
+	return textMatch(match.GetMethod()).matches("POST") && len(match.GetQueryParams()) == 0 &&
+		config.MatchesAnything(match.GetScheme()) && config.MatchesAnything(match.GetAuthority())
+}
+
+// narrow returns the alternatives that together match what both a root's match
+// and its delegate's do. Either may be nil. There are none if no call can meet
+// them, or if the delegate's path is not within the root's, which Istio forbids.
+func narrow(root, own *networking.HTTPMatchRequest) []Match {
+	path, ignoreCase := pathMatch(own), own.GetIgnoreUriCase()
+	if path.Kind == AnyText {
+		path, ignoreCase = pathMatch(root), root.GetIgnoreUriCase()
+	}
+	if !reachable(root) || !reachable(own) || !pathMatch(root).covers(path) {
+		return nil
+	}
+	alternatives := [][]HeaderMatch{nil}
+	require := func(oneOf ...HeaderMatch) {
+		var next [][]HeaderMatch
+		for _, headers := range alternatives {
+			for _, header := range oneOf {
+				next = append(next, append(slices.Clip(headers), header))
+			}
+		}
+		alternatives = next
+	}
+	for _, match := range [...]*networking.HTTPMatchRequest{root, own} {
+		for _, name := range slices.Sorted(maps.Keys(match.GetHeaders())) {
+			require(HeaderMatch{Name: strings.ToLower(name), TextMatch: textMatch(match.GetHeaders()[name])})
+		}
+		for _, name := range slices.Sorted(maps.Keys(match.GetWithoutHeaders())) {
+			absent := HeaderMatch{Name: strings.ToLower(name), Invert: true}
+			switch value := textMatch(match.GetWithoutHeaders()[name]); {
+			case HiddenHeader(name):
+			case value.Kind == AnyText:
+				require(absent)
+			case len(alternatives) >= config.MaxRoutes:
+				return nil
+			default:
+				require(absent, HeaderMatch{absent.Name, value, true})
+			}
+		}
+	}
+	matches := make([]Match, len(alternatives))
+	for i, headers := range alternatives {
+		matches[i] = Match{Path: path, IgnoreCase: ignoreCase && path.Kind != Regex, Headers: model.ListOf(headers...)}
+	}
+	return matches
+}

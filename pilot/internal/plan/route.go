@@ -1,0 +1,148 @@
+package plan
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Route is the route configuration of one port of a host.
+type Route struct {
+	Name  ClusterName
+	Rules model.List[RouteRule]
+	// Warm names clusters that the client should fetch, though no call goes to them yet.
+	Warm model.List[ClusterName]
+}
+
+// RouteRule says what happens to the calls that match.
+type RouteRule struct {
+	Name    string
+	Match   Match
+	Targets model.List[Target]
+	Timeout time.Duration
+	Retries *networking.HTTPRetry
+	Fault   *networking.HTTPFaultInjection
+	// FailWith, if set, is the HTTP status of a response that gRPC cannot give. The call fails with its equivalent.
+	FailWith uint32
+	// Hash is the key for destinations that balance by hash.
+	Hash *networking.LoadBalancerSettings_ConsistentHashLB
+}
+
+// Target is a cluster and its share of a rule's calls.
+type Target struct {
+	Cluster ClusterName
+	Weight  uint32
+}
+
+// Clusters returns the clusters that calls may go to, each once.
+func (r Route) Clusters() []ClusterName {
+	var clusters []ClusterName
+	for rule := range r.Rules.All() {
+		for target := range rule.Targets.All() {
+			if !slices.Contains(clusters, target.Cluster) {
+				clusters = append(clusters, target.Cluster)
+			}
+		}
+	}
+	return clusters
+}
+
+// istioDefaultRetries is what Istio gives a route that sets none.
+var istioDefaultRetries = &networking.HTTPRetry{Attempts: 2}
+
+func (r Resolver) route(name ClusterName) Variant {
+	p := r.Catalog.Plan(name.Host)
+	defaultRetries := cmp.Or(p.mesh.config.GetDefaultHttpRetryPolicy(), istioDefaultRetries)
+	var rules []RouteRule
+	selected := false
+	if root, ok := p.virtualServiceFor(r.Client); ok {
+		for b := range p.branches(root) {
+			if !selects(b.rootMatch, r.Client, name.Port) || !selects(b.match, r.Client, name.Port) {
+				continue
+			}
+			selected = true
+			rule := r.routeRule(p, b, name.Port)
+			rule.Retries = cmp.Or(rule.Retries, defaultRetries)
+			for _, rule.Match = range narrow(b.rootMatch, b.match) {
+				rules = append(rules, rule)
+			}
+			if len(rules) >= config.MaxRoutes { // Delegates can add up to more than any one of them may have.
+				break
+			}
+		}
+	}
+	// As in Istio, a VirtualService with nothing for this client and port leaves the default route.
+	if !selected {
+		to, ok := r.destination(name)
+		if !ok {
+			return nil
+		}
+		rules = []RouteRule{{
+			Name: "default", Targets: model.ListOf(Target{name, 1}),
+			Retries: defaultRetries, Hash: to.policy.LoadBalancer.GetConsistentHash(),
+		}}
+	}
+	return Route{Name: name, Rules: model.ListOf(rules...)}
+}
+
+// routeRule resolves all of a branch but its match. A delegate's route inherits what it does not set.
+func (r Resolver) routeRule(p Plan, b branch, dialledPort uint16) RouteRule {
+	rule := RouteRule{
+		Name:     cmp.Or(b.route.GetName(), b.rootRoute.GetName()),
+		Timeout:  cmp.Or(b.route.GetTimeout(), b.rootRoute.GetTimeout()).AsDuration(),
+		Retries:  cmp.Or(b.route.GetRetries(), b.rootRoute.GetRetries()),
+		Fault:    cmp.Or(b.route.GetFault(), b.rootRoute.GetFault()),
+		FailWith: b.route.GetDirectResponse().GetStatus(),
+	}
+	if b.route.GetRedirect() != nil {
+		rule.FailWith = http.StatusServiceUnavailable
+	}
+	var targets []Target
+	for _, weighted := range b.route.GetRoute() {
+		weight := uint32(weighted.GetWeight())
+		if len(b.route.GetRoute()) == 1 {
+			weight = 1
+		} else if weight == 0 {
+			continue
+		}
+		cluster := BlackHole
+		if to, ok := r.destinationOf(p, b.owner, weighted.GetDestination(), dialledPort); ok {
+			cluster = to.name
+			rule.Hash = cmp.Or(rule.Hash, to.policy.LoadBalancer.GetConsistentHash())
+		}
+		if i := slices.IndexFunc(targets, func(t Target) bool { return t.Cluster == cluster }); i >= 0 {
+			targets[i].Weight += weight
+		} else {
+			targets = append(targets, Target{cluster, weight})
+		}
+	}
+	if len(targets) == 0 {
+		targets = []Target{{BlackHole, 1}}
+	}
+	rule.Targets = model.ListOf(targets...)
+	return rule
+}
+
+// destinationOf resolves a route's destination. Without a port it has its service's only one, or else the one dialled.
+func (r Resolver) destinationOf(p Plan, owner virtualService, to *networking.Destination, dialledPort uint16) (destination, bool) {
+	service := r.service(p.mesh.fullHost(to.GetHost(), owner.Ref.Namespace))
+	if service == nil {
+		return destination{}, false
+	}
+	port := cmp.Or(uint16(to.GetPort().GetNumber()), onlyPort(service), dialledPort)
+	return r.destination(ClusterName{Host: service.Host, Port: port, Subset: to.GetSubset()})
+}
+
+// onlyPort returns the number of a service's port, or 0 unless it has exactly one.
+func onlyPort(service *model.Service) uint16 {
+	if len(service.Ports) != 1 {
+		return 0
+	}
+	return service.Ports[0].Number
+}
