@@ -40,3 +40,17 @@ func TestPreferences(t *testing.T) {
 		}
 	}
 }
+
+func TestLayouts(t *testing.T) {
+	shards := shardsOf([]model.Endpoint{endpoint("::1", model.Ready, "a", 4), endpoint("::2", model.Ready, "a", 1), endpoint("::3", model.Ready, "b", 1)})
+	for layout, want := range map[plan.Layout]string{
+		plan.ByLocality:          "0:a*5[::1*4 ::2*1] 0:b*1[::3*1]",
+		plan.ByLocalityAndWeight: "0:a//~weight-1*1[::2*1] 0:a//~weight-4*4[::1*4] 0:b*1[::3*1]",
+		plan.ByWeight:            "0://~weight-1*2[::2*1 ::3*1] 0://~weight-4*4[::1*4]",
+		plan.Flat:                "0:*6[::1*4 ::2*1 ::3*1]",
+	} {
+		if got := describe(t, assignment(plan.Assignment{Name: echo, Backends: echoBackends, Layout: layout}, shards)); got != want {
+			t.Errorf("layout %d:\n got %s\nwant %s", layout, got, want)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package discovery
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// shift is a client of echo, whose route starts at subset x, and which answers only when told to.
+type shift struct {
+	t       *testing.T
+	engine  *Engine
+	session *session
+	client  *recorder
+}
+
+func subsetName(subset string) string {
+	return "outbound|7070|" + subset + "|" + serviceKey("echo").Host
+}
+
+func startShift(t *testing.T, clusters string) shift {
+	s := shift{t: t, engine: newEngine()}
+	s.engine.UpdateShards(podsUpdate("echo", 0, 2))
+	s.configure("x", "x")
+	s.session, s.client = s.engine.connect(model.Client{Namespace: "shop"})
+	s.session.set(ads.Route, clusterName("echo"), true)
+	s.session.set(ads.Cluster, clusters, true)
+	s.session.set(ads.Endpoint, subsetName("x"), true)
+	s.answer()
+	return s
+}
+
+// configure routes to one subset and defines another, which may be the same.
+func (s shift) configure(routed, defined string) {
+	var changes []config.Change
+	for _, result := range config.ParseFile("f", "east", fmt.Appendf(nil, `
+- {apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: echo, namespace: shop},
+   spec: {hosts: [echo], http: [{route: [{destination: {host: echo, subset: %q}}]}]}}
+- {apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: echo, namespace: shop},
+   spec: {host: echo, subsets: [{name: %q}]}}`, routed, defined)).Results {
+		changes = append(changes, config.Change{New: result.Object})
+	}
+	s.engine.ApplyConfig(changes)
+	synctest.Wait()
+}
+
+func (s shift) answer() {
+	s.client.mu.Lock()
+	s.client.acked = maps.Clone(s.client.held)
+	s.client.mu.Unlock()
+	s.session.Answered()
+}
+
+func (s shift) fetch(cluster string) {
+	s.session.set(ads.Cluster, cluster, true)
+	s.session.set(ads.Endpoint, cluster, true)
+}
+
+func (s shift) expect(routed, warming string, holdsOld bool) {
+	s.t.Helper()
+	synctest.Wait()
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	route := s.session.subscriptions[ads.Route][clusterName("echo")].cell.variant.(plan.Route)
+	got := fmt.Sprint(route.Clusters(), slices.Collect(route.Warm.All()),
+		s.client.get(ads.Cluster, subsetName("x")) != nil, s.client.get(ads.Endpoint, subsetName("x")) != nil)
+	if want := fmt.Sprintf("[%s] [%s] %v %[3]v", routed, warming, holdsOld); got != want {
+		s.t.Fatalf("routed, warming, holds the old cluster and endpoints:\n got %s\nwant %s", got, want)
+	}
+}
+
+func TestARouteMovesOnceTheClientHasItsNewCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x, y := subsetName("x"), subsetName("y")
+		s := startShift(t, x)
+		s.configure("y", "y")
+		s.expect(x, y, true)
+		s.answer()
+		s.fetch(y)
+		s.expect(x, y, true)
+		s.answer()
+		s.expect(y, "", true)
+		s.answer()
+		s.expect(y, "", false)
+	})
+}
+
+func TestAWildcardClientGetsTheClusterFirstAndLosesTheOldOneLast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x, y := subsetName("x"), subsetName("y")
+		s := startShift(t, ads.Wildcard)
+		s.configure("y", "y")
+		if s.client.get(ads.Cluster, y) == nil {
+			t.Fatal("the new cluster was not sent")
+		}
+		s.session.set(ads.Endpoint, y, true)
+		s.expect(x, "", true)
+		s.answer()
+		s.expect(y, "", true)
+		s.answer()
+		s.expect(y, "", false)
+	})
+}
+
+func TestASilentClientIsNotWaitedForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startShift(t, subsetName("x"))
+		s.configure("y", "y")
+		time.Sleep(maxHold)
+		s.expect(subsetName("y"), "", false)
+	})
+}
+
+func TestARouteThatArrivesBeforeItsSubsetBreaksNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		x, y, hole := subsetName("x"), subsetName("y"), plan.BlackHole.String()
+		s := startShift(t, x)
+		s.configure("y", "x")
+		s.fetch(hole)
+		s.answer()
+		s.expect(x, hole, true)
+		s.configure("y", "y")
+		s.expect(x, y, true)
+
+		s.configure("typo", "x")
+		s.answer()
+		time.Sleep(danglingHold)
+		s.expect(hole, "", true)
+	})
+}
