@@ -3,18 +3,12 @@ package kube
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
-)
-
-const (
-	localityLabel       = "topology.istio.io/locality"
-	legacyLocalityLabel = "istio-locality"
 )
 
 // podFacts is what matters of a Pod. Any other change to it leaves these ==.
@@ -61,9 +55,8 @@ func podHealth(object *corev1.Pod) model.Health {
 
 // workload describes the pod, given the locality of its node and the network of its cluster.
 func (p podFacts) workload(name string, locality model.Locality, network string) model.Workload {
-	if own := cmp.Or(p.labels.Get(localityLabel), p.labels.Get(legacyLocalityLabel)); own != "" {
-		// A label's value cannot hold a slash.
-		locality = model.ParseLocality(strings.ReplaceAll(own, ".", "/"))
+	if own := model.LabelledLocality(p.labels); own != "" {
+		locality = model.ParseLocality(own)
 	}
 	return model.Workload{
 		Name:           name,

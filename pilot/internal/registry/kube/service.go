@@ -24,6 +24,7 @@ type service struct {
 	// allReady is publishNotReadyAddresses.
 	allReady     bool
 	distribution distributionChoice
+	session      sessionChoice
 }
 
 func slimService(object *corev1.Service) *service {
@@ -40,6 +41,8 @@ func slimService(object *corev1.Service) *service {
 	}
 	slim.distribution = distributionChoice{ptr.Deref(spec.TrafficDistribution, ""), object.Annotations[model.DistributionAnnotation]}
 	slim.definition.Distribution = slim.distribution.value()
+	slim.session = sessionChoice{object.Labels[sessionCookieLabel], object.Labels[sessionHeaderLabel]}
+	slim.definition.SessionCookie = slim.session.value()
 	if len(spec.IPFamilies) > 0 {
 		slim.primary = spec.IPFamilies[0]
 	}
@@ -54,7 +57,18 @@ func slimService(object *corev1.Service) *service {
 
 func (s *service) equal(other *service) bool {
 	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
-		s.distribution == other.distribution && s.definition.Equal(&other.definition)
+		s.distribution == other.distribution && s.session == other.session && s.definition.Equal(&other.definition)
+}
+
+func (s *service) findings() []model.Finding {
+	return append(s.distribution.findings(), s.session.findings()...)
+}
+
+// Define returns what the registry makes of a Service. Its findings name no object.
+func Define(object *corev1.Service, origin model.ObjectRef, domain string) (*model.Service, []model.Finding) {
+	slim := slimService(object)
+	slim.definition.ServiceKey, slim.definition.Origin = model.ClusterLocalKey(origin.Name, origin.Namespace, domain), origin
+	return &slim.definition, slim.findings()
 }
 
 // takes reports whether the service uses a slice of the given family. Without a

@@ -108,7 +108,7 @@ func (s *state) flush() changes {
 func (s *state) applyServices(update kubeclient.Update[*service]) {
 	s.listed.services = s.listed.services || update.Complete
 	for _, key := range removed(update, s.services) {
-		s.report(s.ref("Service", key), s.services[key].distribution.findings(), nil)
+		s.report(s.ref("Service", key), s.services[key].findings(), nil)
 		delete(s.services, key)
 		s.stale.add(key)
 	}
@@ -120,9 +120,9 @@ func (s *state) applyServices(update kubeclient.Update[*service]) {
 			if old.equal(next) {
 				continue
 			}
-			reported = old.distribution.findings()
+			reported = old.findings()
 		}
-		s.report(next.definition.Origin, reported, next.distribution.findings())
+		s.report(next.definition.Origin, reported, next.findings())
 		s.services[key] = next
 		s.stale.add(key)
 	}
