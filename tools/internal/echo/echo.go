@@ -23,9 +23,19 @@ func (s service) UnaryCall(context.Context, *testpb.SimpleRequest) (*testpb.Simp
 	return &testpb.SimpleResponse{Hostname: s.name}, nil
 }
 
+func (s service) CacheableUnaryCall(ctx context.Context, request *testpb.SimpleRequest) (*testpb.SimpleResponse, error) {
+	return s.UnaryCall(ctx, request)
+}
+
+// The paths of the two methods, which differ only in name.
+const (
+	Unary     = testpb.TestService_UnaryCall_FullMethodName
+	Cacheable = testpb.TestService_CacheableUnaryCall_FullMethodName
+)
+
 // NewServer returns a server that answers every call with name.
-func NewServer(name string) *grpc.Server {
-	server := grpc.NewServer()
+func NewServer(name string, opts ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(opts...)
 	testpb.RegisterTestServiceServer(server, service{name: name})
 	return server
 }
@@ -47,6 +57,12 @@ func Dial(target string, config *bootstrap.Config) (*grpc.ClientConn, error) {
 
 // Call makes one call and returns the name of the server that answered.
 func Call(ctx context.Context, conn *grpc.ClientConn, opts ...grpc.CallOption) (string, error) {
-	response, err := testpb.NewTestServiceClient(conn).UnaryCall(ctx, &testpb.SimpleRequest{}, opts...)
+	return CallMethod(ctx, conn, Unary, opts...)
+}
+
+// CallMethod is Call for the method with the given path.
+func CallMethod(ctx context.Context, conn *grpc.ClientConn, path string, opts ...grpc.CallOption) (string, error) {
+	response := &testpb.SimpleResponse{}
+	err := conn.Invoke(ctx, path, &testpb.SimpleRequest{}, response, opts...)
 	return response.GetHostname(), err
 }

@@ -19,6 +19,7 @@ type Backend struct {
 	Port uint16
 
 	server *grpc.Server
+	behaviour
 }
 
 // StartBackend starts a backend on [Port] of a new address in each family; by default, IPv4.
@@ -37,7 +38,8 @@ func StartBackend(t T, name string, families ...Family) *Backend {
 // StartBackendAt starts a backend on the given port and addresses; see [NewIP].
 func StartBackendAt(t T, name string, port uint16, ips ...netip.Addr) *Backend {
 	t.Helper()
-	b := &Backend{Name: name, IPs: ips, Port: port, server: echo.NewServer(name)}
+	b := &Backend{Name: name, IPs: ips, Port: port}
+	b.server = echo.NewServer(name, grpc.UnaryInterceptor(b.intercept))
 	t.Cleanup(b.server.Stop)
 	for _, ip := range ips {
 		listener, err := net.Listen("tcp", netip.AddrPortFrom(ip, port).String())

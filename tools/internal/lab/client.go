@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/pilotd/pilotd/bootstrap"
@@ -24,6 +25,9 @@ type Client struct {
 
 	t    T
 	conn *grpc.ClientConn
+
+	method  string
+	headers []string
 }
 
 var lastClient atomic.Uint32
@@ -52,7 +56,7 @@ func Dial(t T, target string, config *bootstrap.Config) *Client {
 	t.Helper()
 	conn, err := echo.Dial(target, config)
 	Must(t, err)
-	c := &Client{NodeID: config.Node.ID, t: t, conn: conn}
+	c := &Client{NodeID: config.Node.ID, t: t, conn: conn, method: echo.Unary}
 	t.Cleanup(c.Close)
 	return c
 }
@@ -60,11 +64,25 @@ func Dial(t T, target string, config *bootstrap.Config) *Client {
 // Close closes the channel and its xDS stream.
 func (c *Client) Close() { c.conn.Close() }
 
+// WithHeaders returns a view of the same channel whose calls also carry the given name and value pairs.
+func (c *Client) WithHeaders(pairs ...string) *Client {
+	view := *c
+	view.headers = slices.Concat(c.headers, pairs)
+	return &view
+}
+
+// WithMethod returns a view of the same channel that calls another path, such as [echo.Cacheable].
+func (c *Client) WithMethod(path string) *Client {
+	view := *c
+	view.method = path
+	return &view
+}
+
 // Call makes one call and returns the name of the backend that answered.
 func (c *Client) Call(opts ...grpc.CallOption) (string, error) {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience/3)
 	defer cancel()
-	return echo.Call(ctx, c.conn, opts...)
+	return echo.CallMethod(metadata.AppendToOutgoingContext(ctx, c.headers...), c.conn, c.method, opts...)
 }
 
 // Tally makes n calls and counts them by backend. It stops at the first failure.
