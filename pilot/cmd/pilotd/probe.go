@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/pilotd/pilotd/bootstrap"
+	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
@@ -69,38 +68,12 @@ func (o *probeOptions) newEtcdCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// As in --etcdEndpoints, commas separate URLs too.
 			etcd.Endpoints = strings.Split(strings.Join(args, ","), ",")
-			config, err := etcd.Config()
-			if err != nil {
+			if _, err := etcd.Config(); err != nil {
 				return errors.New(strings.TrimPrefix(err.Error(), "--etcdEndpoints: "))
 			}
-			// Half of the time is kept for finding out why a login failed.
-			config.DialTimeout = o.timeout / 2
-			return o.run(cmd, func(ctx context.Context) error { return checkEtcdOnce(ctx, config) })
+			return o.run(cmd, etcdclient.Health(cmd.Context(), etcd.Options))
 		},
 	}
 	etcd.addCredentialFlags(cmd)
 	return cmd
-}
-
-func checkEtcdOnce(ctx context.Context, config clientv3.Config) error {
-	// A member that is cut off then fails a login at once, and the next is tried.
-	config.Context = clientv3.WithRequireLeader(ctx)
-	client, err := clientv3.New(config)
-	if err == nil {
-		defer client.Close()
-		return probe.Etcd(client)(ctx)
-	}
-	if config.Username == "" {
-		return err
-	}
-	loginErr := fmt.Errorf("logging in to etcd as %q: %w", config.Username, err)
-	if errors.Is(err, rpctypes.ErrAuthFailed) {
-		return loginErr
-	}
-	// A login needs a quorum. Whether there is one can be told without logging in.
-	config.Username, config.Password = "", ""
-	if err := checkEtcdOnce(ctx, config); errors.Is(err, probe.ErrEtcdUnreachable) || errors.Is(err, probe.ErrEtcdNoQuorum) {
-		return err
-	}
-	return loginErr
 }

@@ -61,7 +61,7 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 	w.ClusterID = cmp.Or(w.ClusterID, w.metadataText("CLUSTER_ID"), env["CLUSTER_ID"])
 	w.ServiceAccount = cmp.Or(w.ServiceAccount, env["SERVICE_ACCOUNT"], w.metadataText("SERVICE_ACCOUNT"))
 	w.Network = cmp.Or(w.Network, w.metadataText("NETWORK"), labels[model.NetworkLabel])
-	w.Locality = cmp.Or(w.Locality, bootstrap.Locality(model.ParseLocality(model.LabelledLocality(labels))))
+	w.Locality = cmp.Or(w.Locality, bootstrap.Locality(model.ParseLocality(model.LabelledLocality(model.NewLabels(labels)))))
 	// Istio's templates pass NAMESPACE.svc.SUFFIX as the domain.
 	w.Domain = strings.TrimPrefix(w.Domain, w.Namespace+".svc.")
 	return nil

@@ -11,9 +11,6 @@ import (
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
-// signInTimeout leaves a check the time to find out why signing in failed.
-const signInTimeout = 1500 * time.Millisecond
-
 // Health is probe.Etcd for a process that may start before etcd does. It keeps a
 // client while checks pass and life lasts; after a failure it reads the credentials again.
 func Health(life context.Context, options Options) probe.Check {
@@ -45,7 +42,10 @@ func signIn(life, ctx context.Context, options Options) (*clientv3.Client, error
 	if err != nil {
 		return nil, err
 	}
-	config.DialTimeout = signInTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		// Half of the time is kept for finding out why signing in failed.
+		config.DialTimeout = time.Until(deadline) / 2
+	}
 	client, refusal := Connect(life, config)
 	if refusal == nil {
 		return client, nil

@@ -49,8 +49,8 @@ func (w *Workload) Matches(selector map[string]string, cluster string) bool {
 }
 
 // LabelledLocality reads the locality labels, in which dots may stand for slashes.
-func LabelledLocality(labels map[string]string) string {
-	text := cmp.Or(labels["topology.istio.io/locality"], labels["istio-locality"])
+func LabelledLocality(labels Labels) string {
+	text := cmp.Or(labels.Get("topology.istio.io/locality"), labels.Get("istio-locality"))
 	if strings.Contains(text, "/") {
 		return text
 	}

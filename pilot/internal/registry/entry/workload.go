@@ -46,7 +46,7 @@ func newWorkload(object *config.Object, path string, spec *networking.WorkloadEn
 			Name:           object.Ref.Name,
 			Labels:         model.NewLabels(labels),
 			ServiceAccount: spec.GetServiceAccount(),
-			Locality:       model.ParseLocality(cmp.Or(spec.GetLocality(), model.LabelledLocality(labels))),
+			Locality:       model.ParseLocality(cmp.Or(spec.GetLocality(), model.LabelledLocality(model.NewLabels(labels)))),
 			Network:        cmp.Or(spec.GetNetwork(), labels[model.NetworkLabel]),
 			Weight:         spec.GetWeight(),
 		},
