@@ -2,6 +2,7 @@ package generate
 
 import (
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	commonfaultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -19,8 +21,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// warmPath is the path of no gRPC method, as those have a service and a method name.
-const warmPath = "/pilotd.warm"
+// warmPath is a method that nobody calls. It needs both a service and a method
+// name, or C-core drops the route and never asks for its cluster.
+const warmPath = "/pilotd.warm/Never"
 
 func routeConfiguration(v plan.Route) *routev3.RouteConfiguration {
 	var routes []*routev3.Route
@@ -122,13 +125,21 @@ func httpFault(rule plan.RouteRule) *faultv3.HTTPFault {
 	share := fraction(abort.GetPercentage().GetValue())
 	switch code, isCode := config.ParseStatusCode(abort.GetGrpcStatus()); {
 	case rule.FailWith != 0:
-		fault.Abort = &faultv3.FaultAbort{Percentage: fraction(100), ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: rule.FailWith}}
+		fault.Abort = httpAbort(rule.FailWith, fraction(100))
 	case isCode:
 		fault.Abort = &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: uint32(code)}}
 	case abort.GetHttpStatus() != 0:
-		fault.Abort = &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: uint32(abort.GetHttpStatus())}}
+		fault.Abort = httpAbort(uint32(abort.GetHttpStatus()), share)
 	}
 	return fault
+}
+
+// httpAbort spells out status 200, which C-core would take for success and let the call through.
+func httpAbort(status uint32, share *typev3.FractionalPercent) *faultv3.FaultAbort {
+	if status == http.StatusOK {
+		return &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: uint32(codes.Unknown)}}
+	}
+	return &faultv3.FaultAbort{Percentage: share, ErrorType: &faultv3.FaultAbort_HttpStatus{HttpStatus: status}}
 }
 
 func fraction(percent float64) *typev3.FractionalPercent {
