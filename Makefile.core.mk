@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build run test lint kube-apiserver clean help
+.PHONY: build run test test-interop lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -19,10 +19,15 @@ run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARG
 test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and ARGS go to go test)
 	go test -vet=off $(PKGS) $(ARGS)
 
+# The scenarios mostly wait, so more of them run at once than there are cores.
+test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core and Node (RACE and ARGS as for test)
+	@tools/install.sh grpcio grpc-js
+	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
+
 lint: ## Run golangci-lint, go vet and shellcheck
 	@tools/install.sh golangci-lint shellcheck
-	out/tools/bin/golangci-lint run ./...
-	go vet ./...
+	out/tools/bin/golangci-lint run --build-tags interop ./...
+	go vet -tags interop ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 
 kube-apiserver: ## Install kube-apiserver for the tests, unless there is one already

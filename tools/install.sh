@@ -6,11 +6,12 @@ set -euo pipefail
 
 readonly kubernetes_version=1.34.3
 readonly envtest_version=0.25.3
+readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
 readonly shellcheck_version=0.11.0
 
-tools="$(cd "$(dirname "$0")/.." && pwd)/out/tools"
-readonly tools
+root="$(cd "$(dirname "$0")/.." && pwd)"
+readonly root tools="$root/out/tools"
 
 have() { command -v "$1" >/dev/null; }
 
@@ -61,6 +62,22 @@ from_apt() {
   have apt-get && "${sudo[@]}" apt-get update -qq && "${sudo[@]}" apt-get install -qq --yes "$1"
 }
 
+# has_grpcio PYTHON
+has_grpcio() {
+  "$1" -c "import grpc, sys; sys.exit(grpc.__version__ != '$grpcio_version')" 2>/dev/null
+}
+
+# grpc_js installs the locked packages, unless that lock file is the one installed.
+grpc_js() {
+  local from="$root/tools/interop/node" prefix="$tools/grpc-js"
+  have node || return 1
+  cmp -s "$from/package-lock.json" "$prefix/installed.json" && return
+  echo "Installing @grpc/grpc-js-xds with npm" >&2
+  mkdir -p "$prefix" && cp "$from/package.json" "$from/package-lock.json" "$prefix/" &&
+    npm ci --prefix "$prefix" --ignore-scripts --no-audit --no-fund >&2 &&
+    cp "$from/package-lock.json" "$prefix/installed.json"
+}
+
 for tool in "$@"; do
   case "$tool" in
     kube-apiserver)
@@ -79,6 +96,15 @@ for tool in "$@"; do
         { { have shellcheck || from_apt shellcheck; } && link "$(command -v shellcheck)"; } ||
         fail "Install shellcheck with your system's package manager, and try again."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, golangci-lint and shellcheck." ;;
+    grpcio)
+      from_conda python grpcio "$grpcio_version" ||
+        { has_grpcio python3 && rm -f "$tools/bin/python"; } ||
+        fail "The interop tests need Python's grpcio $grpcio_version, and micromamba could not install it." \
+          "Install micromamba, or put a python3 on PATH that has it: pip install grpcio==$grpcio_version"
+      ;;
+    grpc-js)
+      grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
+      ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, grpcio, grpc-js, golangci-lint and shellcheck." ;;
   esac
 done

@@ -1,0 +1,80 @@
+//go:build interop
+
+package interop
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+func names(s *scene) {
+	a, b := s.pair()
+	s.save(static("echo", at(a), at(b)))
+	s.dial("echo").expectShares(map[string]float64{"a": 50, "b": 50})
+	for _, target := range []string{"echo:7070", "echo.shop:7070", "echo.shop.svc:7070", "echo.shop"} {
+		s.dialTarget(target).expect("a", "b")
+	}
+}
+
+func endpoints(s *scene) {
+	a, b := lab.StartBackend(s, "a"), lab.StartBackend(s, "b", lab.IPv6)
+	s.save(static("echo", at(a)))
+	c := s.dial("echo")
+	c.expect("a")
+	s.save(static("echo", at(a), at(b)))
+	c.expect("a", "b")
+	s.save(static("echo", at(b)))
+	c.expect("b")
+	s.save(static("echo"))
+	c.expect("Unavailable")
+	s.save(static("echo", at(a)))
+	c.expect("a")
+}
+
+// dualStack needs Kubernetes, since a WorkloadEntry has one address.
+func dualStack(s *scene) {
+	ns := lab.NewNamespace(s)
+	both := lab.StartBackend(s, "both", lab.IPv4, lab.IPv6)
+	// Each of these listens on only one of its pod's addresses.
+	only4, only6 := lab.StartBackend(s, "only4"), lab.StartBackend(s, "only6", lab.IPv6)
+	only4.IPs = append(only4.IPs, lab.NewIP(lab.IPv6))
+	only6.IPs = []netip.Addr{lab.NewIP(lab.IPv4), only6.IP()}
+	ns.Deploy("echo", both, only4, only6)
+	s.pilot = ns.StartPilot()
+	s.dialTarget(ns.Target("echo")).expectShares(map[string]float64{"both": 33, "only4": 33, "only6": 33})
+}
+
+func dnsEntries(s *scene) {
+	// The lab has no DNS server, so the names differ only in their ports.
+	named := func(name string) (*lab.Backend, string) {
+		addr := netip.MustParseAddrPort(lab.NewAddr())
+		return lab.StartBackendAt(s, name, addr.Port(), addr.Addr()), fmt.Sprintf("{address: localhost, ports: {grpc: %d}}", addr.Port())
+	}
+	a, first := named("a")
+	_, second := named("b")
+	s.save(entry("one", "DNS", second), entry("several", "DNS", first, second))
+	s.dial("one").expect("b")
+	several := s.dial("several")
+	several.expect("a")
+	a.Stop()
+	several.expect("b")
+}
+
+func locality(s *scene) {
+	a, b := s.pair()
+	c := lab.StartBackend(s, "c")
+	zones := []string{at(a, "locality: eu/a"), at(b, "locality: us/a"), at(c, "locality: asia/a")}
+	s.save(
+		static("near", zones...), policy("near", "loadBalancer: {localityLbSetting: {failover: [{from: eu, to: us}]}}"),
+		static("shared", zones...), policy("shared", `loadBalancer: {localityLbSetting: {distribute: [{from: "eu/*", to: {"eu/*": 20, "us/*": 80}}]}}`),
+	)
+	s.dial("shared").expectShares(map[string]float64{"a": 20, "b": 80})
+	near := s.dial("near")
+	near.expect("a")
+	a.Stop()
+	near.expect("b")
+	b.Stop()
+	near.expect("c")
+}

@@ -1,0 +1,55 @@
+//go:build interop
+
+// Package interop runs each traffic scenario from every stock gRPC client
+// against the built pilotd. "make test-interop" installs the clients and runs it.
+package interop
+
+import (
+	"testing"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// scenarios is the source of the table in docs/traffic.md.
+var scenarios = []struct {
+	name string
+	run  func(*scene)
+}{
+	{"route moves", routeMoves},
+	{"session cookie", sessionCookie},
+	{"dual stack", dualStack},
+	{"names", names},
+	{"endpoints", endpoints},
+	{"DNS", dnsEntries},
+	{"matches", matches},
+	{"no usable route", noUsableRoute},
+	{"weights and subsets", weightsAndSubsets},
+	{"timeout", timeout},
+	{"retries", retries},
+	{"faults", faults},
+	{"HTTP-only actions", httpOnlyActions},
+	{"least request", leastRequest},
+	{"hash by header", hashByHeader},
+	{"hash by channel", hashByChannel},
+	{"round robin stand-ins", roundRobinStandIns},
+	{"endpoint weights", endpointWeights},
+	{"outlier detection", outlierDetection},
+	{"request limit", requestLimit},
+	{"no hidden limit", noHiddenLimit},
+	{"locality", locality},
+}
+
+func TestInterop(t *testing.T) {
+	for _, scenario := range scenarios {
+		for _, language := range []language{grpcGo, cCore, node} {
+			t.Run(scenario.name+"/"+string(language), func(t *testing.T) {
+				t.Parallel()
+				s := newScene(t, language)
+				scenario.run(s)
+				s.expectAllAccepted()
+			})
+		}
+	}
+}

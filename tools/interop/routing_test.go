@@ -1,0 +1,185 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/pilotd/pilotd/tools/internal/echo"
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+func matches(s *scene) {
+	s.save(versions(s.pair()), routes(
+		`match: [
+          {headers: {x-case: {exact: exact}}, uri: {exact: `+echo.Cacheable+`}},
+          {headers: {x-case: {exact: prefix}}, uri: {prefix: /grpc.testing.TestService/Cache}},
+          {headers: {x-case: {exact: regex}}, uri: {regex: ".*/Cache[a-z]+UnaryCall"}},
+          {headers: {x-case: {exact: anycase}}, uri: {prefix: /GRPC.testing.testservice/cache}, ignoreUriCase: true},
+          {headers: {x-exact: {exact: gold}}}, {headers: {x-prefix: {prefix: go}}}, {headers: {x-regex: {regex: "g.ld"}}},
+          {headers: {x-present: {}}},
+          {headers: {x-case: {exact: without-value}}, withoutHeaders: {x-tier: {exact: gold}}},
+          {headers: {x-case: {exact: without-header}}, withoutHeaders: {x-tier: {}}},
+          {headers: {x-case: {exact: query}}, queryParams: {q: {exact: v}}}], `+to("b"),
+		to("a")))
+	c := s.dial("echo")
+	c.expect("a")
+	cacheable := c
+	cacheable.next.Method = echo.Cacheable
+	for _, name := range []string{"exact", "prefix", "regex", "anycase"} {
+		cacheable.in(name).expectNext("b")
+		c.in(name).expectNext("a")
+	}
+	for _, header := range []string{"x-exact", "x-prefix", "x-regex"} {
+		c.with(header, "gold").expectNext("b")
+		c.with(header, "marigolds").expectNext("a")
+	}
+	c.with("x-present", "any").expectNext("b")
+	c.in("without-value").expectNext("b")
+	c.in("without-value").with("x-tier", "tin").expectNext("b")
+	c.in("without-value").with("x-tier", "gold").expectNext("a")
+	c.in("without-header").expectNext("b")
+	c.in("without-header").with("x-tier", "tin").expectNext("a")
+	c.in("query").expectNext("a")
+}
+
+// noUsableRoute has VirtualServices that leave a gRPC client nothing to match.
+func noUsableRoute(s *scene) {
+	a := lab.StartBackend(s, "a")
+	only := func(service, match string) string {
+		return static(service, at(a)) + object("VirtualService", service,
+			fmt.Sprintf("hosts: [%s], http: [{match: [{%s}], route: [{destination: {host: %[1]s}}]}]", service, match))
+	}
+	s.save(only("path", "uri: {exact: /healthz}"), only("query", "queryParams: {q: {exact: v}}"))
+	s.dial("path").expectNext("Unavailable")
+	s.dial("query").expectNext("Unavailable")
+}
+
+func weightsAndSubsets(s *scene) {
+	s.save(versions(s.pair()), routes(when("undefined")+to("undefined"),
+		"route: [{destination: {host: echo, subset: a}, weight: 80}, {destination: {host: echo, subset: b}, weight: 20}]"))
+	c := s.dial("echo")
+	c.expectShares(map[string]float64{"a": 80, "b": 20})
+	// A client that waited out its 15 s for a missing cluster would reach this deadline.
+	fresh := s.dialTarget("echo:7070").in("undefined")
+	fresh.next.TimeoutSeconds = 14
+	fresh.expectNext("Unavailable")
+}
+
+func timeout(s *scene) {
+	a, b := s.pair()
+	s.save(versions(a, b), routes(when("short")+"timeout: 0.2s, "+to("b"), "timeout: 50s, "+to("a")))
+	a.Delay(400 * time.Millisecond)
+	b.Delay(30 * time.Second)
+	c := s.dial("echo")
+	c.expectNext("a")
+	c.in("short").expectNext("DeadlineExceeded")
+}
+
+func retries(s *scene) {
+	a := lab.StartBackend(s, "a")
+	s.save(versions(a), routes(
+		when("off")+"retries: {attempts: 0}, "+to("a"),
+		when("http")+"retries: {attempts: 3, retryOn: 5xx, backoff: 0.01s}, "+to("a"),
+		when("grpc")+"retries: {attempts: 9, retryOn: resource-exhausted}, "+to("a"),
+		to("a")))
+	c := s.dial("echo")
+	c.expect("a")
+	for _, test := range []struct {
+		route string
+		code  codes.Code
+		tries int
+	}{
+		{"default", codes.Unavailable, 3},
+		{"default", codes.Internal, 1},
+		{"off", codes.Unavailable, 1},
+		{"http", codes.Internal, 4},
+		{"grpc", codes.ResourceExhausted, 5},
+		{"grpc", codes.Unavailable, 1},
+	} {
+		before := a.Calls()
+		a.Fail(test.code)
+		c.in(test.route).expectNext(test.code.String())
+		if tries := a.Calls() - before; tries != test.tries {
+			s.Errorf("route %s, %v: %d tries, want %d", test.route, test.code, tries, test.tries)
+		}
+	}
+}
+
+func faults(s *scene) {
+	s.save(versions(s.pair()), routes(
+		when("grpc")+"fault: {abort: {grpcStatus: DATA_LOSS, percentage: {value: 100}}}, "+to("a"),
+		when("http")+"fault: {abort: {httpStatus: 403, percentage: {value: 100}}}, "+to("a"),
+		when("ok")+"fault: {abort: {httpStatus: 200, percentage: {value: 100}}}, "+to("a"),
+		when("some")+"fault: {abort: {grpcStatus: ABORTED, percentage: {value: 25}}}, "+to("a"),
+		when("brief")+"fault: {delay: {fixedDelay: 0.05s, percentage: {value: 100}}}, "+to("a"),
+		when("long")+"fault: {delay: {fixedDelay: 30s, percentage: {value: 100}}}, "+to("a"),
+		to("a")))
+	c := s.dial("echo")
+	c.expect("a")
+	c.in("grpc").expectNext("DataLoss")
+	c.in("http").expectNext("PermissionDenied")
+	c.in("ok").expectNext("Unknown")
+	c.in("some").expectShares(map[string]float64{"Aborted": 25, "a": 75})
+	c.in("brief").expectNext("a")
+	c.next.TimeoutSeconds = 1
+	c.in("long").expectNext("DeadlineExceeded")
+}
+
+func httpOnlyActions(s *scene) {
+	s.save(versions(s.pair()), routes(
+		when("direct")+"directResponse: {status: 403}",
+		when("ok")+"directResponse: {status: 200}",
+		when("redirect")+"redirect: {uri: /elsewhere}",
+		`corsPolicy: {allowOrigins: [{exact: "https://example.com"}]}, rewrite: {uri: /elsewhere}, `+to("a")))
+	c := s.dial("echo")
+	c.expect("a")
+	c.in("direct").expectNext("PermissionDenied")
+	c.in("ok").expectNext("Unknown")
+	c.in("redirect").expectNext("Unavailable")
+}
+
+func routeMoves(s *scene) {
+	a, b := s.pair()
+	mesh, subsets := versions(a, b, lab.StartBackend(s, "c")), []string{"a", "b", "c"}
+	// With retries, a lost call would not show.
+	move := func(subset string) { s.save(mesh, routes("retries: {attempts: 0}, "+to(subset))) }
+	move("a")
+	c := s.dial("echo")
+	c.expect("a")
+
+	ctx, stop := context.WithTimeout(s.Context(), 5*time.Minute)
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	for range 2 {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				if r := c.call(); r.code != codes.OK {
+					s.Errorf("a call was lost: %v, %s", r.code, r.message)
+					return
+				}
+				time.Sleep(2 * time.Millisecond)
+			}
+		})
+	}
+	for i := 1; i <= 30; i++ {
+		subset := subsets[i%len(subsets)]
+		move(subset)
+		lab.Eventually(s, func() error {
+			r := c.call()
+			if r.code != codes.OK {
+				s.Errorf("a call was lost in move %d: %v, %s", i, r.code, r.message)
+			}
+			if r.backend != subset {
+				return fmt.Errorf("move %d: got %s, want %s", i, r.outcome(), subset)
+			}
+			return nil
+		})
+	}
+}
