@@ -63,6 +63,7 @@ func (r *report) read(kind *Kind, root *node) {
 	// A field that could not be read would be reported again, as missing.
 	if r.errors == 0 {
 		kind.validate(r, r.object.Spec)
+		r.reportOmissions("spec")
 	}
 }
 

@@ -24,6 +24,8 @@ type File struct {
 	// Partial is set if some or all of the file could not be read, so that an
 	// object's absence from Results does not mean that it was removed.
 	Partial bool
+	// Services holds the Kubernetes Services, unread.
+	Services []Manifest
 
 	skipped int
 }
@@ -97,6 +99,8 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 		f.skip(severity, ref, "the document needs both apiVersion and kind")
 	case kind != nil && (isIstioGroup(group) || suggest(group, []string{kind.Group}) != "" || group == apiVersion):
 		f.addObject(kind, ref, root)
+	case name == "Service" && apiVersion == "v1":
+		f.Services = append(f.Services, Manifest{ref, root})
 	case isIstioGroup(group):
 		f.addUnsupported(ref, root)
 	}

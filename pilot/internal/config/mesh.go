@@ -62,6 +62,7 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 	}
 	if r.errors == 0 {
 		validateMeshConfig(r, spec)
+		r.reportOmissions("")
 	}
 	return File{Results: []Result{r.result()}}
 }

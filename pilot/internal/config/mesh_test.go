@@ -18,7 +18,7 @@ func TestMeshConfigIsRead(t *testing.T) {
 	for text, want := range map[string]string{
 		"":            "",
 		"# nothing\n": "",
-		`defaultConfig: {discoveryAddress: "istiod.istio-system.svc:15012", proxyMetadata: {A: "b"}}
+		`defaultConfig: {discoveryAddress: "istiod.istio-system.svc:15012"}
 extensionProviders:
 - {name: log, envoyFileAccessLog: {logFormat: {labels: {path: "%REQ(:PATH)%", nested: {n: [1, true]}}}}}
 - {name: authz, envoyExtAuthzHttp: {service: a.b, port: 80}}

@@ -36,6 +36,7 @@ type Engine struct {
 	// synced is closed when the sources have all reported.
 	synced chan struct{}
 	inbox  ruleInbox
+	audits pacer
 
 	mu    sync.Mutex
 	rules *plan.Rules
@@ -62,6 +63,7 @@ func New(options Options) *Engine {
 func (e *Engine) MarkSynced() {
 	e.compile()
 	close(e.synced)
+	e.auditSoon()
 }
 
 // Synced reports whether MarkSynced has been called.
@@ -125,6 +127,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.stale = true
 	if !definitionOf(old).Equal(definitionOf(shard)) {
 		h.plannedWith = nil
+		e.auditSoon()
 		e.replan(h)
 	}
 	e.pushPaced(h)

@@ -52,6 +52,7 @@ func (e *Engine) compile() {
 	inbox.queued = false
 	objects := slices.Collect(maps.Values(inbox.objects))
 	inbox.mu.Unlock()
+	e.auditSoon()
 	rules := e.rules.Replace(objects) // Only a compile writes e.rules.
 
 	e.mu.Lock()

@@ -95,15 +95,10 @@ func selects(match *networking.HTTPMatchRequest, client *model.Client, port uint
 		client.Matches(match.GetSourceLabels(), client.Cluster)
 }
 
-// HiddenHeader reports whether gRPC keeps a header from routing.
-func HiddenHeader(name string) bool {
-	return strings.HasPrefix(name, ":") || strings.HasSuffix(strings.ToLower(name), "-bin")
-}
-
 // reachable reports whether a gRPC call can meet a match: it is a POST without a query.
 func reachable(match *networking.HTTPMatchRequest) bool {
 	for name := range match.GetHeaders() {
-		if HiddenHeader(name) {
+		if config.HiddenHeader(name) {
 			return false
 		}
 	}
@@ -139,7 +134,7 @@ func narrow(root, own *networking.HTTPMatchRequest) []Match {
 		for _, name := range slices.Sorted(maps.Keys(match.GetWithoutHeaders())) {
 			absent := HeaderMatch{Name: strings.ToLower(name), Invert: true}
 			switch value := textMatch(match.GetWithoutHeaders()[name]); {
-			case HiddenHeader(name):
+			case config.HiddenHeader(name):
 			case value.Kind == AnyText:
 				require(absent)
 			case len(alternatives) >= config.MaxRoutes:

@@ -13,21 +13,18 @@ import (
 
 type virtualService = hostRule[*networking.VirtualService]
 
-// forMesh reports whether a gateways field includes the mesh's own clients.
-func forMesh(gateways []string) bool { return len(gateways) == 0 || slices.Contains(gateways, "mesh") }
-
 // matchForMesh applies a match's gateways, which replace those of its VirtualService.
 func matchForMesh(spec *networking.VirtualService, match *networking.HTTPMatchRequest) bool {
 	if len(match.GetGateways()) > 0 {
-		return forMesh(match.GetGateways())
+		return config.ForMesh(match.GetGateways())
 	}
-	return forMesh(spec.GetGateways())
+	return config.ForMesh(spec.GetGateways())
 }
 
 func (r *Rules) addVirtualService(object *config.Object, spec *networking.VirtualService) {
 	if len(spec.GetHosts()) == 0 {
 		r.delegates[objectName{object.Ref.Namespace, object.Ref.Name}] = virtualService{Object: object, spec: spec}
-	} else if forMesh(spec.GetGateways()) && len(spec.GetHttp()) > 0 {
+	} else if config.ForMesh(spec.GetGateways()) && len(spec.GetHttp()) > 0 {
 		for _, host := range spec.GetHosts() {
 			r.virtualServices.add(object, spec, r.mesh.fullHost(host, object.Ref.Namespace))
 		}
@@ -117,7 +114,7 @@ func (p Plan) branches(root virtualService) iter.Seq[branch] {
 			for _, own := range delegate.spec.GetHttp() {
 				for _, ownMatch := range matchesOf(own) {
 					for _, match := range matches {
-						if forMesh(ownMatch.GetGateways()) && !yield(branch{delegate, own, route, ownMatch, match}) {
+						if config.ForMesh(ownMatch.GetGateways()) && !yield(branch{delegate, own, route, ownMatch, match}) {
 							return
 						}
 					}

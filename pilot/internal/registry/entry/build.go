@@ -24,6 +24,7 @@ func (r *Registry) build(key model.ServiceKey) (map[string]*model.Shard, []model
 		for _, entry := range entries {
 			r.addEntryEndpoints(b, entry, service.Resolution)
 		}
+		b.reportFailover(entries[0])
 	}
 	r.addSelectedByKubernetes(b)
 	for _, shard := range b.shards {
@@ -122,6 +123,20 @@ func (r *Registry) addSelectedByKubernetes(b *builder) {
 					"the workload gets no traffic for that port"))
 			}
 		}
+	}
+}
+
+// reportFailover warns of a DNS name that has other endpoints beside it, since a gRPC cluster holds one name or only IPs.
+func (b *builder) reportFailover(entry *serviceEntry) {
+	addresses, named := map[model.Address]bool{}, false
+	for _, shard := range b.shards {
+		for _, endpoint := range shard.Endpoints {
+			addresses[endpoint.Address], named = true, named || endpoint.Hostname != ""
+		}
+	}
+	if named && len(addresses) > 1 {
+		b.findings = append(b.findings, entry.Finding(model.Warning, "spec.endpoints", "gRPC cannot balance between a DNS name and other endpoints",
+			"gRPC clients fail over instead: to the IP addresses first, then to each name in turn, whatever its weight or locality"))
 	}
 }
 

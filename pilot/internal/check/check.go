@@ -1,0 +1,117 @@
+// Package check gives the findings of config files without a server. It runs
+// them through the same store, registries and audit that a server would.
+package check
+
+import (
+	"io"
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+)
+
+// Options says what to check.
+type Options struct {
+	plan.Settings
+	// Paths names files and folders, or Stdin as "-".
+	Paths []string
+	Stdin io.Reader
+	// MeshConfig names a file, if there is one.
+	MeshConfig string
+}
+
+// Report is the outcome of a check.
+type Report struct {
+	// Findings is sorted by place.
+	Findings []model.Finding
+	// Objects counts the Services, and the Istio objects that pilotd acts on.
+	Objects int
+}
+
+// Run checks the files. A path that cannot be read is a finding too.
+func Run(options Options) Report {
+	in := readInput(options)
+	findings := model.NewFindings(slog.New(slog.DiscardHandler))
+	shards := catalog{}
+	entries := entry.New(entry.Options{Shards: shards, Pods: &model.PodIndex{}, Findings: findings})
+	services, report := defineServices(in.files, options.Domain)
+	entries.UpdateServices(services)
+	shards.UpdateShards(services)
+
+	audit := plan.Audit{Settings: options.Settings, Services: map[string][]*model.Service{}, Partial: true}
+	store := config.NewStore(findings, "")
+	store.Observe(entries.ApplyConfig)
+	store.Observe(func(changes []config.Change) {
+		for _, change := range changes {
+			if plan.IsRule(change.New) {
+				audit.Rules = append(audit.Rules, change.New)
+			}
+		}
+	})
+	store.Load(in.files)
+	for key, all := range shards {
+		if service := all.Service(); service != nil {
+			audit.Services[key.Host] = append(audit.Services[key.Host], service)
+		}
+	}
+	for _, file := range in.files {
+		report.Objects += len(file.Results) + len(file.Services)
+		report.Findings = append(report.Findings, file.Findings...)
+	}
+	findings.Set("check", append(append(report.Findings, in.findings...), audit.Findings()...)...)
+	report.Findings = findings.List()
+	return report
+}
+
+// catalog is a model.ShardSink for sources that only ever add.
+type catalog map[model.ServiceKey]model.EndpointShards
+
+func (c catalog) UpdateShards(update model.ShardUpdate) {
+	for key, shard := range update.Shards {
+		c[key] = c[key].With(update.Key, shard, "")
+	}
+}
+
+// defineServices returns the Kubernetes Services as a cluster would publish them.
+func defineServices(files []config.File, domain string) (model.ShardUpdate, Report) {
+	update := model.ShardUpdate{Key: model.ShardKey{Provider: model.Kubernetes}, Shards: map[model.ServiceKey]*model.Shard{}}
+	var report Report
+	for _, file := range files {
+		for _, manifest := range file.Services {
+			var object corev1.Service
+			result := manifest.Decode(&object)
+			if report.Findings = append(report.Findings, result.Findings...); result.Object == nil {
+				continue
+			}
+			service, findings := kube.Define(&object, result.Ref, domain)
+			if first := update.Shards[service.ServiceKey]; first != nil {
+				place := model.ObjectRef{File: first.Service.Origin.File, Line: first.Service.Origin.Line}
+				findings = []model.Finding{{Severity: model.Warning, Cause: "the object is also defined at " + place.String(), Effect: "this definition is ignored"}}
+			} else {
+				update.Shards[service.ServiceKey] = &model.Shard{Service: service}
+				findings = append(findings, portFindings(&object, service)...)
+			}
+			for _, f := range findings {
+				report.Findings = append(report.Findings, result.Object.Finding(f.Severity, f.Field, f.Cause, f.Effect))
+			}
+		}
+	}
+	return update, report
+}
+
+func portFindings(object *corev1.Service, service *model.Service) []model.Finding {
+	var findings []model.Finding
+	for i, declared := range object.Spec.Ports {
+		port, served := service.Port(uint16(declared.Port))
+		if finding, ok := plan.ProtocolFinding(service, port); ok && served && port.Name == declared.Name {
+			finding.Field = config.ItemPath(finding.Field, i)
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}

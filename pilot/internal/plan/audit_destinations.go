@@ -1,0 +1,127 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// fault is why a destination does not work for a client. The zero value is none.
+type fault struct {
+	field, cause string
+	// possible means that only some calls fail, or that we cannot be sure.
+	possible bool
+}
+
+// destinations reports those that lead nowhere: as an error if that is so for
+// every client that takes the route, and otherwise as a warning that says for whom.
+func (a *auditor) destinations(root virtualService, hosts []string, branches []branch) {
+	for _, b := range branches {
+		for i, weighted := range b.route.GetRoute() {
+			to := weighted.GetDestination()
+			host := a.rules.mesh.fullHost(to.GetHost(), b.owner.Ref.Namespace)
+			all := samples([]string{b.sample().namespace}, a.Plan(hosts[0]), a.Plan(host))
+			faults, takers := map[fault][]sample{}, 0
+			for _, s := range all {
+				if dialled, ok := a.dialledPorts(s, root, hosts, b); ok {
+					f := a.destinationFault(s, b, host, to, dialled)
+					faults[f], takers = append(faults[f], s), takers+1
+				}
+			}
+			_, worksForSome := faults[fault{}]
+			delete(faults, fault{})
+			for f, clients := range faults {
+				severity, effect := model.Error, callsFail
+				if len(clients) < takers {
+					effect += ", for " + audience(clients, all)
+				}
+				if worksForSome || f.possible {
+					severity = model.Warning
+				}
+				if weighted.GetWeight() == 0 && len(b.route.GetRoute()) > 1 {
+					severity, effect = model.Warning, "once it has a weight, "+effect
+				}
+				path := config.ItemPath(b.routePath()+".route", i) + ".destination" + f.field
+				a.findings = append(a.findings, b.owner.Finding(severity, path, f.cause, effect))
+			}
+		}
+	}
+}
+
+// dialledPorts returns the ports by which a client reaches a branch, with 0 for any, and whether it can.
+func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, b branch) ([]uint16, bool) {
+	if from := b.sample().namespace; from != "" && from != s.namespace || !a.Plan(hosts[0]).exportsRoutes(root, s.namespace) {
+		return nil, false
+	}
+	var ports []uint16
+	for _, host := range hosts {
+		p := a.Plan(host)
+		switch service := p.ServiceFor(s.namespace); {
+		case service == nil && len(p.services) > 0:
+		case service == nil || service.Resolution == model.Alias || b.port() != 0:
+			ports = append(ports, b.port())
+		default:
+			for _, port := range service.Ports {
+				ports = append(ports, port.Number)
+			}
+		}
+	}
+	return ports, len(ports) > 0
+}
+
+func (a *auditor) destinationFault(s sample, b branch, host string, to *networking.Destination, dialled []uint16) fault {
+	r := a.resolver(s.client())
+	service := r.service(host)
+	switch {
+	case service != nil:
+		host = service.Host
+	case a.mayExist(host):
+	case len(a.Services[host]) == 0:
+		return fault{field: ".host", cause: a.noService(host)}
+	case a.Plan(host).ServiceFor(s.namespace) != nil:
+		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
+	default:
+		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
+	}
+	p := a.Plan(host)
+	rules := p.destinationRulesFor(r.Client, p.serviceNamespace(s.namespace, b.owner.Ref.Namespace))
+	if name := to.GetSubset(); name != "" && subsetOf(rules, name) == nil {
+		f := fault{field: ".subset", cause: noSubset(p, name)}
+		f.possible = service == nil && !slices.ContainsFunc(p.destinationRules, func(rule destinationRule) bool { return rule.pattern == host })
+		return f
+	}
+	if service == nil {
+		return fault{}
+	}
+	failing := slices.DeleteFunc(slices.Clone(dialled), func(port uint16) bool {
+		_, ok := r.destinationOf(p, b.owner, to, port)
+		return ok || port == 0 && service.Resolution == model.Alias
+	})
+	switch {
+	case len(failing) == 0:
+		return fault{}
+	case to.GetPort() != nil:
+		return fault{field: ".port", cause: noPort(service, uint16(to.GetPort().GetNumber()))}
+	case failing[0] == 0:
+		return fault{".port", fmt.Sprintf("it is missing, so the dialled port is used, which may be none of those of %s (%s)", host, portList(service)), true}
+	default:
+		return fault{".port", "it is missing, so the dialled port is used, and " + noPort(service, failing[0]), len(failing) < len(dialled)}
+	}
+}
+
+func noSubset(p Plan, name string) string {
+	var known []string
+	for _, rule := range p.destinationRules {
+		for _, subset := range rule.spec.GetSubsets() {
+			if subset.GetName() == name {
+				return fmt.Sprintf("subset %q is defined by %s, which the client does not get", name, nameOf(rule.Object))
+			}
+			known = append(known, subset.GetName())
+		}
+	}
+	return fmt.Sprintf("no DestinationRule defines subset %q of %s%s", name, p.host, config.Suggest(name, known))
+}

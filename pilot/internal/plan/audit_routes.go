@@ -1,0 +1,204 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	neverMatches = "no call matches"
+	callsFail    = "calls that go this way fail at once with UNAVAILABLE"
+	// maxShadowers bounds the earlier matches that each is compared with.
+	maxShadowers = 512
+)
+
+// virtualService checks one rule, and returns the hosts that it routes for the mesh.
+func (a *auditor) virtualService(rule virtualService) []string {
+	if !config.ForMesh(rule.spec.GetGateways()) || len(rule.spec.GetHttp()) == 0 {
+		return nil
+	}
+	for i, route := range rule.spec.GetHttp() {
+		for j, match := range route.GetMatch() {
+			if matchForMesh(rule.spec, match) {
+				a.conditions(rule.Object, config.ItemPath(config.ItemPath("spec.http", i)+".match", j), match)
+			}
+		}
+	}
+	var hosts []string
+	for i, host := range rule.spec.GetHosts() {
+		hosts = append(hosts, a.rules.mesh.fullHost(host, rule.Ref.Namespace))
+		a.routedHost(rule.Object, config.ItemPath("spec.hosts", i), hosts[i])
+	}
+	if len(hosts) > 0 {
+		p := a.Plan(hosts[0])
+		a.delegations(p, rule)
+		a.destinations(rule, hosts, a.liveBranches(p, rule))
+	}
+	return hosts
+}
+
+// conditions reports the parts of a match that gRPC cannot check.
+func (a *auditor) conditions(object *config.Object, path string, match *networking.HTTPMatchRequest) {
+	const hidden = "gRPC does not route by pseudo-headers or binary headers"
+	check := func(field, cause string, alone *networking.HTTPMatchRequest) {
+		if !reachable(alone) {
+			a.warn(object, path+field, cause, neverMatches)
+		}
+	}
+	check(".method", "every gRPC call is a POST", &networking.HTTPMatchRequest{Method: match.GetMethod()})
+	check(".scheme", "gRPC does not route by scheme", &networking.HTTPMatchRequest{Scheme: match.GetScheme()})
+	check(".authority", "gRPC does not route by authority", &networking.HTTPMatchRequest{Authority: match.GetAuthority()})
+	check(".queryParams", "a gRPC call has no query", &networking.HTTPMatchRequest{QueryParams: match.GetQueryParams()})
+	for name := range match.GetHeaders() {
+		if config.HiddenHeader(name) {
+			a.warn(object, path+".headers."+name, hidden, neverMatches)
+		}
+	}
+	for name := range match.GetWithoutHeaders() {
+		if config.HiddenHeader(name) {
+			a.warn(object, path+".withoutHeaders."+name, hidden, "calls match whether they have it or not")
+		}
+	}
+}
+
+func (a *auditor) delegations(p Plan, root virtualService) {
+	for i, route := range root.spec.GetHttp() {
+		if route.GetDelegate() == nil {
+			continue
+		}
+		delegate, ok := p.delegate(root, route)
+		if a.delegated[delegate.Object] = true; ok {
+			continue
+		}
+		var cause string
+		if name := delegateName(root, route); delegate.Object != nil {
+			cause = nameOf(delegate.Object) + " is not exported to namespace " + root.Ref.Namespace
+		} else {
+			var known []string
+			for other := range a.rules.delegates {
+				known = append(known, other.namespace+"/"+other.name)
+			}
+			slices.Sort(known)
+			full := name.namespace + "/" + name.name
+			cause = fmt.Sprintf("there is no VirtualService %.120q without hosts%s", full, config.Suggest(full, known))
+		}
+		a.findings = append(a.findings, root.Finding(model.Error, config.ItemPath("spec.http", i)+".delegate", cause, callsFail))
+	}
+}
+
+func (b branch) routePath() string {
+	return config.ItemPath("spec.http", slices.Index(b.owner.spec.GetHttp(), b.route))
+}
+
+func (b branch) matchPath() string {
+	if b.match == nil {
+		return b.routePath()
+	}
+	return config.ItemPath(b.routePath()+".match", slices.Index(b.route.GetMatch(), b.match))
+}
+
+// shadower is one alternative of a branch.
+type shadower struct {
+	branch
+	Match
+}
+
+// liveBranches returns the branches that some call can take, and reports the
+// others. A delegate's match is dead only if it is so under every match of the root.
+func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
+	var live []branch
+	var earlier []shadower
+	dead, routes := map[branch]string{}, 0
+	own := func(b branch) branch { return branch{owner: b.owner, route: b.route, match: b.match} }
+	for b := range p.branches(root) {
+		if routes >= config.MaxRoutes {
+			a.warn(root.Object, "spec.http", fmt.Sprintf("with its delegates it expands to more than %d routes", config.MaxRoutes), "the later ones are left out")
+			break
+		}
+		if !reachable(b.rootMatch) || !reachable(b.match) {
+			continue
+		}
+		alternatives := narrow(b.rootMatch, b.match)
+		routes += len(alternatives)
+		if len(alternatives) == 0 {
+			dead[own(b)] = cmp.Or(dead[own(b)], "its path is not within the one that "+nameOf(root.Object)+" delegates")
+		} else if by, shadowed := shadowOf(earlier, b, alternatives); shadowed {
+			place := by.matchPath()
+			if by.owner.Object != b.owner.Object {
+				place += " of " + nameOf(by.owner.Object)
+			}
+			dead[own(b)] = place + " comes first, and takes every call that this would"
+		} else {
+			live = append(live, b)
+			for _, match := range alternatives[:min(len(alternatives), maxShadowers-len(earlier))] {
+				earlier = append(earlier, shadower{b, match})
+			}
+		}
+	}
+	for _, b := range live {
+		delete(dead, own(b))
+	}
+	for b, cause := range dead {
+		a.warn(b.owner.Object, b.matchPath(), cause, "it is never used")
+	}
+	return live
+}
+
+// shadowOf reports whether earlier branches take all the calls of b, and returns one of them.
+func shadowOf(earlier []shadower, b branch, alternatives []Match) (by branch, shadowed bool) {
+	// Whatever selects the client that b asks the least of selects all of b's.
+	client, port := b.sample().client(), b.port()
+	for _, match := range alternatives {
+		i := slices.IndexFunc(earlier, func(s shadower) bool {
+			return s.covers(match) && selects(s.rootMatch, client, port) && selects(s.match, client, port)
+		})
+		if i < 0 {
+			return branch{}, false
+		}
+		by = earlier[i].branch
+	}
+	return by, true
+}
+
+// sample returns a client with just what the branch's matches ask for.
+func (b branch) sample() sample {
+	labels := map[string]string{}
+	maps.Copy(labels, b.rootMatch.GetSourceLabels())
+	maps.Copy(labels, b.match.GetSourceLabels())
+	return sample{cmp.Or(b.match.GetSourceNamespace(), b.rootMatch.GetSourceNamespace()), model.NewLabels(labels)}
+}
+
+// port returns the dialled port that the branch asks for, or 0.
+func (b branch) port() uint16 { return uint16(cmp.Or(b.match.GetPort(), b.rootMatch.GetPort())) }
+
+// covers reports whether m is known to match every call that other does.
+func (m Match) covers(other Match) bool {
+	switch {
+	case m.Path.Kind == AnyText:
+	case m.IgnoreCase && other.Path.Kind != Regex:
+		m.Path.Value, other.Path.Value = strings.ToLower(m.Path.Value), strings.ToLower(other.Path.Value)
+	case other.IgnoreCase:
+		return false
+	}
+	if !m.Path.covers(other.Path) {
+		return false
+	}
+	for need := range m.Headers.All() {
+		implied := false
+		for have := range other.Headers.All() {
+			implied = implied || need == have || need.Name == have.Name && !need.Invert && !have.Invert && need.covers(have.TextMatch)
+		}
+		if !implied {
+			return false
+		}
+	}
+	return true
+}
