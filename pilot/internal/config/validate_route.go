@@ -10,12 +10,16 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
 )
 
 // MaxRoutes bounds the routes that one VirtualService may expand to, so that
 // they fit in a response. Each withoutHeaders value doubles its match.
 const MaxRoutes = 4096
+
+// maxRouteBytes bounds the matches and destinations of those routes, at half of what a client accepts.
+const maxRouteBytes = 2 << 20
 
 var headerName = regexp.MustCompile("^:?[-!#$%&'*+.^_`|~0-9a-zA-Z]+$")
 
@@ -31,7 +35,7 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 	if isDelegate && len(spec.GetGateways())+len(spec.GetTcp())+len(spec.GetTls()) > 0 {
 		r.refuse("spec.hosts", "at least one host is needed; without hosts this is a delegate, which has only http routes")
 	}
-	routes := 0.0
+	routes, size := 0.0, 0.0
 	for i, route := range spec.GetHttp() {
 		path := ItemPath("spec.http", i)
 		if isDelegate && route.GetDelegate() != nil {
@@ -41,16 +45,32 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 		validateRetries(r, path+".retries", route.GetRetries())
 		validateFault(r, path+".fault", route.GetFault())
 		validateDuration(r, path+".timeout", route.GetTimeout(), 0)
+		action := actionSize(route)
 		for j, match := range route.GetMatch() {
-			routes += validateMatch(r, ItemPath(path+".match", j), match)
+			copies := validateMatch(r, ItemPath(path+".match", j), match)
+			routes += copies
+			size += copies * float64(proto.Size(match)+action)
 		}
 		if len(route.GetMatch()) == 0 {
 			routes++
+			size += float64(action)
 		}
 	}
 	if routes > MaxRoutes {
 		r.refuse("spec.http", "it expands to more than %d routes (each withoutHeaders value doubles its match)", MaxRoutes)
+	} else if size > maxRouteBytes {
+		r.refuse("spec.http", "it expands to more than %d MiB of routes (each withoutHeaders value doubles its match)", maxRouteBytes>>20)
 	}
+}
+
+// actionSize estimates the bytes that each copy of a route takes beside its match.
+func actionSize(route *networking.HTTPRoute) int {
+	const restOfClusterName = 128
+	size := len(route.GetName())
+	for _, to := range route.GetRoute() {
+		size += proto.Size(to.GetDestination()) + restOfClusterName
+	}
+	return size
 }
 
 func validateAction(r *report, path string, route *networking.HTTPRoute) {

@@ -34,6 +34,22 @@ type RouteRule struct {
 	Hash *networking.LoadBalancerSettings_ConsistentHashLB
 }
 
+// maxRouteSize keeps a route configuration within the 4 MiB that a client accepts.
+const maxRouteSize = 4<<20 - 256<<10
+
+// size is no less than the bytes that the rule takes in a response.
+func (r RouteRule) size() int {
+	const perRule, perHeader, perTarget = 320, 20, 32
+	size := perRule + len(r.Name) + len(r.Match.Path.Value) + len(r.Hash.GetHttpHeaderName())
+	for header := range r.Match.Headers.All() {
+		size += perHeader + len(header.Name) + len(header.Value)
+	}
+	for target := range r.Targets.All() {
+		size += perTarget + len(target.Cluster.Host) + len(target.Cluster.Subset)
+	}
+	return size
+}
+
 // Target is a cluster and its share of a rule's calls.
 type Target struct {
 	Cluster ClusterName
@@ -60,7 +76,7 @@ func (r Resolver) route(name ClusterName) Variant {
 	p := r.Catalog.Plan(name.Host)
 	defaultRetries := cmp.Or(p.mesh.config.GetDefaultHttpRetryPolicy(), istioDefaultRetries)
 	var rules []RouteRule
-	selected := false
+	selected, size := false, 0
 	if root, ok := p.virtualServiceFor(r.Client); ok {
 		for b := range p.branches(root) {
 			if !selects(b.rootMatch, r.Client, name.Port) || !selects(b.match, r.Client, name.Port) {
@@ -70,9 +86,11 @@ func (r Resolver) route(name ClusterName) Variant {
 			rule := r.routeRule(p, b, name.Port)
 			rule.Retries = cmp.Or(rule.Retries, defaultRetries)
 			for _, rule.Match = range narrow(b.rootMatch, b.match) {
-				rules = append(rules, rule)
+				if size += rule.size(); size <= maxRouteSize {
+					rules = append(rules, rule)
+				}
 			}
-			if len(rules) >= config.MaxRoutes { // Delegates can add up to more than any one of them may have.
+			if len(rules) >= config.MaxRoutes || size > maxRouteSize { // Delegates can add up to more than any one of them may have.
 				break
 			}
 		}
