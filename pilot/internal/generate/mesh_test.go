@@ -1,0 +1,103 @@
+package generate
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/xdslint"
+)
+
+const (
+	testDomain  = "cluster.local"
+	testCluster = "here"
+)
+
+// testMesh stands in for the engine: it turns objects and shards into resources.
+type testMesh struct {
+	rules  *plan.Rules
+	shards map[model.ServiceKey]model.EndpointShards
+}
+
+func newTestMesh(objects []*config.Object) *testMesh {
+	m := &testMesh{shards: map[model.ServiceKey]model.EndpointShards{}}
+	entries := entry.New(entry.Options{Shards: m, Pods: &model.PodIndex{}, Findings: model.NewFindings(slog.New(slog.DiscardHandler))})
+	for _, object := range objects {
+		entries.ApplyConfig([]config.Change{{New: object}})
+	}
+	m.rules = plan.NewRules(plan.Settings{Domain: testDomain, Namespace: "istio-system"}).Replace(slices.Clone(objects))
+	return m
+}
+
+func (m *testMesh) UpdateShards(update model.ShardUpdate) {
+	for key, shard := range update.Shards {
+		m.shards[key] = m.shards[key].With(update.Key, shard, testCluster)
+	}
+}
+
+func (m *testMesh) Plan(host string) plan.Plan {
+	var services []*model.Service
+	for key, shards := range m.shards {
+		if key.Host == host && shards.Service() != nil {
+			services = append(services, shards.Service())
+		}
+	}
+	return m.rules.Plan(host, services)
+}
+
+// fetch returns nil if the resource does not exist.
+func fetch[R proto.Message](m *testMesh, client *model.Client, typ ads.Type) func(name string) R {
+	return func(name string) (resource R) {
+		if variant := m.resolver(client).Resolve(typ, name); variant != nil {
+			service, _ := variant.Reads()
+			resource = Resource(variant, m.shards[service]).(R)
+		}
+		return resource
+	}
+}
+
+func (m *testMesh) resolver(client *model.Client) plan.Resolver {
+	return plan.Resolver{Catalog: m, Domain: testDomain, Client: client}
+}
+
+func (m *testMesh) source(client *model.Client) xdslint.Source {
+	return xdslint.Source{
+		Routes:    fetch[*routev3.RouteConfiguration](m, client, ads.Route),
+		Cluster:   fetch[*clusterv3.Cluster](m, client, ads.Cluster),
+		Endpoints: fetch[*endpointv3.ClusterLoadAssignment](m, client, ads.Endpoint),
+	}
+}
+
+// lintGRPC dials a target, and reports whether it has a listener.
+func (m *testMesh) lintGRPC(client model.Client, target string) (bool, error) {
+	client.Proxyless = true
+	listener := fetch[*listenerv3.Listener](m, &client, ads.Listener)(target)
+	if listener == nil {
+		return false, nil
+	}
+	return true, xdslint.GRPC(m.source(&client), listener)
+}
+
+// lintEnvoy checks all that a wildcard subscription to clusters covers.
+func (m *testMesh) lintEnvoy(client model.Client) (faults error) {
+	source := m.source(&client)
+	for key := range m.shards {
+		for _, name := range m.resolver(&client).WildcardNames(ads.Cluster, key.Host) {
+			if cluster := source.Cluster(name); cluster != nil {
+				faults = errors.Join(faults, xdslint.Envoy(source, cluster))
+			}
+		}
+	}
+	return faults
+}
