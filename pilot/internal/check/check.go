@@ -63,6 +63,9 @@ func Run(options Options) Report {
 		report.Objects += len(file.Results) + len(file.Services)
 		report.Findings = append(report.Findings, file.Findings...)
 	}
+	if report.Objects+len(report.Findings)+len(in.findings) == 0 { // As when the command before a pipe has failed.
+		report.Findings = []model.Finding{{Severity: model.Warning, Cause: "the input has no Istio object and no Service", Effect: "nothing is checked"}}
+	}
 	findings.Set("check", append(append(report.Findings, in.findings...), audit.Findings()...)...)
 	report.Findings = findings.List()
 	return report
