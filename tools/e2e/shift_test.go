@@ -55,6 +55,23 @@ func TestShiftLosesNoCall(t *testing.T) {
 		"the old subset goes in the same edit": func(m *ruleMesh) {
 			m.shiftThirtyTimes(func(_, after, routes string) { m.save(shiftSubsets(after), routes) })
 		},
+		"the balancer changes": func(m *ruleMesh) {
+			once := echoRoutes("retries: {attempts: 0}, " + toSubset(""))
+			client := m.start(once).WithHeaders("user", "ann")
+			load := client.StartLoad()
+			for _, simple := range []string{"LEAST_REQUEST", "ROUND_ROBIN", "LEAST_REQUEST"} {
+				m.save(once, echoPolicy(hashByUser))
+				lab.Eventually(m.T, func() error {
+					if counts, err := client.Tally(30); err != nil || len(counts) != 1 {
+						return fmt.Errorf("got %v, %v; want one backend", counts, err) //nolint:errorlint // It may be nil.
+					}
+					return nil
+				})
+				m.save(once, echoPolicy("loadBalancer: {simple: "+simple+"}"))
+				client.Expect(m.v1, m.v2, m.v3)
+			}
+			load.ExpectNoFailures()
+		},
 		"the route comes before its subset": func(m *ruleMesh) {
 			m.shiftThirtyTimes(func(before, after, routes string) {
 				pushes := func() float64 { return m.pilot.Metric("pilot_xds_pushes", "type=rds") }
