@@ -80,7 +80,8 @@ func (s *worldSession) Update(typ Type, _, _ []string) error {
 	return nil
 }
 
-func (*worldSession) Answered() {}
+func (*worldSession) Answered()             {}
+func (*worldSession) Rejected(Type, string) {}
 
 func (s *worldSession) Close() {
 	s.world.mu.Lock()

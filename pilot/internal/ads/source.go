@@ -31,6 +31,8 @@ type Session interface {
 	// Put each added resource that exists, and, under a wildcard, each dropped
 	// one again. An error ends the stream with that status.
 	Update(typ Type, added, dropped []string) error
+	// Rejected is called when the client's complaint about a type changes. It is empty once the client accepts again.
+	Rejected(typ Type, message string)
 	// Answered is called after each request, since it may have acknowledged something.
 	Answered()
 	// Close ends all subscriptions.

@@ -178,7 +178,15 @@ func (s *Stream) handle(session Session, r request) error {
 		return status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
 	}
 
+	// Only this goroutine writes the rejection, so it reads it without the lock.
+	complaint := s.ledgers[typ].rejection
 	c, err := s.record(typ, r)
+	if now := s.ledgers[typ].rejection; now != complaint {
+		if now != "" {
+			s.server.log.Warn("client rejected a response", "node", s.nodeID, "type", typ, "message", now)
+		}
+		session.Rejected(typ, now)
+	}
 	if err != nil || c.empty() {
 		return err
 	}
@@ -199,7 +207,6 @@ func (s *Stream) record(typ Type, r request) (change, error) {
 	}
 	s.mu.Lock()
 	l := &s.ledgers[typ]
-	newRejection := r.rejection != nil && r.rejection.GetMessage() != l.rejection
 	l.acknowledge(r)
 	c := l.subscribe(r)
 	if typ == Endpoint && len(r.initialVersions) > 0 {
@@ -211,9 +218,6 @@ func (s *Stream) record(typ Type, r request) (change, error) {
 
 	if r.rejection != nil {
 		s.server.metrics.rejects[typ].Inc()
-	}
-	if newRejection {
-		s.server.log.Warn("client rejected a response", "node", s.nodeID, "type", typ, "message", r.rejection.GetMessage())
 	}
 	if due {
 		s.wakeSender()

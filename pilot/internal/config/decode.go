@@ -53,10 +53,14 @@ func (r *report) read(kind *Kind, root *node) {
 			r.unknownField(field, m.key, objectFields)
 		}
 	}
-	if root.get("spec").typ == nullNode {
+	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
+	if root.get("spec").typ == nullNode && kind.Group != securityGroup {
 		r.refuse("spec", "it is missing")
 	}
 	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
+	if kind == AuthorizationPolicy {
+		r.object.DryRun, _ = strconv.ParseBool(root.get("metadata").get("annotations").get(dryRunAnnotation).text)
+	}
 	if kind == ServiceEntry {
 		r.distribution(root.get("metadata").get("annotations").get(model.DistributionAnnotation))
 	}

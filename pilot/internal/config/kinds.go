@@ -15,21 +15,29 @@ type Kind struct {
 	validate func(*report, proto.Message)
 }
 
-const networkingGroup = "networking.istio.io"
+const (
+	networkingGroup = "networking.istio.io"
+	securityGroup   = "security.istio.io"
+)
 
-var networkingVersions = []string{"v1", "v1beta1", "v1alpha3"}
+var (
+	networkingVersions = []string{"v1", "v1beta1", "v1alpha3"}
+	securityVersions   = []string{"v1", "v1beta1"}
+)
 
 // The kinds that pilotd acts on.
 var (
 	ServiceEntry  = newKind(networkingGroup, "ServiceEntry", "serviceentries", networkingVersions, validateServiceEntry)
 	WorkloadEntry = newKind(networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions,
 		func(r *report, spec *networking.WorkloadEntry) { validateWorkload(r, "spec", spec) })
-	DestinationRule = newKind(networkingGroup, "DestinationRule", "destinationrules", networkingVersions, validateDestinationRule)
-	VirtualService  = newKind(networkingGroup, "VirtualService", "virtualservices", networkingVersions, validateVirtualService)
-	Sidecar         = newKind(networkingGroup, "Sidecar", "sidecars", networkingVersions, validateSidecar)
+	DestinationRule     = newKind(networkingGroup, "DestinationRule", "destinationrules", networkingVersions, validateDestinationRule)
+	VirtualService      = newKind(networkingGroup, "VirtualService", "virtualservices", networkingVersions, validateVirtualService)
+	Sidecar             = newKind(networkingGroup, "Sidecar", "sidecars", networkingVersions, validateSidecar)
+	PeerAuthentication  = newKind(securityGroup, "PeerAuthentication", "peerauthentications", securityVersions, validatePeerAuthentication)
+	AuthorizationPolicy = newKind(securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions, validateAuthorizationPolicy)
 
 	// Kinds lists them all.
-	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar}
+	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy}
 )
 
 func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {

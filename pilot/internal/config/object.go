@@ -20,6 +20,8 @@ type Object struct {
 	Labels  model.Labels
 	// Unhealthy is set if the object's status says that it must get no traffic.
 	Unhealthy bool
+	// DryRun is set on an AuthorizationPolicy that is not to be enforced.
+	DryRun bool
 	// Distribution is what a ServiceEntry's annotation asks for.
 	Distribution model.Distribution
 	Spec         proto.Message
@@ -59,13 +61,15 @@ func (o *Object) equal(other *Object) bool {
 		return o == other
 	}
 	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
-		o.Unhealthy == other.Unhealthy && o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
+		o.Unhealthy == other.Unhealthy && o.DryRun == other.DryRun && o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
 }
 
 // Result is the outcome of reading one object.
 type Result struct {
 	Ref model.ObjectRef
 	// Object is nil if the object was refused. Findings then holds an error.
-	Object   *Object
+	Object *Object
+	// StandIn is the safe substitute for a refused security rule that never had a valid version.
+	StandIn  *Object
 	Findings []model.Finding
 }

@@ -17,9 +17,12 @@ type report struct {
 	object           *Object
 	findings         []model.Finding
 	errors, warnings int
+	// faults holds the fields of all errors, also those past maxFindings.
+	faults []string
 }
 
 func (r *report) refuse(field, format string, args ...any) {
+	r.faults = append(r.faults, field)
 	if r.errors++; r.errors <= maxFindings {
 		r.findings = append(r.findings, r.object.Finding(model.Error, field, fmt.Sprintf(format, args...), refusedEffect))
 	}
@@ -32,6 +35,10 @@ func (r *report) warn(field, cause, effect string) {
 }
 
 func (r *report) unknownField(field, name string, known []string) {
+	if r.guardsAccess(field) {
+		r.refuse(field, "unknown field%s", suggest(name, known))
+		return
+	}
 	r.warn(field, "unknown field"+suggest(name, known), "it is ignored")
 }
 
@@ -46,6 +53,14 @@ func (r *report) result() Result {
 	result := Result{Ref: r.object.Ref, Findings: r.findings}
 	if r.errors == 0 {
 		result.Object = r.object
+	} else if spec, effect := r.standIn(); spec != nil {
+		standIn := *r.object
+		standIn.Spec, result.StandIn = spec, &standIn
+		for i, finding := range result.Findings {
+			if finding.Severity == model.Error {
+				result.Findings[i].Effect += "; without one, " + effect
+			}
+		}
 	}
 	return result
 }

@@ -144,6 +144,15 @@ func standBy(results []*Result, previous *Object) *Object {
 	return previous
 }
 
+// inForce returns the version that the source stands by or, without one, a stand-in.
+func (c claim) inForce() *Object {
+	object := c.valid
+	for _, result := range c.results {
+		object = cmp.Or(object, result.StandIn)
+	}
+	return object
+}
+
 func (s *Store) publish(touched []Key) {
 	slices.SortFunc(touched, compareKeys)
 	var changes []Change
@@ -173,7 +182,7 @@ func (s *Store) resolve(key Key) *Object {
 			continue
 		}
 		claim := s.sources[id].claims[key]
-		winner = cmp.Or(winner, claim.valid)
+		winner = cmp.Or(winner, claim.inForce())
 		for _, result := range claim.results {
 			findings = append(findings, result.Findings...)
 			if result.Object != nil && result.Object != winner {

@@ -56,6 +56,7 @@ func validateTrafficPolicy(r *report, path string, policy *networking.TrafficPol
 
 func validatePortPolicy(r *report, path string, policy portPolicy) {
 	validateLoadBalancer(r, path+".loadBalancer", policy.GetLoadBalancer())
+	validateClientTLS(r, path+".tls", policy.GetTls())
 	validateConnectionPool(r, path+".connectionPool", policy.GetConnectionPool())
 	validateOutlierDetection(r, path+".outlierDetection", policy.GetOutlierDetection())
 }

@@ -53,7 +53,8 @@ func New(options Options) *Engine {
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
 		sessionsByPod: map[podID]map[*session]struct{}{},
-		rules:         plan.NewRules(options.Settings), inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
+		rules:         plan.NewRules(options.Settings),
+		inbox:         ruleInbox{objects: map[config.Key]*config.Object{}, gateways: map[string][]model.Gateway{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e

@@ -151,7 +151,10 @@ func (s *session) mayRouteTo(name string) bool {
 		if !s.stream.Acknowledged(ads.Route, sub.name) {
 			return true
 		}
-		if sub.cell != nil && slices.Contains(sub.cell.variant.(plan.Route).Clusters(), cluster) {
+		if sub.cell == nil {
+			continue
+		}
+		if route, ok := sub.cell.variant.(plan.Route); ok && slices.Contains(route.Clusters(), cluster) {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package discovery
 import (
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -101,14 +102,17 @@ func (e *Engine) push(h *host) {
 	h.stale = false
 	start := time.Now()
 	var pause time.Duration
-	for c := range h.cells {
-		if !e.build(c) {
-			continue
+	// Clusters go first, so that a client knows an endpoint's identity before it connects.
+	for _, typ := range [...]ads.Type{ads.Cluster, ads.Endpoint} {
+		for c := range h.cells {
+			if c.typ != typ || !e.build(c) {
+				continue
+			}
+			for _, sub := range c.subscribers {
+				sub.deliver()
+			}
+			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 		}
-		for _, sub := range c.subscribers {
-			sub.deliver()
-		}
-		pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 	}
 	if pause > 0 {
 		h.pauseUntil = time.Now().Add(min(pause+time.Since(start), maxPause))

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"cmp"
+	"net/netip"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -19,12 +20,24 @@ func clientOf(node *corev3.Node, localCluster string) model.Client {
 			labels[name] = value.GetStringValue()
 		}
 	}
+	enabled := func(key string) bool { return metadata[key].GetBoolValue() || metadata[key].GetStringValue() == "true" }
+	_, rest, _ := strings.Cut(node.GetId(), "~")
+	idIP, _, _ := strings.Cut(rest, "~")
+	var ips []netip.Addr
+	for text := range strings.SplitSeq(cmp.Or(metadata["INSTANCE_IPS"].GetStringValue(), idIP), ",") {
+		ip, _ := netip.ParseAddr(strings.TrimSpace(text))
+		ips = append(ips, ip)
+	}
 	locality := node.GetLocality()
 	return model.Client{
 		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
 			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
-		Cluster:   cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
-		Namespace: cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
+		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
+		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
+		Families:    model.FamiliesOf(ips...),
+		SendsSNI:    enabled("XDS_SNI"),
+		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
+		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
 		Workload: model.Workload{
 			Name:           cmp.Or(pod, metadata["NAME"].GetStringValue()),
 			Labels:         model.NewLabels(labels),

@@ -6,14 +6,16 @@ import (
 	"sync"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
 // ruleInbox holds the rules as they are now, for a compile that runs beside
 // endpoint updates. Edits that come during one compile share the next.
 type ruleInbox struct {
-	mu      sync.Mutex
-	objects map[config.Key]*config.Object
+	mu       sync.Mutex
+	objects  map[config.Key]*config.Object
+	gateways map[string][]model.Gateway // by owner
 	// queued means that a compile has been started and has not yet read objects.
 	queued bool
 
@@ -36,10 +38,38 @@ func (e *Engine) ApplyConfig(changes []config.Change) {
 			changed = true
 		}
 	}
-	if changed && !inbox.queued {
-		inbox.queued = true
+	if changed {
+		e.queueCompile()
+	}
+}
+
+// SetGateways replaces the east-west gateways that one source knows of, and returns before that takes effect.
+func (e *Engine) SetGateways(owner string, gateways []model.Gateway) {
+	inbox := &e.inbox
+	inbox.mu.Lock()
+	defer inbox.mu.Unlock()
+	if slices.Equal(inbox.gateways[owner], gateways) {
+		return
+	}
+	if inbox.gateways[owner] = gateways; len(gateways) == 0 {
+		delete(inbox.gateways, owner)
+	}
+	e.queueCompile()
+}
+
+// queueCompile needs the inbox's mutex.
+func (e *Engine) queueCompile() {
+	if !e.inbox.queued {
+		e.inbox.queued = true
 		go e.compile()
 	}
+}
+
+// TrustDomains returns the mesh's trust domain, and then its aliases.
+func (e *Engine) TrustDomains() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.rules.TrustDomains()
 }
 
 // compile puts the inbox's rules in force.
@@ -51,9 +81,10 @@ func (e *Engine) compile() {
 	inbox.mu.Lock()
 	inbox.queued = false
 	objects := slices.Collect(maps.Values(inbox.objects))
+	gateways := slices.Concat(slices.Collect(maps.Values(inbox.gateways))...)
 	inbox.mu.Unlock()
 	e.auditSoon()
-	rules := e.rules.Replace(objects) // Only a compile writes e.rules.
+	rules := e.rules.Replace(objects).WithGateways(gateways) // Only a compile writes e.rules.
 
 	e.mu.Lock()
 	e.rules = rules

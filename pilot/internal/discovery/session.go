@@ -40,6 +40,9 @@ type session struct {
 	subscriptions   [ads.NumTypes]map[string]*subscription
 	wildcard        [ads.NumTypes]bool
 
+	// rejectedClusters is the client's complaint about its last CDS response, if it has one.
+	rejectedClusters string
+
 	holds     map[*subscription]*hold
 	holdTimer *time.Timer
 	// holding mirrors len(holds) > 0, so that an ordinary ACK takes no lock.

@@ -45,7 +45,7 @@ func (e *Engine) resolve(sub *subscription) {
 	var variant plan.Variant
 	sub.wanted = sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
 	if sub.wanted {
-		variant = resolver.Resolve(sub.typ, sub.name)
+		variant = sub.session.failClosed(sub.name, resolver.Resolve(sub.typ, sub.name))
 	}
 	for _, h := range previous {
 		if !slices.Contains(sub.reads, h) {

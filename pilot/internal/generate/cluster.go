@@ -13,7 +13,7 @@ import (
 )
 
 func cluster(v plan.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
-	c := &clusterv3.Cluster{Name: v.Name.String()}
+	c := &clusterv3.Cluster{Name: v.Name.String(), TransportSocket: upstreamTLS(v, shards)}
 	members := inlineMembers(v, shards)
 	hasName := slices.ContainsFunc(members, func(m member) bool { return m.Hostname != "" })
 	switch {
@@ -40,7 +40,7 @@ func inlineMembers(v plan.Cluster, shards model.EndpointShards) []member {
 		return []member{{Address: model.Address{Hostname: host}, port: port, weight: 1, workload: &model.Workload{}}}
 	}
 	switch {
-	case v.Name.Member == plan.IPMember:
+	case v.Name.Member == plan.IPMember || v.Resolution == model.Static:
 		return nil
 	case v.Name.Member != "":
 		host, port, _ := plan.SplitTarget(v.Name.Member)

@@ -21,6 +21,10 @@ func Resource(variant plan.Variant, shards model.EndpointShards) proto.Message {
 		return listener(v)
 	case plan.Route:
 		return routeConfiguration(v)
+	case plan.ServerListener:
+		return serverListener(v)
+	case plan.ServerRoute:
+		return serverRoutes(v)
 	case plan.Cluster:
 		return cluster(v, shards)
 	case plan.Assignment:

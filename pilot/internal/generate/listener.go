@@ -13,6 +13,7 @@ import (
 	cookiev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/stateful_session/cookie/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/type/http/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -29,15 +30,17 @@ func listener(v plan.Listener) *listenerv3.Listener {
 		filters = append(filters, sessionFilter(v.SessionCookie))
 	}
 	return &listenerv3.Listener{
-		Name: v.Name,
-		ApiListener: &listenerv3.ApiListener{ApiListener: typed(&hcmv3.HttpConnectionManager{
-			StatPrefix: "outbound",
-			RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{
-				ConfigSource: adsSource(), RouteConfigName: v.Route.String(),
-			}},
-			HttpFilters: append(filters, httpFilter(routerFilter, &routerv3.Router{})),
-		})},
+		Name:        v.Name,
+		ApiListener: &listenerv3.ApiListener{ApiListener: connectionManager("outbound", v.Route.String(), filters)},
 	}
+}
+
+func connectionManager(statPrefix, routes string, filters []*hcmv3.HttpFilter) *anypb.Any {
+	return typed(&hcmv3.HttpConnectionManager{
+		StatPrefix:     statPrefix,
+		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: adsSource(), RouteConfigName: routes}},
+		HttpFilters:    append(filters, httpFilter(routerFilter, &routerv3.Router{})),
+	})
 }
 
 // sessionFilter is optional, since only C-core has it.

@@ -23,7 +23,6 @@ type group struct {
 // groupMembers arranges members as clients require: each locality once per
 // priority, with a weight of at least one, and priorities from 0 with no gap.
 func groupMembers(members []member, preference plan.Preference, layout plan.Layout) []group {
-	fitWeights(members)
 	wanted := slices.Collect(preference.Labels.All())
 	for i := range members {
 		m := &members[i]
@@ -32,6 +31,8 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 			m.locality = m.workload.Locality
 		}
 	}
+	members = replaceByGateways(members)
+	fitWeights(members)
 	order := func(a, b member) int {
 		return cmp.Or(cmp.Compare(a.rank, b.rank), a.locality.Compare(b.locality))
 	}

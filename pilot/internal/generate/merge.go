@@ -2,6 +2,7 @@ package generate
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -14,6 +15,10 @@ type member struct {
 	weight   uint64
 	workload *model.Workload
 	cluster  string
+	// secured means that it is called with the mesh's certificates.
+	secured bool
+	// gateways stand in for a member on another network.
+	gateways []model.Gateway
 	// rank orders members into priorities. Lower is preferred.
 	rank int
 	// locality is the one that the client is told.
@@ -49,13 +54,24 @@ func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames 
 			if backends.Subset != nil && !e.Workload.Matches(backends.Subset.GetLabels(), shard.Key.Cluster) {
 				continue
 			}
-			if address, ok := taken.claim(e.Address, e.Port); ok {
-				members = append(members, member{
-					Address: address, port: e.Port, weight: uint64(max(e.Workload.Weight, 1)),
-					workload: e.Workload, cluster: shard.Key.Cluster,
-				})
+			m := member{port: e.Port, weight: uint64(max(e.Workload.Weight, 1)), workload: e.Workload, cluster: shard.Key.Cluster}
+			m.secured = backends.TLS.Covers(e.Workload, m.cluster, e.Port)
+			// Addresses may repeat between networks.
+			network := ""
+			if gateways, direct := backends.Reach.Via(e.Workload.Network, m.cluster); !direct {
+				if m.gateways, network = gateways, e.Workload.Network; len(gateways) == 0 || !m.secured {
+					continue
+				}
+			}
+			var unclaimed bool
+			if m.Address, unclaimed = taken.claim(network, e.Address, e.Port); unclaimed {
+				members = append(members, m)
 			}
 		}
+	}
+	// A cluster is either TLS or plaintext. Where its servers differ, those that require TLS get it.
+	if slices.ContainsFunc(members, func(m member) bool { return m.secured }) {
+		members = slices.DeleteFunc(members, func(m member) bool { return !m.secured })
 	}
 	return members
 }
@@ -76,19 +92,20 @@ func portInShard(backends plan.Backends, service *model.Service) uint16 {
 }
 
 type socket struct {
-	ip   netip.Addr
-	name string
-	port uint16
+	network string
+	ip      netip.Addr
+	name    string
+	port    uint16
 }
 
 type addressSet map[socket]struct{}
 
 // claim returns the parts of an address that nobody has claimed before, if there are any.
-func (s addressSet) claim(address model.Address, port uint16) (model.Address, bool) {
-	if address.SecondIP.IsValid() && !s.add(socket{ip: address.SecondIP, port: port}) {
+func (s addressSet) claim(network string, address model.Address, port uint16) (model.Address, bool) {
+	if address.SecondIP.IsValid() && !s.add(socket{network: network, ip: address.SecondIP, port: port}) {
 		address.SecondIP = netip.Addr{}
 	}
-	if s.add(socket{address.IP, address.Hostname, port}) {
+	if s.add(socket{network, address.IP, address.Hostname, port}) {
 		return address, true
 	}
 	return model.Address{IP: address.SecondIP}, address.SecondIP.IsValid()

@@ -8,6 +8,11 @@ type Client struct {
 	Namespace string
 	// Workload names the client's pod, if it has one.
 	Workload
+	Families Families
+	// SendsSNI and SystemRoots say that a gRPC client has turned these features on.
+	SendsSNI, SystemRoots bool
+	// MayLackRBAC marks a library that by default rejects a listener with authorization filters.
+	MayLackRBAC bool
 	// EDS is how an Envoy's clusters ask for their endpoints.
 	EDS EDSSource
 }

@@ -56,6 +56,10 @@ type Service struct {
 	Distribution Distribution
 	// SessionCookie, as NAME or NAME:PATH, keeps a session on one endpoint.
 	SessionCookie string
+	// Outside marks a ServiceEntry whose workloads are not part of the mesh, and have none of its certificates.
+	Outside bool
+	// SubjectAltNames are identities that the service may have beside those of its workloads.
+	SubjectAltNames List[string]
 }
 
 // Equal reports whether two services, either of which may be nil, say the same.
@@ -66,7 +70,8 @@ func (s *Service) Equal(other *Service) bool {
 	return s.ServiceKey == other.ServiceKey && s.Origin == other.Origin && s.Created.Equal(other.Created) &&
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
-		s.SessionCookie == other.SessionCookie && slices.Equal(s.ExportTo, other.ExportTo)
+		s.SessionCookie == other.SessionCookie && s.Outside == other.Outside && s.SubjectAltNames == other.SubjectAltNames &&
+		slices.Equal(s.ExportTo, other.ExportTo)
 }
 
 // Port finds a port by number.

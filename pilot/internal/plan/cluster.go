@@ -32,7 +32,10 @@ func (r Resolver) destination(name ClusterName) (destination, bool) {
 }
 
 func (r Resolver) backends(to destination) Backends {
-	backends := Backends{Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset}
+	backends := Backends{
+		Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
+		TLS: to.plan.mesh.meshTLS(to.service, to.policy), Reach: to.plan.mesh.reach(r.Client, to.name),
+	}
 	if to.plan.mesh.clusterLocal(to.service.Host) {
 		backends.Cluster = r.Client.Cluster
 	}
@@ -59,8 +62,13 @@ func (r Resolver) cluster(name ClusterName) Variant {
 		if !byDNS || !cluster.Proxyless || name.Member != IPMember && memberPort == 0 {
 			return nil
 		}
-	} else if byDNS {
-		cluster.Backends = r.backends(to)
+	}
+	backends := r.backends(to)
+	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.wantsTLS(); mayUseTLS {
+		cluster.Backends, cluster.Identity = backends, to.plan.mesh.identity(to.service, to.policy)
+		cluster.SystemRoots = r.Client.SystemRoots
+	} else if byDNS && name.Member == "" {
+		cluster.Backends = backends
 	}
 	if !cluster.Proxyless {
 		cluster.HTTP2 = to.port.Protocol == "GRPC" || to.port.Protocol == "HTTP2" || to.port.Protocol == "GRPC-WEB"
@@ -78,6 +86,7 @@ func (r Resolver) assignment(name ClusterName) Variant {
 		return nil
 	}
 	a := Assignment{Name: name, Backends: r.backends(to), Preference: to.plan.mesh.preference(r.Client, to.service, to.policy)}
+	a.NeedsTLS = to.policy.wantsTLS()
 	switch balancer := to.policy.Balancer(r.Client.Proxyless); {
 	case !r.Client.Proxyless:
 		a.Layout = ByLocality

@@ -128,3 +128,5 @@ func (p Policy) Balancer(proxyless bool) Balancer {
 		return RoundRobin
 	}
 }
+
+func (p Policy) wantsTLS() bool { return p.TLS.GetMode() != networking.ClientTLSSettings_DISABLE }

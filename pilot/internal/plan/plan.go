@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"slices"
 
+	security "istio.io/api/security/v1beta1"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -23,6 +25,8 @@ type Plan struct {
 	destinationRules []destinationRule
 	virtualServices  []virtualService
 	delegates        []virtualService
+	// authorization is set only for inboundHost.
+	authorization *namespaceIndex[*security.AuthorizationPolicy]
 }
 
 func compareServices(a, b *model.Service) int {
@@ -31,7 +35,8 @@ func compareServices(a, b *model.Service) int {
 
 // Equal reports whether two plans resolve every name alike.
 func (p Plan) Equal(other Plan) bool {
-	return p.mesh == other.mesh && slices.EqualFunc(p.services, other.services, (*model.Service).Equal) &&
+	return p.mesh == other.mesh && p.authorization == other.authorization &&
+		slices.EqualFunc(p.services, other.services, (*model.Service).Equal) &&
 		slices.Equal(p.destinationRules, other.destinationRules) &&
 		slices.Equal(p.virtualServices, other.virtualServices) && slices.Equal(p.delegates, other.delegates)
 }

@@ -32,8 +32,16 @@ type Resolver struct {
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
 func (r Resolver) Resolve(typ ads.Type, text string) Variant {
+	if address, ok := serverAddress(text); ok && typ == ads.Listener {
+		return r.serverListener(text, address)
+	}
 	if typ == ads.Listener {
 		return r.listener(text)
+	}
+	if typ == ads.Route {
+		if name, ok := parseServerRouteName(text); ok {
+			return r.serverRoute(name)
+		}
 	}
 	name, ok := ParseClusterName(text)
 	switch {

@@ -7,6 +7,7 @@ import (
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -24,8 +25,10 @@ type Settings struct {
 type mesh struct {
 	Settings
 	// config is nil without a MeshConfig, which its getters allow.
-	config   *meshv1.MeshConfig
-	sidecars *namespaceIndex[*networking.Sidecar]
+	config              *meshv1.MeshConfig
+	sidecars            *namespaceIndex[*networking.Sidecar]
+	peerAuthentications *namespaceIndex[*security.PeerAuthentication]
+	gateways            model.List[model.Gateway]
 }
 
 func (m mesh) rootNamespace() string { return cmp.Or(m.config.GetRootNamespace(), m.Namespace) }
@@ -37,6 +40,7 @@ type Rules struct {
 	destinationRules hostIndex[*networking.DestinationRule]
 	virtualServices  hostIndex[*networking.VirtualService]
 	delegates        map[objectName]virtualService
+	authorization    *namespaceIndex[*security.AuthorizationPolicy]
 }
 
 // IsRule reports whether an object belongs in Rules, as opposed to a registry.
@@ -63,6 +67,8 @@ func (r *Rules) Replace(objects []*config.Object) *Rules {
 	next := NewRules(r.mesh.Settings)
 	next.delegates = map[objectName]virtualService{}
 	next.mesh.sidecars = indexNamespaces(objects, r.mesh.sidecars)
+	next.mesh.peerAuthentications = indexNamespaces(objects, r.mesh.peerAuthentications)
+	next.authorization = indexNamespaces(objects, r.authorization)
 	for _, object := range objects {
 		switch spec := object.Spec.(type) {
 		case *meshv1.MeshConfig:
@@ -78,6 +84,9 @@ func (r *Rules) Replace(objects []*config.Object) *Rules {
 
 // Plan makes a host's plan from its definitions, and takes ownership of the slice.
 func (r *Rules) Plan(host string, services []*model.Service) Plan {
+	if host == inboundHost {
+		return Plan{mesh: r.mesh, authorization: r.authorization}
+	}
 	slices.SortFunc(services, compareServices)
 	routes := r.virtualServices.lookup(host)
 	return Plan{

@@ -30,6 +30,8 @@ type Backends struct {
 	Cluster string
 	// Subset, if set, has the labels that an endpoint needs.
 	Subset *networking.Subset
+	TLS    MeshTLS
+	Reach  Reach
 }
 
 // Cluster is one port of a service, or a part of it.
@@ -40,8 +42,10 @@ type Cluster struct {
 	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
 	Resolution model.Resolution
 	AliasFor   string
-	// Backends is set if the endpoints go in the cluster itself, as DNS names do.
-	Backends Backends
+	// Backends is set if the endpoints shape the cluster: by their DNS names, or their identities.
+	Backends    Backends
+	Identity    Identity
+	SystemRoots bool
 	// Sticky lets a session cookie choose the endpoint.
 	Sticky bool
 
@@ -74,6 +78,8 @@ type Assignment struct {
 	Backends   Backends
 	Preference Preference
 	Layout     Layout
+	// NeedsTLS means that a rule forbids calling these endpoints in plaintext.
+	NeedsTLS bool
 }
 
 // Reads implements Variant.

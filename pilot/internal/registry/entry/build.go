@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	networking "istio.io/api/networking/v1alpha3"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -40,9 +42,11 @@ func oldestFirst(a, b *serviceEntry) int {
 // define takes the definition from the oldest entry, with the ports that only the others have.
 func (b *builder) define(entries []*serviceEntry) *model.Service {
 	first := entries[0]
+	spec := first.Spec.(*networking.ServiceEntry)
 	service := &model.Service{
 		ServiceKey: b.key, Origin: first.Ref, Created: first.Created,
 		Resolution: first.resolution, Selector: first.selector, ExportTo: first.exportTo, Distribution: first.Distribution,
+		Outside: spec.GetLocation() == networking.ServiceEntry_MESH_EXTERNAL, SubjectAltNames: model.ListOf(spec.GetSubjectAltNames()...),
 	}
 	for _, entry := range entries {
 		service.Ports = append(service.Ports, entry.ports...)

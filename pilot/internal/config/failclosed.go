@@ -1,0 +1,80 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
+	typev1 "istio.io/api/type/v1beta1"
+)
+
+// guardsAccess reports whether ignoring a field could open what its author meant to close.
+func (r *report) guardsAccess(field string) bool {
+	kind := r.object.Ref.Kind
+	isSecurity := kind == "AuthorizationPolicy" || kind == "PeerAuthentication"
+	return isSecurity && strings.HasPrefix(field, "spec.") || kind == "DestinationRule" && strings.Contains(field, ".tls.")
+}
+
+// standIn returns what takes the place of a refused object that has no earlier
+// valid version, or nil. Doing without a security rule would open what it closes.
+func (r *report) standIn() (spec proto.Message, effect string) {
+	faulty := func(part string) bool {
+		return slices.ContainsFunc(r.faults, func(field string) bool { return strings.Contains(field, part) })
+	}
+	selector := func(own *typev1.WorkloadSelector) *typev1.WorkloadSelector {
+		if faulty("elector") { // Also a misspelt one.
+			return nil
+		}
+		return own
+	}
+	switch spec := r.object.Spec.(type) {
+	case *security.PeerAuthentication:
+		strict := &security.PeerAuthentication_MutualTLS{Mode: security.PeerAuthentication_MutualTLS_STRICT}
+		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strict}, "the workloads that it selects are STRICT"
+	case *security.AuthorizationPolicy:
+		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
+		onlyRules := !slices.ContainsFunc(r.faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
+		switch action := spec.GetAction(); {
+		case onlyRules && (action == security.AuthorizationPolicy_AUDIT || len(spec.GetTargetRefs()) > 0):
+			return nil, ""
+		case onlyRules && action == security.AuthorizationPolicy_ALLOW:
+			return closed, "it allows no call"
+		}
+		closed.Action, closed.Rules = security.AuthorizationPolicy_DENY, []*security.Rule{{}}
+		return closed, "the workloads that it selects deny every call"
+	case *networking.DestinationRule:
+		if tls := firstTLS(spec); (tls != nil || faulty(".tls")) && !faulty("spec.host") {
+			if faulty(".tls") {
+				tls = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+			}
+			return &networking.DestinationRule{
+				Host: spec.GetHost(), ExportTo: spec.GetExportTo(), WorkloadSelector: selector(spec.GetWorkloadSelector()),
+				TrafficPolicy: &networking.TrafficPolicy{Tls: tls},
+			}, "all that counts of it is that the host needs TLS"
+		}
+	}
+	return nil, ""
+}
+
+// firstTLS returns the first settings of a rule that turn TLS on, or nil.
+func firstTLS(spec *networking.DestinationRule) *networking.ClientTLSSettings {
+	policies := []*networking.TrafficPolicy{spec.GetTrafficPolicy()}
+	for _, subset := range spec.GetSubsets() {
+		policies = append(policies, subset.GetTrafficPolicy())
+	}
+	var all []*networking.ClientTLSSettings
+	for _, policy := range policies {
+		all = append(all, policy.GetTls())
+		for _, forPort := range policy.GetPortLevelSettings() {
+			all = append(all, forPort.GetTls())
+		}
+	}
+	for _, tls := range all {
+		if tls.GetMode() != networking.ClientTLSSettings_DISABLE {
+			return tls
+		}
+	}
+	return nil
+}

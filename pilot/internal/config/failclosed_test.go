@@ -1,0 +1,62 @@
+package config
+
+import (
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+func parseSpec(kind *Kind, spec string) *Result {
+	text := fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {name: x}, spec: {%s}}", kind.Group, kind.Name, spec)
+	return &ParseFile("f.yaml", "local", []byte(text)).Results[0]
+}
+
+func specText(object *Object) string {
+	if object == nil {
+		return "none"
+	}
+	return strings.NewReplacer(" ", "", `"`, "").Replace(protojson.MarshalOptions{}.Format(object.Spec))
+}
+
+func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
+	const selector, denyAll = "selector: {matchLabels: {a: b}}, ", "{selector:{matchLabels:{a:b}},rules:[{}],action:DENY}"
+	for _, c := range []struct {
+		kind       *Kind
+		spec, want string
+	}{
+		{AuthorizationPolicy, selector + "rules: [{from: [{source: {principal: [x]}}]}]", "{selector:{matchLabels:{a:b}}}"},
+		{AuthorizationPolicy, selector + "rules: [{to: [{operation: {}}]}]", "{selector:{matchLabels:{a:b}}}"},
+		{AuthorizationPolicy, selector + "action: DENY, rules: [{from: [{source: {ipBlocks: [10.0.0.0/33]}}]}]", denyAll},
+		{AuthorizationPolicy, selector + "action: DENY, rules: [{when: [{key: source.pincipal, values: [x]}]}]", denyAll},
+		{AuthorizationPolicy, selector + "action: DENY, rules: [{to: [{operation: {paths: ['/{**}/{*}']}}]}]", denyAll},
+		{AuthorizationPolicy, selector + "actoin: DENY, rules: [{}]", denyAll},
+		{AuthorizationPolicy, "selector: {matchLabel: {a: b}}, rules: [{}]", "{rules:[{}],action:DENY}"},
+		{AuthorizationPolicy, "action: AUDIT, rules: [{to: [{}]}]", "none"},
+		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
+		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},
+		{DestinationRule, "host: a, subsets: [{name: '?', trafficPolicy: {tls: {mode: SIMPLE}}}]", "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},
+		{DestinationRule, "host: a, subsets: [{name: '?'}]", "none"},
+	} {
+		if result := parseSpec(c.kind, c.spec); result.Object != nil || specText(result.StandIn) != c.want {
+			t.Errorf("%s:\n got %s (%v)\nwant %s", c.spec, specText(result.StandIn), result.Findings, c.want)
+		}
+	}
+}
+
+func TestAValidVersionBeatsAStandIn(t *testing.T) {
+	store := NewStore(model.NewFindings(slog.New(slog.DiscardHandler)), "local")
+	var inForce []string
+	store.Observe(func(changes []Change) { inForce = append(inForce, specText(changes[0].New)) })
+	for _, mode := range []string{"TYPO", "DISABLE", "TYPO"} {
+		result := parseSpec(PeerAuthentication, "mtls: {mode: "+mode+"}")
+		store.apply(update{results: map[Key][]*Result{keyOf(result.Ref): {result}}})
+	}
+	if got := fmt.Sprint(inForce); got != "[{mtls:{mode:STRICT}} {mtls:{mode:DISABLE}}]" {
+		t.Errorf("in force, in turn: %s", got)
+	}
+}

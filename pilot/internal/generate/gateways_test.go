@@ -1,0 +1,44 @@
+package generate
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+func TestOtherNetworksAreReachedThroughTheirGateways(t *testing.T) {
+	on := func(network, address, locality string) model.Endpoint {
+		e := endpoint(address, model.Ready, locality, 1)
+		e.Workload.Network = network
+		return e
+	}
+	gateway := func(network, address string) model.Gateway {
+		parsed, _ := netip.ParseAddrPort(address)
+		return model.Gateway{Network: network, Address: parsed}
+	}
+	shards := shardsOf(
+		[]model.Endpoint{on("home", "10.0.0.1", "r/a"), on("open", "10.0.0.9", "r/a"), on("pending", "10.0.0.8", "r/a")},
+		[]model.Endpoint{on("far", "10.0.0.1", "q/b"), on("far", "10.0.0.2", "q/c"), on("far", "10.0.0.3", "q/c")},
+	)
+	gateways := model.ListOf(gateway("far", "192.0.2.1:15443"), gateway("far", "[2001:db8::1]:15443"), gateway("pending", ""))
+	const direct = "0:r/a*2[10.0.0.1*1 10.0.0.9*1]"
+	for _, c := range []struct {
+		reach plan.Reach
+		mTLS  bool
+		want  string
+	}{
+		{plan.Reach{SNI: true}, true, "0:q/b*6[192.0.2.1*3 2001:db8::1*3] 0:r/a*4[10.0.0.1*2 10.0.0.9*2]"},
+		{plan.Reach{SNI: true, Families: model.Families{IPv4: true}}, true, "0:q/b*3[192.0.2.1*3] " + direct},
+		{plan.Reach{SNI: true}, false, direct},
+		{plan.Reach{}, true, direct},
+	} {
+		backends := echoBackends
+		backends.Reach, backends.TLS.Always = c.reach, c.mTLS
+		backends.Reach.Gateways = gateways
+		if got := describe(t, assignment(plan.Assignment{Name: echo, Backends: backends}, shards)); got != c.want {
+			t.Errorf("%+v:\n got %s\nwant %s", c, got, c.want)
+		}
+	}
+}

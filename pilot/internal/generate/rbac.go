@@ -1,0 +1,254 @@
+package generate
+
+import (
+	"fmt"
+	"iter"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+	security "istio.io/api/security/v1beta1"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// authorization translates a server's policies. A call passes if no rule of deny
+// matches and one of allow does. CUSTOM denies, since a gRPC server cannot ask a provider.
+func authorization(v plan.ServerRoute) (deny, allow *rbacv3.RBAC) {
+	deny = &rbacv3.RBAC{Action: rbacv3.RBAC_DENY, Policies: map[string]*rbacv3.Policy{}}
+	allow = &rbacv3.RBAC{Action: rbacv3.RBAC_ALLOW, Policies: map[string]*rbacv3.Policy{}}
+	restricted := false
+	for object := range v.Policies.All() {
+		spec := object.Spec.(*security.AuthorizationPolicy)
+		t := translator{namespace: object.Ref.Namespace, trustDomains: slices.Collect(v.TrustDomains.All())}
+		into := allow
+		if t.denies = spec.GetAction() != security.AuthorizationPolicy_ALLOW; t.denies {
+			into = deny
+		}
+		restricted = restricted || !t.denies
+		for i, rule := range spec.GetRules() {
+			into.Policies[fmt.Sprintf("ns[%s]-policy[%s]-rule[%d]", object.Ref.Namespace, object.Ref.Name, i)] = t.policy(rule)
+		}
+	}
+	if !restricted {
+		allow.Policies["allow-all"] = translator{}.policy(nil)
+	}
+	return deny, allow
+}
+
+// translator turns the rules of one policy into RBAC.
+type translator struct {
+	namespace    string
+	trustDomains []string
+	denies       bool
+}
+
+// policy holds a rule's sources and operations as alternatives, each with the rule's conditions.
+func (t translator) policy(rule *security.Rule) *rbacv3.Policy {
+	var onSource, onOperation []config.Test
+	for _, condition := range rule.GetWhen() {
+		for test := range config.ConditionTests(condition) {
+			if a := test.Attribute; a == config.DestinationIP || a == config.DestinationPort || a == config.Host || a == config.Header {
+				onOperation = append(onOperation, test)
+			} else {
+				onSource = append(onSource, test)
+			}
+		}
+	}
+	policy := &rbacv3.Policy{}
+	for _, from := range orAny(rule.GetFrom()) {
+		policy.Principals = append(policy.Principals, allOf(principals, t.denies, t.principals, config.SourceTests(from.GetSource()), onSource))
+	}
+	for _, to := range orAny(rule.GetTo()) {
+		policy.Permissions = append(policy.Permissions, allOf(permissions, t.denies, t.permissions, config.OperationTests(to.GetOperation()), onOperation))
+	}
+	return policy
+}
+
+// orAny gives an empty list one nil item, which tests nothing.
+func orAny[T any](list []*T) []*T {
+	if len(list) == 0 {
+		return []*T{nil}
+	}
+	return list
+}
+
+// algebra is the logic that principals and permissions share, in types that they do not.
+type algebra[T any] struct {
+	always  func() T
+	not     func(T) T
+	and, or func([]T) T
+}
+
+var (
+	principals = algebra[*rbacv3.Principal]{
+		always: func() *rbacv3.Principal { return &rbacv3.Principal{Identifier: &rbacv3.Principal_Any{Any: true}} },
+		not: func(p *rbacv3.Principal) *rbacv3.Principal {
+			return &rbacv3.Principal{Identifier: &rbacv3.Principal_NotId{NotId: p}}
+		},
+		and: func(ids []*rbacv3.Principal) *rbacv3.Principal {
+			return &rbacv3.Principal{Identifier: &rbacv3.Principal_AndIds{AndIds: &rbacv3.Principal_Set{Ids: ids}}}
+		},
+		or: func(ids []*rbacv3.Principal) *rbacv3.Principal {
+			return &rbacv3.Principal{Identifier: &rbacv3.Principal_OrIds{OrIds: &rbacv3.Principal_Set{Ids: ids}}}
+		},
+	}
+	permissions = algebra[*rbacv3.Permission]{
+		always: func() *rbacv3.Permission { return &rbacv3.Permission{Rule: &rbacv3.Permission_Any{Any: true}} },
+		not: func(p *rbacv3.Permission) *rbacv3.Permission {
+			return &rbacv3.Permission{Rule: &rbacv3.Permission_NotRule{NotRule: p}}
+		},
+		and: func(rules []*rbacv3.Permission) *rbacv3.Permission {
+			return &rbacv3.Permission{Rule: &rbacv3.Permission_AndRules{AndRules: &rbacv3.Permission_Set{Rules: rules}}}
+		},
+		or: func(rules []*rbacv3.Permission) *rbacv3.Permission {
+			return &rbacv3.Permission{Rule: &rbacv3.Permission_OrRules{OrRules: &rbacv3.Permission_Set{Rules: rules}}}
+		},
+	}
+)
+
+// allOf requires every test. One that has no translation comes out, negated or
+// not, the way that lets fewer calls through: it passes in a DENY and fails in an ALLOW.
+func allOf[T any](logic algebra[T], denies bool, translate func(config.Test, string) []T, own iter.Seq[config.Test], shared []config.Test) T {
+	var terms []T
+	for _, test := range append(slices.Collect(own), shared...) {
+		var alternatives []T
+		translated := true
+		for _, value := range test.Values {
+			matchers := translate(test, value)
+			alternatives, translated = append(alternatives, matchers...), translated && len(matchers) > 0
+		}
+		switch {
+		case !translated && denies:
+		case !translated:
+			return logic.not(logic.always())
+		case test.Negated:
+			terms = append(terms, logic.not(logic.or(alternatives)))
+		default:
+			terms = append(terms, logic.or(alternatives))
+		}
+	}
+	if len(terms) == 0 {
+		return logic.always()
+	}
+	return logic.and(terms)
+}
+
+// principals returns the alternatives for one value, or none if it has no translation.
+func (t translator) principals(test config.Test, value string) (ids []*rbacv3.Principal) {
+	if block, ok := config.ParseIPBlock(value); ok && test.Attribute == config.SourceIP {
+		return []*rbacv3.Principal{{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidr(block)}}}
+	}
+	for _, name := range t.identities(test.Attribute, value) {
+		ids = append(ids, &rbacv3.Principal{Identifier: &rbacv3.Principal_Authenticated_{
+			Authenticated: &rbacv3.Principal_Authenticated{PrincipalName: stringMatcher(name)},
+		}})
+	}
+	return ids
+}
+
+// identities returns the SPIFFE ids that a value stands for.
+func (t translator) identities(attribute config.Attribute, value string) (names []plan.TextMatch) {
+	const anySegment = "[^/]*"
+	id := func(domain, namespace, account string) plan.TextMatch {
+		return plan.TextMatch{Kind: plan.Regex, Value: "spiffe://" + domain + "/ns/" + namespace + "/sa/" + account}
+	}
+	glob := func(text string) string { return strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, anySegment) }
+	switch attribute {
+	case config.SourceNamespace:
+		names = append(names, id(anySegment, glob(value), ".*"))
+	case config.SourceServiceAccount:
+		namespace, account, qualified := strings.Cut(value, "/")
+		if !qualified {
+			namespace, account = t.namespace, value
+		}
+		names = append(names, id(anySegment, regexp.QuoteMeta(namespace), regexp.QuoteMeta(account)))
+	case config.SourceTrustDomain:
+		for _, domain := range t.aliases(value) {
+			names = append(names, plan.TextMatch{Kind: plan.Regex, Value: "spiffe://" + glob(domain) + "/.*"})
+		}
+	case config.SourcePrincipal:
+		if strings.HasPrefix(value, "*") {
+			names = append(names, wildcardMatch(value))
+			break
+		}
+		domain, _, _ := strings.Cut(value, "/")
+		for _, alias := range t.aliases(domain) {
+			names = append(names, wildcardMatch("spiffe://"+alias+value[len(domain):]))
+		}
+	}
+	return names
+}
+
+// aliases returns all of the mesh's trust domains for any one of them.
+func (t translator) aliases(domain string) []string {
+	if domain == plan.DefaultTrustDomain || slices.Contains(t.trustDomains, domain) {
+		return t.trustDomains
+	}
+	return []string{domain}
+}
+
+// permissions returns the alternatives for one value, or none if it has no translation.
+func (translator) permissions(test config.Test, value string) []*rbacv3.Permission {
+	p := &rbacv3.Permission{}
+	switch test.Attribute {
+	case config.DestinationIP:
+		if block, ok := config.ParseIPBlock(value); ok {
+			p.Rule = &rbacv3.Permission_DestinationIp{DestinationIp: cidr(block)}
+		}
+	case config.DestinationPort:
+		if port, err := strconv.ParseUint(value, 10, 16); err == nil {
+			p.Rule = &rbacv3.Permission_DestinationPort{DestinationPort: uint32(port)}
+		}
+	case config.Host:
+		header := headerMatcher(plan.HeaderMatch{Name: ":authority", TextMatch: wildcardMatch(value)})
+		if text, ok := header.GetHeaderMatchSpecifier().(*routev3.HeaderMatcher_StringMatch); ok {
+			text.StringMatch.IgnoreCase = true
+		}
+		p.Rule = &rbacv3.Permission_Header{Header: header}
+	case config.Header:
+		p.Rule = &rbacv3.Permission_Header{Header: headerMatcher(plan.HeaderMatch{Name: test.Header, TextMatch: wildcardMatch(value)})}
+	case config.Path:
+		p.Rule = &rbacv3.Permission_UrlPath{UrlPath: &matcherv3.PathMatcher{Rule: &matcherv3.PathMatcher_Path{Path: stringMatcher(pathPattern(value))}}}
+	}
+	if p.GetRule() == nil {
+		return nil
+	}
+	return []*rbacv3.Permission{p}
+}
+
+// wildcardMatch reads Istio's "*", "*suffix", "prefix*" and exact values.
+func wildcardMatch(value string) plan.TextMatch {
+	if value == "*" {
+		return plan.TextMatch{}
+	}
+	if suffix, ok := strings.CutPrefix(value, "*"); ok {
+		return plan.TextMatch{Kind: plan.Suffix, Value: suffix}
+	}
+	if prefix, ok := strings.CutSuffix(value, "*"); ok {
+		return plan.TextMatch{Kind: plan.Prefix, Value: prefix}
+	}
+	return plan.TextMatch{Kind: plan.Exact, Value: value}
+}
+
+var templateOperators = strings.NewReplacer(regexp.QuoteMeta("{**}"), ".*", regexp.QuoteMeta("{*}"), "[^/]+")
+
+// pathPattern also reads templates, in which {*} is one segment and {**} any number.
+func pathPattern(value string) plan.TextMatch {
+	if strings.Contains(value, "{*}") || strings.Contains(value, "{**}") {
+		return plan.TextMatch{Kind: plan.Regex, Value: templateOperators.Replace(regexp.QuoteMeta(value))}
+	}
+	return wildcardMatch(value)
+}
+
+func cidr(block netip.Prefix) *corev3.CidrRange {
+	return &corev3.CidrRange{AddressPrefix: block.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(block.Bits()))}
+}

@@ -1,0 +1,191 @@
+package generate
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// Istio's names for a workload's certificate and for the mesh's roots. In gRPC
+// both come from the provider instance "default"; in Envoy they name secrets.
+const (
+	defaultProvider = "default"
+	identityName    = "default"
+	rootsName       = "ROOTCA"
+
+	systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+)
+
+// upstreamTLS returns a cluster's transport socket, or nil for plaintext.
+func upstreamTLS(v plan.Cluster, shards model.EndpointShards) *corev3.TransportSocket {
+	settings := v.Policy.TLS
+	if settings == nil && followsIntoTLS(v, shards) {
+		settings = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+	}
+	if settings.GetMode() == networking.ClientTLSSettings_DISABLE {
+		return nil
+	}
+	context := &tlsv3.UpstreamTlsContext{Sni: cmp.Or(settings.GetSni(), v.AliasFor, v.Name.Host)}
+	if settings.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL {
+		context.Sni = cmp.Or(settings.GetSni(), v.Name.SNI())
+		settings = &networking.ClientTLSSettings{Mode: settings.GetMode()} // The mesh's certificates, whatever else is named.
+	}
+	var names []plan.TextMatch
+	if !settings.GetInsecureSkipVerify().GetValue() {
+		names = acceptedNames(v, shards)
+	}
+	if v.Proxyless {
+		context.CommonTlsContext = grpcClientTLS(settings, names, v.SystemRoots)
+	} else {
+		context.CommonTlsContext = envoyClientTLS(settings, names, v.HTTP2)
+	}
+	return tlsSocket(context)
+}
+
+// followsIntoTLS reports whether the cluster's servers require mutual TLS. While
+// it has none it goes by what its selector says of them, so that it does not flap.
+func followsIntoTLS(v plan.Cluster, shards model.EndpointShards) bool {
+	if v.Backends.TLS == (plan.MeshTLS{}) {
+		return false
+	}
+	if members := merge(v.Backends, shards, true); len(members) > 0 {
+		return members[0].secured
+	}
+	service := shards.Service()
+	if service == nil {
+		return false
+	}
+	labels := maps.Collect(service.Selector.All())
+	maps.Copy(labels, v.Backends.Subset.GetLabels())
+	port, _ := service.Port(v.Backends.Port)
+	return v.Backends.TLS.Covers(&model.Workload{Labels: model.NewLabels(labels)}, "", cmp.Or(port.TargetNumber, port.Number))
+}
+
+// acceptedNames is never empty, since that would accept any certificate. It
+// counts unready endpoints too, so that a new identity is known before it gets calls.
+func acceptedNames(v plan.Cluster, shards model.EndpointShards) []plan.TextMatch {
+	var names []plan.TextMatch
+	for _, name := range slices.AppendSeq(slices.Collect(v.Identity.Names.All()), v.Identity.ExtraNames.All()) {
+		names = append(names, plan.TextMatch{Kind: plan.Exact, Value: name})
+	}
+	accounts := map[string]bool{}
+	for _, shard := range shards {
+		for _, e := range shard.Endpoints {
+			accounts[e.Workload.ServiceAccount] = true
+		}
+	}
+	// Where nothing says who the server is, it must at least be of the service's namespace.
+	if len(names) > 0 {
+		delete(accounts, "")
+	} else if len(accounts) == 0 {
+		accounts[""] = true
+	}
+	for domain := range v.Identity.TrustDomains.All() {
+		for _, account := range slices.Sorted(maps.Keys(accounts)) {
+			name := plan.TextMatch{Kind: plan.Exact, Value: "spiffe://" + domain + "/ns/" + v.Backends.Service.Namespace + "/sa/" + account}
+			if account == "" {
+				name.Kind = plan.Prefix
+			}
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// grpcClientTLS can name only the providers in the client's bootstrap, and no file.
+func grpcClientTLS(settings *networking.ClientTLSSettings, names []plan.TextMatch, systemRoots bool) *tlsv3.CommonTlsContext {
+	provider := cmp.Or(settings.GetCredentialName(), defaultProvider)
+	validation := &tlsv3.CertificateValidationContext{}
+	for _, name := range names {
+		validation.MatchSubjectAltNames = append(validation.MatchSubjectAltNames, stringMatcher(name)) //nolint:staticcheck // gRPC reads only this field.
+	}
+	namesRoots := cmp.Or(settings.GetCaCertCredentialName(), settings.GetCredentialName(), settings.GetCaCertificates()) != ""
+	if systemRoots && !namesRoots && settings.GetMode() != networking.ClientTLSSettings_ISTIO_MUTUAL {
+		validation.SystemRootCerts = &tlsv3.CertificateValidationContext_SystemRootCerts{}
+	} else {
+		validation.CaCertificateProviderInstance = providerInstance(cmp.Or(settings.GetCaCertCredentialName(), provider), rootsName)
+	}
+	context := &tlsv3.CommonTlsContext{ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}}
+	if settings.GetMode() != networking.ClientTLSSettings_SIMPLE {
+		context.TlsCertificateProviderInstance = providerInstance(provider, identityName)
+	}
+	return context
+}
+
+func providerInstance(instance, certificate string) *tlsv3.CertificateProviderPluginInstance {
+	return &tlsv3.CertificateProviderPluginInstance{InstanceName: instance, CertificateName: certificate}
+}
+
+// envoyClientTLS uses files where the rule names them, and otherwise secrets of the Envoy's own bootstrap.
+func envoyClientTLS(settings *networking.ClientTLSSettings, names []plan.TextMatch, http2 bool) *tlsv3.CommonTlsContext {
+	context := &tlsv3.CommonTlsContext{}
+	if http2 {
+		context.AlpnProtocols = []string{"h2"}
+	}
+	identity, roots := settings.GetCredentialName(), settings.GetCaCertCredentialName()
+	if settings.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL {
+		identity, roots = identityName, rootsName
+	} else if identity != "" {
+		roots = cmp.Or(roots, identity+"-cacert")
+	}
+	switch {
+	case settings.GetMode() == networking.ClientTLSSettings_SIMPLE:
+	case identity == "" && settings.GetClientCertificate() != "" && settings.GetPrivateKey() != "":
+		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(settings.GetClientCertificate()), PrivateKey: file(settings.GetPrivateKey())}}
+	default:
+		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{{Name: cmp.Or(identity, identityName)}}
+	}
+	if settings.GetInsecureSkipVerify().GetValue() {
+		return context
+	}
+
+	validation := &tlsv3.CertificateValidationContext{}
+	for _, name := range names {
+		validation.MatchTypedSubjectAltNames = append(validation.MatchTypedSubjectAltNames, typedName(stringMatcher(name), name.Value))
+	}
+	if settings.GetCaCrl() != "" {
+		validation.Crl = file(settings.GetCaCrl())
+	}
+	if roots == "" {
+		validation.TrustedCa = file(cmp.Or(settings.GetCaCertificates(), systemRootsFile))
+		context.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}
+		return context
+	}
+	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
+		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
+			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: &tlsv3.SdsSecretConfig{Name: roots},
+		},
+	}
+	return context
+}
+
+func typedName(matcher *matcherv3.StringMatcher, name string) *tlsv3.SubjectAltNameMatcher {
+	kind := tlsv3.SubjectAltNameMatcher_DNS
+	if _, err := netip.ParseAddr(name); err == nil {
+		kind = tlsv3.SubjectAltNameMatcher_IP_ADDRESS
+	} else if strings.Contains(name, "://") {
+		kind = tlsv3.SubjectAltNameMatcher_URI
+	} else if strings.Contains(name, "@") {
+		kind = tlsv3.SubjectAltNameMatcher_EMAIL
+	}
+	return &tlsv3.SubjectAltNameMatcher{SanType: kind, Matcher: matcher}
+}
+
+func file(path string) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: path}}
+}
+
+func tlsSocket(context proto.Message) *corev3.TransportSocket {
+	return &corev3.TransportSocket{Name: "envoy.transport_sockets.tls", ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: typed(context)}}
+}

@@ -1,0 +1,32 @@
+package model
+
+import "net/netip"
+
+// Gateway is an east-west gateway: it passes mutual TLS on to the workloads of its network, by SNI.
+type Gateway struct {
+	Network string
+	// Cluster is where the gateway runs. It may be empty.
+	Cluster string
+	// Address is unset while the gateway has none. Its network is then out of reach, and not direct.
+	Address netip.AddrPort
+}
+
+// Families is the IP families that a client has addresses in. The zero value means that they are unknown.
+type Families struct {
+	IPv4, IPv6 bool
+}
+
+// FamiliesOf ignores unset and loopback addresses, which say nothing of the network.
+func FamiliesOf(ips ...netip.Addr) (f Families) {
+	for _, ip := range ips {
+		if ip = ip.Unmap(); ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() {
+			f.IPv4, f.IPv6 = f.IPv4 || ip.Is4(), f.IPv6 || ip.Is6()
+		}
+	}
+	return f
+}
+
+// Reach reports whether the client may be able to dial an address.
+func (f Families) Reach(ip netip.Addr) bool {
+	return f == Families{} || f.IPv4 && ip.Is4() || f.IPv6 && ip.Is6()
+}

@@ -1,0 +1,104 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// PeerModes tells which workloads of one namespace require mutual TLS. Servers
+// and their clients both ask it, so they agree. The zero value says none does.
+//
+// A gRPC server cannot accept TLS and plaintext on one port, so PERMISSIVE, like
+// DISABLE, means plaintext.
+type PeerModes struct {
+	policies        *namespaceIndex[*security.PeerAuthentication]
+	namespace, root string
+}
+
+func (m mesh) peerModes(namespace string) PeerModes {
+	root := m.rootNamespace()
+	if len(m.peerAuthentications.in(namespace))+len(m.peerAuthentications.in(root)) == 0 {
+		return PeerModes{}
+	}
+	return PeerModes{m.peerAuthentications, namespace, root}
+}
+
+// Strict applies the first mode that is set: the port's, the workload's, the namespace's or the mesh's.
+func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
+	if p.policies == nil {
+		return false
+	}
+	selectsAll := func(spec *security.PeerAuthentication) bool { return len(spec.GetSelector().GetMatchLabels()) == 0 }
+	own := p.policies.first(p.namespace, func(spec *security.PeerAuthentication) bool {
+		return !selectsAll(spec) && workload.Matches(spec.GetSelector().GetMatchLabels(), cluster)
+	})
+	return security.PeerAuthentication_MutualTLS_STRICT == cmp.Or(
+		own.GetPortLevelMtls()[uint32(port)].GetMode(),
+		own.GetMtls().GetMode(),
+		p.policies.first(p.namespace, selectsAll).GetMtls().GetMode(),
+		p.policies.first(p.root, selectsAll).GetMtls().GetMode(),
+	)
+}
+
+// MeshTLS says which of a cluster's endpoints are called with the mesh's certificates.
+type MeshTLS struct {
+	// Always is set by a DestinationRule. Otherwise the client follows Modes.
+	Always bool
+	Modes  PeerModes
+}
+
+// Covers reports whether an endpoint is called with mutual TLS.
+func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) bool {
+	return t.Always || t.Modes.Strict(workload, cluster, port)
+}
+
+func (m mesh) meshTLS(service *model.Service, policy Policy) MeshTLS {
+	auto := m.config.GetEnableAutoMtls()
+	if policy.TLS != nil || service.Outside || service.Resolution == model.Alias || auto != nil && !auto.GetValue() {
+		return MeshTLS{Always: policy.TLS.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL}
+	}
+	return MeshTLS{Modes: m.peerModes(service.Namespace)}
+}
+
+// Identity says whom a client expects at the other end of TLS.
+type Identity struct {
+	// Names, if any, are the only subject alternative names accepted.
+	Names model.List[string]
+	// Otherwise the endpoints' service accounts are, in each of TrustDomains, and so are ExtraNames.
+	TrustDomains model.List[string]
+	ExtraNames   model.List[string]
+}
+
+func (m mesh) identity(service *model.Service, policy Policy) Identity {
+	if names := policy.TLS.GetSubjectAltNames(); len(names) > 0 {
+		return Identity{Names: model.ListOf(names...)}
+	}
+	mode, extra := policy.TLS.GetMode(), service.SubjectAltNames
+	if mode != networking.ClientTLSSettings_SIMPLE && mode != networking.ClientTLSSettings_MUTUAL {
+		return Identity{TrustDomains: m.trustDomains(), ExtraNames: extra}
+	}
+	// gRPC checks no name unless it is given one.
+	if extra.Empty() {
+		extra = model.ListOf(cmp.Or(policy.TLS.GetSni(), service.AliasFor, service.Host))
+	}
+	if service.Outside || service.Resolution == model.Alias {
+		return Identity{Names: extra}
+	}
+	return Identity{TrustDomains: m.trustDomains(), ExtraNames: extra}
+}
+
+// DefaultTrustDomain is Istio's. In a policy it stands for the mesh's own, whatever that is.
+const DefaultTrustDomain = "cluster.local"
+
+// TrustDomains returns the mesh's trust domain, and then its aliases.
+func (r *Rules) TrustDomains() []string { return slices.Collect(r.mesh.trustDomains().All()) }
+
+func (m mesh) trustDomains() model.List[string] {
+	own := cmp.Or(m.config.GetTrustDomain(), DefaultTrustDomain)
+	return model.ListOf(append([]string{own}, m.config.GetTrustDomainAliases()...)...)
+}
