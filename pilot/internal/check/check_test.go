@@ -187,3 +187,12 @@ func BenchmarkCheckOf10000Services(b *testing.B) {
 		}
 	}
 }
+
+func TestARouteHasOneHashKey(t *testing.T) {
+	hashing := func(name, header string) string {
+		return "{name: " + name + ", trafficPolicy: {loadBalancer: {consistentHash: {httpHeaderName: " + header + "}}}}"
+	}
+	split := vs("shop/r", "hosts: [echo], http: [{route: [{destination: {host: echo, subset: a}, weight: 1}, {destination: {host: echo, subset: b}, weight: 1}]}]")
+	expect(t, services+split+dr("shop/d", "host: echo, subsets: ["+hashing("a", "x")+", "+hashing("b", "x")+"]"))
+	expect(t, services+split+dr("shop/d", "host: echo, subsets: ["+hashing("a", "x")+", "+hashing("b", "y")+"]"), "warning…route[1]…one hash key")
+}

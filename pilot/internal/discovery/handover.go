@@ -21,7 +21,7 @@ const (
 	maxHold = 5 * time.Second
 	// danglingHold is for a route whose destination is missing, as when kubectl
 	// applies a VirtualService just before its DestinationRule.
-	danglingHold = time.Second
+	danglingHold = 2 * time.Second
 	// dnsHold lets a client resolve a new cluster's name, which it does not acknowledge.
 	dnsHold = 250 * time.Millisecond
 )

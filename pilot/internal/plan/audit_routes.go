@@ -116,20 +116,25 @@ type shadower struct {
 func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 	var live []branch
 	var earlier []shadower
-	dead, routes := map[branch]string{}, 0
+	dead, routes, size := map[branch]string{}, 0, 0
 	own := func(b branch) branch { return branch{owner: b.owner, route: b.route, match: b.match} }
 	for b := range p.branches(root) {
-		if routes >= config.MaxRoutes {
-			a.warn(root.Object, "spec.http", fmt.Sprintf("with its delegates it expands to more than %d routes", config.MaxRoutes), "the later ones are left out")
-			break
-		}
 		if !reachable(b.rootMatch) || !reachable(b.match) {
 			continue
 		}
 		alternatives := narrow(b.rootMatch, b.match)
-		routes += len(alternatives)
+		rule := a.resolver(&model.Client{Namespace: root.Ref.Namespace}).routeRule(p, b, b.port())
+		for _, rule.Match = range alternatives {
+			size += rule.size()
+		}
+		if routes += len(alternatives); routes > config.MaxRoutes || size > maxRouteSize {
+			cause := fmt.Sprintf("with its delegates it expands to more than %d routes, or than a client accepts in bytes", config.MaxRoutes)
+			a.warn(root.Object, "spec.http", cause, "the later ones are left out")
+			break
+		}
+		a.hashKeys(p, b, rule.Hash)
 		if len(alternatives) == 0 {
-			dead[own(b)] = cmp.Or(dead[own(b)], "its path is not within the one that "+nameOf(root.Object)+" delegates")
+			dead[own(b)] = cmp.Or(dead[own(b)], "its path is not within the one that "+nameOf(root.Object)+" delegates, or together they have too many withoutHeaders")
 		} else if by, shadowed := shadowOf(earlier, b, alternatives); shadowed {
 			place := by.matchPath()
 			if by.owner.Object != b.owner.Object {
@@ -150,6 +155,19 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 		a.warn(b.owner.Object, b.matchPath(), cause, "it is never used")
 	}
 	return live
+}
+
+// hashKeys reports the destinations that hash on another key than their route does.
+func (a *auditor) hashKeys(p Plan, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB) {
+	r := a.resolver(&model.Client{Namespace: b.owner.Ref.Namespace})
+	for i, weighted := range b.route.GetRoute() {
+		to, _ := r.destinationOf(p, b.owner, weighted.GetDestination(), b.port())
+		own := to.policy.LoadBalancer.GetConsistentHash()
+		if own != nil && used != nil && (own.GetHttpHeaderName() != used.GetHttpHeaderName() || own.GetUseSourceIp() != used.GetUseSourceIp()) {
+			a.warn(b.owner.Object, config.ItemPath(b.routePath()+".route", i),
+				"a route has one hash key, and this destination's differs from an earlier one's", "the earlier key is used for both")
+		}
+	}
 }
 
 // shadowOf reports whether earlier branches take all the calls of b, and returns one of them.
