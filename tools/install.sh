@@ -56,11 +56,30 @@ from_envtest() {
     link "$assets/kube-apiserver"
 }
 
-from_apt() {
-  local sudo=()
-  ((EUID == 0)) || sudo=(sudo --non-interactive)
-  have apt-get && "${sudo[@]}" apt-get update -qq && "${sudo[@]}" apt-get install -qq --yes "$1"
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo --non-interactive "$@"; fi
 }
+
+from_apt() {
+  have apt-get && as_root apt-get update -qq && as_root apt-get install -qq --yes "$1"
+}
+
+# unpack_haproxy unpacks the system's package and the libraries that it lacks.
+# Unlike installing, that needs no root and starts no service.
+unpack_haproxy() {
+  local prefix="$tools/haproxy" packages deb libraries
+  echo "Unpacking haproxy with apt-get" >&2
+  mapfile -t packages < <(apt-get install --simulate --no-install-recommends haproxy | awk '$1 == "Inst" { print $2 }')
+  rm -rf "$prefix" && mkdir -p "$prefix" "$tools/bin" && (cd "$prefix" && apt-get download -qq haproxy "${packages[@]}") || return 1
+  for deb in "$prefix"/*.deb; do
+    dpkg-deb --extract "$deb" "$prefix" || return 1
+  done
+  libraries="$(find "$prefix" -name '*.so*' -printf '%h\n' | sort -u | paste -sd:)"
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$prefix/usr/sbin/haproxy" >"$prefix/haproxy"
+  chmod +x "$prefix/haproxy" && link "$prefix/haproxy" && has_haproxy
+}
+
+has_haproxy() { "$tools/bin/haproxy" -v &>/dev/null; }
 
 # has_grpcio PYTHON
 has_grpcio() {
@@ -86,6 +105,12 @@ for tool in "$@"; do
         fail "The tests need kube-apiserver, and neither micromamba nor setup-envtest could install it." \
           "Put kube-apiserver ${kubernetes_version%.*} or later on PATH, or set KUBEBUILDER_ASSETS to the folder that holds it."
       ;;
+    haproxy)
+      has_haproxy || link "$(PATH="$PATH:/usr/sbin" command -v haproxy)" ||
+        { have apt-get && { unpack_haproxy || { as_root apt-get update -qq && unpack_haproxy; }; }; } ||
+        fail "The tests need haproxy, and apt-get could not fetch it." \
+          "Run \"sudo apt-get update\", or install haproxy 2.4 or later with your system's package manager, and try again."
+      ;;
     golangci-lint)
       from_conda golangci-lint golangci-lint "$golangci_lint_version" ||
         from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$golangci_lint_version" ||
@@ -105,6 +130,6 @@ for tool in "$@"; do
     grpc-js)
       grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, grpcio, grpc-js, golangci-lint and shellcheck." ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, haproxy, grpcio, grpc-js, golangci-lint and shellcheck." ;;
   esac
 done

@@ -54,7 +54,7 @@ func New(options Options) *Engine {
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
 		sessionsByPod: map[podID]map[*session]struct{}{},
 		rules:         plan.NewRules(options.Settings),
-		inbox:         ruleInbox{objects: map[config.Key]*config.Object{}, gateways: map[string][]model.Gateway{}},
+		inbox:         ruleInbox{objects: map[config.Key]*config.Object{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e

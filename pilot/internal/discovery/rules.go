@@ -15,7 +15,7 @@ import (
 type ruleInbox struct {
 	mu       sync.Mutex
 	objects  map[config.Key]*config.Object
-	gateways map[string][]model.Gateway // by owner
+	gateways []model.Gateway
 	// queued means that a compile has been started and has not yet read objects.
 	queued bool
 
@@ -43,18 +43,13 @@ func (e *Engine) ApplyConfig(changes []config.Change) {
 	}
 }
 
-// SetGateways replaces the east-west gateways that one source knows of, and returns before that takes effect.
-func (e *Engine) SetGateways(owner string, gateways []model.Gateway) {
-	inbox := &e.inbox
-	inbox.mu.Lock()
-	defer inbox.mu.Unlock()
-	if slices.Equal(inbox.gateways[owner], gateways) {
-		return
-	}
-	if inbox.gateways[owner] = gateways; len(gateways) == 0 {
-		delete(inbox.gateways, owner)
-	}
-	e.queueCompile()
+// SetGateways replaces the east-west gateways. They are in force when it
+// returns, so that endpoints which follow are never served as direct.
+func (e *Engine) SetGateways(gateways []model.Gateway) {
+	e.inbox.mu.Lock()
+	e.inbox.gateways = gateways
+	e.inbox.mu.Unlock()
+	e.compile()
 }
 
 // queueCompile needs the inbox's mutex.
@@ -81,7 +76,7 @@ func (e *Engine) compile() {
 	inbox.mu.Lock()
 	inbox.queued = false
 	objects := slices.Collect(maps.Values(inbox.objects))
-	gateways := slices.Concat(slices.Collect(maps.Values(inbox.gateways))...)
+	gateways := slices.Clone(inbox.gateways)
 	inbox.mu.Unlock()
 	e.auditSoon()
 	rules := e.rules.Replace(objects).WithGateways(gateways) // Only a compile writes e.rules.

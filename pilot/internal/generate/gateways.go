@@ -48,3 +48,17 @@ func replaceByGateways(members []member) []member {
 	}
 	return replaced
 }
+
+// distributeMembers is distribute for members that are not yet grouped.
+func distributeMembers(members []member, percentages map[string]uint32) []member {
+	groups := make([]group, len(members))
+	for i, m := range members {
+		groups[i] = group{locality: m.locality, weight: m.weight, members: members[i : i+1]}
+	}
+	var kept []member
+	for _, g := range distribute(groups, percentages) {
+		g.members[0].weight = g.weight
+		kept = append(kept, g.members[0])
+	}
+	return kept
+}

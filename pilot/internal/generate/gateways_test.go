@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"testing"
 
+	networking "istio.io/api/networking/v1alpha3"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -39,6 +41,26 @@ func TestOtherNetworksAreReachedThroughTheirGateways(t *testing.T) {
 		backends.Reach.Gateways = gateways
 		if got := describe(t, assignment(plan.Assignment{Name: echo, Backends: backends}, shards)); got != c.want {
 			t.Errorf("%+v:\n got %s\nwant %s", c, got, c.want)
+		}
+	}
+}
+
+func TestGatewayGetsTheSharesOfAllLocalitiesBehindIt(t *testing.T) {
+	near := endpoint("10.0.0.1", model.Ready, "r/a", 1)
+	far := []model.Endpoint{endpoint("10.0.1.1", model.Ready, "q/b", 1), endpoint("10.0.1.2", model.Ready, "q/c", 1)}
+	for _, e := range far {
+		e.Workload.Network = "far"
+	}
+	v := plan.Assignment{Name: echo, Backends: echoBackends}
+	v.Backends.TLS.Always = true
+	v.Backends.Reach = plan.Reach{SNI: true, Gateways: model.ListOf(model.Gateway{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")})}
+	for want, to := range map[string]map[string]uint32{
+		"0:q/b*800000[192.0.2.1*800000] 0:r/a*200000[10.0.0.1*200000]": {"r/a": 20, "q/b": 50, "q/c": 30},
+		"0:q/c*1000000[192.0.2.1*1000000]":                             {"q/c": 100},
+	} {
+		v.Preference.Distribute = &networking.LocalityLoadBalancerSetting_Distribute{To: to}
+		if got := describe(t, assignment(v, shardsOf([]model.Endpoint{near}, far))); got != want {
+			t.Errorf("%v:\n got %s\nwant %s", to, got, want)
 		}
 	}
 }

@@ -31,6 +31,11 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 			m.locality = m.workload.Locality
 		}
 	}
+	// A gateway stands for several localities, so their shares are settled before it takes their place.
+	distributed := preference.Distribute != nil && slices.ContainsFunc(members, func(m member) bool { return len(m.gateways) > 0 })
+	if distributed {
+		members = distributeMembers(members, preference.Distribute.GetTo())
+	}
 	members = replaceByGateways(members)
 	fitWeights(members)
 	order := func(a, b member) int {
@@ -51,7 +56,7 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 		last.members = last.members[:len(last.members)+1]
 		last.weight += m.weight
 	}
-	if preference.Distribute != nil {
+	if preference.Distribute != nil && !distributed {
 		groups = distribute(groups, preference.Distribute.GetTo())
 	}
 	if layout == plan.ByLocalityAndWeight || layout == plan.ByWeight {

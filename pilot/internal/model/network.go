@@ -11,6 +11,15 @@ type Gateway struct {
 	Address netip.AddrPort
 }
 
+// GatewayRole is what makes a Service an east-west gateway. Other Services have the zero value.
+type GatewayRole struct {
+	Network string
+	// Port is 0 if the gateway is of a kind that clients cannot use.
+	Port uint16
+	// Hosts holds its IP addresses and DNS names.
+	Hosts List[string]
+}
+
 // Families is the IP families that a client has addresses in. The zero value means that they are unknown.
 type Families struct {
 	IPv4, IPv6 bool

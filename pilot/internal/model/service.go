@@ -60,6 +60,7 @@ type Service struct {
 	Outside bool
 	// SubjectAltNames are identities that the service may have beside those of its workloads.
 	SubjectAltNames List[string]
+	Gateway         GatewayRole
 }
 
 // Equal reports whether two services, either of which may be nil, say the same.
@@ -71,7 +72,7 @@ func (s *Service) Equal(other *Service) bool {
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.Outside == other.Outside && s.SubjectAltNames == other.SubjectAltNames &&
-		slices.Equal(s.ExportTo, other.ExportTo)
+		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo)
 }
 
 // Port finds a port by number.

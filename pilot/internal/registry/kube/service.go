@@ -25,6 +25,8 @@ type service struct {
 	allReady     bool
 	distribution distributionChoice
 	session      sessionChoice
+	// gatewayFault says why a gateway is of no use.
+	gatewayFault model.List[model.Finding]
 }
 
 func slimService(object *corev1.Service) *service {
@@ -43,6 +45,7 @@ func slimService(object *corev1.Service) *service {
 	slim.definition.Distribution = slim.distribution.value()
 	slim.session = sessionChoice{object.Labels[sessionCookieLabel], object.Labels[sessionHeaderLabel]}
 	slim.definition.SessionCookie = slim.session.value()
+	slim.definition.Gateway, slim.gatewayFault = gatewayRole(object, &slim.definition)
 	if len(spec.IPFamilies) > 0 {
 		slim.primary = spec.IPFamilies[0]
 	}
@@ -57,11 +60,12 @@ func slimService(object *corev1.Service) *service {
 
 func (s *service) equal(other *service) bool {
 	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
-		s.distribution == other.distribution && s.session == other.session && s.definition.Equal(&other.definition)
+		s.distribution == other.distribution && s.session == other.session && s.gatewayFault == other.gatewayFault &&
+		s.definition.Equal(&other.definition)
 }
 
 func (s *service) findings() []model.Finding {
-	return append(s.distribution.findings(), s.session.findings()...)
+	return slices.Concat(s.distribution.findings(), s.session.findings(), slices.Collect(s.gatewayFault.All()))
 }
 
 // Define returns what the registry makes of a Service. Its findings name no object.
