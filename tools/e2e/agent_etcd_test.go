@@ -44,7 +44,7 @@ func startVMMesh(t *testing.T, options lab.EtcdOptions) *vmMesh {
 func (m *vmMesh) startAgent(backend *lab.Backend, flags ...string) *lab.Agent {
 	m.t.Helper()
 	return lab.StartAgent(m.t, slices.Concat(m.etcd.Flags(), []string{
-		"--server", m.pilot.GRPCAddr, "-n", "shop", "--ip", backend.IP().String(),
+		"--plaintext", "--server", m.pilot.GRPCAddr, "-n", "shop", "--ip", backend.IP().String(),
 		"--service", fmt.Sprintf("echo:%d=%d", lab.Port, backend.Port), "--probePeriod", "50ms",
 	}, flags)...)
 }

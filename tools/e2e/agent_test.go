@@ -31,7 +31,7 @@ func TestAgentBootstrapMakesACall(t *testing.T) {
 		fmt.Sprintf(`PROXY_CONFIG={"discoveryAddress":%q,"concurrency":2}`, pilot.GRPCAddr),
 		"ISTIO_META_CLUSTER_ID=Kubernetes", "ISTIO_META_GENERATOR=other", "ISTIO_META_POD_PORTS=[\n]", "ISTIO_META_NODE_NAME=node-1",
 		`ISTIO_METAJSON_LABELS={"team":"a=b"}`, `ISTIO_METAJSON_X={"DEEP":{"n":1}}`, `ISTIO_METAJSON_ANNOTATIONS={"k":"v"}`,
-		"--labelsFile", labels, "--labels", "version=v2", "--serviceAccount", "web", "--domain", "shop.svc.cluster.local")
+		"--plaintext", "--labelsFile", labels, "--labels", "version=v2", "--serviceAccount", "web", "--domain", "shop.svc.cluster.local")
 	agent.Dial(fileTarget("echo")).Expect(a)
 
 	data, err := os.ReadFile(agent.BootstrapFile)
@@ -68,7 +68,7 @@ func agentKeyPair(t *testing.T) (cert, key string) {
 func TestAgentIsReadyOnlyWithAUsableBootstrap(t *testing.T) {
 	t.Parallel()
 	// StartAgent returns once the probe passes, which it does with no certificates.
-	agent := lab.StartAgent(t, "--server", lab.NewAddr())
+	agent := lab.StartAgent(t, "--plaintext", "--server", lab.NewAddr())
 	wait := func(url, timeout string) lab.Result {
 		return lab.RunPilotd(t, "agent", "wait", "--url", url, "--timeout", timeout)
 	}
@@ -133,6 +133,7 @@ func TestAgentNamesBadInput(t *testing.T) {
 	dir := t.TempDir()
 	file, labels := filepath.Join(dir, "bootstrap.json"), filepath.Join(dir, "labels")
 	saveFile(t, labels, "app=\"web\"\nversion=v1\n")
+	secure := "agent --statusAddr= --server=" + lab.NewAddr() + " --certDir=" + dir + " "
 	vm := "agent --etcdEndpoints=" + lab.NewAddr() + " --ip=127.0.0.1 "
 	for line, want := range map[string]string{
 		"PROXY_CONFIG={ agent":                                        "$PROXY_CONFIG",
@@ -142,6 +143,14 @@ func TestAgentNamesBadInput(t *testing.T) {
 		"agent --statusAddr=" + lab.StartBackend(t, "a").Addr():       "address already in use",
 		"agent --statusAddr= --bootstrap=" + dir:                      "not a regular file",
 		"agent --service=echo:1":                                      "give both --etcdEndpoints and --service",
+		"agent --certDir=" + dir:                                      "certificates need the secure port",
+		"agent --caAddr=localhost:15010":                              "want the HOST:PORT of the secure port",
+		"agent --server=unix://" + dir + "/xds":                       "give --plaintext",
+		"SECRET_TTL=soon " + secure:                                   "$SECRET_TTL",
+		secure + "--certTTL=1s":                                       "at least 2s",
+		secure + "--xdsSocket=" + labels:                              "not a socket",
+		secure + "--xdsSocket=" + dir + strings.Repeat("/long", 22):   "a socket's may have",
+		"proxy router":                                                `invalid argument "router"`,
 		"agent wait --url=localhost":                                  "want http://",
 		vm + "--service=echo:1 --ip=":                                 "--ip or $INSTANCE_IP",
 		vm + "--service=echo:1 --ip=::":                               "wildcard",

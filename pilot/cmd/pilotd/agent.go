@@ -24,16 +24,19 @@ func newAgentCommand() *cobra.Command {
 	workload := &options.Workload
 	cmd := &cobra.Command{
 		Use:   "agent",
-		Short: "Run beside a workload: bootstrap file, readiness, etcd registration",
-		Long: `Write a workload's gRPC bootstrap file, and serve /healthz/ready, which passes
-while that file is usable. It reads the environment that Istio's grpc-agent
-template sets, including ISTIO_META_* and ISTIO_METAJSON_*. Flags override it.
+		Short: "Run beside a workload: bootstrap file, certificates, xDS relay, etcd registration",
+		Long: `Write a workload's gRPC bootstrap file, keep its certificates fresh, and relay its
+xDS streams to pilotd's secure port. /healthz/ready passes while those files are
+usable. It reads the environment that Istio's grpc-agent template sets, including
+ISTIO_META_* and ISTIO_METAJSON_*. Flags override it.
+
+With --plaintext, or a server on port 15010, the workload dials pilotd itself.
 
 With --etcdEndpoints and --service, it also keeps the workload registered in etcd
 while the workload's probe passes, and deregisters it at once on SIGTERM. With no
 probe given, each registered port must accept a TCP connection.`,
-		Example: `  # In a pod that has POD_NAME, POD_NAMESPACE and INSTANCE_IP set
-  pilotd agent --server pilotd.istio-system.svc:15010
+		Example: `  # In a pod that has the environment and mounts of Istio's grpc-agent template
+  pilotd agent --server pilotd.istio-system.svc:15012
 
   # On a VM whose port 9000 serves echo.shop.svc.cluster.local:7070
   pilotd agent --server pilotd.example.com:15010 --bootstrap /run/echo/bootstrap.json \
@@ -50,6 +53,9 @@ probe given, each registered port must accept a TCP connection.`,
 			if err := workload.Complete(os.Environ(), labelsFile); err != nil {
 				return err
 			}
+			if err := options.Security.Complete(os.Getenv, workload.ServerURI); err != nil {
+				return err
+			}
 			options.BootstrapFile = cmp.Or(options.BootstrapFile, os.Getenv("GRPC_XDS_BOOTSTRAP"), agent.DefaultBootstrapFile)
 			options.Registration.Etcd = etcd.Options
 			return agent.Run(cmd.Context(), options, logging.logger())
@@ -58,7 +64,7 @@ probe given, each registered port must accept a TCP connection.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&options.BootstrapFile, "bootstrap", "", "`file` to write (default $GRPC_XDS_BOOTSTRAP, else "+agent.DefaultBootstrapFile+")")
-	flags.StringVar(&workload.ServerURI, "server", "", "pilotd's plaintext xDS `address` (default: discoveryAddress in $PROXY_CONFIG, else 127.0.0.1:15010)")
+	flags.StringVar(&workload.ServerURI, "server", "", "pilotd's xDS `address` (default: from $PROXY_CONFIG, else $CA_ADDR, else 127.0.0.1:15010)")
 	flags.StringVar(&options.StatusAddr, "statusAddr", ":15020", "`address` for "+agent.ReadyPath+"; empty turns it off")
 	flags.StringVarP(&workload.Namespace, "namespace", "n", "", `the workload's namespace (default $POD_NAMESPACE, else "default")`)
 	flags.StringVar(&workload.Name, "name", "", "the workload's name (default $POD_NAME, else the host name)")
@@ -70,11 +76,36 @@ probe given, each registered port must accept a TCP connection.`,
 	flags.StringToStringVar(&workload.Labels, "labels", nil, "labels to add to those of --labelsFile, as `KEY=VALUE,...`")
 	flags.StringVar(&labelsFile, "labelsFile", agent.DefaultLabelsFile, "`file` of labels from the downward API; the default may be absent")
 	flags.StringVar(&locality, "locality", "", "where the workload runs, as `REGION[/ZONE[/SUBZONE]]` (default: its locality label)")
+	addAgentSecurityFlags(cmd, &options.Security)
 	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
 	addRegistrationFlags(cmd, &options.Registration)
 	logging.addFlags(cmd)
 	cmd.AddCommand(newAgentWaitCommand())
 	return cmd
+}
+
+// newIstioAgentCommands returns the agent under the names by which Istio's grpc-agent template runs it.
+func newIstioAgentCommands() []*cobra.Command {
+	proxy, wait := newAgentCommand(), newAgentWaitCommand()
+	proxy.Use, proxy.Hidden, wait.Hidden = "proxy sidecar", true, true
+	proxy.ResetCommands()
+	proxy.ValidArgs, proxy.Args = []string{"sidecar"}, cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs)
+	for _, name := range []string{"proxyLogLevel", "proxyComponentLogLevel", "log_output_level"} {
+		proxy.Flags().String(name, "", "ignored; see --logLevel")
+	}
+	return []*cobra.Command{proxy, wait}
+}
+
+func addAgentSecurityFlags(cmd *cobra.Command, options *agent.Security) {
+	flags := cmd.Flags()
+	flags.BoolVar(&options.Plaintext, "plaintext", false, "have the workload dial --server itself, unauthenticated and unencrypted; port 15010 implies it")
+	flags.StringVar(&options.CAAddr, "caAddr", "", "the CA's `address` (default $CA_ADDR, else --server unless that is plaintext)")
+	flags.StringVar(&options.ServerName, "serverName", "", "`name` to expect in pilotd's certificate (default: the host dialled)")
+	flags.StringVar(&options.RootFile, "rootCert", "", "`file` of roots to check pilotd by (default "+agent.DefaultRootFile+", else root-cert.pem in --certDir)")
+	flags.StringVar(&options.TokenFile, "tokenFile", "", "`file` with a token for the audience istio-ca (default "+agent.DefaultTokenFile+", if it exists)")
+	flags.StringVar(&options.CertDir, "certDir", "", "`folder` for the workload's certificates (default $OUTPUT_CERTS, else "+agent.DefaultCertDir+")")
+	flags.DurationVar(&options.TTL, "certTTL", 0, "how long a certificate should live (default $SECRET_TTL, else 24h)")
+	flags.StringVar(&options.Socket, "xdsSocket", "", "`path` of the relay's Unix socket (default: XDS beside the bootstrap file)")
 }
 
 func addRegistrationFlags(cmd *cobra.Command, options *agent.Registration) {

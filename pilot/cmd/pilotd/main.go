@@ -42,6 +42,7 @@ them to proxyless gRPC clients and Envoy. It uses istiod's names and conventions
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newProbeCommand(), newAgentCommand(), newRemoteSecretCommand(), newCheckCommand(), newVersionCommand())
+	root.AddCommand(newIstioAgentCommands()...)
 	return root
 }
 

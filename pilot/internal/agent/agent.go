@@ -1,15 +1,19 @@
 // Package agent runs beside a workload. It writes the workload's gRPC bootstrap
-// file, reports whether that is usable, and can register the workload in etcd.
+// file, keeps its certificates, relays its xDS streams to the secure port, reports
+// whether it can start, and can register it in etcd.
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
+	"net/url"
+	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,6 +32,7 @@ const (
 // Options hold the flags of `pilotd agent`.
 type Options struct {
 	Workload      Workload
+	Security      Security
 	BootstrapFile string
 	// StatusAddr serves [ReadyPath], unless it is empty.
 	StatusAddr   string
@@ -38,11 +43,13 @@ type Options struct {
 // it has cleaned up; an error stops the agent.
 type task func(ctx context.Context) error
 
-// Run runs the agent until ctx ends. It checks every option and binds its port
-// before it writes anything, so a failed start leaves a running agent's file alone.
+// Run runs the agent until ctx ends. It checks every option and binds its sockets
+// before it writes any file, so a failed start leaves a running agent's files alone.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
-	config, err := options.Workload.bootstrap()
-	if err != nil {
+	workload, security := options.Workload, options.Security
+	workload.ClusterID = cmp.Or(workload.ClusterID, "Kubernetes")
+	file := bootstrapFile{path: options.BootstrapFile, workload: workload, log: log}
+	if _, err := workload.bootstrap(); err != nil {
 		return err
 	}
 	var tasks []task
@@ -53,6 +60,12 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		}
 		tasks = append(tasks, registrar.run)
 	}
+	var certificates *keeper
+	if security.CAAddr != "" {
+		certificates = &keeper{security: security, workload: workload, log: log, announce: file.keepUpWith}
+		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
+		tasks = append(tasks, certificates.run)
+	}
 	if options.StatusAddr != "" {
 		socket, err := net.Listen("tcp", options.StatusAddr)
 		if err != nil {
@@ -60,18 +73,32 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		}
 		defer socket.Close()
 		log.Info("listening", "statusAddr", socket.Addr().String())
-		tasks = append(tasks, serveStatus(socket, func(context.Context) error { return bootstrap.Check(options.BootstrapFile) }))
+		tasks = append(tasks, serveStatus(socket, readiness(file.path, certificates)))
+	}
+	if !security.Plaintext {
+		path, err := filepath.Abs(cmp.Or(security.Socket, filepath.Join(filepath.Dir(file.path), "XDS")))
+		if err != nil {
+			return err
+		}
+		socket, err := security.listen(ctx, path)
+		if err != nil {
+			return fmt.Errorf("xDS socket %s: %w; --xdsSocket chooses another path", path, err)
+		}
+		defer socket.Close()
+		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
+		file.workload.ServerURI = (&url.URL{Scheme: "unix", Path: path}).String()
+		server := &upstream{addr: workload.ServerURI, security: security, identity: certificates.identity}
+		tasks = append(tasks, (&relay{upstream: server, clusterID: workload.ClusterID, log: log}).serve(socket))
 	}
 
-	if err := config.WriteFile(options.BootstrapFile); err != nil {
-		return fmt.Errorf("%w; --bootstrap or $GRPC_XDS_BOOTSTRAP chooses another path", err)
+	if certificates != nil {
+		if err := os.MkdirAll(security.CertDir, 0o755); err != nil {
+			return fmt.Errorf("%w; --certDir or $OUTPUT_CERTS chooses another folder", err)
+		}
 	}
-	server := config.Servers[0].URI
-	log.Info("wrote the bootstrap", "file", options.BootstrapFile, "node", config.Node.ID, "server", server)
-	if strings.HasSuffix(server, ":15012") {
-		log.Warn("the bootstrap asks for plaintext, but 15012 is the port for TLS; give the plaintext address in --server", "server", server)
+	if err := file.write(); err != nil {
+		return err
 	}
-
 	group, ctx := errgroup.WithContext(ctx)
 	for _, task := range tasks {
 		group.Go(func() error { return task(ctx) })
@@ -79,6 +106,51 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	<-ctx.Done()
 	log.Info("shutting down")
 	return group.Wait()
+}
+
+// bootstrapFile is the workload's bootstrap, and where it goes.
+type bootstrapFile struct {
+	path     string
+	workload Workload
+	log      *slog.Logger
+}
+
+func (f *bootstrapFile) write() error {
+	config, err := f.workload.bootstrap()
+	if err != nil {
+		return err
+	}
+	if err := config.WriteFile(f.path); err != nil {
+		return fmt.Errorf("%w; --bootstrap or $GRPC_XDS_BOOTSTRAP chooses another path", err)
+	}
+	f.log.Info("wrote the bootstrap", "file", f.path, "node", config.Node.ID, "server", config.Servers[0].URI)
+	return nil
+}
+
+// keepUpWith shortens the refresh interval if the CA grants much less time than was asked for.
+func (f *bootstrapFile) keepUpWith(life time.Duration) error {
+	if refreshInterval(life) > f.workload.CertRefresh/2 {
+		return nil
+	}
+	next := *f
+	next.workload.CertRefresh = refreshInterval(life)
+	if err := next.write(); err != nil {
+		return err
+	}
+	*f = next
+	return nil
+}
+
+// readiness asks the keeper, if there is one, before the files: it knows why they are missing.
+func readiness(bootstrapFile string, certificates *keeper) probe.Check {
+	return func(context.Context) error {
+		if certificates != nil {
+			if _, err := certificates.identity(); err != nil {
+				return err
+			}
+		}
+		return bootstrap.Check(bootstrapFile)
+	}
 }
 
 func serveStatus(socket net.Listener, ready probe.Check) task {

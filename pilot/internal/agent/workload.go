@@ -55,7 +55,11 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 	w.Labels = labels
 
 	hostname, _ := os.Hostname() // without one, the bootstrap's default name serves
-	w.ServerURI = cmp.Or(w.ServerURI, proxyConfig.DiscoveryAddress)
+	if env["PROXY_CONFIG"] != "" {
+		// Istio's injector leaves the address out when it is the default.
+		w.ServerURI = cmp.Or(w.ServerURI, proxyConfig.DiscoveryAddress, "istiod.istio-system.svc:15012")
+	}
+	w.ServerURI = cmp.Or(w.ServerURI, env["CA_ADDR"], "127.0.0.1"+plaintextPort)
 	w.Name = cmp.Or(w.Name, env["POD_NAME"], hostname)
 	w.Namespace = cmp.Or(w.Namespace, env["POD_NAMESPACE"], w.metadataText("NAMESPACE"), "default")
 	w.ClusterID = cmp.Or(w.ClusterID, w.metadataText("CLUSTER_ID"), env["CLUSTER_ID"])

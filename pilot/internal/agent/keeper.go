@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	maxRetry   = 5 * time.Second
+	// lookInterval bounds a sleep, so that changed files and a clock that jumped are noticed.
+	lookInterval = 10 * time.Second
+)
+
+// keeper keeps a valid certificate in the workload's folder.
+type keeper struct {
+	security Security
+	workload Workload
+	log      *slog.Logger
+	// announce learns how long a certificate lives, before the workload can read it.
+	announce func(life time.Duration) error
+
+	current atomic.Pointer[identity]
+	failure atomic.Pointer[error]
+
+	// Only run's goroutine uses these.
+	due      time.Time
+	unusable error  // why the folder could not be used when last read
+	roots    []byte // the server's roots when the current certificate came
+}
+
+// identity returns the current certificate, or why there is no valid one.
+func (k *keeper) identity() (*identity, error) {
+	if id := k.current.Load(); id.valid() {
+		return id, nil
+	}
+	if failure := k.failure.Load(); failure != nil {
+		return nil, fmt.Errorf("no valid certificate from %s: %w", k.security.CAAddr, *failure)
+	}
+	return nil, errors.New("waiting for a certificate from " + k.security.CAAddr)
+}
+
+func (k *keeper) run(ctx context.Context) error {
+	var logged time.Time
+	for retry := firstRetry; ; {
+		var pause time.Duration
+		err := k.tend(ctx)
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // being stopped is no failure
+		}
+		if err == nil {
+			k.failure.Store(nil)
+			retry, logged = firstRetry, time.Time{}
+			pause = min(max(time.Until(k.due), firstRetry), lookInterval)
+		} else {
+			k.failure.Store(&err)
+			if time.Since(logged) > time.Minute {
+				logged = time.Now()
+				k.log.Warn("cannot get a certificate; still trying", "ca", k.security.CAAddr, "err", err)
+			}
+			pause = retry/2 + rand.N(retry/2) //nolint:gosec // jitter
+			retry = min(2*retry, maxRetry, refreshInterval(k.security.TTL))
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+	}
+}
+
+// tend takes what the folder holds if that is valid, and renews it when it is due.
+// Reading each time covers a restart, lost files, and a VM that is given a new certificate.
+func (k *keeper) tend(ctx context.Context) error {
+	dir := certDir(k.security.CertDir)
+	var found *identity
+	files, written, err := dir.read()
+	if err == nil {
+		found, err = files.verify(k.workload, written)
+	}
+	k.unusable = err
+	if held := k.current.Load(); found != nil && (held == nil || !held.equal(files)) {
+		if err := k.announce(found.life()); err != nil {
+			return err
+		}
+		k.hold(found, "using the certificate in "+string(dir))
+	}
+	// New roots must reach the workload before peers begin to use them.
+	roots, _, err := k.security.serverRoots()
+	if found != nil && time.Now().Before(k.due) && (err != nil || bytes.Equal(roots, k.roots)) {
+		return nil
+	}
+
+	id, err := k.request(ctx)
+	if err != nil {
+		return err
+	}
+	audience, err := k.security.audience(string(dir))
+	if err != nil {
+		return err
+	}
+	if err := k.announce(id.life()); err != nil {
+		return err
+	}
+	if err := dir.write(id.pemFiles, audience); err != nil {
+		return err
+	}
+	k.hold(id, "got a certificate")
+	return nil
+}
+
+func (k *keeper) hold(id *identity, message string) {
+	// Between 45% and 55% of its life, so that pods which started together drift apart.
+	k.due = id.received.Add(time.Duration(float64(id.life()) * (0.45 + rand.Float64()/10))).Round(0) //nolint:gosec // jitter
+	k.roots, _, _ = k.security.serverRoots()                                                         // the next handshake names the cause
+	k.current.Store(id)
+	k.log.Info(message, "identity", id.pair.Leaf.URIs[0].String(), "expires", id.expires(), "renewal", k.due)
+}

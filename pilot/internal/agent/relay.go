@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	adsService = "envoy.service.discovery.v3.AggregatedDiscoveryService"
+	// connectPatience is how long a new stream waits for pilotd. Waiting spares the client a backoff,
+	// but must end before the 15 s after which it takes silence to mean that a resource does not exist.
+	connectPatience = 10 * time.Second
+	// window bounds what a stream buffers for a slow reader.
+	window = 1 << 20
+)
+
+// relay passes ADS streams from the workload to pilotd. It offers no other
+// service, so the socket cannot be used to get a certificate.
+type relay struct {
+	upstream  *upstream
+	clusterID string
+	log       *slog.Logger
+}
+
+func (r *relay) serve(socket net.Listener) task {
+	// Limits on size are for pilotd and the client to set.
+	server := grpc.NewServer(grpc.ForceServerCodecV2(rawCodec{}), grpc.MaxRecvMsgSize(math.MaxInt32),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.WaitForHandlers(true))
+	service := grpc.ServiceDesc{ServiceName: adsService}
+	for _, name := range []string{"StreamAggregatedResources", "DeltaAggregatedResources"} {
+		service.Streams = append(service.Streams, grpc.StreamDesc{
+			StreamName: name, ClientStreams: true, ServerStreams: true,
+			Handler: func(_ any, client grpc.ServerStream) error { return r.pass(client, "/"+adsService+"/"+name) },
+		})
+	}
+	server.RegisterService(&service, nil)
+	return func(ctx context.Context) error {
+		defer r.upstream.close()
+		defer server.Stop()
+		defer context.AfterFunc(ctx, server.Stop)()
+		if err := server.Serve(socket); ctx.Err() == nil {
+			return fmt.Errorf("serving the xDS socket: %w", err)
+		}
+		return nil
+	}
+}
+
+// pass holds one message in each direction, so a slow reader slows its own sender and no other stream.
+func (r *relay) pass(client grpc.ServerStream, method string) error {
+	conn, release, err := r.upstream.acquire()
+	if err != nil {
+		return status.Error(codes.Unavailable, err.Error())
+	}
+	defer release()
+	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(client.Context(), clusterHeader, r.clusterID))
+	defer cancel()
+
+	timer := time.AfterFunc(connectPatience, cancel)
+	server, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method,
+		grpc.WaitForReady(true), grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if !timer.Stop() || err != nil {
+		return r.report(client, status.Errorf(codes.Unavailable, "the agent cannot reach pilotd at %s: %s", r.upstream.addr, status.Convert(err).Message()))
+	}
+
+	go func() {
+		// If the client failed, ctx has ended. If pilotd did, the loop below reads its status.
+		if err := copyMessages(server, client); err == nil {
+			_ = server.CloseSend() // it returns no error
+		}
+	}()
+	err = copyMessages(client, server)
+	return r.report(client, err)
+}
+
+func (r *relay) report(client grpc.ServerStream, err error) error {
+	if err != nil && client.Context().Err() == nil {
+		r.log.Warn("an xDS stream ended", "err", err)
+	}
+	return err
+}
+
+type messageStream interface {
+	SendMsg(message any) error
+	RecvMsg(message any) error
+}
+
+// copyMessages returns nil when from ends cleanly.
+func copyMessages(to, from messageStream) error {
+	for {
+		var message rawMessage
+		if err := from.RecvMsg(&message); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := to.SendMsg(&message); err != nil {
+			return err
+		}
+	}
+}
+
+// rawMessage is a message as it is on the wire.
+type rawMessage []byte
+
+// rawCodec carries only *rawMessage.
+type rawCodec struct{}
+
+func (rawCodec) Name() string { return "proto" }
+
+func (rawCodec) Marshal(message any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.SliceBuffer(*message.(*rawMessage))}, nil
+}
+
+func (rawCodec) Unmarshal(data mem.BufferSlice, message any) error {
+	*message.(*rawMessage) = data.Materialize()
+	return nil
+}

@@ -1,0 +1,96 @@
+package agent
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/metadata"
+	securityapi "istio.io/api/security/v1alpha1"
+)
+
+const caTimeout = 10 * time.Second
+
+// request gets a certificate for a new key: by the token, and failing that by the one it holds.
+func (k *keeper) request(ctx context.Context) (*identity, error) {
+	token, err := k.security.token()
+	if token != "" {
+		id, tokenErr := k.ask(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token), nil)
+		if tokenErr == nil {
+			return id, nil
+		}
+		err = tokenErr
+	}
+	held := k.current.Load()
+	switch {
+	case !held.valid() && err == nil:
+		return nil, fmt.Errorf("there is no token (see --tokenFile) and no valid certificate to renew (%w); on a VM, get one from `pilotd issue-cert`", k.unusable)
+	case !held.valid():
+		return nil, err
+	}
+	id, certErr := k.ask(ctx, held)
+	switch {
+	case certErr != nil && err != nil:
+		return nil, fmt.Errorf("by token: %w; by certificate: %w", err, certErr)
+	case err != nil:
+		k.log.Warn("the token did not serve, so the certificate renewed itself", "err", err)
+	}
+	return id, certErr
+}
+
+// ask uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
+func (k *keeper) ask(ctx context.Context, present *identity) (*identity, error) {
+	keyPEM, csrPEM, err := newKeyAndRequest()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := k.security.dial(k.security.CAAddr, func() (*identity, error) { return present, nil })
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, clusterHeader, k.workload.ClusterID), caTimeout)
+	defer cancel()
+	response, err := securityapi.NewIstioCertificateServiceClient(conn).CreateCertificate(ctx,
+		&securityapi.IstioCertificateRequest{Csr: string(csrPEM), ValidityDuration: int64(k.security.TTL.Seconds())})
+	if err != nil {
+		return nil, err
+	}
+	// The leaf, any intermediates, and last the whole bundle of roots.
+	parts := response.GetCertChain()
+	if len(parts) < 2 {
+		return nil, errors.New("the CA's answer lacks a certificate or the roots")
+	}
+	last := len(parts) - 1
+	id, err := pemFiles{chain: joinPEM(parts[:last]), key: keyPEM, roots: joinPEM(parts[last:])}.verify(k.workload, time.Now())
+	if err != nil {
+		return nil, fmt.Errorf("the CA's certificate is unusable: %w", err)
+	}
+	return id, nil
+}
+
+func joinPEM(parts []string) (joined []byte) {
+	for _, part := range parts {
+		joined = append(joined, strings.TrimSpace(part)+"\n"...)
+	}
+	return joined
+}
+
+// newKeyAndRequest names nobody in the request: the CA takes the identity from the credential.
+func newKeyAndRequest() (keyPEM, csrPEM []byte, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	csrDER, csrErr := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csrDER}), errors.Join(keyErr, csrErr)
+}

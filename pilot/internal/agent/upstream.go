@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/keepalive"
+)
+
+// upstream shares a connection to pilotd, authenticated by the workload's certificate.
+// A connection proves only the certificate it began with, so after a renewal new
+// streams get a new one, and the old one closes when its last stream ends.
+type upstream struct {
+	addr     string
+	security Security
+	identity func() (*identity, error)
+
+	mu     sync.Mutex
+	newest *link
+}
+
+type link struct {
+	conn *grpc.ClientConn
+	id   *identity
+	// users counts its streams, and one more while it is the newest.
+	users int
+}
+
+func (u *upstream) acquire() (conn *grpc.ClientConn, release func(), err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	id, _ := u.identity() // without one the handshake fails with the cause, and is tried again
+	if u.newest == nil || u.newest.id != id {
+		conn, err := u.security.dial(u.addr, u.identity,
+			grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
+			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: firstRetry, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second},
+				MinConnectTimeout: connectPatience / 2,
+			}))
+		if err != nil {
+			return nil, nil, err
+		}
+		u.newest.drop()
+		u.newest = &link{conn: conn, id: id, users: 1}
+	}
+	l := u.newest
+	l.users++
+	return l.conn, func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		l.drop()
+	}, nil
+}
+
+func (u *upstream) close() {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.newest.drop()
+	u.newest = nil
+}
+
+// drop may be called on nil.
+func (l *link) drop() {
+	if l == nil {
+		return
+	}
+	if l.users--; l.users == 0 {
+		l.conn.Close()
+	}
+}
