@@ -10,6 +10,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/registry/gateway"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 )
@@ -38,7 +39,8 @@ func (s *server) startSources(ctx context.Context) error {
 		return errNoSource
 	}
 
-	to := sinks{engine: s.engine, pods: &s.pods, config: config.NewStore(s.findings, s.options.ClusterID)}
+	gateways := gateway.New(ctx, gateway.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
+	to := sinks{engine: gateways, pods: &s.pods, config: config.NewStore(s.findings, s.options.ClusterID)}
 	to.entries = entry.New(entry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.engine.ApplyConfig)
