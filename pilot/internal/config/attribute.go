@@ -42,6 +42,11 @@ type Test struct {
 	Negated bool
 }
 
+// OfIdentity reports whether the test needs the caller's certificate.
+func (t Test) OfIdentity() bool {
+	return slices.Contains([]Attribute{SourcePrincipal, SourceNamespace, SourceServiceAccount, SourceTrustDomain}, t.Attribute)
+}
+
 var conditionKeys = map[string]Attribute{
 	"source.principal": SourcePrincipal, "source.namespace": SourceNamespace, "source.serviceAccount": SourceServiceAccount,
 	"source.trustDomain": SourceTrustDomain, "source.ip": SourceIP, "remote.ip": SourceIP,

@@ -50,7 +50,7 @@ func (r *report) read(kind *Kind, root *node) {
 			r.message(field, m.value, r.object.Spec.ProtoReflect())
 		case "kind", "status":
 		default:
-			r.unknownField(field, m.key, objectFields)
+			r.unknownField(field, m, objectFields)
 		}
 	}
 	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
@@ -98,7 +98,7 @@ func (r *report) metadata(n *node) {
 			}
 		default:
 			if !slices.Contains(metadataFields, m.key) {
-				r.unknownField(field, m.key, metadataFields)
+				r.unknownField(field, m, metadataFields)
 			}
 		}
 	}

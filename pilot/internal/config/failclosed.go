@@ -11,10 +11,24 @@ import (
 )
 
 // guardsAccess reports whether ignoring a field could open what its author meant to close.
-func (r *report) guardsAccess(field string) bool {
-	kind := r.object.Ref.Kind
-	isSecurity := kind == "AuthorizationPolicy" || kind == "PeerAuthentication"
-	return isSecurity && strings.HasPrefix(field, "spec.") || kind == "DestinationRule" && strings.Contains(field, ".tls.")
+func (r *report) guardsAccess(field string, value *node) bool {
+	switch r.object.Spec.(type) {
+	case *security.AuthorizationPolicy, *security.PeerAuthentication:
+		// Outside the spec, an API server sends only fields that it knows, though we may not.
+		return strings.HasPrefix(field, "spec.") || r.object.Ref.File != ""
+	case *networking.DestinationRule:
+		hidesTLS := asksForTLS(value)
+		r.lostTLS = r.lostTLS || hidesTLS
+		return hidesTLS || strings.Contains(field, ".tls.")
+	default:
+		return false
+	}
+}
+
+// asksForTLS finds a TLS mode at any depth, as under a misspelt or misplaced key.
+func asksForTLS(n *node) bool {
+	return networking.ClientTLSSettings_TLSmode_value[n.text] != 0 || slices.ContainsFunc(n.items, asksForTLS) ||
+		slices.ContainsFunc(n.members, func(m member) bool { return asksForTLS(m.value) })
 }
 
 // standIn returns what takes the place of a refused object that has no earlier
@@ -37,7 +51,7 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
 		onlyRules := !slices.ContainsFunc(r.faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
 		switch action := spec.GetAction(); {
-		case onlyRules && (action == security.AuthorizationPolicy_AUDIT || len(spec.GetTargetRefs()) > 0):
+		case onlyRules && (action == security.AuthorizationPolicy_AUDIT || spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0):
 			return nil, ""
 		case onlyRules && action == security.AuthorizationPolicy_ALLOW:
 			return closed, "it allows no call"
@@ -45,12 +59,16 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 		closed.Action, closed.Rules = security.AuthorizationPolicy_DENY, []*security.Rule{{}}
 		return closed, "the workloads that it selects deny every call"
 	case *networking.DestinationRule:
-		if tls := firstTLS(spec); (tls != nil || faulty(".tls")) && !faulty("spec.host") {
-			if faulty(".tls") {
+		if tls := firstTLS(spec); (tls != nil || r.lostTLS || faulty(".tls")) && spec.GetHost() != "" && !faulty("spec.host") {
+			exportTo := spec.GetExportTo()
+			if faulty("exportTo") {
+				exportTo = nil
+			}
+			if tls == nil || faulty(".tls") {
 				tls = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
 			}
 			return &networking.DestinationRule{
-				Host: spec.GetHost(), ExportTo: spec.GetExportTo(), WorkloadSelector: selector(spec.GetWorkloadSelector()),
+				Host: spec.GetHost(), ExportTo: exportTo, WorkloadSelector: selector(spec.GetWorkloadSelector()),
 				TrafficPolicy: &networking.TrafficPolicy{Tls: tls},
 			}, "all that counts of it is that the host needs TLS"
 		}

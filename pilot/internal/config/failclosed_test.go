@@ -25,6 +25,7 @@ func specText(object *Object) string {
 
 func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 	const selector, denyAll = "selector: {matchLabels: {a: b}}, ", "{selector:{matchLabels:{a:b}},rules:[{}],action:DENY}"
+	const meshTLS = "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"
 	for _, c := range []struct {
 		kind       *Kind
 		spec, want string
@@ -40,6 +41,15 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},
 		{DestinationRule, "host: a, subsets: [{name: '?', trafficPolicy: {tls: {mode: SIMPLE}}}]", "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},
+		{AuthorizationPolicy, selector + "action: DENY, rules: [{}], rules: []", denyAll},
+		{PeerAuthentication, "}, mtls: {mode: STRICT", "{mtls:{mode:STRICT}}"}, // Beside the spec, not in it.
+		{PeerAuthentication, "mtls: {mode: STRICT}, mtls: {}", "{mtls:{mode:STRICT}}"},
+		{DestinationRule, "host: a, trafficPolicy: {tsl: {mode: SIMPLE}}", meshTLS},
+		{DestinationRule, "host: a, tls: {mode: MUTUAL}", meshTLS},
+		{DestinationRule, "host: a, trafficPolicy: [{tls: {mode: SIMPLE}}]", meshTLS},
+		{DestinationRule, "host: a, trafficPolicy: {portLevelSettings: {tls: {mode: SIMPLE}}}", meshTLS},
+		{DestinationRule, "host: a, trafficPolicy: {tls: {mode: SIMPLE}}, trafficPolicy: {}", meshTLS},
+		{DestinationRule, "host: a, exportTo: ['?'], trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", meshTLS},
 		{DestinationRule, "host: a, subsets: [{name: '?'}]", "none"},
 	} {
 		if result := parseSpec(c.kind, c.spec); result.Object != nil || specText(result.StandIn) != c.want {

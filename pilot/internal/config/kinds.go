@@ -35,9 +35,11 @@ var (
 	Sidecar             = newKind(networkingGroup, "Sidecar", "sidecars", networkingVersions, validateSidecar)
 	PeerAuthentication  = newKind(securityGroup, "PeerAuthentication", "peerauthentications", securityVersions, validatePeerAuthentication)
 	AuthorizationPolicy = newKind(securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions, validateAuthorizationPolicy)
+	// RequestAuthentication is read only to say that it is not enforced, so a cluster may forbid that.
+	RequestAuthentication = newKind(securityGroup, "RequestAuthentication", "requestauthentications", securityVersions, validateRequestAuthentication)
 
 	// Kinds lists them all.
-	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy}
+	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication}
 )
 
 func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {

@@ -19,6 +19,8 @@ type report struct {
 	errors, warnings int
 	// faults holds the fields of all errors, also those past maxFindings.
 	faults []string
+	// lostTLS means that a part which could not be read asks for TLS.
+	lostTLS bool
 }
 
 func (r *report) refuse(field, format string, args ...any) {
@@ -34,12 +36,12 @@ func (r *report) warn(field, cause, effect string) {
 	}
 }
 
-func (r *report) unknownField(field, name string, known []string) {
-	if r.guardsAccess(field) {
-		r.refuse(field, "unknown field%s", suggest(name, known))
+func (r *report) unknownField(field string, m member, known []string) {
+	if r.guardsAccess(field, m.value) {
+		r.refuse(field, "unknown field%s", suggest(m.key, known))
 		return
 	}
-	r.warn(field, "unknown field"+suggest(name, known), "it is ignored")
+	r.warn(field, "unknown field"+suggest(m.key, known), "it is ignored")
 }
 
 // locate notes the line of a field.

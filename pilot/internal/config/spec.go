@@ -25,6 +25,7 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 	return func(yield func(string, member) bool) {
 		if n.typ != mapNode && n.typ != nullNode {
 			r.refuse(path, "expected a mapping, found %s", n.describe())
+			r.lostTLS = r.lostTLS || asksForTLS(n)
 		}
 		last := make(map[string]int, len(n.members))
 		for i, m := range n.members {
@@ -33,7 +34,9 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 		for i, m := range n.members {
 			field := childPath(path, m.key)
 			r.locate(field, m.line)
-			if last[m.key] != i {
+			if last[m.key] != i && r.guardsAccess(field, m.value) {
+				r.refuse(field, "the key is given again further on")
+			} else if last[m.key] != i {
 				r.warn(field, "the key is given again further on", "the last value is used")
 			} else if !yield(field, m) {
 				return
@@ -76,7 +79,7 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 			descriptor = fields.ByTextName(m.key)
 		}
 		if descriptor == nil {
-			r.unknownField(field, m.key, names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() }))
+			r.unknownField(field, m, names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() }))
 			continue
 		}
 		r.locate(childPath(path, descriptor.JSONName()), m.line)
@@ -101,6 +104,7 @@ func (r *report) field(path string, n *node, target protoreflect.Message, field 
 		target.Set(field, r.value(path, n, field, target.NewField(field)))
 	case n.typ != listNode:
 		r.refuse(path, "expected a list, found %s", n.describe())
+		r.lostTLS = r.lostTLS || asksForTLS(n)
 	default:
 		list := target.Mutable(field).List()
 		for i, item := range n.items {

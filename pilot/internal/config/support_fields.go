@@ -8,7 +8,7 @@ const (
 	ownConnections = "gRPC manages its own connections, one to each endpoint"
 )
 
-// support classifies every field of the traffic rules and of MeshConfig.
+// support classifies every field of the traffic and security rules and of MeshConfig.
 // supportWalk.values reports the honoured fields that have unsupported values.
 var support = map[string]messageSupport{
 	"VirtualService": {honoured: "hosts gateways http exportTo", omitted: []omission{
@@ -50,12 +50,16 @@ var support = map[string]messageSupport{
 	"DestinationRule":               {honoured: "host trafficPolicy subsets exportTo workloadSelector"},
 	"Subset":                        {honoured: "name labels trafficPolicy"},
 	"type.v1beta1.WorkloadSelector": {honoured: "matchLabels"},
-	"TrafficPolicy": {honoured: "loadBalancer connectionPool outlierDetection portLevelSettings", elsewhere: "tls", omitted: []omission{
+	"TrafficPolicy": {honoured: "loadBalancer connectionPool outlierDetection portLevelSettings tls", omitted: []omission{
 		{"tunnel", "pilotd does not set up tunnels", "clients connect straight to the endpoints"},
 		{"proxyProtocol", "pilotd does not set up the PROXY protocol", "connections start without its header"},
 		{"retryBudget", "gRPC takes no retry budget from xDS", "only a route's attempts limit retries"},
 	}},
-	"TrafficPolicy.PortTrafficPolicy": {honoured: "port loadBalancer connectionPool outlierDetection", elsewhere: "tls"},
+	"TrafficPolicy.PortTrafficPolicy": {honoured: "port loadBalancer connectionPool outlierDetection tls"},
+	"ClientTLSSettings": {
+		honoured:  "mode subjectAltNames sni caCertCredentialName",
+		elsewhere: "clientCertificate privateKey caCertificates credentialName insecureSkipVerify caCrl", // validateClientTLS
+	},
 	"LoadBalancerSettings": {honoured: "simple consistentHash backendUtilization localityLbSetting zoneAwareLbSetting", omitted: []omission{
 		{"warmup warmupDurationSecs", "gRPC has no slow start", "a new endpoint gets its full share of gRPC calls at once"},
 	}},
@@ -102,12 +106,27 @@ var support = map[string]messageSupport{
 		{"bind captureMode", noInterception, ignored},
 	}},
 
+	"security.v1beta1.PeerAuthentication":           {honoured: "selector mtls portLevelMtls"},
+	"security.v1beta1.PeerAuthentication.MutualTLS": {honoured: "mode"},
+	// validateAuthorizationPolicy reports the fields that are elsewhere.
+	"security.v1beta1.AuthorizationPolicy": {honoured: "selector rules action", elsewhere: "targetRef targetRefs provider"},
+	"security.v1beta1.Rule":                {honoured: "from to when"},
+	"security.v1beta1.Rule.From":           {honoured: "source"},
+	"security.v1beta1.Rule.To":             {honoured: "operation"},
+	"security.v1beta1.Source": {
+		honoured: "principals notPrincipals namespaces notNamespaces serviceAccounts notServiceAccounts trustDomains notTrustDomains " +
+			"ipBlocks notIpBlocks remoteIpBlocks notRemoteIpBlocks",
+		elsewhere: "requestPrincipals notRequestPrincipals",
+	},
+	"security.v1beta1.Operation": {honoured: "hosts notHosts ports notPorts methods notMethods paths notPaths"},
+	"security.v1beta1.Condition": {honoured: "key values notValues"},
+
 	"mesh.v1alpha1.MeshConfig": {
 		honoured: "rootNamespace defaultServiceExportTo defaultVirtualServiceExportTo defaultDestinationRuleExportTo " +
-			"localityLbSetting zoneAwareLbSetting serviceSettings defaultHttpRetryPolicy defaultTrafficPolicy",
-		// An extension provider does nothing until something names it, and that is reported.
-		elsewhere: "defaultConfig discoverySelectors configSources serviceEntryVisibility extensionProviders " +
+			"localityLbSetting zoneAwareLbSetting serviceSettings defaultHttpRetryPolicy defaultTrafficPolicy " +
 			"trustDomain trustDomainAliases enableAutoMtls",
+		// An extension provider does nothing until a CUSTOM policy names it, and plan.Audit reports on that.
+		elsewhere: "defaultConfig discoverySelectors configSources serviceEntryVisibility extensionProviders",
 		omitted: []omission{
 			{"outboundTrafficPolicy", noInterception, outboundEffect},
 			{"proxyListenPort proxyInboundListenPort proxyHttpPort hboneIdleTimeout protocolDetectionTimeout inboundTrafficPolicy " +

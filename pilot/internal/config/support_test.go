@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 )
 
 // A field that a later istio.io/api adds fails here, until somebody decides what becomes of it.
@@ -40,7 +41,10 @@ func TestEveryFieldIsClassified(t *testing.T) {
 			}
 		}
 	}
-	for _, root := range []proto.Message{&networking.VirtualService{}, &networking.DestinationRule{}, &networking.Sidecar{}, &meshv1.MeshConfig{}} {
+	for _, root := range []proto.Message{
+		&networking.VirtualService{}, &networking.DestinationRule{}, &networking.Sidecar{}, &meshv1.MeshConfig{},
+		&security.PeerAuthentication{}, &security.AuthorizationPolicy{},
+	} {
 		visit(root.ProtoReflect().Descriptor())
 	}
 	if len(seen) != len(support) {
@@ -71,6 +75,10 @@ func TestOmissionsAreReported(t *testing.T) {
 		{route("fault: {abort: {grpcStatus: INTERNAL}}"), "abort.percentage", "no call is aborted"},
 		{rule("VirtualService", "hosts: [a], gateways: [edge], http: [{redirect: {uri: /}}]"), "spec.gateways", "the rule is ignored"},
 		{policy("loadBalancer: {simple: RANDOM}"), "loadBalancer.simple", "round robin"},
+		{policy("tls: {subjectAltNames: [a]}"), "tls.mode", "plaintext"},
+		{policy("tls: {mode: SIMPLE}, portLevelSettings: [{port: {number: 1}}]"), "portLevelSettings[0].tls", "plaintext"},
+		{rule("DestinationRule", "host: a, trafficPolicy: {tls: {mode: SIMPLE}}, subsets: [{name: a, trafficPolicy: {portLevelSettings: [{port: {number: 1}}]}}]"),
+			"subsets[0].trafficPolicy.portLevelSettings[0].tls", "plaintext"},
 		{policy("outlierDetection: {}"), "outlierDetection", "in one interval"},
 		{policy("portLevelSettings: [{port: {number: 1}, connectionPool: {tcp: {maxConnections: 1}}}]"), "[0].connectionPool.tcp.maxConnections", "Envoy"},
 		{hash("useSourceIp: true"), "useSourceIp", "each channel"},

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,6 +38,11 @@ func (w *supportWalk) values(path string, message proto.Message) bool {
 	case *networking.HTTPFaultInjection_Abort:
 		if m.GetHttp2Error() == "" && m.GetPercentage() == nil {
 			w.warn(path+".percentage", "it is missing", "no call is aborted")
+		}
+	case *networking.DestinationRule:
+		w.portsWithoutTLS(path+".trafficPolicy", m.GetTrafficPolicy(), nil)
+		for i, subset := range m.GetSubsets() {
+			w.portsWithoutTLS(ItemPath(path+".subsets", i)+".trafficPolicy", subset.GetTrafficPolicy(), m.GetTrafficPolicy().GetTls())
 		}
 	case *networking.TrafficPolicy:
 		w.repeatedPorts(path, m)
@@ -109,6 +115,15 @@ func (w *supportWalk) repeatedPorts(path string, policy *networking.TrafficPolic
 			w.warn(ItemPath(path+".portLevelSettings", i), fmt.Sprintf("an earlier item is for port %d too", number), "this one is ignored")
 		}
 		seen[number] = true
+	}
+}
+
+func (w *supportWalk) portsWithoutTLS(path string, policy *networking.TrafficPolicy, inherited *networking.ClientTLSSettings) {
+	for i, forPort := range policy.GetPortLevelSettings() {
+		if forPort.GetTls() == nil && cmp.Or(policy.GetTls(), inherited).GetMode() != networking.ClientTLSSettings_DISABLE {
+			w.warn(ItemPath(path+".portLevelSettings", i)+".tls", "it is missing, and a port's settings do not inherit the rule's",
+				"calls to this port are in plaintext, unless its servers are STRICT")
+		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 )
@@ -84,9 +85,24 @@ func validateTests(r *report, path string, tests []Test, opaqueEffect string) {
 				r.refuse(ItemPath(path+"."+test.Field, i), "expected %s, found %.80q", expected, value)
 			} else if test.Attribute == SourcePrincipal && strings.HasPrefix(value, "spiffe://") {
 				r.warn(ItemPath(path+"."+test.Field, i), `principals are written without "spiffe://"`, "this value matches no caller")
+			} else if hasLiteralStar(test.Attribute, value) {
+				r.warn(ItemPath(path+"."+test.Field, i), `a value may have one "*", at its start or its end`, `any other "*" stands for itself`)
 			}
 		}
 	}
+}
+
+func hasLiteralStar(attribute Attribute, value string) bool {
+	rest, atStart := strings.CutPrefix(value, "*")
+	if !atStart {
+		rest = strings.TrimSuffix(value, "*")
+	}
+	isTemplate := attribute == Path && strings.Contains(value, "{*")
+	return slices.Contains([]Attribute{SourcePrincipal, Host, Path, Header}, attribute) && !isTemplate && strings.Contains(rest, "*")
+}
+
+func validateRequestAuthentication(r *report, _ *security.RequestAuthentication) {
+	r.warn("spec", "a gRPC server cannot verify JWTs by xDS", "no token is checked, and a call with a bad one is not refused")
 }
 
 // expectedValue says what a value should be, or "" if it is fine.
@@ -130,6 +146,9 @@ func validateClientTLS(r *report, path string, tls *networking.ClientTLSSettings
 	}
 	if i := slices.Index(tls.GetSubjectAltNames(), ""); i >= 0 {
 		r.refuse(ItemPath(path+".subjectAltNames", i), "the name is empty")
+	}
+	if tls.GetMode() == networking.ClientTLSSettings_DISABLE && proto.Size(tls) > 0 {
+		r.warn(path+".mode", "it is missing or DISABLE", "calls are in plaintext, whatever the other fields say")
 	}
 	if tls.GetMode() != networking.ClientTLSSettings_SIMPLE && tls.GetMode() != networking.ClientTLSSettings_MUTUAL {
 		return

@@ -11,6 +11,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -37,11 +38,15 @@ type session struct {
 	stream outlet
 	// claimed is what the client says of itself, and client that with what is known of its pod.
 	claimed, client model.Client
-	subscriptions   [ads.NumTypes]map[string]*subscription
-	wildcard        [ads.NumTypes]bool
+	// proved means that a credential backs the claimed namespace and service account.
+	proved        bool
+	subscriptions [ads.NumTypes]map[string]*subscription
+	wildcard      [ads.NumTypes]bool
 
 	// rejectedClusters is the client's complaint about its last CDS response, if it has one.
 	rejectedClusters string
+	// refusedTLS holds, by name, the DNS clusters that the client has rejected while a rule requires TLS.
+	refusedTLS map[string]*networking.ClientTLSSettings
 
 	holds     map[*subscription]*hold
 	holdTimer *time.Timer
@@ -51,10 +56,6 @@ type session struct {
 
 // Open implements ads.Source.
 func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream) (ads.Session, error) {
-	client := clientOf(node, e.options.Cluster)
-	if !stream.Aggregated() {
-		client.EDS = model.EDSSource{Cluster: xdsClusterOf(node), Delta: stream.Delta()}
-	}
 	if !e.Synced() {
 		ctx, cancel := context.WithTimeout(ctx, syncWait)
 		defer cancel()
@@ -64,11 +65,18 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 			return nil, status.Error(codes.Unavailable, "pilotd is not ready: its sources have not synced yet")
 		}
 	}
-	return e.newSession(client, stream), nil
+	client, proved, err := e.identify(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	if !stream.Aggregated() {
+		client.EDS = model.EDSSource{Cluster: xdsClusterOf(node), Delta: stream.Delta()}
+	}
+	return e.start(&session{stream: stream, claimed: client, proved: proved}), nil
 }
 
-func (e *Engine) newSession(client model.Client, stream outlet) *session {
-	s := &session{engine: e, stream: stream, claimed: client, client: client}
+func (e *Engine) start(s *session) *session {
+	s.engine, s.client = e, s.claimed
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.followPod(s)

@@ -54,7 +54,9 @@ func inlineMembers(v plan.Cluster, shards model.EndpointShards) []member {
 
 func discoverByEDS(c *clusterv3.Cluster, v plan.Cluster) {
 	whole := v.Name
-	whole.Member = ""
+	if whole.Member = ""; v.Closed {
+		whole = plan.BlackHole
+	}
 	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS}
 	c.EdsClusterConfig = &clusterv3.Cluster_EdsClusterConfig{EdsConfig: edsSource(v.EDS), ServiceName: whole.String()}
 }

@@ -2,7 +2,6 @@ package generate
 
 import (
 	"fmt"
-	"iter"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -25,10 +24,16 @@ import (
 func authorization(v plan.ServerRoute) (deny, allow *rbacv3.RBAC) {
 	deny = &rbacv3.RBAC{Action: rbacv3.RBAC_DENY, Policies: map[string]*rbacv3.Policy{}}
 	allow = &rbacv3.RBAC{Action: rbacv3.RBAC_ALLOW, Policies: map[string]*rbacv3.Policy{}}
+	if v.Strict {
+		// The listener alone would not stop a server that rejected it, or that lacks xDS credentials.
+		deny.Policies["plaintext"] = &rbacv3.Policy{
+			Principals: []*rbacv3.Principal{principals.not(identified())}, Permissions: []*rbacv3.Permission{permissions.always()},
+		}
+	}
 	restricted := false
 	for object := range v.Policies.All() {
 		spec := object.Spec.(*security.AuthorizationPolicy)
-		t := translator{namespace: object.Ref.Namespace, trustDomains: slices.Collect(v.TrustDomains.All())}
+		t := translator{namespace: object.Ref.Namespace, trustDomains: slices.Collect(v.TrustDomains.All()), blindToIPs: v.BlindToIPs}
 		into := allow
 		if t.denies = spec.GetAction() != security.AuthorizationPolicy_ALLOW; t.denies {
 			into = deny
@@ -49,6 +54,7 @@ type translator struct {
 	namespace    string
 	trustDomains []string
 	denies       bool
+	blindToIPs   bool
 }
 
 // policy holds a rule's sources and operations as alternatives, each with the rule's conditions.
@@ -65,12 +71,37 @@ func (t translator) policy(rule *security.Rule) *rbacv3.Policy {
 	}
 	policy := &rbacv3.Policy{}
 	for _, from := range orAny(rule.GetFrom()) {
-		policy.Principals = append(policy.Principals, allOf(principals, t.denies, t.principals, config.SourceTests(from.GetSource()), onSource))
+		policy.Principals = append(policy.Principals, t.source(slices.AppendSeq(slices.Clone(onSource), config.SourceTests(from.GetSource()))))
 	}
 	for _, to := range orAny(rule.GetTo()) {
-		policy.Permissions = append(policy.Permissions, allOf(permissions, t.denies, t.permissions, config.OperationTests(to.GetOperation()), onOperation))
+		tests := slices.AppendSeq(slices.Clone(onOperation), config.OperationTests(to.GetOperation()))
+		policy.Permissions = append(policy.Permissions, allOf(permissions, t.denies, t.permissions, tests))
 	}
 	return policy
+}
+
+// source requires every test. A plaintext caller could be anyone, so for it the
+// tests of identity, negated or not, pass in a DENY and fail in an ALLOW.
+func (t translator) source(tests []config.Test) *rbacv3.Principal {
+	all := allOf(principals, t.denies, t.principals, tests)
+	others := slices.DeleteFunc(slices.Clone(tests), config.Test.OfIdentity)
+	switch {
+	case len(others) == len(tests):
+		return all
+	case !t.denies:
+		return principals.and([]*rbacv3.Principal{identified(), all})
+	}
+	unknown := principals.and([]*rbacv3.Principal{principals.not(identified()), allOf(principals, t.denies, t.principals, others)})
+	return principals.or([]*rbacv3.Principal{all, unknown})
+}
+
+// identified matches a caller that has shown a certificate.
+func identified() *rbacv3.Principal { return named(wildcardMatch("*")) }
+
+func named(name plan.TextMatch) *rbacv3.Principal {
+	return &rbacv3.Principal{Identifier: &rbacv3.Principal_Authenticated_{
+		Authenticated: &rbacv3.Principal_Authenticated{PrincipalName: stringMatcher(name)},
+	}}
 }
 
 // orAny gives an empty list one nil item, which tests nothing.
@@ -117,9 +148,9 @@ var (
 
 // allOf requires every test. One that has no translation comes out, negated or
 // not, the way that lets fewer calls through: it passes in a DENY and fails in an ALLOW.
-func allOf[T any](logic algebra[T], denies bool, translate func(config.Test, string) []T, own iter.Seq[config.Test], shared []config.Test) T {
+func allOf[T any](logic algebra[T], denies bool, translate func(config.Test, string) []T, tests []config.Test) T {
 	var terms []T
-	for _, test := range append(slices.Collect(own), shared...) {
+	for _, test := range tests {
 		var alternatives []T
 		translated := true
 		for _, value := range test.Values {
@@ -144,13 +175,11 @@ func allOf[T any](logic algebra[T], denies bool, translate func(config.Test, str
 
 // principals returns the alternatives for one value, or none if it has no translation.
 func (t translator) principals(test config.Test, value string) (ids []*rbacv3.Principal) {
-	if block, ok := config.ParseIPBlock(value); ok && test.Attribute == config.SourceIP {
+	if block, ok := config.ParseIPBlock(value); ok && test.Attribute == config.SourceIP && !t.blindToIPs {
 		return []*rbacv3.Principal{{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidr(block)}}}
 	}
 	for _, name := range t.identities(test.Attribute, value) {
-		ids = append(ids, &rbacv3.Principal{Identifier: &rbacv3.Principal_Authenticated_{
-			Authenticated: &rbacv3.Principal_Authenticated{PrincipalName: stringMatcher(name)},
-		}})
+		ids = append(ids, named(name))
 	}
 	return ids
 }
@@ -197,11 +226,11 @@ func (t translator) aliases(domain string) []string {
 }
 
 // permissions returns the alternatives for one value, or none if it has no translation.
-func (translator) permissions(test config.Test, value string) []*rbacv3.Permission {
+func (t translator) permissions(test config.Test, value string) []*rbacv3.Permission {
 	p := &rbacv3.Permission{}
 	switch test.Attribute {
 	case config.DestinationIP:
-		if block, ok := config.ParseIPBlock(value); ok {
+		if block, ok := config.ParseIPBlock(value); ok && !t.blindToIPs {
 			p.Rule = &rbacv3.Permission_DestinationIp{DestinationIp: cidr(block)}
 		}
 	case config.DestinationPort:

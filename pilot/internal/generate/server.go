@@ -24,8 +24,12 @@ func serverListener(v plan.ServerListener) *listenerv3.Listener {
 	var filters []*hcmv3.HttpFilter
 	if v.Route.Guarded {
 		// The filters allow nothing until the routes say what to allow.
-		closed := &rbacfilterv3.RBAC{Rules: &rbacv3.RBAC{Action: rbacv3.RBAC_ALLOW}}
-		filters = append(filters, httpFilter(denyFilter, closed), httpFilter(allowFilter, closed))
+		closed := &rbacv3.RBAC{Action: rbacv3.RBAC_ALLOW}
+		deny, allow := closed, closed
+		if v.Inline != (plan.ServerRoute{}) {
+			deny, allow = authorization(v.Inline)
+		}
+		filters = append(filters, httpFilter(denyFilter, &rbacfilterv3.RBAC{Rules: deny}), httpFilter(allowFilter, &rbacfilterv3.RBAC{Rules: allow}))
 	}
 	chain := &listenerv3.FilterChain{Name: "inbound-plaintext", Filters: []*listenerv3.Filter{{
 		Name:       "envoy.filters.network.http_connection_manager",
@@ -59,7 +63,7 @@ func serverRoutes(v plan.ServerRoute) *routev3.RouteConfiguration {
 			allowFilter: typed(&rbacfilterv3.RBACPerRoute{Rbac: &rbacfilterv3.RBAC{Rules: allow}}),
 		}
 	}
-	if v.Name.Guarded || v.Policies.Empty() {
+	if v.Name.Guarded || v.Policies.Empty() && (v.Name.BehindTLS || !v.Strict) {
 		host.Routes = []*routev3.Route{route}
 	}
 	return &routev3.RouteConfiguration{Name: v.Name.String(), VirtualHosts: []*routev3.VirtualHost{host}}

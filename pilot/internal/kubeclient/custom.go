@@ -18,6 +18,8 @@ type CustomResource struct {
 	Group, Plural string
 	// Versions holds those that the caller can read, the preferred one first.
 	Versions []string
+	// Optional makes a kind that may not be listed count as one that is not served.
+	Optional bool
 }
 
 // WatchCustom is like Watch, but gives each object as JSON, in the first of
@@ -41,7 +43,7 @@ type customWatcher struct {
 func (w *customWatcher) listWhenServed(ctx context.Context) error {
 	for emptied := false; ; emptied = true {
 		err := w.listAnyVersion(ctx)
-		if statusCode(err) != http.StatusNotFound {
+		if code := statusCode(err); code != http.StatusNotFound && (code != http.StatusForbidden || !w.kind.Optional) {
 			w.absentSince = time.Time{}
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -58,8 +59,14 @@ func (audit Audit) Findings() []model.Finding {
 			governed[a.destinationRule(object, spec)] = true
 		case *networking.Sidecar:
 			a.sidecar(object, spec)
+		case *security.PeerAuthentication:
+			a.peerAuthentication(object, spec)
+		case *security.AuthorizationPolicy:
+			a.provider(object, spec)
+			a.identityTests(object, spec)
 		}
 	}
+	a.transports()
 	for host := range routed {
 		a.rivalRoutes(host)
 	}

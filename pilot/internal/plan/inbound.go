@@ -28,6 +28,8 @@ type ServerListener struct {
 	IP     string
 	Strict bool
 	Route  ServerRouteName
+	// Inline, if set, has the policies for the listener itself. Node 1.14 ignores those in routes.
+	Inline ServerRoute
 }
 
 // ServerRouteName names a server's route configuration.
@@ -35,27 +37,35 @@ type ServerRouteName struct {
 	Port uint16
 	// Guarded means that the listener has the authorization filters, which the routes configure.
 	Guarded bool
+	// BehindTLS means that the listener lacks those filters, but requires mutual TLS.
+	BehindTLS bool
 }
 
 func (n ServerRouteName) String() string {
+	kind := ""
 	if n.Guarded {
-		return "inbound|" + strconv.Itoa(int(n.Port)) + "|rbac|"
+		kind = "rbac"
+	} else if n.BehindTLS {
+		kind = "mtls"
 	}
-	return "inbound|" + strconv.Itoa(int(n.Port)) + "||"
+	return "inbound|" + strconv.Itoa(int(n.Port)) + "|" + kind + "|"
 }
 
 func parseServerRouteName(text string) (ServerRouteName, bool) {
 	port, rest, _ := strings.Cut(strings.TrimPrefix(text, "inbound|"), "|")
 	number, _ := parsePort(port)
-	name := ServerRouteName{Port: number, Guarded: rest == "rbac|"}
+	name := ServerRouteName{Port: number, Guarded: rest == "rbac|", BehindTLS: rest == "mtls|"}
 	return name, name.String() == text
 }
 
-// ServerRoute is the route configuration of a gRPC server. If there are
-// policies and it is not guarded, it lets no call through: its server must have
-// rejected the listener with the filters, as Node does unless RBAC is turned on.
+// ServerRoute is the route configuration of a gRPC server. It lets no call
+// through if its name shows a listener too weak for the rules. Its server must
+// have rejected the right one, as Node does unless RBAC is turned on.
 type ServerRoute struct {
-	Name ServerRouteName
+	Name   ServerRouteName
+	Strict bool
+	// BlindToIPs marks Node 1.14, which sees IPv4 addresses in an IPv6 form that no range matches.
+	BlindToIPs bool
 	// Policies holds the AuthorizationPolicies to enforce.
 	Policies     model.List[*config.Object]
 	TrustDomains model.List[string]
@@ -84,16 +94,24 @@ func (r Resolver) serverListener(name, address string) Variant {
 		return nil
 	}
 	p := r.Catalog.Plan(inboundHost)
-	return ServerListener{
-		Name: name, IP: ip,
-		Strict: p.mesh.peerModes(r.Client.Namespace).Strict(&r.Client.Workload, r.Client.Cluster, port),
-		Route:  ServerRouteName{Port: port, Guarded: !r.Client.MayLackRBAC || len(p.authorizationFor(r.Client)) > 0},
+	strict, guarded := p.requiresTLS(r.Client, port), !r.Client.MayLackRBAC || len(p.authorizationFor(r.Client)) > 0
+	listener := ServerListener{Name: name, IP: ip, Strict: strict, Route: ServerRouteName{Port: port, Guarded: guarded, BehindTLS: strict && !guarded}}
+	if guarded && r.Client.MayLackRBAC {
+		listener.Inline = r.serverRoute(listener.Route)
 	}
+	return listener
 }
 
-func (r Resolver) serverRoute(name ServerRouteName) Variant {
+func (p Plan) requiresTLS(server *model.Client, port uint16) bool {
+	return p.mesh.peerModes(server.Namespace).Strict(&server.Workload, server.Cluster, port)
+}
+
+func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 	p := r.Catalog.Plan(inboundHost)
-	return ServerRoute{Name: name, Policies: model.ListOf(p.authorizationFor(r.Client)...), TrustDomains: p.mesh.trustDomains()}
+	return ServerRoute{
+		Name: name, Strict: p.requiresTLS(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC,
+		Policies: model.ListOf(p.authorizationFor(r.Client)...), TrustDomains: p.mesh.trustDomains(),
+	}
 }
 
 // authorizationFor returns the policies that decide on a server's calls: those
@@ -102,15 +120,17 @@ func (p Plan) authorizationFor(server *model.Client) []*config.Object {
 	var policies []*config.Object
 	for _, namespace := range slices.Compact([]string{p.mesh.rootNamespace(), server.Namespace}) {
 		for _, policy := range p.authorization.in(namespace) {
-			spec := policy.spec
-			forGateways := spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0
-			// Istio has no dry run of CUSTOM.
-			dryRun := policy.DryRun && spec.GetAction() != security.AuthorizationPolicy_CUSTOM
-			if !forGateways && !dryRun && spec.GetAction() != security.AuthorizationPolicy_AUDIT &&
-				server.Matches(spec.GetSelector().GetMatchLabels(), server.Cluster) {
+			if enforced(policy.Object, policy.spec) && server.Matches(policy.spec.GetSelector().GetMatchLabels(), server.Cluster) {
 				policies = append(policies, policy.Object)
 			}
 		}
 	}
 	return policies
+}
+
+func enforced(object *config.Object, spec *security.AuthorizationPolicy) bool {
+	forGateways := spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0
+	// Istio has no dry run of CUSTOM.
+	dryRun := object.DryRun && spec.GetAction() != security.AuthorizationPolicy_CUSTOM
+	return !forGateways && !dryRun && spec.GetAction() != security.AuthorizationPolicy_AUDIT
 }

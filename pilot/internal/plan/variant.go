@@ -48,6 +48,8 @@ type Cluster struct {
 	SystemRoots bool
 	// Sticky lets a session cookie choose the endpoint.
 	Sticky bool
+	// Closed leaves the cluster without endpoints.
+	Closed bool
 
 	// The rest matters only to Envoy.
 	WeighLocalities bool
