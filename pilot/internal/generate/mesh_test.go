@@ -89,6 +89,18 @@ func (m *testMesh) lintGRPC(client model.Client, target string) (bool, error) {
 	return true, xdslint.GRPC(m.source(&client), listener)
 }
 
+// lintServer checks the listeners of each family, for libraries with and without RBAC.
+func (m *testMesh) lintServer(server model.Client) (faults error) {
+	server.Proxyless = true
+	for _, address := range []string{"0.0.0.0:80", "[::]:81"} {
+		for _, server.MayLackRBAC = range []bool{false, true} {
+			listener := fetch[*listenerv3.Listener](m, &server, ads.Listener)("xds.istio.io/grpc/lds/inbound/" + address)
+			faults = errors.Join(faults, xdslint.Server(m.source(&server), listener))
+		}
+	}
+	return faults
+}
+
 // lintEnvoy checks all that a wildcard subscription to clusters covers.
 func (m *testMesh) lintEnvoy(client model.Client) (faults error) {
 	source := m.source(&client)

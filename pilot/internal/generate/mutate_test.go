@@ -61,8 +61,14 @@ var (
 		"failover_priority": {"version", "version=v2", "topology.kubernetes.io/zone"},
 		"retry_on":          {"5xx", "retriable-status-codes", ",", "reset, 503", "retriable-4xx"},
 		"grpc_status":       {"OK", "unavailable", "14"}, "protocol": {"GRPC", "http", "TCP", "UDP"},
-		"labels": {"version", "v1", "v2"}, "ports": {"grpc"},
-		"address": {"10.0.0.1", "::ffff:10.0.0.1", "fe80::1%eth0", "2001:DB8::1", "0.0.0.0", "unix:///a", "a.example.com", "A.example.com."},
+		"labels": {"version", "v1", "v2"}, "ports": {"grpc", "80"},
+		"key": {
+			"source.ip", "source.principal", "destination.ip", "connection.sni", "request.auth.claims[a]", "request.headers[Host]",
+			"request.headers[Grpc-Timeout]", "request.headers[:scheme]", "request.headers[User]",
+		},
+		"paths": {"/{*}/(", "/a/{**}", "*/a", "/a*"}, "principals": {"cluster.local/ns/a/sa/*", "*/sa/a", "cluster.local"},
+		"ip_blocks": {"10.0.0.1/8", "::ffff:10.0.0.0/104", "::ffff:0:0/90", "::/0"},
+		"address":   {"10.0.0.1", "::ffff:10.0.0.1", "fe80::1%eth0", "2001:DB8::1", "0.0.0.0", "unix:///a", "a.example.com", "A.example.com."},
 	}
 	oddNumbers   = []int64{-1, 0, 1, 2, 7, 80, 81, 99, 100, 101, 200, 503, 65535, 65536, 8 << 20, math.MaxInt32, math.MaxUint32, math.MaxInt64}
 	oddFractions = []float64{-1, 0, 1e-300, 0.5, 100, 101, math.MaxFloat64, math.Inf(1), math.NaN()}

@@ -39,9 +39,10 @@ func (s specimen) parse() *config.Object {
 	if s.kind == "" {
 		file = config.ParseMeshConfig("mesh.yaml", testCluster, []byte(s.spec))
 	} else {
+		kind := config.Kinds[slices.IndexFunc(config.Kinds, func(k *config.Kind) bool { return k.Name == s.kind })]
 		file = config.ParseFile("rule.yaml", testCluster, fmt.Appendf(nil,
-			`{"apiVersion": "networking.istio.io/v1", "kind": %q, "metadata": {"namespace": %q, "name": %q}, "spec": %s}`,
-			s.kind, s.namespace, s.name, s.spec))
+			`{"apiVersion": "%s/v1", "kind": %q, "metadata": {"namespace": %q, "name": %q}, "spec": %s}`,
+			kind.Group, s.kind, s.namespace, s.name, s.spec))
 	}
 	if len(file.Results) != 1 {
 		return nil
@@ -67,6 +68,10 @@ var seeds = []specimen{
 		endpoints: [{address: a.example.com}, {address: 10.0.0.1}]}`},
 	{"ServiceEntry", "bank", "db", `{hosts: [db.example.com], resolution: DNS_ROUND_ROBIN, ports: [{name: grpc, number: 80}]}`},
 	{"Sidecar", "bank", "default", `{egress: [{hosts: ["*/*"]}]}`},
+	{"PeerAuthentication", "istio-system", "mesh", `{mtls: {mode: STRICT}}`},
+	{"PeerAuthentication", "shop", "v2", `{selector: {matchLabels: {version: v2}}, portLevelMtls: {80: {mode: DISABLE}}}`},
+	{"AuthorizationPolicy", "shop", "allow", `{rules: [{from: [{source: {namespaces: [bank]}}], to: [{operation: {ports: ["80"]}}]}]}`},
+	{"AuthorizationPolicy", "istio-system", "deny", `{action: DENY, rules: [{when: [{key: "request.headers[user]", values: [a]}]}]}`},
 }
 
 // mutablePaths leaves out what pilotd never reads, and would take most of the mutations.
@@ -161,6 +166,9 @@ func TestNoValidConfigTroublesAClient(t *testing.T) {
 				if served[target] = served[target] || found; err != nil {
 					t.Fatalf("gRPC in %s: %v", namespace, err)
 				}
+			}
+			if err := mesh.lintServer(client); err != nil {
+				t.Fatalf("a server in %s: %v", namespace, err)
 			}
 			if err := mesh.lintEnvoy(client); err != nil {
 				t.Fatalf("Envoy in %s: %v", namespace, err)

@@ -12,6 +12,7 @@ import (
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
@@ -23,6 +24,17 @@ func (w *walk) listener(listener *listenerv3.Listener) {
 		w.require(false, "api_listener is not an HTTP connection manager")
 		return
 	}
+	w.httpFilters(manager, &faultv3.HTTPFault{})
+	routes, name := manager.GetRouteConfig(), manager.GetRds().GetRouteConfigName()
+	if routes == nil {
+		w.require(name != "" && fromSameServer(manager.GetRds().GetConfigSource()), "its routes need a name and the source ads or self")
+		routes = w.Routes(name)
+	}
+	w.visit("routes", name, routes, func() { w.virtualHosts(routes, listener.GetName()) })
+}
+
+// httpFilters returns the names of the filters. Each side of gRPC has the router and one other.
+func (w *walk) httpFilters(manager *hcmv3.HttpConnectionManager, known proto.Message) map[string]bool {
 	w.require(manager.GetXffNumTrustedHops() == 0 && len(manager.GetOriginalIpDetectionExtensions()) == 0, "it detects the original IP")
 	filters, names := manager.GetHttpFilters(), map[string]bool{}
 	w.require(len(filters) > 0, "it has no filters")
@@ -31,15 +43,10 @@ func (w *walk) listener(listener *listenerv3.Listener) {
 		isRouter := config.MessageIs(&routerv3.Router{})
 		w.require(!names[name], "filter %q comes twice", name)
 		w.require(isRouter == (i == len(filters)-1), "the router must be the last filter")
-		w.require(isRouter || config.MessageIs(&faultv3.HTTPFault{}) || filter.GetIsOptional(), "filter %q is unknown and not optional", name)
+		w.require(isRouter || config.MessageIs(known) || filter.GetIsOptional(), "filter %q is unknown and not optional", name)
 		names[name] = true
 	}
-	routes, name := manager.GetRouteConfig(), manager.GetRds().GetRouteConfigName()
-	if routes == nil {
-		w.require(name != "" && fromSameServer(manager.GetRds().GetConfigSource()), "its routes need a name and the source ads or self")
-		routes = w.Routes(name)
-	}
-	w.visit("routes", name, routes, func() { w.virtualHosts(routes, listener.GetName()) })
+	return names
 }
 
 func (w *walk) virtualHosts(routes *routev3.RouteConfiguration, authority string) {
