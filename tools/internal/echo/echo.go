@@ -36,13 +36,18 @@ const (
 // NewServer returns a server that answers every call with name.
 func NewServer(name string, opts ...grpc.ServerOption) *grpc.Server {
 	server := grpc.NewServer(opts...)
-	testpb.RegisterTestServiceServer(server, service{name: name})
+	Register(server, name)
 	return server
+}
+
+// Register makes a server answer every call with name.
+func Register(server grpc.ServiceRegistrar, name string) {
+	testpb.RegisterTestServiceServer(server, service{name: name})
 }
 
 // Dial returns a channel to xds:///target. It has a bootstrap and an xDS stream
 // of its own, as if it were in a process of its own.
-func Dial(target string, config *bootstrap.Config) (*grpc.ClientConn, error) {
+func Dial(target string, config *bootstrap.Config, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	data, err := config.Marshal()
 	if err != nil {
 		return nil, err
@@ -51,8 +56,9 @@ func Dial(target string, config *bootstrap.Config) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient("xds:///"+target,
-		grpc.WithResolvers(resolver), grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	return grpc.NewClient("xds:///"+target, append([]grpc.DialOption{
+		grpc.WithResolvers(resolver), grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+	}, opts...)...)
 }
 
 // Call makes one call and returns the name of the server that answered.

@@ -22,6 +22,13 @@ type Agent struct {
 // until it is ready. As in a shell, leading NAME=VALUE arguments go to its environment.
 func StartAgent(t T, args ...string) *Agent {
 	t.Helper()
+	a := NewAgent(t, args...)
+	a.Start()
+	return a
+}
+
+// NewAgent is [StartAgent] without the start.
+func NewAgent(t T, args ...string) *Agent {
 	addr := NewAddr()
 	a := &Agent{ReadyURL: "http://" + addr + "/healthz/ready", BootstrapFile: filepath.Join(t.TempDir(), "proxy", "bootstrap.json"), t: t}
 	env, flags := splitEnv(args)
@@ -31,9 +38,20 @@ func StartAgent(t T, args ...string) *Agent {
 		env:  append([]string{"GRPC_XDS_BOOTSTRAP=" + a.BootstrapFile}, env...),
 	}
 	a.proc.endWith(t)
-	Must(t, a.proc.start())
-	Must(t, a.proc.await(func() error { return httpOK(a.ReadyURL) }))
 	return a
+}
+
+// Start starts the agent, also after Stop or Kill, and waits until it is ready.
+func (a *Agent) Start() {
+	a.t.Helper()
+	a.Launch()
+	Must(a.t, a.proc.await(a.Ready))
+}
+
+// Launch starts the agent and does not wait.
+func (a *Agent) Launch() {
+	a.t.Helper()
+	Must(a.t, a.proc.start())
 }
 
 // Ready returns nil if the readiness probe passes, and else its status and answer.
@@ -42,11 +60,16 @@ func (a *Agent) Ready() error { return httpOK(a.ReadyURL) }
 // Dial returns a client of xds:///target that is set up from the agent's bootstrap file.
 func (a *Agent) Dial(target string) *Client {
 	a.t.Helper()
+	return Dial(a.t, target, a.config())
+}
+
+func (a *Agent) config() *bootstrap.Config {
+	a.t.Helper()
 	data, err := os.ReadFile(a.BootstrapFile)
 	Must(a.t, err)
 	var config bootstrap.Config
 	Must(a.t, json.Unmarshal(data, &config))
-	return Dial(a.t, target, &config)
+	return &config
 }
 
 // Stop sends SIGTERM and expects a clean exit.

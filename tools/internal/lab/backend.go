@@ -18,13 +18,26 @@ type Backend struct {
 	IPs  []netip.Addr
 	Port uint16
 
-	server *grpc.Server
+	server grpcServer
+	pod    Pod // set if it belongs to a Workload
 	behaviour
+	visitors
+}
+
+// grpcServer is a plain server or an xDS-enabled one.
+type grpcServer interface {
+	Serve(net.Listener) error
+	Stop()
+	GracefulStop()
 }
 
 // StartBackend starts a backend on [Port] of a new address in each family; by default, IPv4.
 func StartBackend(t T, name string, families ...Family) *Backend {
 	t.Helper()
+	return StartBackendAt(t, name, Port, newIPs(families)...)
+}
+
+func newIPs(families []Family) []netip.Addr {
 	if len(families) == 0 {
 		families = []Family{IPv4}
 	}
@@ -32,21 +45,26 @@ func StartBackend(t T, name string, families ...Family) *Backend {
 	for i, family := range families {
 		ips[i] = NewIP(family)
 	}
-	return StartBackendAt(t, name, Port, ips...)
+	return ips
 }
 
 // StartBackendAt starts a backend on the given port and addresses; see [NewIP].
 func StartBackendAt(t T, name string, port uint16, ips ...netip.Addr) *Backend {
 	t.Helper()
 	b := &Backend{Name: name, IPs: ips, Port: port}
-	b.server = echo.NewServer(name, grpc.UnaryInterceptor(b.intercept))
-	t.Cleanup(b.server.Stop)
-	for _, ip := range ips {
-		listener, err := net.Listen("tcp", netip.AddrPortFrom(ip, port).String())
-		Must(t, err)
-		go func() { _ = b.server.Serve(listener) }() // it ends only when stopped
-	}
+	b.serve(t, echo.NewServer(name, grpc.UnaryInterceptor(b.intercept)))
 	return b
+}
+
+func (b *Backend) serve(t T, server grpcServer) {
+	t.Helper()
+	b.server = server
+	t.Cleanup(b.server.Stop)
+	for _, ip := range b.IPs {
+		listener, err := net.Listen("tcp", netip.AddrPortFrom(ip, b.Port).String())
+		Must(t, err)
+		go func() { _ = b.server.Serve(countingListener{listener, &b.connections}) }() // it ends only when stopped
+	}
 }
 
 // IP returns the backend's first address.

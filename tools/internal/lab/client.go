@@ -52,9 +52,9 @@ func (p *Pilot) DialAs(t T, target string, options bootstrap.Options) *Client {
 }
 
 // Dial returns a client of xds:///target with exactly the given bootstrap.
-func Dial(t T, target string, config *bootstrap.Config) *Client {
+func Dial(t T, target string, config *bootstrap.Config, opts ...grpc.DialOption) *Client {
 	t.Helper()
-	conn, err := echo.Dial(target, config)
+	conn, err := echo.Dial(target, config, opts...)
 	Must(t, err)
 	c := &Client{NodeID: config.Node.ID, t: t, conn: conn, method: echo.Unary}
 	t.Cleanup(c.Close)

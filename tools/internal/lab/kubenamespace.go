@@ -2,6 +2,7 @@ package lab
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -86,7 +87,9 @@ func (n *Namespace) Deploy(service string, backends ...*Backend) {
 	}
 	for _, b := range backends {
 		if !slices.Contains(before, b) {
-			n.Put(Pod{Name: b.Name, IPs: b.IPs, Labels: labels})
+			all := maps.Clone(labels)
+			maps.Copy(all, b.pod.Labels)
+			n.Put(Pod{Name: b.Name, IPs: b.IPs, Labels: all, ServiceAccount: b.pod.ServiceAccount})
 		}
 	}
 	for _, family := range families {
