@@ -28,7 +28,7 @@ func startPilotd(ctx context.Context, binary, dataDir string) (*pilotd, error) {
 	p := &pilotd{grpcAddr: addrs[0], monitoringAddr: addrs[1], etcdAddr: addrs[3], exited: make(chan struct{})}
 	ctx, p.terminate = context.WithCancel(ctx)
 	cmd := exec.CommandContext(ctx, binary, "discovery", "--etcdEndpoints", "embedded", "--dataDir", dataDir, "--etcdAddr", p.etcdAddr,
-		"--grpcAddr", p.grpcAddr, "--monitoringAddr", p.monitoringAddr, "--httpAddr", addrs[2])
+		"--grpcAddr", p.grpcAddr, "--monitoringAddr", p.monitoringAddr, "--httpAddr", addrs[2], "--secureGRPCAddr=")
 	cmd.Env = []string{} // in a pod, pilotd would otherwise join that cluster
 	cmd.Stdout, cmd.Stderr = &p.log, &p.log
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

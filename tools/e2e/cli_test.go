@@ -40,7 +40,7 @@ func TestCommandLineErrorsNameTheCause(t *testing.T) {
 	lab.Must(t, err)
 	defer busy.Close()
 	discovery := func(flags ...string) []string {
-		return append([]string{"discovery", "--grpcAddr", lab.NewAddr(), "--httpAddr", lab.NewAddr(), "--monitoringAddr", lab.NewAddr()}, flags...)
+		return append([]string{"discovery", "--grpcAddr", lab.NewAddr(), "--secureGRPCAddr", lab.NewAddr(), "--httpAddr", lab.NewAddr(), "--monitoringAddr", lab.NewAddr()}, flags...)
 	}
 	for _, tc := range []struct{ args, want []string }{
 		{[]string{"discover"}, []string{"discovery"}},

@@ -15,7 +15,7 @@ import (
 
 func expectDiscoveryRefuses(t *testing.T, want string, flags ...string) {
 	t.Helper()
-	result := lab.RunPilotd(t, append([]string{"discovery", "--grpcAddr=", "--httpAddr=", "--monitoringAddr="}, flags...)...)
+	result := lab.RunPilotd(t, append([]string{"discovery", "--grpcAddr=", "--secureGRPCAddr=", "--httpAddr=", "--monitoringAddr="}, flags...)...)
 	if result.ExitCode != 1 || !strings.Contains(result.Stderr, want) {
 		t.Errorf("%q: want status 1 and %q, got %+v", flags, want, result)
 	}

@@ -1,9 +1,11 @@
 // Package admin serves the monitoring port: metrics for anyone, and read-only
-// debug pages for local callers.
+// debug pages for local callers and the control plane's own namespace.
 package admin
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -17,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/authn"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
@@ -30,6 +33,9 @@ type Options struct {
 	Findings *model.Findings
 	Metrics  prometheus.Gatherer
 	Clusters func() []multicluster.Status
+
+	Authenticate    func(context.Context, authn.Credentials) (authn.Caller, error)
+	SystemNamespace string
 }
 
 // Handler returns the monitoring port's routes.
@@ -49,7 +55,7 @@ func Handler(options Options) http.Handler {
 	mux.Handle("GET /metrics", promhttp.HandlerFor(options.Metrics, promhttp.HandlerOpts{}))
 	mux.Handle("GET /version", textPage(version.Tag()))
 	for path, page := range pages {
-		mux.Handle("GET "+path, localOnly(page))
+		mux.Handle("GET "+path, options.guard(page))
 	}
 	return mux
 }
@@ -71,17 +77,40 @@ func jsonPage[T any](content func() T) http.Handler {
 	})
 }
 
-// localOnly admits callers on loopback. It checks the Host header too, since a
-// web page can point a name of its own at 127.0.0.1.
-func localOnly(next http.Handler) http.Handler {
+// guard admits callers on loopback, and those with a token of the system namespace.
+func (o Options) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, err := netip.ParseAddrPort(r.RemoteAddr)
-		if err != nil || !caller.Addr().Unmap().IsLoopback() || !isLocalName(r.Host) {
-			http.Error(w, "debug pages are served only to localhost; use kubectl port-forward", http.StatusForbidden)
-			return
+		if !isLocal(r) {
+			if code, err := o.authorize(r); err != nil {
+				http.Error(w, err.Error(), code)
+				return
+			}
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+func (o Options) authorize(r *http.Request) (code int, err error) {
+	refusal := fmt.Errorf("debug pages are served only to localhost and to service accounts of namespace %s; use kubectl port-forward", o.SystemNamespace)
+	presented := authn.Credentials{Authorization: r.Header.Get("Authorization"), Cluster: r.Header.Get("ClusterID")}
+	if presented.Authorization == "" {
+		return http.StatusForbidden, refusal
+	}
+	switch caller, err := o.Authenticate(r.Context(), presented); {
+	case errors.Is(err, authn.ErrUndecided):
+		return http.StatusServiceUnavailable, err
+	case err != nil:
+		return http.StatusUnauthorized, err
+	case caller.Namespace != o.SystemNamespace:
+		return http.StatusForbidden, refusal
+	}
+	return http.StatusOK, nil
+}
+
+// isLocal checks the Host header too, since a web page can point a name of its own at 127.0.0.1.
+func isLocal(r *http.Request) bool {
+	caller, err := netip.ParseAddrPort(r.RemoteAddr)
+	return err == nil && caller.Addr().Unmap().IsLoopback() && isLocalName(r.Host)
 }
 
 func isLocalName(hostPort string) bool {

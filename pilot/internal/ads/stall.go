@@ -81,6 +81,14 @@ func connectionOf(ctx context.Context) *connection {
 	return conn
 }
 
+// AuthInfo returns what the credentials given to NewGRPCServer said of a request's connection.
+func AuthInfo(ctx context.Context) credentials.AuthInfo {
+	if conn := connectionOf(ctx); conn != nil {
+		return conn.AuthInfo
+	}
+	return nil
+}
+
 // trackingCredentials gives each accepted connection a *connection.
 type trackingCredentials struct {
 	credentials.TransportCredentials

@@ -85,7 +85,7 @@ func (r *recorder) get(typ ads.Type, name string) *ads.Resource {
 
 func (e *Engine) connect(client model.Client) (*session, *recorder) {
 	r := &recorder{held: map[resourceID]*ads.Resource{}}
-	return e.newSession(client, r), r
+	return e.start(&session{claimed: client, stream: r}), r
 }
 
 func serviceKey(name string) model.ServiceKey {

@@ -52,7 +52,7 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 func (e *Engine) refreshClient(s *session) {
 	id := podOf(s.claimed)
 	pod := e.options.Pods.Get(id.cluster, id.PodKey)
-	if pod == nil {
+	if pod == nil || s.proved && !runsAs(pod, s.claimed.ServiceAccount) {
 		return
 	}
 	workload := *pod.Workload

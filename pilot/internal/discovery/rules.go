@@ -67,6 +67,9 @@ func (e *Engine) TrustDomains() []string {
 	return e.rules.TrustDomains()
 }
 
+// Settle returns once all the config that was applied so far is in force.
+func (e *Engine) Settle() { e.compile() }
+
 // compile puts the inbox's rules in force.
 func (e *Engine) compile() {
 	inbox := &e.inbox

@@ -6,7 +6,6 @@
 package kubeclient
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -178,17 +177,7 @@ func (c *Client) openOnce(ctx context.Context, target, mediaType string) (io.Rea
 	if err != nil {
 		return nil, err
 	}
-	request.Header.Set("Accept", mediaType)
-	response, err := c.http.Do(request)
-	if err != nil {
-		// The wrapper repeats the URL, whose query is noise: the caller names the resource.
-		return nil, cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)
-	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
-	}
-	defer func() { _ = response.Body.Close() }()
-	return nil, refusal(response)
+	return c.send(request, mediaType)
 }
 
 // statusError is the API server's refusal of a request.

@@ -89,7 +89,8 @@ func readerRules() []rbacv1.PolicyRule {
 		}
 		rules[i].Resources = append(rules[i].Resources, kind.plural)
 	}
-	return rules
+	// The CA asks a workload's own cluster whose token it holds.
+	return append(rules, rbacv1.PolicyRule{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}})
 }
 
 // ensure returns the object of want's name in a collection, creating it if there is none.

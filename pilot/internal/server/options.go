@@ -3,6 +3,7 @@ package server
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
@@ -30,8 +31,12 @@ type Options struct {
 
 	// An empty address turns that listener off.
 	GRPCAddr       string
+	SecureGRPCAddr string
 	HTTPAddr       string
 	MonitoringAddr string
+
+	CADir        string
+	ServingNames []string
 
 	AckTimeout time.Duration
 
@@ -57,6 +62,13 @@ func (o *Options) validate() error {
 		return errors.New("--remoteClusterTimeout must not be negative")
 	case o.RemoteClusterExpiry < 0:
 		return errors.New("--remoteClusterExpiry must not be negative")
+	case o.SecureGRPCAddr == "" && (o.CADir != "" || len(o.ServingNames) > 0):
+		return errors.New("--caDir and --servingNames need --secureGRPCAddr")
+	}
+	for _, name := range o.ServingNames {
+		if net.ParseIP(name) == nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return fmt.Errorf("--servingNames: %q is neither a DNS name in lower case nor an IP address", name)
+		}
 	}
 	return o.validateEtcd()
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/admin"
 	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/authn"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
@@ -20,14 +22,16 @@ import (
 )
 
 type server struct {
-	options  Options
-	log      *slog.Logger
-	metrics  *prometheus.Registry
-	findings *model.Findings
-	pods     model.PodIndex
-	engine   *discovery.Engine
-	xds      *ads.Server
-	// clusters is nil if Kubernetes is off.
+	options       Options
+	log           *slog.Logger
+	metrics       *prometheus.Registry
+	findings      *model.Findings
+	pods          model.PodIndex
+	engine        *discovery.Engine
+	xds           *ads.Server
+	authenticator *authn.Authenticator
+	// local and clusters are nil if Kubernetes is off.
+	local    *kubeclient.Client
 	clusters *multicluster.Manager
 
 	firstSync firstSync
@@ -58,6 +62,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := s.startSources(sourcesCtx); err != nil {
 		return err
 	}
+	secure := s.startIdentity(sourcesCtx)
 	s.firstSync.whenDone(func() {
 		s.engine.MarkSynced()
 		log.Info("all sources have synced")
@@ -65,9 +70,11 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 
 	return serve(ctx, log,
 		grpcListener("grpcAddr", options.GRPCAddr, s.xds, s.xds.NewGRPCServer(insecure.NewCredentials())),
+		grpcListener("secureGRPCAddr", options.SecureGRPCAddr, s.xds, secure),
 		httpListener("httpAddr", options.HTTPAddr, s.probes(ctx)),
 		httpListener("monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
 			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
+			Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
 		})),
 	)
 }

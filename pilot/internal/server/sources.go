@@ -73,6 +73,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 		return fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
 	context.AfterFunc(ctx, client.Close)
+	s.local = client
 	cause := func() error { return client.Health().Err }
 	s.checks.Add("kubernetes", func(context.Context) error { return cause() })
 

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 )
@@ -123,7 +124,12 @@ func (a *APIServer) start() error {
 	if err := a.proc.start(); err != nil {
 		return err
 	}
-	return a.proc.await(func() error { return a.do(http.MethodGet, "/readyz", nil, nil) })
+	if err := a.proc.await(func() error { return a.do(http.MethodGet, "/readyz", nil, nil) }); err != nil {
+		return err
+	}
+	// The CA keeps its secret there.
+	return eachDocument("{apiVersion: v1, kind: Namespace, metadata: {name: "+systemNamespace+"}}",
+		func(object *unstructured.Unstructured) error { return a.apply("", object) })
 }
 
 // Start starts a stopped API server with its objects and address, and waits until it is ready.

@@ -20,7 +20,7 @@ import (
 // fails the test, and a failed test shows the log.
 type Pilot struct {
 	// The addresses that it listens on, the same in each of its lives.
-	GRPCAddr, HTTPAddr, MonitoringAddr string
+	GRPCAddr, SecureAddr, HTTPAddr, MonitoringAddr string
 
 	t    T
 	proc process
@@ -36,9 +36,9 @@ func StartPilot(t T, flags ...string) *Pilot {
 
 // NewPilot chooses pilotd's ports but does not start it.
 func NewPilot(t T, flags ...string) *Pilot {
-	p := &Pilot{GRPCAddr: NewAddr(), HTTPAddr: NewAddr(), MonitoringAddr: NewAddr(), t: t}
+	p := &Pilot{GRPCAddr: NewAddr(), SecureAddr: NewAddr(), HTTPAddr: NewAddr(), MonitoringAddr: NewAddr(), t: t}
 	p.proc = process{name: "pilotd", args: append([]string{
-		"discovery", "--grpcAddr", p.GRPCAddr, "--httpAddr", p.HTTPAddr, "--monitoringAddr", p.MonitoringAddr,
+		"discovery", "--grpcAddr", p.GRPCAddr, "--secureGRPCAddr", p.SecureAddr, "--httpAddr", p.HTTPAddr, "--monitoringAddr", p.MonitoringAddr,
 	}, flags...)}
 	p.proc.endWith(t)
 	return p

@@ -7,6 +7,7 @@ package multicluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -61,6 +62,8 @@ type Manager struct {
 
 type report struct {
 	remotes []Status
+	// clients has every cluster that a secret names, with nil for one that has not joined.
+	clients map[string]*kubeclient.Client
 	// awaited is what the first sync still waits for, or nil.
 	awaited error
 }
@@ -84,6 +87,22 @@ func New(options Options) *Manager {
 
 // Awaited says what the first sync is waiting for.
 func (m *Manager) Awaited() error { return m.report.Load().awaited }
+
+// ErrUnknown means that a cluster is not part of the mesh.
+var ErrUnknown = errors.New("no remote secret names it")
+
+// Client returns the connection that is in use for a remote cluster.
+func (m *Manager) Client(id string) (*kubeclient.Client, error) {
+	last := m.report.Load()
+	switch client, named := last.clients[id]; {
+	case client != nil:
+		return client, nil
+	case named || errors.Is(last.awaited, errNoSecrets):
+		return nil, fmt.Errorf("cluster %.100q has not joined yet", id)
+	default:
+		return nil, fmt.Errorf("unknown cluster %.100q: %w", id, ErrUnknown)
+	}
+}
 
 // Run follows the secrets until ctx ends. It calls synced once, when they have
 // been listed or that is forbidden, and each of their clusters has synced or timed out.
@@ -166,7 +185,7 @@ func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
 
 func (m *Manager) step() {
 	var (
-		next     report
+		next     = report{clients: map[string]*kubeclient.Client{}}
 		awaited  []string
 		findings []model.Finding
 	)
@@ -174,6 +193,9 @@ func (m *Manager) step() {
 	for _, id := range slices.Sorted(maps.Keys(m.remotes)) {
 		r := m.remotes[id]
 		r.step(now)
+		if next.clients[id] = nil; r.active != nil {
+			next.clients[id] = r.active.client
+		}
 		next.remotes = append(next.remotes, r.status(now))
 		findings = append(findings, r.findings()...)
 		if r.holdsUpReadiness() {

@@ -1,0 +1,208 @@
+package ca
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	// A folder is read this often, and so is any store that failed.
+	pollInterval = 2 * time.Second
+	// expiryNotice is how long before the CA expires that becomes a finding.
+	expiryNotice = 30 * 24 * time.Hour
+)
+
+// Options configures an Authority.
+type Options struct {
+	// With neither a folder nor a cluster in Store, the root lasts as long as the process.
+	Store Store
+	// TrustDomain is the mesh's, which may change.
+	TrustDomain func() string
+	Findings    *model.Findings
+	Log         *slog.Logger
+	Metrics     prometheus.Registerer
+}
+
+// Authority follows a Store, and keeps the last good Signer. It is safe for concurrent use.
+type Authority struct {
+	options Options
+	state   atomic.Pointer[state]
+	// storeChanged wakes the loader, and publishDue the publisher.
+	storeChanged, publishDue signal
+	loading                  sync.Mutex
+}
+
+// state is the outcome of the last load. A signer may outlast its store's health.
+type state struct {
+	signer *Signer
+	err    error
+}
+
+// signal holds a token while there is work for the loop that reads it.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// New returns an authority that signs nothing until Run has loaded it.
+func New(options Options) *Authority {
+	a := &Authority{options: options, storeChanged: make(signal, 1), publishDue: make(signal, 1)}
+	a.state.Store(&state{err: errors.New("not loaded yet")})
+	expiry := func(name, help string, of func(*Signer) time.Time) {
+		promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
+			if signer := a.state.Load().signer; signer != nil {
+				return float64(of(signer).Unix())
+			}
+			return 0
+		})
+	}
+	expiry("citadel_server_root_cert_expiry_timestamp", "When the root expires, in Unix seconds.", func(s *Signer) time.Time { return s.rootExpiry })
+	expiry("citadel_server_cert_chain_expiry_timestamp", "When the first certificate between signer and root expires, in Unix seconds.", func(s *Signer) time.Time { return s.expiry })
+	return a
+}
+
+// Signer returns the last good signer, or why there has been none.
+func (a *Authority) Signer() (*Signer, error) {
+	now := a.state.Load()
+	if now.signer == nil {
+		return nil, fmt.Errorf("the CA is not available: %w", now.err)
+	}
+	return now.signer, nil
+}
+
+// Roots returns the roots that the mesh trusts.
+func (a *Authority) Roots() (*x509.CertPool, error) {
+	signer, err := a.Signer()
+	if err != nil {
+		return nil, err
+	}
+	return signer.roots, nil
+}
+
+// Err is why the store could not be loaded at the last attempt, if so.
+func (a *Authority) Err() error { return a.state.Load().err }
+
+// Run follows the store until ctx ends. It calls tried after the first attempt, whatever came of it.
+func (a *Authority) Run(ctx context.Context, tried func()) {
+	place := a.load(ctx)
+	tried()
+	var background sync.WaitGroup
+	defer background.Wait()
+	store := a.options.Store
+	if store.Cluster != nil {
+		background.Go(func() { newPublisher(a).run(ctx) })
+	}
+	if store.Cluster != nil && store.Dir == "" {
+		for _, name := range []string{pluggedSecret, selfSignedSecret} {
+			secret := store.secrets()
+			secret.FieldSelector = "metadata.name=" + name
+			background.Go(func() {
+				kubeclient.Watch(ctx, store.Cluster, secret, func(*corev1.Secret) struct{} { return struct{}{} },
+					func(kubeclient.Update[struct{}]) { a.storeChanged.raise() })
+			})
+		}
+	}
+	for {
+		pause := pollInterval
+		if a.Err() == nil && place.watched {
+			pause = time.Minute // Only to notice that time has passed.
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.storeChanged:
+		case <-time.After(pause):
+		}
+		place = a.load(ctx)
+	}
+}
+
+// load reads the store, and returns where it looked last.
+func (a *Authority) load(ctx context.Context) Place {
+	a.loading.Lock()
+	defer a.loading.Unlock()
+	last := a.state.Load()
+	signer, place, err := a.openOrCreate(ctx, last.signer)
+	if ctx.Err() != nil {
+		return place
+	}
+	if err != nil {
+		signer = last.signer
+	} else if signer.equal(last.signer) {
+		signer = last.signer
+	} else {
+		a.options.Log.Info("loaded the CA", "from", place.name, "subject", signer.cert.Subject.String(), "expires", signer.expiry)
+	}
+	next := &state{signer: signer, err: err}
+	a.state.Store(next)
+	a.options.Findings.Set("ca/store", next.findings(place)...)
+	if err == nil && (signer != last.signer || last.err != nil) {
+		a.publishDue.raise()
+	}
+	return place
+}
+
+func (a *Authority) openOrCreate(ctx context.Context, last *Signer) (*Signer, Place, error) {
+	store := a.options.Store
+	signer, place, err := store.Open(ctx)
+	if !errors.Is(err, ErrNoRoot) {
+		return signer, place, err
+	}
+	inMemory := store.Dir == "" && store.Cluster == nil
+	if inMemory {
+		place = Place{name: "memory, until pilotd exits; give --caDir to keep a root and issue certificates"}
+	}
+	if last != nil {
+		if inMemory {
+			return last, place, nil
+		}
+		// A new root would cut off every workload, so a deletion alone never leads to one.
+		return nil, place, err
+	}
+	root, err := newRoot(a.options.TrustDomain())
+	if err != nil {
+		return nil, place, err
+	}
+	if inMemory {
+		signer, err = root.signer()
+		return signer, place, err
+	}
+	if err := store.create(ctx, root); err != nil {
+		return nil, place, err
+	}
+	return store.Open(ctx)
+}
+
+func (s *state) findings(place Place) []model.Finding {
+	finding := model.Finding{Severity: model.Error, Object: model.ObjectRef{Kind: "CA"}}
+	switch {
+	case s.signer == nil:
+		finding.Cause, finding.Effect = s.err.Error(), "the secure port refuses every caller until a retry succeeds"
+	case s.err != nil:
+		finding.Cause, finding.Effect = s.err.Error(), "the CA that was last loaded stays in use"
+	case time.Until(s.signer.expiry) < expiryNotice:
+		finding.Severity = model.Warning
+		finding.Cause = place.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
+		finding.Effect = "no certificate is valid past that time"
+	default:
+		return nil
+	}
+	return []model.Finding{finding}
+}

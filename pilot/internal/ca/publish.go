@@ -1,0 +1,214 @@
+package ca
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	rootConfigMap = "istio-ca-root-cert"
+	// writerAnnotation holds the namespace of the control plane that wrote the root.
+	writerAnnotation = "pilotd.io/control-plane"
+	defaultNamespace = "istio-system"
+
+	writesPerSecond = 50
+	// Writes to one namespace are spaced further and further, in case something undoes them.
+	firstRewritePause, maxRewritePause = 100 * time.Millisecond, time.Minute
+)
+
+// published is what a namespace's ConfigMap holds.
+type published struct {
+	roots, writer string
+}
+
+func publishedIn(configMap *corev1.ConfigMap) published {
+	return published{roots: strings.TrimSpace(configMap.Data[istioLayout.roots]), writer: configMap.Annotations[writerAnnotation]}
+}
+
+// attempt is the last write to a namespace.
+type attempt struct {
+	at    time.Time
+	pause time.Duration
+	err   error
+}
+
+// publisher keeps the roots in every namespace. Replicas need no leader: they
+// want the same content, and write only what differs.
+type publisher struct {
+	*Authority
+	client   *kubeclient.Client
+	writes   *rate.Limiter
+	attempts map[string]attempt
+
+	mu sync.Mutex
+	// Each map is nil until it has been listed.
+	active     map[kubeclient.Key]bool
+	configMaps map[kubeclient.Key]published
+}
+
+func newPublisher(a *Authority) *publisher {
+	return &publisher{
+		Authority: a, client: a.options.Store.Cluster.Aside(),
+		writes: rate.NewLimiter(writesPerSecond, writesPerSecond), attempts: map[string]attempt{},
+	}
+}
+
+func (p *publisher) run(ctx context.Context) {
+	p.client.OnHealthChange(p.publishDue.raise)
+	var watches sync.WaitGroup
+	defer watches.Wait()
+	watches.Go(func() {
+		isActive := func(namespace *corev1.Namespace) bool { return namespace.DeletionTimestamp == nil }
+		kubeclient.Watch(ctx, p.client, kubeclient.Resource{Version: "v1", Plural: "namespaces"}, isActive, mirror(p, &p.active))
+	})
+	watches.Go(func() {
+		named := kubeclient.Resource{Version: "v1", Plural: "configmaps", FieldSelector: "metadata.name=" + rootConfigMap}
+		kubeclient.Watch(ctx, p.client, named, publishedIn, mirror(p, &p.configMaps))
+	})
+	for {
+		var again <-chan time.Time
+		if !p.publish(ctx) {
+			again = time.After(2 * firstRewritePause)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.publishDue:
+		case <-again:
+		}
+	}
+}
+
+func mirror[T any](p *publisher, objects *map[kubeclient.Key]T) func(kubeclient.Update[T]) {
+	return func(update kubeclient.Update[T]) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if update.Complete {
+			*objects = map[kubeclient.Key]T{}
+		}
+		maps.Copy(*objects, update.Objects)
+		for _, key := range update.Deleted {
+			delete(*objects, key)
+		}
+		p.publishDue.raise()
+	}
+}
+
+// publish makes one pass, and reports whether there was nothing to do.
+func (p *publisher) publish(ctx context.Context) (settled bool) {
+	maps.DeleteFunc(p.attempts, func(_ string, last attempt) bool { return time.Since(last.at) > 2*maxRewritePause })
+	stale := p.staleNamespaces()
+	due := slices.DeleteFunc(slices.Clone(stale), func(namespace string) bool {
+		last := p.attempts[namespace]
+		return time.Since(last.at) < last.pause
+	})
+	if len(due) > 0 {
+		// What looks wrong may be a new root, which another replica saw first.
+		p.load(ctx)
+	}
+	for _, namespace := range due {
+		if p.writes.Wait(ctx) != nil {
+			return true
+		}
+		pause := min(max(2*p.attempts[namespace].pause, firstRewritePause), maxRewritePause)
+		p.attempts[namespace] = attempt{err: p.write(ctx, namespace), at: time.Now(), pause: pause}
+	}
+	p.report(stale)
+	return len(stale) == 0
+}
+
+// wanted returns the roots to publish. A replica that cannot read its store may be behind, and has none.
+func (p *publisher) wanted() (roots string, known bool) {
+	now := p.state.Load()
+	if now.err != nil {
+		return "", false
+	}
+	return string(now.signer.rootsPEM), true
+}
+
+func (p *publisher) staleNamespaces() (stale []string) {
+	roots, known := p.wanted()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !known || p.configMaps == nil {
+		return nil
+	}
+	for namespace, active := range p.active {
+		if active && p.mustWrite(namespace.Name, p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: rootConfigMap}], roots) {
+			stale = append(stale, namespace.Name)
+		}
+	}
+	slices.Sort(stale)
+	return stale
+}
+
+// mustWrite also settles which of two control planes with different roots has
+// a namespace: the one that lives there, else that of istio-system, else the first.
+func (p *publisher) mustWrite(namespace string, have published, roots string) bool {
+	own := p.options.Store.Namespace
+	switch {
+	case have.roots == strings.TrimSpace(roots):
+		return false
+	case have.roots == "", have.writer == "", have.writer == own, namespace == own:
+		return true
+	default:
+		return own == defaultNamespace && have.writer != namespace
+	}
+}
+
+func (p *publisher) write(ctx context.Context, namespace string) error {
+	resource := kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: namespace}
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: rootConfigMap}}
+	save := p.client.Replace
+	if err := p.client.Get(ctx, resource, rootConfigMap, configMap); kubeclient.IsNotFound(err) {
+		save = p.client.Create
+	} else if err != nil {
+		return err
+	}
+	roots, known := p.wanted()
+	if !known || !p.mustWrite(namespace, publishedIn(configMap), roots) {
+		return nil
+	}
+	if configMap.Data == nil {
+		configMap.Data = map[string]string{}
+	}
+	configMap.Data[istioLayout.roots] = roots
+	delete(configMap.BinaryData, istioLayout.roots)
+	metav1.SetMetaDataLabel(&configMap.ObjectMeta, "istio.io/config", "true")
+	metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, writerAnnotation, p.options.Store.Namespace)
+	if err := save(ctx, resource, configMap); !kubeclient.IsConflict(err) && !kubeclient.IsNotFound(err) {
+		return err
+	}
+	return nil // The watch will tell what became of it.
+}
+
+// report raises one finding, however many namespaces fail.
+func (p *publisher) report(stale []string) {
+	var cause error
+	if health := p.client.Health(); health.Status() != 0 {
+		cause = health.Err // An API server that is out of reach has its own check.
+	}
+	if i := slices.IndexFunc(stale, func(namespace string) bool { return p.attempts[namespace].err != nil }); i >= 0 {
+		cause = fmt.Errorf("namespace %s: %w", stale[i], p.attempts[stale[i]].err)
+	}
+	var findings []model.Finding
+	if cause != nil {
+		findings = append(findings, model.Finding{
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: rootConfigMap},
+			Cause: cause.Error(), Effect: "workloads may lack the mesh's root until a retry succeeds",
+		})
+	}
+	p.options.Findings.Set("ca/publish", findings...)
+}

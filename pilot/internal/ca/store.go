@@ -1,0 +1,139 @@
+package ca
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+)
+
+const (
+	pluggedSecret    = "cacerts"
+	selfSignedSecret = "istio-ca-secret"
+	// mountedDir is where Istio's chart mounts the plugged secret.
+	mountedDir = "/etc/cacerts"
+)
+
+// ErrNoRoot means that a store is empty, as opposed to broken or out of reach.
+var ErrNoRoot = errors.New("there is no CA")
+
+// Store says where the CA is kept: in Dir if that is set, else in the mounted
+// folder if it holds one, else in Cluster's secrets.
+type Store struct {
+	Dir string
+	// Cluster is nil if Kubernetes is off.
+	Cluster   *kubeclient.Client
+	Namespace string
+}
+
+// Place is a folder or a secret.
+type Place struct {
+	name string
+	// watched means that a change there is announced, and need not be looked for.
+	watched bool
+}
+
+func (s Store) secretPlace(name string) Place {
+	return Place{name: "secret " + s.Namespace + "/" + name, watched: true}
+}
+
+// Open returns the stored CA and where it was found. It writes nothing, and
+// never passes over a broken CA for the next in line.
+func (s Store) Open(ctx context.Context) (signer *Signer, place Place, err error) {
+	stored, place, err := s.read(ctx)
+	if err == nil {
+		signer, err = stored.signer()
+	}
+	if err != nil {
+		return nil, place, fmt.Errorf("%s: %w", place.name, err)
+	}
+	return signer, place, nil
+}
+
+func (s Store) read(ctx context.Context) (stored material, place Place, err error) {
+	if s.Dir != "" {
+		stored, err = readDir(s.Dir)
+		return stored, Place{name: "folder " + s.Dir}, err
+	}
+	if stored, err = readDir(mountedDir); !errors.Is(err, ErrNoRoot) || s.Cluster == nil {
+		return stored, Place{name: "folder " + mountedDir}, err
+	}
+	if stored, err = s.readSecret(ctx, pluggedSecret); !errors.Is(err, ErrNoRoot) {
+		return stored, s.secretPlace(pluggedSecret), err
+	}
+	stored, err = s.readSecret(ctx, selfSignedSecret)
+	// istiod takes this secret's signing certificate for the root, whatever else it holds.
+	delete(stored, istioLayout.roots)
+	return stored, s.secretPlace(selfSignedSecret), err
+}
+
+func (s Store) secrets() kubeclient.Resource {
+	return kubeclient.Resource{Version: "v1", Plural: "secrets", Namespace: s.Namespace}
+}
+
+func (s Store) readSecret(ctx context.Context, name string) (material, error) {
+	var secret corev1.Secret
+	err := s.Cluster.Get(ctx, s.secrets(), name, &secret)
+	if kubeclient.IsNotFound(err) {
+		return nil, ErrNoRoot
+	}
+	return secret.Data, err
+}
+
+func readDir(dir string) (material, error) {
+	stored := material{}
+	for _, name := range slices.Concat(istioLayout.names(), tlsLayout.names()) {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		if err == nil {
+			stored[name] = data
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if len(stored) == 0 {
+		return nil, ErrNoRoot
+	}
+	return stored, nil
+}
+
+// create stores root, unless another replica was first.
+func (s Store) create(ctx context.Context, root material) error {
+	if s.Dir != "" {
+		return createDir(s.Dir, root)
+	}
+	err := s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: selfSignedSecret}, Type: "istio.io/ca-root", Data: root,
+	})
+	if err != nil && !kubeclient.IsConflict(err) {
+		return fmt.Errorf("creating secret %s/%s: %w", s.Namespace, selfSignedSecret, err)
+	}
+	return nil
+}
+
+// createDir lets whoever creates the key's file write the rest.
+func createDir(dir string, root material) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for _, name := range []string{istioLayout.key, istioLayout.roots, istioLayout.cert} {
+		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if errors.Is(err, fs.ErrExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		_, err = file.Write(root[name])
+		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+
+	"google.golang.org/grpc"
+
+	"github.com/pilotd/pilotd/pilot/internal/authn"
+	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/secureport"
+)
+
+// startIdentity starts the CA, and returns the server of the secure port. With
+// that port off there is neither, and pilotd writes nothing to its cluster.
+func (s *server) startIdentity(ctx context.Context) *grpc.Server {
+	s.authenticator = &authn.Authenticator{TrustDomains: s.engine.TrustDomains, Cluster: s.reviewingCluster, LocalCluster: s.options.ClusterID}
+	if s.options.SecureGRPCAddr == "" {
+		return nil
+	}
+	s.engine.Settle() // The mesh's trust domain goes into a new root.
+	authority := ca.New(ca.Options{
+		Store: s.options.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
+		Findings: s.findings, Log: s.log, Metrics: s.metrics,
+	})
+	s.authenticator.Roots = authority.Roots
+	s.checks.Add("ca", func(context.Context) error { return authority.Err() })
+	// Readiness waits for one attempt and not for success, since plaintext xDS needs no CA.
+	tried := s.firstSync.expect("the CA", func() error { return nil })
+	s.background.Go(func() { authority.Run(ctx, tried) })
+
+	suffix := "." + s.options.Namespace + ".svc"
+	names := slices.Concat([]string{"istiod" + suffix, "pilotd" + suffix, "localhost"}, s.options.ServingNames)
+	guard := secureport.New(secureport.Options{
+		Certificate: authority.ServingCertificate(names), Authenticate: s.authenticator.Authenticate, Log: s.log, Metrics: s.metrics,
+	})
+	server := s.xds.NewGRPCServer(guard.Credentials(), guard.ServerOptions()...)
+	authority.Register(server)
+	return server
+}
+
+// reviewingCluster returns the API server that knows a cluster's tokens.
+func (s *server) reviewingCluster(id string) (*kubeclient.Client, error) {
+	switch {
+	case s.local == nil:
+		return nil, errors.New("this pilotd runs without Kubernetes, so it accepts only certificates; see pilotd issue-cert")
+	case id == s.options.ClusterID:
+		return s.local, nil
+	}
+	client, err := s.clusters.Client(id)
+	if err != nil && !errors.Is(err, multicluster.ErrUnknown) {
+		err = fmt.Errorf("%w: %w", authn.ErrUndecided, err)
+	}
+	return client, err
+}
+
+// caStore says where the CA is kept. local is nil if Kubernetes is off.
+func (o *Options) caStore(local *kubeclient.Client) ca.Store {
+	store := ca.Store{Dir: o.CADir, Namespace: o.Namespace}
+	if local != nil {
+		store.Cluster = local.Aside()
+	} else if o.CADir == "" && o.DataDir != "" {
+		store.Dir = filepath.Join(o.DataDir, "ca")
+	}
+	return store
+}
+
+// OpenCA returns the CA that a server with these options uses. It never creates one.
+func OpenCA(ctx context.Context, options Options, log *slog.Logger) (*ca.Signer, error) {
+	var local *kubeclient.Client
+	if options.CADir == "" {
+		cluster, err := options.localCluster()
+		if err != nil {
+			return nil, err
+		}
+		if cluster != nil {
+			if local, err = kubeclient.New(cluster, log); err != nil {
+				return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
+			}
+			defer local.Close()
+		}
+	}
+	signer, _, err := options.caStore(local).Open(ctx)
+	if errors.Is(err, ca.ErrNoRoot) {
+		err = fmt.Errorf("%w; give the --kubeconfig, --caDir or --dataDir of a pilotd discovery that has run", err)
+	}
+	return signer, err
+}
