@@ -134,6 +134,7 @@ func TestAgentNamesBadInput(t *testing.T) {
 	file, labels := filepath.Join(dir, "bootstrap.json"), filepath.Join(dir, "labels")
 	saveFile(t, labels, "app=\"web\"\nversion=v1\n")
 	secure := "agent --statusAddr= --server=" + lab.NewAddr() + " --certDir=" + dir + " "
+	istio := "proxy sidecar --domain shop.svc.cluster.local --proxyLogLevel=warning --proxyComponentLogLevel=misc:error --log_output_level=default:info "
 	vm := "agent --etcdEndpoints=" + lab.NewAddr() + " --ip=127.0.0.1 "
 	for line, want := range map[string]string{
 		"PROXY_CONFIG={ agent":                                        "$PROXY_CONFIG",
@@ -150,6 +151,8 @@ func TestAgentNamesBadInput(t *testing.T) {
 		secure + "--certTTL=1s":                                       "at least 2s",
 		secure + "--xdsSocket=" + labels:                              "not a socket",
 		secure + "--xdsSocket=" + dir + strings.Repeat("/long", 22):   "a socket's may have",
+		"wait --url=localhost":                                        "want http://",
+		istio + "--ip=x":                                              "not an IP address",
 		"proxy router":                                                `invalid argument "router"`,
 		"agent wait --url=localhost":                                  "want http://",
 		vm + "--service=echo:1 --ip=":                                 "--ip or $INSTANCE_IP",

@@ -47,7 +47,6 @@ type task func(ctx context.Context) error
 // before it writes any file, so a failed start leaves a running agent's files alone.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	workload, security := options.Workload, options.Security
-	workload.ClusterID = cmp.Or(workload.ClusterID, "Kubernetes")
 	file := bootstrapFile{path: options.BootstrapFile, workload: workload, log: log}
 	if _, err := workload.bootstrap(); err != nil {
 		return err

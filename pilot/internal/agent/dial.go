@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/credentials"
 )
 
-// clusterHeader tells pilotd which cluster the caller is in.
+// clusterHeader tells pilotd which cluster the caller is in. Empty means its own.
 const clusterHeader = "clusterid"
 
 // dial returns a channel to a secure port. Each handshake reads the roots afresh,

@@ -86,7 +86,7 @@ func (k *keeper) tend(ctx context.Context) error {
 	}
 	k.unusable = err
 	if held := k.current.Load(); found != nil && (held == nil || !held.equal(files)) {
-		if err := k.announce(found.life()); err != nil {
+		if err := k.install(found); err != nil {
 			return err
 		}
 		k.hold(found, "using the certificate in "+string(dir))
@@ -101,18 +101,27 @@ func (k *keeper) tend(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	audience, err := k.security.audience(string(dir))
-	if err != nil {
-		return err
-	}
-	if err := k.announce(id.life()); err != nil {
-		return err
-	}
-	if err := dir.write(id.pemFiles, audience); err != nil {
+	if err := k.install(id); err != nil {
 		return err
 	}
 	k.hold(id, "got a certificate")
 	return nil
+}
+
+// install leaves the identity in the folder. Files that were copied there get the agent's links and modes.
+func (k *keeper) install(id *identity) error {
+	if err := k.announce(id.life()); err != nil {
+		return err
+	}
+	dir := certDir(k.security.CertDir)
+	if files, _, _ := dir.read(); dir.linked() && files.equal(id.pemFiles) {
+		return nil
+	}
+	audience, err := k.security.audience(string(dir))
+	if err != nil {
+		return err
+	}
+	return dir.write(id.pemFiles, audience)
 }
 
 func (k *keeper) hold(id *identity, message string) {

@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
@@ -14,6 +12,8 @@ import (
 
 	"google.golang.org/grpc/metadata"
 	securityapi "istio.io/api/security/v1alpha1"
+
+	"github.com/pilotd/pilotd/pilot/internal/ca"
 )
 
 const caTimeout = 10 * time.Second
@@ -85,12 +85,10 @@ func joinPEM(parts []string) (joined []byte) {
 
 // newKeyAndRequest names nobody in the request: the CA takes the identity from the credential.
 func newKeyAndRequest() (keyPEM, csrPEM []byte, err error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	key, keyPEM, err := ca.NewKey()
 	if err != nil {
 		return nil, nil, err
 	}
-	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
-	csrDER, csrErr := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csrDER}), errors.Join(keyErr, csrErr)
+	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	return keyPEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}), err
 }

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/ca"
 )
 
 // Where Istio's grpc-agent template mounts things.
@@ -18,10 +20,7 @@ const (
 	DefaultRootFile  = "/var/run/secrets/istio/root-cert.pem"
 )
 
-const (
-	defaultCertTTL = 24 * time.Hour
-	plaintextPort  = ":15010"
-)
+const plaintextPort = ":15010"
 
 // Security says how the agent reaches pilotd, and how it gets certificates.
 type Security struct {
@@ -66,7 +65,7 @@ func (s *Security) Complete(getenv func(string) string, server string) (err erro
 			return fmt.Errorf("$SECRET_TTL: %w", err)
 		}
 	}
-	if s.TTL = cmp.Or(s.TTL, defaultCertTTL); s.TTL < 2*time.Second {
+	if s.TTL = cmp.Or(s.TTL, ca.DefaultTTL); s.TTL < 2*time.Second {
 		return fmt.Errorf("--certTTL or $SECRET_TTL %s: want at least 2s", s.TTL)
 	}
 	return nil

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"bytes"
+	"crypto"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+)
+
+// tendOnce returns what the folder then holds.
+func tendOnce(t *testing.T, k *keeper) pemFiles {
+	t.Helper()
+	must(t, k.tend(t.Context()))
+	files, _, err := certDir(k.security.CertDir).read()
+	must(t, err)
+	return files
+}
+
+func TestRenewal(t *testing.T) {
+	ca := newFakeCA(t)
+	k := ca.start()
+	first := tendOnce(t, k)
+	// The backdated NotBefore must not bring it forward.
+	if after := k.due.Sub(k.current.Load().received); after < 26*time.Minute || after > 34*time.Minute {
+		t.Errorf("an hour's certificate is due after %v", after)
+	}
+	if !tendOnce(t, keeperFor(k.security)).equal(first) {
+		t.Error("a restart replaced a fresh certificate")
+	}
+	last := first
+	expectNewKey := func(when string) {
+		t.Helper()
+		next := tendOnce(t, k)
+		if bytes.Equal(next.key, last.key) {
+			t.Errorf("no new key %s", when)
+		}
+		last = next
+	}
+	must(t, os.Remove(filepath.Join(k.security.CertDir, keyName)))
+	expectNewKey("after the file was lost")
+	must(t, os.WriteFile(k.security.RootFile, []byte(ca.rootPEM()+newFakeCA(t).rootPEM()), 0o600))
+	expectNewKey("after the roots changed")
+
+	must(t, os.WriteFile(k.security.TokenFile, []byte("stale"), 0o600))
+	k.due = time.Time{}
+	expectNewKey("with a stale token and a valid certificate")
+
+	must(t, os.Remove(k.security.TokenFile))
+	must(t, os.Remove(k.security.RootFile))
+	k.security.tokenOptional, k.security.rootOptional, k.due = true, true, time.Time{}
+	expectNewKey("on a VM, which has neither mount")
+
+	other := keeperFor(k.security)
+	other.workload.ServiceAccount = "db"
+	wantError(t, other.tend(t.Context()), "it names spiffe://cluster.local"+webID)
+}
+
+func TestBadAnswersAreNotWritten(t *testing.T) {
+	ca, stranger := newFakeCA(t), newFakeCA(t)
+	k := ca.start()
+	good := tendOnce(t, k)
+	root := ca.rootPEM()
+	for cause, answer := range map[string]func(crypto.PublicKey) []string{
+		"lacks":             func(key crypto.PublicKey) []string { return []string{ca.leaf(key, webID, time.Hour)} },
+		"PEM":               func(crypto.PublicKey) []string { return []string{"junk", root} },
+		"does not match":    func(crypto.PublicKey) []string { return []string{ca.leaf(ca.key.Public(), webID, time.Hour), root} },
+		"expired":           func(key crypto.PublicKey) []string { return []string{ca.leaf(key, webID, -time.Hour), root} },
+		"unknown authority": func(key crypto.PublicKey) []string { return []string{stranger.leaf(key, webID, time.Hour), root} },
+		"/ns/bank/sa/web":   func(key crypto.PublicKey) []string { return []string{ca.leaf(key, "/ns/bank/sa/web", time.Hour), root} },
+	} {
+		bad := *ca
+		bad.answer = answer
+		k.security.CAAddr, k.due = bad.start().security.CAAddr, time.Time{}
+		wantError(t, k.tend(t.Context()), cause)
+		if files, _, _ := certDir(k.security.CertDir).read(); !files.equal(good) {
+			t.Errorf("%s: the good files were replaced", cause)
+		}
+	}
+}
+
+func TestTheServerIsChecked(t *testing.T) {
+	k := newFakeCA(t).start()
+	k.security.ServerName = "other"
+	wantError(t, k.tend(t.Context()), "--serverName")
+	k.security.ServerName = "pilotd"
+	must(t, os.WriteFile(k.security.RootFile, []byte(newFakeCA(t).rootPEM()), 0o600))
+	wantError(t, k.tend(t.Context()), "unknown authority")
+}
+
+func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
+	ca := newFakeCA(t)
+	for _, c := range []struct {
+		inPod               bool
+		folder, key, socket fs.FileMode
+	}{
+		{false, 0o755, 0o600, 0o600},
+		{false, 0o777, 0o600, 0o600},
+		{true, 0o777 | fs.ModeSticky, 0o600, 0o600},
+		{true, 0o777 | fs.ModeSetgid, 0o640, 0o660},
+		{true, 0o777, 0o644, 0o666},
+	} {
+		k := ca.start()
+		dir := k.security.CertDir
+		k.security.inPod = c.inPod
+		must(t, os.Chmod(dir, c.folder))
+		tendOnce(t, k)
+		socket, err := k.security.listen(t.Context(), filepath.Join(dir, "XDS"))
+		must(t, err)
+		for name, want := range map[string]fs.FileMode{keyName: c.key, "XDS": c.socket, chainName: 0o644} {
+			info, err := os.Stat(filepath.Join(dir, name))
+			must(t, err)
+			if got := info.Mode().Perm(); got != want {
+				t.Errorf("%+v: %s has mode %v, want %v", c, name, got, want)
+			}
+		}
+		_, err = k.security.listen(t.Context(), filepath.Join(dir, "XDS"))
+		wantError(t, err, "another process")
+		must(t, socket.Close())
+	}
+}
+
+// A file that is read later is never from an earlier version, in whichever order they are read.
+func TestFilesChangeTogether(t *testing.T) {
+	dir := certDir(t.TempDir())
+	for _, name := range []string{chainName, keyName, rootsName} {
+		must(t, os.WriteFile(dir.path(name), []byte("0"), 0o600))
+	}
+	const versions = 30
+	written := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 1; i <= versions && err == nil; i++ {
+			text := []byte(strconv.Itoa(i))
+			err = dir.write(pemFiles{text, text, text}, 0o700)
+		}
+		written <- err
+	}()
+	for seen := 0; len(written) == 0; {
+		for _, name := range []string{chainName, keyName, rootsName} {
+			data, err := os.ReadFile(dir.path(name))
+			if os.IsNotExist(err) {
+				continue // two swaps within one open
+			}
+			version, err := strconv.Atoi(string(data))
+			if err != nil || version < seen {
+				t.Errorf("%s holds %q after version %d was seen", name, data, seen)
+			}
+			seen = version
+		}
+	}
+	must(t, <-written)
+	if kept, _ := filepath.Glob(dir.path(versionPrefix + "*")); len(kept) != 2 {
+		t.Errorf("kept %q, want two versions", kept)
+	}
+}
