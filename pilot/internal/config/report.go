@@ -3,6 +3,9 @@ package config
 import (
 	"fmt"
 	"strings"
+	"time"
+
+	security "istio.io/api/security/v1beta1"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -58,6 +61,10 @@ func (r *report) result() Result {
 	} else if spec, effect := r.standIn(); spec != nil {
 		standIn := *r.object
 		standIn.Spec, result.StandIn = spec, &standIn
+		if _, rivals := spec.(*security.PeerAuthentication); rivals {
+			// Only the oldest of them counts, and this one may have lost the selector that set it apart.
+			standIn.Created = time.Time{}.Add(-1)
+		}
 		for i, finding := range result.Findings {
 			if finding.Severity == model.Error {
 				result.Findings[i].Effect += "; without one, " + effect

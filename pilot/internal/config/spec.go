@@ -34,11 +34,13 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 		for i, m := range n.members {
 			field := childPath(path, m.key)
 			r.locate(field, m.line)
-			if last[m.key] != i && r.guardsAccess(field, m.value) {
-				r.refuse(field, "the key is given again further on")
-			} else if last[m.key] != i {
-				r.warn(field, "the key is given again further on", "the last value is used")
-			} else if !yield(field, m) {
+			const repeated = "the key is given again further on"
+			switch {
+			case last[m.key] != i && r.guardsAccess(field, m.value):
+				r.refuse(field, repeated)
+			case last[m.key] != i:
+				r.warn(field, repeated, "the last value is used")
+			case !yield(field, m):
 				return
 			}
 		}

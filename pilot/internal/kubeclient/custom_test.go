@@ -76,3 +76,17 @@ func TestAbsentKindsShareDiscovery(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnOptionalKindMayBeForbidden(t *testing.T) {
+	s := newScript(t)
+	s.watchWidgets()
+	s.expect(list).refuse(http.StatusForbidden, "not for you")
+	s.awaitError("widgets.example.com")
+
+	s, optional := newScript(t), widgets
+	optional.Optional = true
+	go WatchCustom(context.Background(), s.client, optional, record[[]byte](s))
+	s.expect(list).refuse(http.StatusForbidden, "not for you")
+	s.expectUpdates("complete")
+	s.awaitGood()
+}

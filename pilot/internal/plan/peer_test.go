@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
@@ -27,5 +28,16 @@ func TestTheMostSpecificPeerAuthenticationThatIsSetWins(t *testing.T) {
 		if got := mesh.as(server).Resolve(ads.Listener, serverListenerPrefixes[0]+c.address).(ServerListener); got.Strict != c.want {
 			t.Errorf("%+v: strict is %v", c, got.Strict)
 		}
+	}
+}
+
+func TestARefusedPeerAuthenticationDoesNotGiveWayToAnOlderOne(t *testing.T) {
+	var objects []*config.Object
+	for name, spec := range map[string]string{"a": "mtls: {mode: DISABLE}", "b": "selectr: {matchLabels: {app: db}}, mtls: {mode: STRICT}"} {
+		result := config.ParseFile("f.yaml", "", []byte(rule(config.PeerAuthentication, "shop", name, spec))).Results[0]
+		objects = append(objects, cmp.Or(result.Object, result.StandIn))
+	}
+	if !NewRules(Settings{}).Replace(objects).mesh.peerModes("shop").Strict(&model.Workload{}, "", 80) {
+		t.Error("the workloads that it meant to select are in plaintext")
 	}
 }
