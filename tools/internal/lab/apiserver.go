@@ -27,6 +27,7 @@ type APIServer struct {
 
 	proc       process
 	certPEM    []byte
+	signingKey []byte
 	adminToken string
 	client     *http.Client
 	kinds      sync.Map // kind to resource, for each kind that was applied
@@ -94,7 +95,7 @@ func newAPIServer() (*APIServer, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certPEM)
-	a.certPEM = certPEM
+	a.certPEM, a.signingKey = certPEM, signingKey
 	a.client = &http.Client{Timeout: patience, Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
 	}}

@@ -1,13 +1,37 @@
 package lab
 
 import (
+	"crypto/ecdsa"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"net/http"
+	"regexp"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/keyutil"
 )
 
 const systemNamespace = "istio-system"
+
+// Expired returns one of the cluster's tokens as if it had been issued long ago.
+// An API server issues none for less than ten minutes, so the lab signs it.
+func (n *Namespace) Expired(token string) string {
+	n.t.Helper()
+	encoding, parts := base64.RawURLEncoding, strings.Split(token, ".")
+	claims, err := encoding.DecodeString(parts[1])
+	Must(n.t, err)
+	claims = regexp.MustCompile(`"(exp|iat|nbf)":\d+`).ReplaceAll(claims, []byte(`"$1":1000000000`))
+	signed := parts[0] + "." + encoding.EncodeToString(claims)
+	key, err := keyutil.ParsePrivateKeyPEM(n.Cluster.signingKey)
+	Must(n.t, err)
+	digest := sha256.Sum256([]byte(signed))
+	r, s, err := ecdsa.Sign(rand.Reader, key.(*ecdsa.PrivateKey), digest[:])
+	Must(n.t, err)
+	return signed + "." + encoding.EncodeToString(append(r.FillBytes(make([]byte, 32)), s.FillBytes(make([]byte, 32))...))
+}
 
 // MeshRoot waits for a running pilotd to put istio-ca-root-cert in the
 // namespace, and returns the roots. Tests share a cluster, so it waits for those
