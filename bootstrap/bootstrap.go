@@ -54,8 +54,9 @@ type ChannelCreds struct {
 
 // Node is how the workload introduces itself to the control plane.
 type Node struct {
-	ID       string   `json:"id"`
-	Locality Locality `json:"locality,omitzero"`
+	ID string `json:"id"`
+	// Locality is written even if it is empty, since gRPC for Node.js requires the field.
+	Locality Locality `json:"locality"`
 	Metadata Metadata `json:"metadata,omitzero"`
 }
 

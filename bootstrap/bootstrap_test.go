@@ -33,7 +33,7 @@ func TestContent(t *testing.T) {
 		want    string
 	}{
 		"defaults": {want: `{"xds_servers":[{"server_uri":"127.0.0.1:15010",` + rest +
-			`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local",` +
+			`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
 			`"metadata":{"GENERATOR":"grpc","NAMESPACE":"default","CLUSTER_ID":"Kubernetes","INSTANCE_IPS":"127.0.0.1"}},` + template},
 		"everything": {
 			options: bootstrap.Options{
