@@ -61,20 +61,26 @@ type peer interface {
 }
 
 func (l language) start(t *testing.T, config *bootstrap.Config) peer {
-	tools, err := filepath.Abs("../../out/tools")
-	lab.Must(t, err)
-	switch l {
-	case cCore:
-		python := filepath.Join(tools, "bin", "python")
-		if _, err := os.Stat(python); err != nil {
-			python = "python3"
-		}
-		return startProcess(t, config, python, "python/client.py")
-	case node:
-		return startProcess(t, config, "node", "node/client.js", "NODE_PATH="+filepath.Join(tools, "grpc-js", "node_modules"))
-	default:
+	if l == grpcGo {
 		return &goPeer{t: t, config: config, channels: map[int]*grpc.ClientConn{}}
 	}
+	data, err := config.Marshal()
+	lab.Must(t, err)
+	return l.run(t, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(data))
+}
+
+// run starts the program of C-core or Node. Its environment must give it a bootstrap.
+func (l language) run(t *testing.T, env ...string) *process {
+	tools, err := filepath.Abs("../../out/tools")
+	lab.Must(t, err)
+	if l == node {
+		return startProcess(t, "node", "node/peer.js", append(env, "NODE_PATH="+filepath.Join(tools, "grpc-js", "node_modules"))...)
+	}
+	python := filepath.Join(tools, "bin", "python")
+	if _, err := os.Stat(python); err != nil {
+		python = "python3"
+	}
+	return startProcess(t, python, "python/peer.py", env...)
 }
 
 // goPeer is grpc-go, in the test's own process.

@@ -16,15 +16,22 @@ import (
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pilotd/pilotd/bootstrap"
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
 // command is a line of JSON on a process's input. The process runs commands
 // concurrently, and exits when its input ends. Each kind of command has a field.
 type command struct {
-	ID   int  `json:"id"`
-	Call call `json:"call"`
+	ID    int   `json:"id"`
+	Call  call  `json:"call,omitzero"`
+	Serve serve `json:"serve,omitzero"`
+}
+
+// serve starts an xDS-enabled server, which answers one method with one response.
+type serve struct {
+	Address  string `json:"address"`
+	Method   string `json:"method"`
+	Response []byte `json:"response"`
 }
 
 // reply is the line of JSON that a process prints when a command is done.
@@ -47,12 +54,10 @@ type process struct {
 	waiting map[int]chan reply
 }
 
-func startProcess(t *testing.T, config *bootstrap.Config, interpreter, script string, env ...string) *process {
-	data, err := config.Marshal()
-	lab.Must(t, err)
+func startProcess(t *testing.T, interpreter, script string, env ...string) *process {
 	var log strings.Builder
 	cmd := exec.CommandContext(t.Context(), interpreter, script)
-	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GRPC_XDS_BOOTSTRAP_CONFIG=" + string(data)}, env...)
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, env...)
 	cmd.Stderr = &log
 	input, err := cmd.StdinPipe()
 	lab.Must(t, err)

@@ -1,11 +1,12 @@
 // @ts-check
-// A stock Node client that speaks the line protocol of ../process_test.go.
+// A stock Node client and server that speaks the line protocol of ../process_test.go.
 'use strict';
 
 const readline = require('node:readline');
 const grpc = require('@grpc/grpc-js');
+const xds = require('@grpc/grpc-js-xds');
 
-require('@grpc/grpc-js-xds').register();
+xds.register();
 
 /**
  * @typedef {object} Call
@@ -15,6 +16,15 @@ require('@grpc/grpc-js-xds').register();
  * @property {Record<string, string> | null} headers
  * @property {number} timeoutSeconds
  */
+
+/**
+ * @typedef {object} Serve
+ * @property {string} address
+ * @property {string} method
+ * @property {string} response in base64
+ */
+
+const credentials = new xds.XdsChannelCredentials(grpc.credentials.createInsecure());
 
 /** @type {Map<number, grpc.Client>} */
 const channels = new Map();
@@ -27,7 +37,7 @@ const raw = (bytes) => bytes;
  * @param {Call} call
  */
 function startCall(id, call) {
-  const client = channels.get(call.channel) ?? new grpc.Client(call.target, grpc.credentials.createInsecure());
+  const client = channels.get(call.channel) ?? new grpc.Client(call.target, credentials);
   channels.set(call.channel, client);
   const metadata = new grpc.Metadata();
   for (const [name, value] of Object.entries(call.headers ?? {})) {
@@ -45,11 +55,32 @@ function startCall(id, call) {
     });
 }
 
+/**
+ * @param {number} id
+ * @param {Serve} serve
+ */
+function startServer(id, serve) {
+  const server = new xds.XdsServer();
+  /** @type {grpc.handleUnaryCall<Buffer, Buffer>} */
+  const answer = (_call, respond) => respond(null, Buffer.from(serve.response, 'base64'));
+  server.register(serve.method, answer, raw, raw, 'unary');
+  server.bindAsync(serve.address, new xds.XdsServerCredentials(grpc.ServerCredentials.createInsecure()), (error) => {
+    if (error) {
+      throw error;
+    }
+  });
+  console.log(JSON.stringify({ id }));
+}
+
 readline
   .createInterface({ input: process.stdin })
   .on('line', (line) => {
-    /** @type {{id: number, call: Call}} */
+    /** @type {{id: number, call: Call} | {id: number, serve: Serve}} */
     const command = JSON.parse(line);
-    startCall(command.id, command.call);
+    if ('serve' in command) {
+      startServer(command.id, command.serve);
+    } else {
+      startCall(command.id, command.call);
+    }
   })
   .on('close', () => process.exit());

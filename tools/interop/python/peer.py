@@ -1,12 +1,14 @@
-"""A stock C-core client that speaks the line protocol of ../process_test.go."""
+"""A stock C-core client and server that speaks the line protocol of ../process_test.go."""
 
 import base64
 import json
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypedDict
 
 import grpc
+import grpc.experimental
 
 
 class Call(TypedDict):
@@ -15,6 +17,12 @@ class Call(TypedDict):
     method: str
     headers: dict[str, str] | None
     timeoutSeconds: float
+
+
+class Serve(TypedDict):
+    address: str
+    method: str
+    response: str
 
 
 class Outcome(Protocol):
@@ -27,6 +35,7 @@ class Outcome(Protocol):
 
 
 channels: dict[int, grpc.Channel] = {}
+servers: list[grpc.Server] = []
 output = threading.Lock()
 
 
@@ -45,17 +54,32 @@ def report(command_id: int, outcome: Outcome) -> None:
 
 def start_call(command_id: int, call: Call) -> None:
     if call["channel"] not in channels:
-        channels[call["channel"]] = grpc.insecure_channel(call["target"])
+        credentials = grpc.xds_channel_credentials(grpc.experimental.insecure_channel_credentials())
+        channels[call["channel"]] = grpc.secure_channel(call["target"], credentials)
     method = channels[call["channel"]].unary_unary(call["method"])
     metadata = tuple((call["headers"] or {}).items())
     future = method.future(b"", timeout=call["timeoutSeconds"], metadata=metadata)
     future.add_done_callback(lambda outcome: report(command_id, outcome))
 
 
+def start_server(command_id: int, serve: Serve) -> None:
+    service, method = serve["method"].strip("/").split("/")
+    answer = grpc.unary_unary_rpc_method_handler(lambda _request, _context: base64.b64decode(serve["response"]))
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler(service, {method: answer})], xds=True)
+    server.add_secure_port(serve["address"], grpc.xds_server_credentials(grpc.insecure_server_credentials()))
+    server.start()
+    servers.append(server)
+    with output:
+        print(json.dumps({"id": command_id}), flush=True)
+
+
 def main() -> None:
     for line in sys.stdin:
         command = json.loads(line)
-        start_call(command["id"], command["call"])
+        if "serve" in command:
+            start_server(command["id"], command["serve"])
+        else:
+            start_call(command["id"], command["call"])
 
 
 if __name__ == "__main__":
