@@ -143,9 +143,7 @@ func (a *Authority) load(ctx context.Context) Place {
 	if ctx.Err() != nil {
 		return place
 	}
-	if err != nil {
-		signer = last.signer
-	} else if signer.equal(last.signer) {
+	if err != nil || signer.equal(last.signer) {
 		signer = last.signer
 	} else {
 		a.options.Log.Info("loaded the CA", "from", place.name, "subject", signer.cert.Subject.String(), "expires", signer.expiry)

@@ -92,7 +92,7 @@ func (s *service) CreateCertificate(ctx context.Context, request *securityv1.Ist
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
 	s.issued.Inc()
-	s.authority.options.Log.Debug("issued a certificate", "to", caller.Identity.String(), "ttl", ttl)
+	s.authority.options.Log.Debug("issued a certificate", "to", caller.String(), "ttl", ttl)
 	return &securityv1.IstioCertificateResponse{CertChain: chain}, nil
 }
 
