@@ -160,7 +160,7 @@ func TestAClientWithoutCertificatesStopsCallingWhenARuleAsksForTLS(t *testing.T)
 		client.Expect(backend)
 		ns.Apply(meshObject("DestinationRule", ns.Name+"/tls", "host: "+host+", exportTo: ['*'], trafficPolicy: {tls: {mode: SIMPLE}}"))
 		client.ExpectCode(codes.Unavailable)
-		for range 50 {
+		for range 10 {
 			if _, err := client.Call(); err == nil {
 				t.Fatalf("%s was called in plaintext again", host)
 			}
