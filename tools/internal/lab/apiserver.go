@@ -24,6 +24,8 @@ import (
 type APIServer struct {
 	// Addr is its HOST:PORT.
 	Addr string
+	// EtcdURL and EtcdPrefix say where it stores its objects.
+	EtcdURL, EtcdPrefix string
 
 	proc       process
 	certPEM    []byte
@@ -83,7 +85,7 @@ func newAPIServer() (*APIServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &APIServer{Addr: NewAddr(), adminToken: rand.Text()}
+	a := &APIServer{Addr: NewAddr(), EtcdURL: etcd.URL, EtcdPrefix: "/" + filepath.Base(dir), adminToken: rand.Text()}
 	host, port, _ := net.SplitHostPort(a.Addr)
 	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
 	if err != nil {
@@ -106,7 +108,7 @@ func newAPIServer() (*APIServer, error) {
 	}
 	signingKeyFile := file("sa.key", signingKey)
 	a.proc = process{name: "kube-apiserver", args: []string{
-		"--etcd-servers=" + etcd.URL, "--etcd-prefix=/" + filepath.Base(dir),
+		"--etcd-servers=" + a.EtcdURL, "--etcd-prefix=" + a.EtcdPrefix,
 		"--bind-address=" + host, "--secure-port=" + port,
 		"--advertise-address=" + NewIP(IPv4).String(), "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + file("tls.crt", certPEM), "--tls-private-key-file=" + file("tls.key", keyPEM),

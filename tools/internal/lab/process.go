@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ type process struct {
 	name string
 	args []string
 	env  []string
+	dir  string
 	log  syncBuffer
 
 	cmd    *exec.Cmd
@@ -28,7 +30,10 @@ type process struct {
 
 func command(name string, args ...string) *exec.Cmd {
 	dependOnSources()
-	cmd := exec.Command(provided(name), args...)
+	if !filepath.IsAbs(name) {
+		name = provided(name)
+	}
+	cmd := exec.Command(name, args...)
 	// The developer's own surroundings must not change what pilotd does.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	cmd.SysProcAttr = dieWithParent()
@@ -40,6 +45,7 @@ func (p *process) start() error {
 		return fmt.Errorf("%s is already running", p.name)
 	}
 	cmd, started, exited := command(p.name, p.args...), make(chan error), make(chan struct{})
+	cmd.Dir = p.dir
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, p.env...), &p.log, &p.log
 	go func() {
 		runtime.LockOSThread() // see dieWithParent

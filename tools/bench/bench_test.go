@@ -1,0 +1,45 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+func TestMain(m *testing.M) {
+	servePeerIfAsked()
+	lab.Main(m)
+}
+
+// At this size the figures mean nothing. The point is that each scenario runs, and every client ends right.
+func TestSmallRunsEndRight(t *testing.T) {
+	for name, suite := range suites {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := &bench{
+				pilotd: subject{name: "pilotd", path: lab.Pilotd()},
+				shape: shape{
+					services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
+					churnRate: 10, churnTime: 400 * time.Millisecond, repeats: 1, rollout: 3,
+				},
+				scope: func(part func(lab.T)) {
+					if !lab.RunTool(part) {
+						t.Error("a part failed; see above")
+					}
+				},
+			}
+			b.scope(func(t lab.T) { suite(b, t) })
+			if len(b.tables) == 0 {
+				t.Fatal("nothing was measured")
+			}
+			for _, table := range b.tables {
+				for _, column := range table.columns {
+					if !column.complete {
+						t.Errorf("%s, %s: incomplete", table.title, column.subject)
+					}
+				}
+			}
+		})
+	}
+}

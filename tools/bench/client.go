@@ -1,0 +1,181 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+// client is one xDS client on a connection of its own. It follows each resource
+// to those that it names, and acknowledges every response.
+type client struct {
+	fleet   *fleet
+	index   int
+	watched []*service
+
+	stream grpc.ClientStream
+	node   *corev3.Node
+	types  map[lab.Type]*subscription
+	// seen holds the last change of each kind that the client has reported.
+	seen map[*tracker]*change
+
+	mu sync.Mutex
+	// endpoints holds the latest assignment of each cluster.
+	endpoints map[string]*resource
+}
+
+type subscription struct {
+	names          map[string]bool
+	list           []string
+	version, nonce string
+}
+
+func (c *client) describe() *corev3.Node {
+	namespace := c.fleet.services[c.index%c.fleet.namespaces].namespace
+	metadata := map[string]*structpb.Value{
+		"NAMESPACE": structpb.NewStringValue(namespace), "CLUSTER_ID": structpb.NewStringValue("Kubernetes"),
+		"SERVICE_ACCOUNT": structpb.NewStringValue("default"),
+	}
+	if !c.fleet.envoy {
+		metadata["GENERATOR"] = structpb.NewStringValue("grpc")
+	}
+	return &corev3.Node{
+		Id:       fmt.Sprintf("sidecar~10.1.%d.%d~client-%d.%s~%[4]s.svc.cluster.local", c.index/250, 1+c.index%250, c.index, namespace),
+		Locality: &corev3.Locality{Region: "region", Zone: zoneName(c.index % zones)},
+		Metadata: &structpb.Struct{Fields: metadata},
+	}
+}
+
+// run tries again after a refusal, such as istiod's rate limit gives, until ctx ends.
+func (c *client) run(ctx context.Context, conn *grpc.ClientConn) {
+	for ctx.Err() == nil {
+		if err := c.follow(ctx, conn); ctx.Err() == nil {
+			c.fleet.lastError.Store(&err)
+			time.Sleep(200 * time.Millisecond)
+		}
+	}
+}
+
+func (c *client) follow(ctx context.Context, conn *grpc.ClientConn) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	service := discoveryv3.NewAggregatedDiscoveryServiceClient(conn)
+	if c.fleet.delta {
+		c.stream, err = service.DeltaAggregatedResources(ctx)
+	} else {
+		c.stream, err = service.StreamAggregatedResources(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	c.node, c.types = c.describe(), map[lab.Type]*subscription{}
+	var names []string
+	for _, svc := range c.watched {
+		names = append(names, svc.target())
+		if c.fleet.first == lab.EDS {
+			names[len(names)-1] = svc.cluster()
+		}
+	}
+	if c.fleet.envoy {
+		names = nil
+	}
+	for err = c.request(c.fleet.first, names); err == nil; {
+		err = c.receive()
+	}
+	return err
+}
+
+// request adds names to a subscription, which may be none, and answers the last response.
+func (c *client) request(typ lab.Type, added []string) error {
+	s := c.types[typ]
+	if s == nil {
+		s = &subscription{names: map[string]bool{}}
+		c.types[typ] = s
+	}
+	for _, name := range added {
+		s.names[name] = true
+	}
+	if len(added) > 0 {
+		s.list = slices.Collect(maps.Keys(s.names))
+	}
+	node := c.node
+	c.node = nil
+	if c.fleet.delta {
+		return c.stream.SendMsg(&discoveryv3.DeltaDiscoveryRequest{Node: node, TypeUrl: string(typ), ResourceNamesSubscribe: added, ResponseNonce: s.nonce})
+	}
+	return c.stream.SendMsg(&discoveryv3.DiscoveryRequest{Node: node, TypeUrl: string(typ), ResourceNames: s.list, VersionInfo: s.version, ResponseNonce: s.nonce})
+}
+
+func (c *client) receive() error {
+	var url, version, nonce string
+	var bodies []*anypb.Any
+	if c.fleet.delta {
+		var r discoveryv3.DeltaDiscoveryResponse
+		if err := c.stream.RecvMsg(&r); err != nil {
+			return err
+		}
+		url, nonce = r.TypeUrl, r.Nonce
+		for _, resource := range r.Resources {
+			bodies = append(bodies, resource.Resource)
+		}
+	} else {
+		var r discoveryv3.DiscoveryResponse
+		if err := c.stream.RecvMsg(&r); err != nil {
+			return err
+		}
+		url, version, nonce, bodies = r.TypeUrl, r.VersionInfo, r.Nonce, r.Resources
+	}
+
+	typ := lab.Type(url)
+	next := map[lab.Type]lab.Type{lab.LDS: lab.RDS, lab.RDS: lab.CDS, lab.CDS: lab.EDS}[typ]
+	var wanted []string
+	for _, body := range bodies {
+		r, err := c.fleet.resources.decode(typ, body)
+		if err != nil {
+			return err
+		}
+		c.take(typ, r)
+		for _, name := range r.refers {
+			if s := c.types[next]; s == nil || !s.names[name] {
+				wanted = append(wanted, name)
+			}
+		}
+	}
+	c.types[typ].version, c.types[typ].nonce = version, nonce
+	if err := c.request(typ, nil); err != nil || len(wanted) == 0 {
+		return err
+	}
+	return c.request(next, wanted)
+}
+
+func (c *client) take(typ lab.Type, r *resource) {
+	t := c.fleet.trackers[r.name]
+	if t == nil {
+		return
+	}
+	if typ == lab.EDS {
+		c.fleet.deliveries.Add(1)
+		c.mu.Lock()
+		_, had := c.endpoints[r.name]
+		c.endpoints[r.name] = r
+		c.mu.Unlock()
+		if !had {
+			c.fleet.connected.arrive()
+		}
+	}
+	if change := t.change.Load(); change != nil && change.typ == typ && c.seen[t] != change && r.holds(change.marker) {
+		c.seen[t] = change
+		change.arrive()
+	}
+}

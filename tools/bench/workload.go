@@ -1,0 +1,117 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+)
+
+// shape is the size of a mesh and of the load on it.
+type shape struct {
+	services, namespaces, ports int
+	// Each service has pods, and registered more endpoints in etcd. The first service has hotPods.
+	pods, registered, hotPods int
+	// Each client watches the hot service and others more.
+	clients, others int
+	// churnRate is in changes a second.
+	churnRate int
+	churnTime time.Duration
+	// repeats is how often a single change is measured.
+	repeats, rollout int
+}
+
+var referenceShape = shape{
+	services: 1000, namespaces: 20, ports: 100, pods: 10, hotPods: 200, clients: 1000, others: 9,
+	churnRate: 20, churnTime: 20 * time.Second, repeats: 10, rollout: 500,
+}
+
+const (
+	zones = 3
+	// sliceSize is Kubernetes's default.
+	sliceSize = 100
+)
+
+// service is what a service should look like to its clients. One goroutine changes it at a time.
+type service struct {
+	name, namespace string
+	port            int
+	pods            []pod
+	registered      []netip.Addr
+}
+
+type pod struct {
+	name string
+	ip   netip.Addr
+	zone int
+}
+
+func (s *service) host() string    { return s.name + "." + s.namespace + ".svc.cluster.local" }
+func (s *service) target() string  { return fmt.Sprint(s.host(), ":", s.port) }
+func (s *service) cluster() string { return fmt.Sprint("outbound|", s.port, "||", s.host()) }
+
+func (s *service) addresses() []string {
+	var addresses []string
+	for _, p := range s.pods {
+		addresses = append(addresses, p.ip.String())
+	}
+	for _, ip := range s.registered {
+		addresses = append(addresses, ip.String())
+	}
+	slices.Sort(addresses)
+	return addresses
+}
+
+// workload is a seeded mesh, and who watches what.
+type workload struct {
+	shape
+	random   *rand.Rand
+	services []*service
+	// watches holds each client's services.
+	watches [][]*service
+	serial  int
+}
+
+func newWorkload(s shape) *workload {
+	w := &workload{shape: s, random: rand.New(rand.NewPCG(1, 1))}
+	for i := range s.services {
+		svc := &service{name: fmt.Sprint("svc-", i), namespace: fmt.Sprint("ns-", i%s.namespaces), port: 7000 + i%s.ports}
+		pods := s.pods
+		if i == 0 {
+			pods = s.hotPods
+		}
+		for j := range pods {
+			svc.pods = append(svc.pods, w.newPod(svc, j%zones))
+		}
+		for range s.registered {
+			svc.registered = append(svc.registered, w.newIP())
+		}
+		w.services = append(w.services, svc)
+	}
+	for range s.clients {
+		watched := []*service{w.hot()}
+		for len(watched) <= s.others {
+			if svc := w.services[w.random.IntN(s.services)]; !slices.Contains(watched, svc) {
+				watched = append(watched, svc)
+			}
+		}
+		w.watches = append(w.watches, watched)
+	}
+	return w
+}
+
+func (w *workload) hot() *service { return w.services[0] }
+
+func (w *workload) newPod(svc *service, zone int) pod {
+	ip := w.newIP()
+	return pod{name: fmt.Sprint(svc.name, "-", w.serial), ip: ip, zone: zone}
+}
+
+// newIP never repeats, and its text is never part of another's, so it can mark
+// a change. Nothing dials it.
+func (w *workload) newIP() netip.Addr {
+	w.serial++
+	digit := func(place int) byte { return byte(100 + w.serial/place%150) }
+	return netip.AddrFrom4([4]byte{10, digit(150 * 150), digit(150), digit(1)})
+}
