@@ -25,6 +25,10 @@ const (
 	maxStreamsPerConnection = 10_000
 	// A fixed window spares the ping with which gRPC would measure bandwidth on every ACK.
 	flowControlWindow = 1 << 20
+	// In a push or a rush of clients, every connection holds its buffers at
+	// once. gRPC's 32 KiB each is far more than most messages need.
+	readBufferBytes  = 4 << 10
+	writeBufferBytes = 16 << 10
 )
 
 var errShuttingDown = status.Error(codes.Unavailable, "pilotd is shutting down")
@@ -56,6 +60,8 @@ func (s *Server) NewGRPCServer(creds credentials.TransportCredentials, options .
 		codecOption(),
 		grpc.Creds(trackingCredentials{creds}),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.ReadBufferSize(readBufferBytes),
+		grpc.WriteBufferSize(writeBufferBytes),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.StaticStreamWindowSize(flowControlWindow),
 		grpc.StaticConnWindowSize(flowControlWindow),

@@ -36,7 +36,7 @@ func (r Resolver) backends(to destination) Backends {
 		Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
 		TLS: to.plan.mesh.meshTLS(to.service, to.policy), Reach: to.plan.mesh.reach(r.Client, to.name),
 	}
-	if to.plan.mesh.clusterLocal(to.service.Host) {
+	if to.plan.clusterLocal {
 		backends.Cluster = r.Client.Cluster
 	}
 	return backends

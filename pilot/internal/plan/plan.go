@@ -18,8 +18,9 @@ import (
 
 // Plan is all that is defined for one hostname. The zero value defines nothing.
 type Plan struct {
-	host string
-	mesh mesh
+	host         string
+	mesh         mesh
+	clusterLocal bool
 	// services holds at most one definition per namespace, in order of precedence.
 	services         []*model.Service
 	destinationRules []destinationRule

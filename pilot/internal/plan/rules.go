@@ -90,7 +90,7 @@ func (r *Rules) Plan(host string, services []*model.Service) Plan {
 	slices.SortFunc(services, compareServices)
 	routes := r.virtualServices.lookup(host)
 	return Plan{
-		host: host, mesh: r.mesh, services: services,
+		host: host, mesh: r.mesh, services: services, clusterLocal: len(services) > 0 && r.mesh.clusterLocal(host),
 		destinationRules: r.destinationRules.lookup(host), virtualServices: routes, delegates: r.delegatesOf(routes),
 	}
 }

@@ -47,6 +47,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return err
 	}
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
+	tuneGC()
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{

@@ -19,7 +19,7 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 		return shard
 	}
 	var primary, secondary []candidate
-	for slice := range s.slicesByService[key] {
+	for slice := range s.slicesByService.under(key) {
 		if slice.family == service.primary {
 			primary = s.appendCandidates(primary, service, slice)
 		} else if service.takes(slice.family) {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
@@ -20,10 +21,10 @@ type state struct {
 	nodes      map[kubeclient.Key]model.Locality
 	namespaces map[kubeclient.Key]namespaceFacts
 
-	slicesByService index[kubeclient.Key, *slice]
-	slicesByPod     index[kubeclient.Key, *slice]
-	slicesByNode    index[string, *slice]
-	podsByNode      index[string, *pod]
+	slicesByService index[kubeclient.Key, slice]
+	slicesByPod     index[kubeclient.Key, slice]
+	slicesByNode    index[string, slice]
+	podsByNode      index[string, pod]
 
 	// shards holds what was last flushed, by service.
 	shards map[kubeclient.Key]*model.Shard
@@ -65,10 +66,10 @@ func newState(cluster, domain, systemNamespace string) *state {
 		slices:          map[kubeclient.Key]*slice{},
 		pods:            map[kubeclient.Key]*pod{},
 		nodes:           map[kubeclient.Key]model.Locality{},
-		slicesByService: index[kubeclient.Key, *slice]{},
-		slicesByPod:     index[kubeclient.Key, *slice]{},
-		slicesByNode:    index[string, *slice]{},
-		podsByNode:      index[string, *pod]{},
+		slicesByService: index[kubeclient.Key, slice]{},
+		slicesByPod:     index[kubeclient.Key, slice]{},
+		slicesByNode:    index[string, slice]{},
+		podsByNode:      index[string, pod]{},
 		shards:          map[kubeclient.Key]*model.Shard{},
 		stale:           set[kubeclient.Key]{},
 		next:            newChanges(),
@@ -180,7 +181,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 		old := s.pods[key]
 		s.podsByNode.put(old.facts.node.Value(), old, false)
 		delete(s.pods, key)
-		s.touch(s.slicesByPod[key])
+		s.touch(s.slicesByPod.under(key))
 		if s.flushed {
 			s.next.pods[model.PodKey(key)] = nil
 		} else {
@@ -199,7 +200,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 			s.podsByNode.put(p.facts.node.Value(), p, false)
 		}
 		if p.facts.uid != facts.uid {
-			s.touch(s.slicesByPod[key])
+			s.touch(s.slicesByPod.under(key))
 		}
 		p.facts = facts
 		s.podsByNode.put(facts.node.Value(), p, true)
@@ -216,7 +217,7 @@ func (s *state) refresh(p *pod) {
 		view.Workload = p.view.Workload
 	} else {
 		view.Workload = &workload
-		s.touch(s.slicesByPod[p.key])
+		s.touch(s.slicesByPod.under(p.key))
 	}
 	if p.view == nil || *p.view != view {
 		p.view = &view
@@ -239,15 +240,15 @@ func (s *state) applyNodes(update kubeclient.Update[model.Locality]) {
 }
 
 func (s *state) relocate(node string) {
-	s.touch(s.slicesByNode[node])
-	for p := range s.podsByNode[node] {
+	s.touch(s.slicesByNode.under(node))
+	for p := range s.podsByNode.under(node) {
 		s.refresh(p)
 	}
 }
 
 func (s *state) locality(node string) model.Locality { return s.nodes[kubeclient.Key{Name: node}] }
 
-func (s *state) touch(slices set[*slice]) {
+func (s *state) touch(slices iter.Seq[*slice]) {
 	for slice := range slices {
 		s.stale.add(slice.service)
 	}

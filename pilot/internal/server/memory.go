@@ -1,0 +1,17 @@
+package server
+
+import (
+	"os"
+	"runtime/debug"
+)
+
+// gcPercent is half of Go's default. Little garbage is made once clients have
+// connected, so collections are rare either way, and the headroom is wasted.
+const gcPercent = 50
+
+// tuneGC leaves an operator's own setting alone.
+func tuneGC() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+}
