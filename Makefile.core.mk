@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: build run test test-interop lint kube-apiserver clean help
+.PHONY: build run test test-interop bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -24,6 +24,9 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core and Node (RACE and ARGS as for test)
 	@tools/install.sh grpcio grpc-js
 	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
+
+bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
+	go run ./tools/bench -peer '$(PEER)' $(ARGS)
 
 lint: ## Run golangci-lint, go vet and shellcheck
 	@tools/install.sh golangci-lint shellcheck
