@@ -64,9 +64,6 @@ type ledger struct {
 func (l *ledger) entry(name string) *entry {
 	e := l.entries[name]
 	if e == nil {
-		if l.entries == nil {
-			l.entries = map[string]*entry{}
-		}
 		e = &entry{name: name}
 		l.entries[name] = e
 	}

@@ -45,8 +45,11 @@ func (c change) empty() bool { return len(c.added)+len(c.dropped) == 0 }
 // subscribe applies a request's names. They count whatever its nonce, and in a
 // NACK too: a client does not repeat itself.
 func (l *ledger) subscribe(r request) change {
-	l.requests++
 	var c change
+	if l.requests++; l.requests == 1 {
+		size := min(len(r.names), maxNamesPerType)
+		l.entries, l.queue, c.added = make(map[string]*entry, size), make([]*entry, 0, size), make([]string, 0, size)
+	}
 	if l.delta {
 		l.amend(r, &c)
 	} else {

@@ -40,7 +40,7 @@ func (e *Engine) attach(sub *subscription, variant plan.Variant) {
 		// The old cell may have been newer than a paused one, and no stream may go back in time.
 		e.push(c.source)
 	}
-	sub.cell, sub.index = c, len(c.subscribers)
+	sub.cell, sub.index = c, int32(len(c.subscribers))
 	c.subscribers = append(c.subscribers, sub)
 }
 

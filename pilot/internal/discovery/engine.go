@@ -40,8 +40,10 @@ type Engine struct {
 
 	mu    sync.Mutex
 	rules *plan.Rules
-	hosts map[string]*host
-	cells map[plan.Variant]*cell
+	// generation counts the rules that have been in force, from one.
+	generation uint64
+	hosts      map[string]*host
+	cells      map[plan.Variant]*cell
 	// wildcards holds the sessions that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sessionsByPod map[podID]map[*session]struct{}
@@ -53,8 +55,8 @@ func New(options Options) *Engine {
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
 		sessionsByPod: map[podID]map[*session]struct{}{},
-		rules:         plan.NewRules(options.Settings),
-		inbox:         ruleInbox{objects: map[config.Key]*config.Object{}},
+		rules:         plan.NewRules(options.Settings), generation: 1,
+		inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e
@@ -127,7 +129,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
 	h.stale = true
 	if !definitionOf(old).Equal(definitionOf(shard)) {
-		h.plannedWith = nil
+		h.plannedAt = 0
 		e.auditSoon()
 		e.replan(h)
 	}

@@ -136,3 +136,32 @@ func TestARouteThatArrivesBeforeItsSubsetBreaksNothing(t *testing.T) {
 		s.expect(hole, "", true)
 	})
 }
+
+func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
+	const toOther = "http: [{route: [{destination: {host: other}}]}]"
+	for name, c := range map[string]struct{ standing, edited string }{
+		"by name":     {"hosts: [unrelated], " + toOther, "hosts: [echo], " + toOther},
+		"by wildcard": {"hosts: [unrelated], " + toOther, `hosts: ["*.local"], ` + toOther},
+		"by delegate": {"hosts: [echo], http: [{delegate: {name: edited}}]", toOther},
+	} {
+		e := newEngine()
+		e.UpdateShards(podsUpdate("echo", 0, 1))
+		e.UpdateShards(podsUpdate("other", 1, 1))
+		object := func(name, spec string) *config.Object {
+			return config.ParseFile("f", "east", fmt.Appendf(nil,
+				"{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: %s, namespace: shop}, spec: {%s}}", name, spec)).Results[0].Object
+		}
+		s, client := e.connect(model.Client{Namespace: "shop"})
+		s.set(ads.Route, clusterName("echo"), true)
+		after := func(change config.Change) *ads.Resource {
+			e.ApplyConfig([]config.Change{change})
+			e.compile()
+			return client.get(ads.Route, clusterName("echo"))
+		}
+		edited := object("edited", c.edited)
+		before := after(config.Change{New: object("standing", c.standing)})
+		if after(config.Change{New: edited}).Equal(before) || !after(config.Change{Old: edited}).Equal(before) {
+			t.Errorf("%s: the route did not follow the rule's coming and going", name)
+		}
+	}
+}

@@ -22,9 +22,9 @@ const (
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
-	// plan is read through planOf. It is out of date unless plannedWith is the engine's rules.
-	plan        plan.Plan
-	plannedWith *plan.Rules
+	// plan is read through planOf. It is out of date unless plannedAt is the engine's generation.
+	plan      plan.Plan
+	plannedAt uint64
 	// planChanged means that readers may have seen an older plan.
 	planChanged bool
 	// readers are the subscriptions whose resolution looked at plan.

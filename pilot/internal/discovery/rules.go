@@ -83,14 +83,19 @@ func (e *Engine) compile() {
 	inbox.mu.Unlock()
 	e.auditSoon()
 	rules := e.rules.Replace(objects).WithGateways(gateways) // Only a compile writes e.rules.
+	hosts, all := rules.ChangedSince(e.rules)
 
 	e.mu.Lock()
 	e.rules = rules
-	hosts := slices.Collect(maps.Values(e.hosts))
+	if e.generation++; all {
+		hosts = slices.Collect(maps.Keys(e.hosts))
+	}
 	e.mu.Unlock()
-	for _, h := range hosts {
+	for _, name := range hosts {
 		e.mu.Lock()
-		e.replan(h)
+		if h := e.hosts[name]; h != nil {
+			e.replan(h)
+		}
 		e.mu.Unlock()
 	}
 }
@@ -98,9 +103,9 @@ func (e *Engine) compile() {
 // planOf returns a host's plan under the rules in force. It does not wait for a
 // compile to reach the host, so no resource mixes old rules with new ones.
 func (e *Engine) planOf(h *host) plan.Plan {
-	if h.plannedWith != e.rules {
+	if h.plannedAt != e.generation {
 		next := e.rules.Plan(h.name, h.definitions())
-		if h.plannedWith = e.rules; !next.Equal(h.plan) {
+		if h.plannedAt = e.generation; !next.Equal(h.plan) {
 			e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
 			h.plan, h.planChanged = next, true
 		}
@@ -111,7 +116,7 @@ func (e *Engine) planOf(h *host) plan.Plan {
 // replan brings a host's plan up to date, and with it every subscription that read an older one.
 func (e *Engine) replan(h *host) {
 	current := e.planOf(h)
-	if !h.planChanged || e.hosts[h.name] != h {
+	if !h.planChanged {
 		return
 	}
 	h.planChanged = false

@@ -8,20 +8,20 @@ import (
 )
 
 // subscription is one stream's interest in one name, which need not exist yet.
-// The engine's mutex guards it.
+// The engine's mutex guards it. It is the most numerous thing, so its fields are packed.
 type subscription struct {
 	session *session
 	name    string
-	typ     ads.Type
-	// named is false if only the wildcard asks for the resource.
-	named bool
-	// wanted is false once neither a name nor the wildcard does.
-	wanted bool
 	// reads are the hosts whose plans decided the variant.
 	reads []*host
 	// cell is nil while the name means nothing. index is the place among its subscribers.
 	cell  *cell
-	index int
+	index int32
+	typ   ads.Type
+	// named is false if only the wildcard asks for the resource.
+	named bool
+	// wanted is false once neither a name nor the wildcard does.
+	wanted bool
 }
 
 // Plan implements plan.Catalog, and notes the dependency.

@@ -9,7 +9,7 @@ import (
 )
 
 // hostRule is a rule under one of its hosts.
-type hostRule[S any] struct {
+type hostRule[S comparable] struct {
 	*config.Object
 	spec S
 	// pattern is the host in full, which may start with "*".
@@ -17,7 +17,7 @@ type hostRule[S any] struct {
 }
 
 // hostIndex finds the rules of one kind that name a host.
-type hostIndex[S any] struct {
+type hostIndex[S comparable] struct {
 	exact     map[string][]hostRule[S]
 	wildcards []hostRule[S] // the longest first
 }
@@ -53,4 +53,20 @@ func matchHost(pattern, host string) bool {
 		return strings.HasSuffix(host, suffix)
 	}
 	return pattern == host
+}
+
+// changedSince returns the exact hosts whose rules differ from those in old. It
+// reports false if a wildcard's do, since that may concern any host.
+func (x *hostIndex[S]) changedSince(old *hostIndex[S]) (hosts []string, bounded bool) {
+	for host, rules := range x.exact {
+		if !slices.Equal(rules, old.exact[host]) {
+			hosts = append(hosts, host)
+		}
+	}
+	for host := range old.exact {
+		if x.exact[host] == nil {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, slices.Equal(x.wildcards, old.wildcards)
 }

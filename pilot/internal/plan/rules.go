@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -80,6 +81,16 @@ func (r *Rules) Replace(objects []*config.Object) *Rules {
 		}
 	}
 	return next
+}
+
+// ChangedSince returns the hosts whose plans may differ from those under old, or else that all may.
+func (r *Rules) ChangedSince(old *Rules) (hosts []string, all bool) {
+	governed, someGoverned := r.destinationRules.changedSince(&old.destinationRules)
+	routed, someRouted := r.virtualServices.changedSince(&old.virtualServices)
+	if r.mesh != old.mesh || !someGoverned || !someRouted || !maps.Equal(r.delegates, old.delegates) {
+		return nil, true
+	}
+	return slices.Concat(governed, routed, []string{inboundHost}), false
 }
 
 // Plan makes a host's plan from its definitions, and takes ownership of the slice.
