@@ -27,8 +27,8 @@ const (
 	flowControlWindow = 1 << 20
 	// In a push or a rush of clients, every connection holds its buffers at
 	// once. gRPC's 32 KiB each is far more than most messages need.
-	readBufferBytes  = 4 << 10
-	writeBufferBytes = 16 << 10
+	readBufferBytes  = 2 << 10
+	writeBufferBytes = 8 << 10
 )
 
 var errShuttingDown = status.Error(codes.Unavailable, "pilotd is shutting down")
