@@ -97,9 +97,9 @@ func (w *world) set(typ Type, settings ...string) {
 		name, content, exists := strings.Cut(setting, "=")
 		var resource *Resource
 		if exists {
-			var err error
-			resource, err = Encode(typ, name, &corev3.HeaderValue{Key: name, Value: content})
+			value, err := proto.Marshal(&corev3.HeaderValue{Key: name, Value: content})
 			must(w.t, err)
+			resource = NewResource(typ, name, value)
 			resource.Warms = typ == Cluster && strings.HasPrefix(name, "warm")
 		}
 		w.resources[typ][name] = resource

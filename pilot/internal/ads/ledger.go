@@ -3,6 +3,7 @@ package ads
 import (
 	"strconv"
 	"time"
+	"unique"
 )
 
 // maxResponseBytes keeps a response that may be split under the 4 MiB that gRPC clients accept.
@@ -10,7 +11,8 @@ const maxResponseBytes = 3 << 20
 
 // entry is one resource name on one stream.
 type entry struct {
-	name string
+	// name is interned, since many streams ask for the same ones.
+	name unique.Handle[string]
 	// current is what the source last said. Nil means that it does not exist.
 	current *Resource
 	// sent is what the client has been given.
@@ -64,8 +66,8 @@ type ledger struct {
 func (l *ledger) entry(name string) *entry {
 	e := l.entries[name]
 	if e == nil {
-		e = &entry{name: name}
-		l.entries[name] = e
+		e = &entry{name: unique.Make(name)}
+		l.entries[e.name.Value()] = e
 	}
 	return e
 }
@@ -102,7 +104,7 @@ func (l *ledger) setSent(e *entry, v version) {
 // forget drops an entry without telling the client. What stays of it in the queue is inert.
 func (l *ledger) forget(e *entry) {
 	l.setSent(e, 0)
-	delete(l.entries, e.name)
+	delete(l.entries, e.name.Value())
 	e.current, e.owed = nil, false
 }
 
@@ -123,7 +125,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		}
 		taken++
 		e.queued = false
-		if l.entries[e.name] != e {
+		if l.entries[e.name.Value()] != e {
 			continue
 		}
 		if e.owed || e.sent != e.current.versionOrZero() {
@@ -134,7 +136,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 				l.describe(r, e)
 			}
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
-				warmed(e.name)
+				warmed(e.name.Value())
 			}
 			e.owed, e.sentIn = false, l.responses+1
 			l.setSent(e, e.current.versionOrZero())
@@ -168,10 +170,10 @@ func (l *ledger) describe(r *response, e *entry) {
 	case e.current != nil:
 		r.add(e.current, l.delta)
 	case l.delta:
-		r.remove(e.name)
+		r.remove(e.name.Value())
 	case l.typ == Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
-		r.add(emptyResource(l.typ, e.name), false)
+		r.add(emptyResource(l.typ, e.name.Value()), false)
 	}
 }
 

@@ -133,13 +133,13 @@ func (l *ledger) name(e *entry, c *change) {
 	e.named = true
 	l.namedCount++
 	l.owe(e)
-	c.added = append(c.added, e.name)
+	c.added = append(c.added, e.name.Value())
 }
 
 func (l *ledger) unname(e *entry, c *change) {
 	e.named = false
 	l.namedCount--
-	c.dropped = append(c.dropped, e.name)
+	c.dropped = append(c.dropped, e.name.Value())
 	switch {
 	case !l.wildcard:
 		l.forget(e)

@@ -3,7 +3,6 @@ package ads
 // This file holds all use of gRPC's experimental codec and buffer APIs.
 
 import (
-	"fmt"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -12,7 +11,6 @@ import (
 	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 )
 
 // Field numbers in envoy.service.discovery.v3 and google.protobuf.Any. Those of
@@ -58,18 +56,10 @@ type Resource struct {
 	sotw, delta mem.Buffer
 }
 
-// Encode marshals a resource once, for both forms of the protocol.
-func Encode(typ Type, name string, message proto.Message) (*Resource, error) {
-	value, err := proto.MarshalOptions{Deterministic: true}.Marshal(message)
-	if err != nil {
-		return nil, fmt.Errorf("encoding %s %q: %w", typ, name, err)
-	}
-	return frame(typ, name, value), nil
-}
-
-// frame wraps a marshalled resource. Its Any is field 2 of a state-of-the-world
-// response and also of a delta Resource, so one form is a suffix of the other.
-func frame(typ Type, name string, value []byte) *Resource {
+// NewResource frames a marshalled resource for both forms of the protocol. Its
+// Any is field 2 of a state-of-the-world response and also of a delta Resource,
+// so one form is a suffix of the other.
+func NewResource(typ Type, name string, value []byte) *Resource {
 	v := max(version(xxhash.Sum64(value)), foreignVersion+1)
 	text := v.String()
 	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value))
@@ -88,7 +78,7 @@ func frame(typ Type, name string, value []byte) *Resource {
 
 // emptyResource has only its name, which is field 1 of every type.
 func emptyResource(typ Type, name string) *Resource {
-	return frame(typ, name, appendString(nil, 1, name))
+	return NewResource(typ, name, appendString(nil, 1, name))
 }
 
 // Size returns the encoded length in bytes, or 0 for nil.

@@ -102,9 +102,11 @@ func (c *cell) encode() (resource *ads.Resource, err error) {
 	if service, ok := c.variant.Reads(); ok {
 		shards = c.source.shards[service.Namespace]
 	}
-	if resource, err = ads.Encode(c.typ, c.name, generate.Resource(c.variant, shards)); err != nil {
+	value, err := generate.Encode(c.variant, shards)
+	if err != nil {
 		return nil, err
 	}
+	resource = ads.NewResource(c.typ, c.name, value)
 	cluster, isCluster := c.variant.(plan.Cluster)
 	resource.Warms = isCluster && !cluster.Proxyless
 	return resource, nil

@@ -2,10 +2,12 @@ package generate
 
 import (
 	"math"
+	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
-	"google.golang.org/protobuf/types/known/wrapperspb"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -15,27 +17,33 @@ import (
 // allows 32 bits; one less is safe in languages without unsigned integers too.
 const maxTotalWeight = math.MaxInt32
 
-func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
-	return &endpointv3.ClusterLoadAssignment{
-		ClusterName: v.Name.String(),
-		Endpoints:   localities(groupMembers(merge(v.Backends, shards, false), v.Preference, v.Layout)),
-	}
+// Endpoints change far more often than anything else, and as protos each takes
+// seven allocations. So they are written straight in the wire format, with
+// these field numbers from envoy.config.endpoint.v3 and envoy.config.core.v3.
+const (
+	assignmentName, assignmentGroup                          = 1, 2
+	groupLocality, groupEndpoint, groupWeight, groupPriority = 1, 2, 3, 5
+	localityRegion, localityZone, localitySubZone            = 1, 2, 3
+	lbEndpoint, lbHealth, lbWeight                           = 1, 2, 4
+	endpointAddress, endpointAdditional, additionalAddress   = 1, 4, 1
+	addressSocket, socketHost, socketPort                    = 1, 2, 3
+	wrapperValue                                             = 1
+)
+
+func encodeAssignment(v plan.Assignment, shards model.EndpointShards) []byte {
+	return encodeGroups(v.Name.String(), groupMembers(merge(v.Backends, shards, false), v.Preference, v.Layout))
 }
 
-func localities(groups []group) []*endpointv3.LocalityLbEndpoints {
-	encoded := make([]*endpointv3.LocalityLbEndpoints, len(groups))
-	for i, g := range groups {
-		encoded[i] = &endpointv3.LocalityLbEndpoints{
-			Locality:            &corev3.Locality{Region: g.locality.Region, Zone: g.locality.Zone, SubZone: g.locality.SubZone},
-			Priority:            uint32(g.priority),
-			LoadBalancingWeight: wrapperspb.UInt32(uint32(g.weight)),
-			LbEndpoints:         make([]*endpointv3.LbEndpoint, len(g.members)),
-		}
-		for j, m := range g.members {
-			encoded[i].LbEndpoints[j] = lbEndpoint(m)
-		}
+func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
+	return decodeAssignment(encodeAssignment(v, shards))
+}
+
+func decodeAssignment(encoded []byte) *endpointv3.ClusterLoadAssignment {
+	decoded := &endpointv3.ClusterLoadAssignment{}
+	if err := proto.Unmarshal(encoded, decoded); err != nil {
+		panic(err) // As in typed, only invalid UTF-8 could cause it.
 	}
-	return encoded
+	return decoded
 }
 
 // fitWeights scales weights down in proportion if their sum is too large. None falls to zero.
@@ -53,14 +61,73 @@ func fitWeights(members []member) {
 	}
 }
 
-func lbEndpoint(m member) *endpointv3.LbEndpoint {
-	endpoint := &endpointv3.Endpoint{Address: socketAddress(m.Host(), m.port)}
-	if m.SecondIP.IsValid() {
-		endpoint.AdditionalAddresses = []*endpointv3.Endpoint_AdditionalAddress{{Address: socketAddress(m.SecondIP.String(), m.port)}}
+func encodeGroups(name string, groups []group) []byte {
+	const perGroup, perEndpoint = 48, 40
+	size := len(name) + perGroup
+	for _, g := range groups {
+		size += perGroup + perEndpoint*len(g.members)
 	}
-	return &endpointv3.LbEndpoint{
-		HostIdentifier:      &endpointv3.LbEndpoint_Endpoint{Endpoint: endpoint},
-		HealthStatus:        corev3.HealthStatus_HEALTHY,
-		LoadBalancingWeight: wrapperspb.UInt32(uint32(m.weight)),
+	w := &wireWriter{make([]byte, 0, size)}
+	w.text(assignmentName, name)
+	for _, g := range groups {
+		w.message(assignmentGroup, func() {
+			w.message(groupLocality, func() {
+				w.text(localityRegion, g.locality.Region)
+				w.text(localityZone, g.locality.Zone)
+				w.text(localitySubZone, g.locality.SubZone)
+			})
+			for i := range g.members {
+				w.message(groupEndpoint, func() { w.member(&g.members[i]) })
+			}
+			w.message(groupWeight, func() { w.number(wrapperValue, g.weight) })
+			w.number(groupPriority, uint64(g.priority))
+		})
 	}
+	return w.bytes
+}
+
+func (w *wireWriter) member(m *member) {
+	w.message(lbEndpoint, func() {
+		w.address(endpointAddress, m.Host(), m.port)
+		if m.SecondIP.IsValid() {
+			w.message(endpointAdditional, func() { w.address(additionalAddress, m.SecondIP.String(), m.port) })
+		}
+	})
+	w.number(lbHealth, uint64(corev3.HealthStatus_HEALTHY))
+	w.message(lbWeight, func() { w.number(wrapperValue, m.weight) })
+}
+
+func (w *wireWriter) address(field protowire.Number, host string, port uint16) {
+	w.message(field, func() {
+		w.message(addressSocket, func() {
+			w.text(socketHost, host)
+			w.number(socketPort, uint64(port))
+		})
+	})
+}
+
+// wireWriter appends protobuf fields. Like protobuf, it leaves out empty text and zero.
+type wireWriter struct {
+	bytes []byte
+}
+
+func (w *wireWriter) text(field protowire.Number, value string) {
+	if value != "" {
+		w.bytes = protowire.AppendString(protowire.AppendTag(w.bytes, field, protowire.BytesType), value)
+	}
+}
+
+func (w *wireWriter) number(field protowire.Number, value uint64) {
+	if value != 0 {
+		w.bytes = protowire.AppendVarint(protowire.AppendTag(w.bytes, field, protowire.VarintType), value)
+	}
+}
+
+// message writes the fields first, and then puts their length before them.
+func (w *wireWriter) message(field protowire.Number, fields func()) {
+	w.bytes = protowire.AppendTag(w.bytes, field, protowire.BytesType)
+	start := len(w.bytes)
+	fields()
+	var length [10]byte
+	w.bytes = slices.Insert(w.bytes, start, protowire.AppendVarint(length[:0], uint64(len(w.bytes)-start))...)
 }

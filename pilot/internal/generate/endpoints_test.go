@@ -9,6 +9,7 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -138,6 +139,21 @@ func TestDNSClusters(t *testing.T) {
 		}
 		if got != c.want {
 			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestEndpointsAreEncodedAsProtobufWould(t *testing.T) {
+	var many []model.Endpoint
+	for i := range 2000 {
+		many = append(many, endpoint(fmt.Sprintf("10.0.%d.%d,fd00::%x", i/250, i%250, i), model.Ready, fmt.Sprint("r/z", i%2, "/s"), uint32(i)))
+	}
+	v := plan.Assignment{Name: echo, Backends: echoBackends, Preference: plan.Preference{From: model.ParseLocality("r/z1")}}
+	for _, endpoints := range [][]model.Endpoint{nil, {ready("::1")}, many} {
+		encoded := encodeAssignment(v, shardsOf(endpoints))
+		var decoded endpointv3.ClusterLoadAssignment
+		if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encoded, &decoded); err != nil || proto.Size(&decoded) != len(encoded) {
+			t.Errorf("%d endpoints take %d bytes, of which protobuf knows %d (%v)", len(endpoints), len(encoded), proto.Size(&decoded), err)
 		}
 	}
 }

@@ -14,6 +14,14 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
+// Encode builds a variant's resource and marshals it.
+func Encode(variant plan.Variant, shards model.EndpointShards) ([]byte, error) {
+	if v, ok := variant.(plan.Assignment); ok {
+		return encodeAssignment(v, shards), nil
+	}
+	return proto.MarshalOptions{Deterministic: true}.Marshal(Resource(variant, shards))
+}
+
 // Resource builds a variant's resource. Shards are those of the service that the variant reads.
 func Resource(variant plan.Variant, shards model.EndpointShards) proto.Message {
 	switch v := variant.(type) {

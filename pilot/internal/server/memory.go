@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 )
 
-// gcPercent is half of Go's default. Little garbage is made once clients have
+// gcPercent is well below Go's default of 100. Little garbage is made once clients have
 // connected, so collections are rare either way, and the headroom is wasted.
-const gcPercent = 50
+const gcPercent = 40
 
 // tuneGC leaves an operator's own setting alone.
 func tuneGC() {
