@@ -1,4 +1,5 @@
 .DEFAULT_GOAL := build
+.PHONY: dist image test-dist FORCE
 .PHONY: build run test test-interop bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -7,9 +8,12 @@ ifeq ($(RACE),1)
 export GOFLAGS := $(shell go env GOFLAGS) -race
 endif
 PKGS ?= ./...
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ARCH ?= $(shell go env GOARCH)
+STAMP = -X github.com/pilotd/pilotd/pilot/internal/version.Release=$(VERSION)
 
 build: ## Build out/bin/pilotd
-	go build -ldflags '-X github.com/pilotd/pilotd/pilot/internal/version.Release=$(VERSION)' -o out/bin/pilotd ./pilot/cmd/pilotd
+	go build -ldflags '$(STAMP)' -o out/bin/pilotd ./pilot/cmd/pilotd
 
 run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARGS=-once exits instead)
 	go build -o out/bin/demo ./tools/demo
@@ -33,6 +37,25 @@ lint: ## Run golangci-lint, go vet and shellcheck
 	out/tools/bin/golangci-lint run --build-tags interop ./...
 	go vet -tags interop ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
+
+# The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.
+out/static/%/pilotd: FORCE
+	CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@ ./pilot/cmd/pilotd
+
+out/bin/pack: FORCE
+	go build -o $@ ./tools/pack
+
+dist: out/bin/pack $(PLATFORMS:%=out/static/%/pilotd) ## Write archives for PLATFORMS, the chart and checksums to out/dist
+	rm -f out/dist/pilotd-*.tar.gz out/dist/pilotd-*.tgz out/dist/SHA256SUMS
+	$(MAKE) chart
+	$(foreach p,$(PLATFORMS),out/bin/pack archive out/dist/pilotd-$(VERSION)-$(subst /,-,$p).tar.gz out/static/$p/pilotd LICENSE README.md &&) \
+	out/bin/pack checksums out/dist/SHA256SUMS out/dist/pilotd-*.tar.gz out/dist/pilotd-*.tgz
+
+image: out/bin/pack out/static/linux/$(ARCH)/pilotd ## Write the image pilotd:VERSION for ARCH to out/dist/pilotd-image.tar
+	out/bin/pack image --link pilot-agent out/dist/pilotd-image.tar pilotd:$(VERSION) out/static/linux/$(ARCH)/pilotd
+
+test-dist: ## Run the demo on pilotd from the archive, the image and go install (slow, so not in CI)
+	tools/pack/test-dist.sh '$(VERSION)'
 
 kube-apiserver: ## Install kube-apiserver for the tests, unless there is one already
 	@tools/install.sh kube-apiserver
