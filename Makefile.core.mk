@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image test-dist FORCE
-.PHONY: build run test test-interop bench lint kube-apiserver clean help
+.PHONY: chart manifests build run test test-interop bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -21,7 +21,7 @@ run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARG
 
 # go vet belongs to lint; here it would analyse every dependency a second time.
 test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and ARGS go to go test)
-	@tools/install.sh haproxy
+	@tools/install.sh helm haproxy
 	go test -vet=off $(PKGS) $(ARGS)
 
 # The scenarios mostly wait, so more of them run at once than there are cores.
@@ -31,6 +31,14 @@ test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core a
 
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
 	go run ./tools/bench -peer '$(PEER)' $(ARGS)
+
+chart: ## Package the Helm chart, with Istio's CRDs, in out/dist
+	@tools/install.sh helm
+	manifests/charts/package.sh '$(VERSION)' out/dist
+
+manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (ARGS go to helm template)
+	@mkdir -p out/manifests
+	out/tools/bin/helm template pilotd out/dist/pilotd-[0-9]*.tgz --namespace istio-system $(ARGS) >out/manifests/pilotd.yaml
 
 lint: ## Run golangci-lint, go vet and shellcheck
 	@tools/install.sh golangci-lint shellcheck

@@ -6,8 +6,11 @@ set -euo pipefail
 
 readonly kubernetes_version=1.34.3
 readonly envtest_version=0.25.3
+readonly helm_version=4.2.0
+readonly helm_go_version=4.2.4
 readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
+readonly coredns_version=1.8.4
 readonly shellcheck_version=0.11.0
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -111,6 +114,20 @@ for tool in "$@"; do
         fail "The tests need haproxy, and apt-get could not fetch it." \
           "Run \"sudo apt-get update\", or install haproxy 2.4 or later with your system's package manager, and try again."
       ;;
+    coredns)
+      from_conda coredns coredns "$coredns_version" || { have coredns && link "$(command -v coredns)"; } ||
+        fail "The tests need CoreDNS, and micromamba could not install it." \
+          "Install micromamba, or put coredns $coredns_version or later on PATH."
+      ;;
+    iproute2)
+      link "$(PATH="$PATH:/usr/sbin:/sbin" command -v ip)" || { from_apt iproute2 && link "$(PATH="$PATH:/usr/sbin:/sbin" command -v ip)"; } ||
+        fail "The tests need the ip command. Install iproute2 with your system's package manager, and try again."
+      ;;
+    helm)
+      from_conda helm kubernetes-helm "$helm_version" || link "$(command -v helm)" ||
+        from_go helm.sh/helm/v4/cmd/helm "$helm_go_version" ||
+        fail "Neither micromamba nor go install could install helm. Put helm on PATH, and try again."
+      ;;
     golangci-lint)
       from_conda golangci-lint golangci-lint "$golangci_lint_version" ||
         from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$golangci_lint_version" ||
@@ -130,6 +147,6 @@ for tool in "$@"; do
     grpc-js)
       grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, haproxy, grpcio, grpc-js, golangci-lint and shellcheck." ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, haproxy, coredns, iproute2, grpcio, grpc-js, golangci-lint and shellcheck." ;;
   esac
 done

@@ -1,0 +1,87 @@
+{{/* Names what is cluster-wide, so that each namespace can have a control plane. */}}
+{{- define "pilotd.clusterWideName" -}}
+pilotd-{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "pilotd.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "pilotd.selector" -}}
+app.kubernetes.io/name: pilotd
+app.kubernetes.io/component: discovery
+{{- end }}
+
+{{- define "pilotd.etcdSelector" -}}
+app.kubernetes.io/name: pilotd
+app.kubernetes.io/component: etcd
+{{- end }}
+
+{{- define "pilotd.labels" -}}
+app.kubernetes.io/name: pilotd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{/* Takes the root context and a name. */}}
+{{- define "pilotd.metadata" -}}
+{{- $root := first . -}}
+name: {{ last . }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "pilotd.labels" $root | nindent 2 }}
+{{- end }}
+
+{{- define "pilotd.ipFamilies" -}}
+{{- with .Values.ipFamilyPolicy }}
+ipFamilyPolicy: {{ . }}
+{{- end }}
+{{- with .Values.ipFamilies }}
+ipFamilies: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "pilotd.podSecurity" -}}
+runAsNonRoot: true
+runAsUser: 65532
+runAsGroup: 65532
+fsGroup: 65532
+seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "pilotd.containerSecurity" -}}
+allowPrivilegeEscalation: false
+readOnlyRootFilesystem: true
+capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "pilotd.scheduling" -}}
+nodeSelector: {{ toJson .Values.nodeSelector }}
+tolerations: {{ toJson .Values.tolerations }}
+priorityClassName: {{ .Values.priorityClassName | quote }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if there is a webhook. */}}
+{{- define "pilotd.hasWebhooks" -}}
+{{ if or .Values.injection.enabled .Values.validation.enabled }}true{{ end }}
+{{- end }}
+
+{{/* Takes the root context and a path. pilotd fills in the caBundle. */}}
+{{- define "pilotd.webhook" -}}
+{{- $root := first . -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+timeoutSeconds: 10
+clientConfig:
+  service:
+    name: {{ $root.Values.service.name }}
+    namespace: {{ $root.Release.Namespace | quote }}
+    path: {{ last . }}
+    port: 443
+{{- end }}

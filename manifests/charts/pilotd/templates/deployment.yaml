@@ -1,0 +1,142 @@
+{{- $etcd := .Values.etcd }}
+{{- if and $etcd.bundled.enabled $etcd.endpoints }}
+{{- fail "set etcd.endpoints or etcd.bundled.enabled, not both" }}
+{{- end }}
+{{- if and (or $etcd.caSecret $etcd.clientSecret $etcd.userSecret) (not $etcd.endpoints) }}
+{{- fail "etcd's Secrets need etcd.endpoints" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- /* Istio's dashboards select pods named istiod-*, the label app=istiod and the container "discovery". */}}
+  {{- include "pilotd.metadata" (list . "istiod-pilotd") | nindent 2 }}
+spec:
+  {{- if not .Values.autoscaling.enabled }}
+  replicas: {{ .Values.replicas }}
+  {{- end }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "pilotd.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "pilotd.selector" . | nindent 8 }}
+        {{- /* Without istio=pilot or istio.io/rev, no Service of a real istiod selects these pods. */}}
+        app: istiod
+        sidecar.istio.io/inject: "false"
+      annotations:
+        {{- mergeOverwrite (dict "prometheus.io/scrape" "true" "prometheus.io/port" "15014") .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: pilotd
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDrainSeconds 15 }}
+      securityContext:
+        {{- include "pilotd.podSecurity" . | nindent 8 }}
+      {{- include "pilotd.scheduling" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "pilotd.selector" $ | nindent 14 }}
+        {{- end }}
+      containers:
+        - name: discovery
+          image: {{ include "pilotd.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - discovery
+            - --namespace={{ .Release.Namespace }}
+            - --clusterID={{ .Values.clusterID }}
+            - --domain={{ .Values.domain }}
+            - --meshConfig=/etc/istio/config/mesh
+            - --grpcAddr={{ if .Values.plaintext }}:15010{{ end }}
+            - --secureGRPCAddr=:15012
+            - --httpAddr=:8080
+            - --monitoringAddr=:15014
+            {{- if include "pilotd.hasWebhooks" . }}
+            - --httpsAddr=:15017
+            - --webhookConfigName={{ include "pilotd.clusterWideName" . }}
+            - {{ print "--agentImage=" (include "pilotd.image" .) | quote }}
+            - --discoveryAddress={{ .Values.service.name }}.{{ .Release.Namespace }}.svc:15012
+            {{- else }}
+            - --httpsAddr=
+            {{- end }}
+            - --shutdownDrain={{ .Values.shutdownDrainSeconds }}s
+            - --keepaliveMaxServerConnectionAge={{ .Values.maxConnectionAge }}
+            - --logLevel={{ .Values.logLevel }}
+            {{- with .Values.servingNames }}
+            - {{ print "--servingNames=" (join "," .) | quote }}
+            {{- end }}
+            {{- if $etcd.bundled.enabled }}
+            - --etcdEndpoints=http://pilotd-etcd.{{ .Release.Namespace }}.svc:2379
+            {{- end }}
+            {{- with $etcd.endpoints }}
+            - {{ print "--etcdEndpoints=" (join "," .) | quote }}
+            {{- end }}
+            {{- if $etcd.caSecret }}
+            - --etcdCAFile=/etc/etcd/ca/ca.crt
+            {{- end }}
+            {{- if $etcd.clientSecret }}
+            - --etcdCertFile=/etc/etcd/client/tls.crt
+            - --etcdKeyFile=/etc/etcd/client/tls.key
+            {{- end }}
+            {{- if $etcd.userSecret }}
+            - --etcdUser=$(ETCD_USER)
+            - --etcdPasswordFile=/etc/etcd/user/password
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with $etcd.userSecret }}
+          env:
+            - name: ETCD_USER
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: username}
+          {{- end }}
+          ports:
+            {{- if .Values.plaintext }}
+            - {name: grpc-xds, containerPort: 15010}
+            {{- end }}
+            - {name: tls-xds, containerPort: 15012}
+            {{- if include "pilotd.hasWebhooks" . }}
+            - {name: https-webhooks, containerPort: 15017}
+            {{- end }}
+            - {name: http-monitoring, containerPort: 15014}
+            - {name: http-probes, containerPort: 8080}
+          # A slow first listing keeps a replica unready. It never gets it restarted.
+          startupProbe:
+            httpGet: {path: /livez, port: http-probes}
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /ready, port: http-probes}
+            periodSeconds: 3
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: http-probes}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            {{- include "pilotd.containerSecurity" . | nindent 12 }}
+          {{- $secrets := dict "ca" $etcd.caSecret "client" $etcd.clientSecret "user" $etcd.userSecret }}
+          volumeMounts:
+            - {name: mesh, mountPath: /etc/istio/config, readOnly: true}
+            {{- range $use, $secret := $secrets }}
+            {{- if $secret }}
+            - {name: etcd-{{ $use }}, mountPath: /etc/etcd/{{ $use }}, readOnly: true}
+            {{- end }}
+            {{- end }}
+      volumes:
+        - name: mesh
+          configMap: {name: pilotd}
+        {{- range $use, $secret := $secrets }}
+        {{- if $secret }}
+        - name: etcd-{{ $use }}
+          secret: {secretName: {{ quote $secret }}}
+        {{- end }}
+        {{- end }}

@@ -1,0 +1,70 @@
+{{- $name := include "pilotd.clusterWideName" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "pilotd.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [services, pods, nodes, namespaces]
+    verbs: [list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
+  - apiGroups: [networking.istio.io]
+    resources: [serviceentries, workloadentries, destinationrules, virtualservices, sidecars]
+    verbs: [list, watch]
+  - apiGroups: [security.istio.io]
+    resources: [peerauthentications, authorizationpolicies, requestauthentications]
+    verbs: [list, watch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [istio-ca-root-cert]
+    verbs: [get, list, watch, update]
+  # Kubernetes cannot limit creation by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  {{- if include "pilotd.hasWebhooks" . }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, list, watch, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "pilotd.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: pilotd, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+rules:
+  # The CA, and remote secrets.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pilotd}
+subjects:
+  - {kind: ServiceAccount, name: pilotd, namespace: {{ .Release.Namespace | quote }}}

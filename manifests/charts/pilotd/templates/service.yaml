@@ -1,0 +1,20 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "pilotd.metadata" (list . .Values.service.name) | nindent 2 }}
+    app: istiod
+  annotations: {{ toJson .Values.service.annotations }}
+spec:
+  type: {{ .Values.service.type }}
+  {{- include "pilotd.ipFamilies" . | indent 2 }}
+  selector:
+    {{- include "pilotd.selector" . | nindent 4 }}
+  ports:
+    {{- if .Values.plaintext }}
+    - {name: grpc-xds, port: 15010}
+    {{- end }}
+    - {name: https-dns, port: 15012}
+    {{- if include "pilotd.hasWebhooks" . }}
+    - {name: https-webhook, port: 443, targetPort: 15017}
+    {{- end }}
+    - {name: http-monitoring, port: 15014}

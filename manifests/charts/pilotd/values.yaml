@@ -1,0 +1,83 @@
+image:
+  # Push the image from "make image" to your registry, and name it here. Injected agents use it too.
+  repository: pilotd
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# This cluster's id in the mesh.
+clusterID: Kubernetes
+# This cluster's network, in a mesh that has several.
+network: ""
+domain: cluster.local
+# Fields of Istio's MeshConfig. pilotd follows changes without a restart.
+meshConfig: {}
+
+crds:
+  # Turn this off where Istio owns its CRDs. Uninstalling never removes them.
+  install: true
+
+service:
+  # "pilotd", or "istiod" to take over the address that existing clients dial.
+  name: pilotd
+  type: ClusterIP
+  annotations: {}
+# SingleStack, PreferDualStack or RequireDualStack. Empty means the cluster's default.
+ipFamilyPolicy: ""
+# IPv4, IPv6, or both in order of preference. Empty means the cluster's default.
+ipFamilies: []
+# More DNS names or IP addresses for the certificate of port 15012.
+servingNames: []
+# Serves xDS on port 15010 to anyone who can reach it. The grpc-simple template needs this.
+plaintext: false
+
+injection:
+  enabled: true
+validation:
+  enabled: true
+  # With Fail, nobody can write Istio's resources while pilotd is down or being installed.
+  failurePolicy: Ignore
+
+# The number of replicas, or with autoscaling the least number.
+replicas: 2
+autoscaling:
+  enabled: true
+  maxReplicas: 5
+  cpuUtilization: 80
+# pilotd gives the Go runtime the memory limit of its cgroup.
+resources:
+  requests: {cpu: 250m, memory: 256Mi}
+  limits: {memory: 2Gi}
+# A replica that is told to stop sheds its clients over this time.
+shutdownDrainSeconds: 20
+# Clients reconnect after about this time, which evens out the replicas.
+maxConnectionAge: 30m
+
+logLevel: info
+# More flags for "pilotd discovery", such as --remoteClusterExpiry=1h.
+extraArgs: []
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
+etcd:
+  # The URLs of an etcd of yours, in which workloads register.
+  endpoints: []
+  # A Secret with the ca.crt of those endpoints.
+  caSecret: ""
+  # A Secret with a client's tls.crt and tls.key.
+  clientSecret: ""
+  # A Secret with a username and a password.
+  userSecret: ""
+  # Instead of endpoints: one member, with no TLS and no authentication.
+  bundled:
+    enabled: false
+    image: registry.k8s.io/etcd:3.6.4-0
+    storage: 1Gi
+    storageClassName: ""
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+    # NetworkPolicy peers that may reach it besides pilotd. Each can add endpoints to any service.
+    allowFrom: []
