@@ -105,7 +105,7 @@ func (c secureCaller) expectIdentity(domain, namespace, account string) (cert tl
 func (c secureCaller) refused(code codes.Code, text string) error {
 	_, err := c.request(0)
 	if status.Code(err) != code || !strings.Contains(status.Convert(err).Message(), text) {
-		return fmt.Errorf("want %s with %q, got %v", code, text, err)
+		return fmt.Errorf("want %s with %q, got %w", code, text, err)
 	}
 	return nil
 }
