@@ -21,7 +21,7 @@ run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARG
 
 # go vet belongs to lint; here it would analyse every dependency a second time.
 test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and ARGS go to go test)
-	@tools/install.sh helm haproxy
+	@tools/install.sh helm haproxy coredns iproute2
 	go test -vet=off $(PKGS) $(ARGS)
 
 # The scenarios mostly wait, so more of them run at once than there are cores.

@@ -128,6 +128,10 @@ for tool in "$@"; do
         from_go helm.sh/helm/v4/cmd/helm "$helm_go_version" ||
         fail "Neither micromamba nor go install could install helm. Put helm on PATH, and try again."
       ;;
+    kind) # at the version whose types the tests use
+      kind_version="$(go -C "$root" list -m -f '{{.Version}}' sigs.k8s.io/kind)"
+      from_go sigs.k8s.io/kind "${kind_version#v}" || fail "go install could not install kind $kind_version."
+      ;;
     golangci-lint)
       from_conda golangci-lint golangci-lint "$golangci_lint_version" ||
         from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$golangci_lint_version" ||
@@ -147,6 +151,6 @@ for tool in "$@"; do
     grpc-js)
       grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, haproxy, coredns, iproute2, grpcio, grpc-js, golangci-lint and shellcheck." ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, grpcio, grpc-js, golangci-lint and shellcheck." ;;
   esac
 done
