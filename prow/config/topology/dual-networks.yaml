@@ -1,0 +1,4 @@
+ipFamily: dual
+clusters:
+- {name: pilotd-east, network: east}
+- {name: pilotd-west, network: west}

@@ -1,0 +1,4 @@
+ipFamily: ipv4
+clusters:
+- {name: pilotd-east, network: east}
+- {name: pilotd-west, network: west}

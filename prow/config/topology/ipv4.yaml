@@ -1,0 +1,4 @@
+ipFamily: ipv4
+clusters:
+- {name: pilotd-east, network: flat, workers: 1}
+- {name: pilotd-west, network: flat}

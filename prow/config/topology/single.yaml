@@ -1,0 +1,3 @@
+ipFamily: ipv4
+clusters:
+- {name: pilotd, network: flat}
