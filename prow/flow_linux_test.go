@@ -1,12 +1,16 @@
 package prow
 
 import (
+	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"text/template"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 func TestFlow(t *testing.T) {
@@ -64,6 +68,25 @@ func TestChartTakesTheScriptsValues(t *testing.T) {
 		if err != nil || !strings.Contains(string(out), text) {
 			t.Fatalf("helm gave %v, and no %q:\n%s", err, text, out)
 		}
+	}
+}
+
+func TestCATemplateGivesASecretForAnotherCluster(t *testing.T) {
+	t.Parallel()
+	s := newSuite(t, "ipv4-networks")
+	s.run(0, "--skip-cleanup")
+	_, text, _ := strings.Cut(read(t, s.state, west, "ca.json"), "--output=go-template=")
+	parsed, err := template.New("").Parse(text)
+	must(t, err)
+	// kubectl gives a template the object as plain maps.
+	var original map[string]any
+	must(t, json.Unmarshal([]byte(`{"metadata": {"uid": "1"}, "type": "istio.io/ca-root", "data": {"a.pem": "YQ==", "b.pem": "Yg=="}}`), &original))
+	var out strings.Builder
+	must(t, parsed.Execute(&out, original))
+	var got corev1.Secret
+	must(t, json.Unmarshal([]byte(out.String()), &got))
+	if got.Name != "istio-ca-secret" || got.UID != "" || got.Type != "istio.io/ca-root" || string(got.Data["a.pem"])+string(got.Data["b.pem"]) != "ab" {
+		t.Errorf("the copy is %s", &out)
 	}
 }
 
@@ -138,6 +161,8 @@ func TestCleanupSurvives(t *testing.T) {
 	s.run(0, "FAIL=export logs", "FAIL_TIMES=1")
 	s.expectOrder("export logs", "kind delete")
 	s.expectOutput("warning: kind exported no logs")
+	s.run(1, "FAIL=kind delete", "FAIL_TIMES=99")
+	s.expectOutput("could not delete pilotd")
 }
 
 func TestDryRunChangesNothing(t *testing.T) {

@@ -7,7 +7,7 @@ system_namespace() {
 
 # Mutual TLS between clusters needs one root, so the rest start with the CA that the first has made.
 copy_ca() {
-  local secret='{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "istio-ca-secret"}, "type": "{{.type}}", "data": {'
+  local secret='{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "istio-ca-secret"}, "type": "{{.type}}", "data": { '
   # shellcheck disable=SC2016 # these are the Go template's variables
   secret+='{{$comma := ""}}{{range $key, $value := .data}}{{$comma}}"{{$key}}": "{{$value}}"{{$comma = ", "}}{{end}} } }'
   retry kube --to "$work/$1/ca.json" "${clusters[0]}" --namespace=istio-system get secret istio-ca-secret "--output=go-template=$secret"

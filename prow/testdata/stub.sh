@@ -52,7 +52,7 @@ case "$call" in
     ;;
   "docker exec --interactive "*) { echo "${*:4}" && cat; } >"$STATE/$3.exec" ;;
   "kubectl "*" get nodes --output=json") cat "$STATE/$name.nodes" ;;
-  "kubectl "*" get secret "*) echo "the CA of $name" ;;
+  "kubectl "*" get secret "*) echo "the CA of $name through ${*: -1}" ;;
   "kubectl "*" label nodes --all node.kubernetes.io/exclude-from-external-load-balancers-") : >"$cluster/announces" ;;
   "kubectl "*" patch configmap coredns "*) cp "$(flag --patch-file "$@")" "$cluster/" ;;
   "kubectl "*" apply --filename /"*)
