@@ -71,7 +71,7 @@ func TestCAReplicasAgreeOnOneRootAndKeepItPublished(t *testing.T) {
 	var replicas []*lab.Pilot
 	var starting sync.WaitGroup
 	for range 3 {
-		pilot := lab.NewPilot(t, "--kubeconfig", ns.Cluster.Kubeconfig(t, lab.Access{}), "-n", ns.Name)
+		pilot := ns.NewPilot("", "-n", ns.Name)
 		replicas = append(replicas, pilot)
 		starting.Go(pilot.Start)
 	}

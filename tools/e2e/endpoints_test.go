@@ -225,7 +225,9 @@ func TestAPIServerOutageKeepsEndpoints(t *testing.T) {
 			t.Parallel()
 			ns := lab.NewNamespace(t)
 			relay := lab.StartRelay(t, ns.Cluster.Addr)
-			c := newRegistryCase(t, ns, lab.StartPilot(t, "--kubeconfig", ns.Cluster.Kubeconfig(t, lab.Access{Addr: relay.Addr})))
+			pilot := ns.NewPilot(relay.Addr)
+			pilot.Start()
+			c := newRegistryCase(t, ns, pilot)
 			a, b := c.backend("a"), c.backend("b")
 			c.Deploy("echo", a)
 			c.Deploy("gone", a)
@@ -257,7 +259,7 @@ func TestForbiddenKindIsNamedAndAwaited(t *testing.T) {
 	grant := func(resources string) {
 		ns.Apply(fmt.Sprintf(`
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %[1]s},
-  rules: [{apiGroups: ["", discovery.k8s.io, networking.istio.io], resources: [%[2]s], verbs: [list, watch]}]}
+  rules: [{apiGroups: ["", discovery.k8s.io, networking.istio.io, security.istio.io], resources: [%[2]s], verbs: [list, watch]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[1]s},

@@ -32,8 +32,7 @@ func newClusterPair(t *testing.T) *clusterPair {
 }
 
 func (p *clusterPair) newPilot(flags ...string) *lab.Pilot {
-	kubeconfig := p.local.Cluster.Kubeconfig(p.t, lab.Access{})
-	return lab.NewPilot(p.t, append([]string{"--kubeconfig", kubeconfig, "--namespace", p.local.Name, "--clusterID", "east"}, flags...)...)
+	return p.local.NewPilot("", append([]string{"--namespace", p.local.Name, "--clusterID", "east"}, flags...)...)
 }
 
 // start returns a ready pilotd and a client of "echo".

@@ -79,9 +79,9 @@ func TestForbiddenSecretsLeaveOneCluster(t *testing.T) {
 	t.Parallel()
 	p := newClusterPair(t)
 	p.putWest("")
-	token := grantToken(p.local, "pilotd", "list, watch", endpointResources)
+	token := grantToken(p.local, "narrow", "list, watch", endpointResources)
 	p.local.Apply(fmt.Sprintf(`
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s-pilotd}, rules: [
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s-narrow}, rules: [
  {apiGroups: ["", discovery.k8s.io], verbs: [list, watch], resources: [%s, configmaps]},
  {apiGroups: [networking.istio.io, security.istio.io], verbs: [list, watch], resources: ["*"]}]}`, p.local.Name, endpointResources))
 	kubeconfig := p.local.Cluster.Kubeconfig(t, lab.Access{Token: token})
@@ -90,7 +90,7 @@ func TestForbiddenSecretsLeaveOneCluster(t *testing.T) {
 	pilot.ExpectBody("/debug/findings", "secrets in namespace "+p.local.Name, "403 Forbidden")
 	expectGauge(t, pilot, 1, "pilotd_cluster_up", "cluster=east")
 
-	grantToken(p.local, "pilotd", "list, watch", `"*"`)
+	grantToken(p.local, "narrow", "list, watch", `"*"`)
 	client.Expect(p.near, p.far)
 	expectAbsent(t, pilot, "/debug/findings", "secrets in namespace")
 }

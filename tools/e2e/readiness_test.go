@@ -22,7 +22,9 @@ func expectStatus(t *testing.T, pilot *lab.Pilot, path string, want int) {
 func pilotBehindRelay(t *testing.T, ns *lab.Namespace) (*lab.Pilot, *lab.Relay) {
 	t.Helper()
 	relay := lab.StartRelay(t, ns.Cluster.Addr)
-	return lab.StartPilot(t, "--kubeconfig", ns.Cluster.Kubeconfig(t, lab.Access{Addr: relay.Addr})), relay
+	pilot := ns.NewPilot(relay.Addr)
+	pilot.Start()
+	return pilot, relay
 }
 
 func TestRestartServesNothingUntilSynced(t *testing.T) {

@@ -5,5 +5,5 @@ type: application
 # "make chart" sets both versions.
 version: 0.0.0
 appVersion: dev
-# Webhooks have had matchConditions by default since 1.28.
-kubeVersion: ">=1.28.0-0"
+# Sidecar containers are on by default since 1.29, and the sleep in preStop since 1.30.
+kubeVersion: ">=1.30.0-0"

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/pilot/internal/server"
+	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
 const (
@@ -48,6 +49,7 @@ An empty address turns that listener off.`,
 			if options.Etcd = etcd.Options; cmd.Flags().Changed("etcdAddr") && !options.EmbedsEtcd() {
 				return errors.New("--etcdAddr needs --etcdEndpoints=embedded")
 			}
+			options.HTTPSAddrGiven = cmd.Flags().Changed("httpsAddr")
 			return server.Run(cmd.Context(), options, logging.logger())
 		},
 	}
@@ -65,6 +67,12 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.CADir, "caDir", "", "`folder` that holds the CA, created if empty (default: the cluster's secrets, else ca in --dataDir)")
 	flags.StringVar(&options.HTTPAddr, "httpAddr", ":8080", "`address` for /ready and /livez")
 	flags.StringVar(&options.MonitoringAddr, "monitoringAddr", ":15014", "`address` for /metrics and /debug/")
+	flags.StringVar(&options.HTTPSAddr, "httpsAddr", ":15017", "`address` for the webhooks; the default needs Kubernetes and --secureGRPCAddr")
+	flags.StringVar(&options.WebhookConfigName, "webhookConfigName", "", "`name` of the mutating and validating webhook configurations whose caBundle to keep current")
+	flags.StringVar(&options.AgentImage, "agentImage", "pilotd:"+version.Tag(), "`image` of the container that is added to pods")
+	flags.StringVar(&options.DiscoveryAddress, "discoveryAddress", "", "`HOST:PORT` at which pods reach --secureGRPCAddr (default istiod.NAMESPACE.svc:15012)")
+	flags.DurationVar(&options.ShutdownDrain, "shutdownDrain", 10*time.Second, "longest time over which to let clients go at shutdown")
+	flags.DurationVar(&options.MaxConnectionAge, "keepaliveMaxServerConnectionAge", 0, "close each xDS connection after about this long, to even out replicas (default: never)")
 	flags.DurationVar(&options.AckTimeout, "ackTimeout", 30*time.Second, "close a stream that leaves a response unanswered for this long")
 	flags.DurationVar(&options.RemoteClusterTimeout, remoteTimeoutFlag, 30*time.Second, "how long a remote cluster may hold up /ready, or 0 for ever; $"+remoteTimeoutEnv+" sets the default")
 	flags.DurationVar(&options.RemoteClusterExpiry, "remoteClusterExpiry", 0, "drop the endpoints of a remote cluster that has been stale for this long (default: keep them)")

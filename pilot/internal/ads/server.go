@@ -31,8 +31,6 @@ const (
 	writeBufferBytes = 8 << 10
 )
 
-var errShuttingDown = status.Error(codes.Unavailable, "pilotd is shutting down")
-
 // Server serves discovery streams from one Source.
 type Server struct {
 	source     Source
@@ -65,23 +63,13 @@ func (s *Server) NewGRPCServer(creds credentials.TransportCredentials, options .
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.StaticStreamWindowSize(flowControlWindow),
 		grpc.StaticConnWindowSize(flowControlWindow),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		Keepalive(0),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 10 * time.Second, PermitWithoutStream: true}),
 	}, options...)...)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, services{server: s})
 	clusterservice.RegisterClusterDiscoveryServiceServer(server, services{server: s})
 	endpointservice.RegisterEndpointDiscoveryServiceServer(server, services{server: s})
 	return server
-}
-
-// Close ends every stream with UNAVAILABLE, on which clients keep what they have, and refuses new ones.
-func (s *Server) Close() {
-	s.mu.Lock()
-	s.closed = true
-	s.mu.Unlock()
-	for _, stream := range s.openStreams() {
-		stream.end(errShuttingDown)
-	}
 }
 
 func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) error {

@@ -77,7 +77,7 @@ func TestCloseEndsStreamsAndRefusesNewOnes(t *testing.T) {
 	w := newWorld(t, time.Minute)
 	open := w.connect(false)
 	open.expectSilence()
-	w.server.Close()
+	w.server.Close(0)
 	for _, c := range []*client{open, w.connect(false)} {
 		if _, _, err := c.receive(); status.Code(err) != codes.Unavailable {
 			t.Errorf("the stream ended with %v", err)

@@ -96,8 +96,23 @@ func (a *Authority) Roots() (*x509.CertPool, error) {
 	return signer.roots, nil
 }
 
-// Err is why the store could not be loaded at the last attempt, if so.
-func (a *Authority) Err() error { return a.state.Load().err }
+// CurrentRoots returns the roots to publish, as PEM. A replica that cannot read its store may be behind, and has none.
+func (a *Authority) CurrentRoots() ([]byte, error) {
+	now := a.state.Load()
+	if now.err != nil {
+		return nil, now.err
+	}
+	return now.signer.rootsPEM, nil
+}
+
+// Check says why the store could not be loaded at the last attempt, if so. An
+// outage of the API server has a check of its own, and counts only before the first load.
+func (a *Authority) Check(context.Context) error {
+	if now := a.state.Load(); now.signer == nil || !errors.Is(now.err, errOutage) {
+		return now.err
+	}
+	return nil
+}
 
 // Run follows the store until ctx ends. It calls tried after the first attempt, whatever came of it.
 func (a *Authority) Run(ctx context.Context, tried func()) {
@@ -121,7 +136,7 @@ func (a *Authority) Run(ctx context.Context, tried func()) {
 	}
 	for {
 		pause := pollInterval
-		if a.Err() == nil && place.watched {
+		if a.state.Load().err == nil && place.watched {
 			pause = time.Minute // Only to notice that time has passed.
 		}
 		select {

@@ -81,7 +81,7 @@ func TestReplicasShareAFolder(t *testing.T) {
 	}
 	starting.Wait()
 	for _, a := range replicas {
-		if a.Err() != nil {
+		if a.Check(t.Context()) != nil {
 			a.load(t.Context()) // It looked while the winner was writing.
 		}
 		if !must(a.Signer()).equal(must(replicas[0].Signer())) {

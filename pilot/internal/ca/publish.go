@@ -129,13 +129,9 @@ func (p *publisher) publish(ctx context.Context) (settled bool) {
 	return len(stale) == 0
 }
 
-// wanted returns the roots to publish. A replica that cannot read its store may be behind, and has none.
 func (p *publisher) wanted() (roots string, known bool) {
-	now := p.state.Load()
-	if now.err != nil {
-		return "", false
-	}
-	return string(now.signer.rootsPEM), true
+	pem, err := p.CurrentRoots()
+	return string(pem), err == nil
 }
 
 func (p *publisher) staleNamespaces() (stale []string) {

@@ -25,6 +25,8 @@ const (
 // ErrNoRoot means that a store is empty, as opposed to broken or out of reach.
 var ErrNoRoot = errors.New("there is no CA")
 
+var errOutage = errors.New("the API server did not answer")
+
 // Store says where the CA is kept: in Dir if that is set, else in the mounted
 // folder if it holds one, else in Cluster's secrets.
 type Store struct {
@@ -84,6 +86,8 @@ func (s Store) readSecret(ctx context.Context, name string) (material, error) {
 	err := s.Cluster.Get(ctx, s.secrets(), name, &secret)
 	if kubeclient.IsNotFound(err) {
 		return nil, ErrNoRoot
+	} else if kubeclient.IsOutage(err) {
+		return nil, fmt.Errorf("%w: %w", errOutage, err)
 	}
 	return secret.Data, err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -59,15 +60,30 @@ func (e *Engine) auditSoon() {
 }
 
 // audit brings the findings that span objects up to date.
-func (e *Engine) audit() {
-	audit := plan.Audit{Settings: e.options.Settings}
+func (e *Engine) audit() { e.options.Findings.Set("audit", e.auditOf(e.ruleObjects())...) }
+
+// Preview returns the findings that an object would get from the audit, were it stored.
+func (e *Engine) Preview(object *config.Object) []model.Finding {
+	if !e.Synced() || !plan.IsRule(object) {
+		return nil
+	}
+	objects := e.ruleObjects()
+	objects[object.Key()] = object
+	return slices.DeleteFunc(e.auditOf(objects), func(f model.Finding) bool { return f.Object != object.Ref })
+}
+
+func (e *Engine) ruleObjects() map[config.Key]*config.Object {
 	e.inbox.mu.Lock()
-	audit.Rules = slices.Collect(maps.Values(e.inbox.objects))
-	e.inbox.mu.Unlock()
-	if len(audit.Rules) > 0 {
+	defer e.inbox.mu.Unlock()
+	return maps.Clone(e.inbox.objects)
+}
+
+func (e *Engine) auditOf(objects map[config.Key]*config.Object) []model.Finding {
+	audit := plan.Audit{Settings: e.options.Settings, Rules: slices.Collect(maps.Values(objects))}
+	if len(objects) > 0 {
 		audit.Services = e.definitions()
 	}
-	e.options.Findings.Set("audit", audit.Findings()...)
+	return audit.Findings()
 }
 
 func (e *Engine) definitions() map[string][]*model.Service {

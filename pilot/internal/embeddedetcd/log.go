@@ -1,7 +1,9 @@
 package embeddedetcd
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"log/slog"
 
 	"go.uber.org/zap"
@@ -15,5 +17,16 @@ func newLogger(open context.Context, log *slog.Logger) *zap.Logger {
 		return level > zap.ErrorLevel || level == zap.ErrorLevel && open.Err() == nil
 	})
 	lines := slog.NewLogLogger(log.With("component", "etcd").Handler(), slog.LevelError).Writer()
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(lines), wanted))
+	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(withoutFalseAlarms{lines}), wanted))
+}
+
+// withoutFalseAlarms drops the error of a new member that looks at its storage
+// before the first commit. etcd looks again a few seconds later.
+type withoutFalseAlarms struct{ io.Writer }
+
+func (w withoutFalseAlarms) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("cannot detect storage schema version: missing term information")) {
+		return len(line), nil
+	}
+	return w.Writer.Write(line)
 }

@@ -39,6 +39,12 @@ func IsNotFound(err error) bool { return statusCode(err) == http.StatusNotFound 
 // IsConflict reports whether err says that another writer came first.
 func IsConflict(err error) bool { return statusCode(err) == http.StatusConflict }
 
+// IsOutage reports whether err says nothing about the request, and only that the API server cannot answer now.
+func IsOutage(err error) bool {
+	code := statusCode(err)
+	return err != nil && (code == 0 || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError)
+}
+
 func (c *Client) exchange(ctx context.Context, method, path string, object metav1.Object) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, objectTimeout, errNoAnswer)
 	defer cancel()

@@ -2,14 +2,14 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
 	"slices"
 
-	"google.golang.org/grpc"
-
+	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/authn"
 	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
@@ -17,32 +17,43 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/secureport"
 )
 
-// startIdentity starts the CA, and returns the server of the secure port. With
-// that port off there is neither, and pilotd writes nothing to its cluster.
-func (s *server) startIdentity(ctx context.Context) *grpc.Server {
+// startIdentity starts the CA if a listener needs it. If none does, pilotd writes nothing to its cluster.
+func (s *server) startIdentity(ctx context.Context) {
 	s.authenticator = &authn.Authenticator{TrustDomains: s.engine.TrustDomains, Cluster: s.reviewingCluster, LocalCluster: s.options.ClusterID}
-	if s.options.SecureGRPCAddr == "" {
-		return nil
+	if s.options.SecureGRPCAddr == "" && s.webhookAddr() == "" {
+		return
 	}
 	s.engine.Settle() // The mesh's trust domain goes into a new root.
 	authority := ca.New(ca.Options{
 		Store: s.options.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
 		Findings: s.findings, Log: s.log, Metrics: s.metrics,
 	})
-	s.authenticator.Roots = authority.Roots
-	s.checks.Add("ca", func(context.Context) error { return authority.Err() })
+	s.authority, s.authenticator.Roots = authority, authority.Roots
+	s.checks.Add("ca", authority.Check)
 	// Readiness waits for one attempt and not for success, since plaintext xDS needs no CA.
 	tried := s.firstSync.expect("the CA", func() error { return nil })
 	s.background.Go(func() { authority.Run(ctx, tried) })
+}
 
+func (s *server) servingCertificate() func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	suffix := "." + s.options.Namespace + ".svc"
-	names := slices.Concat([]string{"istiod" + suffix, "pilotd" + suffix, "localhost"}, s.options.ServingNames)
+	names := append([]string{"istiod" + suffix, "pilotd" + suffix, "localhost"}, s.options.ServingNames...)
+	if host := s.options.discoveryHost(); !slices.Contains(names, host) {
+		names = append(names, host)
+	}
+	return s.authority.ServingCertificate(names)
+}
+
+func (s *server) secureListener() listener {
+	if s.options.SecureGRPCAddr == "" {
+		return listener{}
+	}
 	guard := secureport.New(secureport.Options{
-		Certificate: authority.ServingCertificate(names), Authenticate: s.authenticator.Authenticate, Log: s.log, Metrics: s.metrics,
+		Certificate: s.servingCertificate(), Authenticate: s.authenticator.Authenticate, Log: s.log, Metrics: s.metrics,
 	})
-	server := s.xds.NewGRPCServer(guard.Credentials(), guard.ServerOptions()...)
-	authority.Register(server)
-	return server
+	server := s.xds.NewGRPCServer(guard.Credentials(), append(guard.ServerOptions(), ads.Keepalive(s.options.MaxConnectionAge))...)
+	s.authority.Register(server)
+	return grpcListener("secureGRPCAddr", s.options.SecureGRPCAddr, server)
 }
 
 // reviewingCluster returns the API server that knows a cluster's tokens.

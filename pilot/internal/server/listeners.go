@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-
-	"github.com/pilotd/pilotd/pilot/internal/ads"
 )
 
 // stopTimeout bounds each listener's wait for its callers to finish.
@@ -21,15 +19,23 @@ const stopTimeout = 3 * time.Second
 type listener struct {
 	flag, address string
 	serve         func(net.Listener) error
-	stop          func()
+	// retire, if set, takes no more callers, and has those connected use another replica for their next call.
+	retire func()
+	stop   func()
 }
 
-// serve binds every listener that has an address, and runs them until ctx ends
-// or one fails. They stop in order, so later ones still answer while the first drain.
-func serve(ctx context.Context, log *slog.Logger, listeners ...listener) error {
+// serve binds every listener that has an address, and runs them until ctx ends or one
+// fails. Those that cannot retire still answer while drain lets the xDS clients go.
+func serve(ctx context.Context, log *slog.Logger, drain func(), listeners ...listener) error {
 	listeners = slices.DeleteFunc(listeners, func(l listener) bool { return l.address == "" })
 	failed := make(chan error, len(listeners))
 	defer func() {
+		for _, l := range listeners {
+			if l.retire != nil {
+				go l.retire()
+			}
+		}
+		drain()
 		for _, l := range listeners {
 			l.stop()
 		}
@@ -51,8 +57,11 @@ func serve(ctx context.Context, log *slog.Logger, listeners ...listener) error {
 	}
 }
 
-func httpListener(flag, address string, handler http.Handler) listener {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+func httpListener(log *slog.Logger, flag, address string, handler http.Handler) listener {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.With("listener", flag).Handler(), slog.LevelWarn),
+	}
 	return listener{flag: flag, address: address, serve: server.Serve, stop: func() {
 		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 		defer cancel()
@@ -62,12 +71,10 @@ func httpListener(flag, address string, handler http.Handler) listener {
 	}}
 }
 
-func grpcListener(flag, address string, xds *ads.Server, server *grpc.Server) listener {
-	return listener{flag: flag, address: address, serve: server.Serve, stop: func() {
-		// Discovery streams never end by themselves, so a graceful stop has to end them.
+func grpcListener(flag, address string, server *grpc.Server) listener {
+	return listener{flag: flag, address: address, serve: server.Serve, retire: server.GracefulStop, stop: func() {
 		force := time.AfterFunc(stopTimeout, server.Stop)
 		defer force.Stop()
-		go xds.Close()
 		server.GracefulStop()
 	}}
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -34,11 +35,20 @@ type Options struct {
 	SecureGRPCAddr string
 	HTTPAddr       string
 	MonitoringAddr string
+	HTTPSAddr      string
+	// HTTPSAddrGiven tells an address that was asked for from the default.
+	HTTPSAddrGiven bool
+
+	WebhookConfigName string
+	AgentImage        string
+	DiscoveryAddress  string
 
 	CADir        string
 	ServingNames []string
 
-	AckTimeout time.Duration
+	AckTimeout       time.Duration
+	ShutdownDrain    time.Duration
+	MaxConnectionAge time.Duration
 
 	RemoteClusterTimeout time.Duration
 	RemoteClusterExpiry  time.Duration
@@ -49,6 +59,7 @@ var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE, --
 
 func (o *Options) validate() error {
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
+	o.DiscoveryAddress = cmp.Or(o.DiscoveryAddress, "istiod."+o.Namespace+".svc:15012")
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Domain)) > 0:
 		return fmt.Errorf("--domain %q is not a DNS name such as cluster.local", o.Domain)
@@ -58,6 +69,18 @@ func (o *Options) validate() error {
 		return errors.New("--clusterID must not be empty")
 	case o.AckTimeout <= 0:
 		return errors.New("--ackTimeout must be positive")
+	case o.ShutdownDrain < 0:
+		return errors.New("--shutdownDrain must not be negative")
+	case o.MaxConnectionAge < 0:
+		return errors.New("--keepaliveMaxServerConnectionAge must not be negative")
+	case !isHost(o.discoveryHost()):
+		return fmt.Errorf("--discoveryAddress %q: want HOST:PORT", o.DiscoveryAddress)
+	case o.AgentImage == "":
+		return errors.New("--agentImage must not be empty")
+	case o.WebhookConfigName != "" && len(validation.IsDNS1123Subdomain(o.WebhookConfigName)) > 0:
+		return fmt.Errorf("--webhookConfigName %q is not a valid object name", o.WebhookConfigName)
+	case o.WebhookConfigName != "" && o.HTTPSAddr == "":
+		return errors.New("--webhookConfigName needs --httpsAddr")
 	case o.RemoteClusterTimeout < 0:
 		return errors.New("--remoteClusterTimeout must not be negative")
 	case o.RemoteClusterExpiry < 0:
@@ -66,11 +89,15 @@ func (o *Options) validate() error {
 		return errors.New("--caDir and --servingNames need --secureGRPCAddr")
 	}
 	for _, name := range o.ServingNames {
-		if net.ParseIP(name) == nil && len(validation.IsDNS1123Subdomain(name)) > 0 {
+		if !isHost(name) {
 			return fmt.Errorf("--servingNames: %q is neither a DNS name in lower case nor an IP address", name)
 		}
 	}
 	return o.validateEtcd()
+}
+
+func isHost(name string) bool {
+	return net.ParseIP(name) != nil || len(validation.IsDNS1123Subdomain(name)) == 0
 }
 
 // localCluster returns how to reach the local API server, or nil if Kubernetes is off.

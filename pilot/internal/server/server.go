@@ -12,6 +12,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/admin"
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/authn"
+	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -30,6 +31,8 @@ type server struct {
 	engine        *discovery.Engine
 	xds           *ads.Server
 	authenticator *authn.Authenticator
+	// authority is nil if no listener needs a certificate.
+	authority *ca.Authority
 	// local and clusters are nil if Kubernetes is off.
 	local    *kubeclient.Client
 	clusters *multicluster.Manager
@@ -47,7 +50,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return err
 	}
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
-	tuneGC()
+	tuneGC(log)
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
@@ -63,17 +66,18 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := s.startSources(sourcesCtx); err != nil {
 		return err
 	}
-	secure := s.startIdentity(sourcesCtx)
+	s.startIdentity(sourcesCtx)
 	s.firstSync.whenDone(func() {
 		s.engine.MarkSynced()
 		log.Info("all sources have synced")
 	})
 
-	return serve(ctx, log,
-		grpcListener("grpcAddr", options.GRPCAddr, s.xds, s.xds.NewGRPCServer(insecure.NewCredentials())),
-		grpcListener("secureGRPCAddr", options.SecureGRPCAddr, s.xds, secure),
-		httpListener("httpAddr", options.HTTPAddr, s.probes(ctx)),
-		httpListener("monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
+	return serve(ctx, log, func() { s.xds.Close(options.ShutdownDrain) },
+		grpcListener("grpcAddr", options.GRPCAddr, s.xds.NewGRPCServer(insecure.NewCredentials(), ads.Keepalive(options.MaxConnectionAge))),
+		s.secureListener(),
+		s.startWebhooks(sourcesCtx),
+		httpListener(log, "httpAddr", options.HTTPAddr, s.probes(ctx)),
+		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
 			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
 			Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
 		})),

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/client-go/rest"
@@ -37,6 +38,9 @@ func (s *server) startSources(ctx context.Context) error {
 	}
 	if cluster == nil && s.options.ConfigDir == "" && len(s.options.Etcd.Endpoints) == 0 {
 		return errNoSource
+	}
+	if cluster == nil && s.options.WebhookConfigName != "" {
+		return errors.New("--webhookConfigName needs a cluster: give --kubeconfig FILE, or run inside one")
 	}
 
 	gateways := gateway.New(ctx, gateway.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})

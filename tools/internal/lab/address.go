@@ -23,6 +23,15 @@ var (
 	podsV6 = netip.MustParsePrefix("2001:2::/64")
 )
 
+// Cluster addresses are local too, so that a [Kubelet] can stand in for kube-proxy.
+var (
+	servicesV4 = netip.MustParsePrefix("10.96.0.0/16")
+	servicesV6 = netip.MustParsePrefix("fd00:10:96::/112")
+)
+
+// mainFamily is IPv6 only under [MainIPv6Only].
+var mainFamily = IPv4
+
 var lastIP, lastPort atomic.Uint32
 
 // NewIP returns an unused pod address that can be listened on and dialled.
@@ -40,7 +49,8 @@ func NewIP(family Family) netip.Addr {
 // NewAddr returns an unused loopback HOST:PORT. The namespace is the lab's alone
 // and the port is below the ephemeral range, so it stays free across a restart.
 func NewAddr() string {
-	return fmt.Sprintf("127.0.0.1:%d", 20000+lastPort.Add(1))
+	host := map[Family]string{IPv4: "127.0.0.1", IPv6: "[::1]"}[mainFamily]
+	return fmt.Sprintf("%s:%d", host, 20000+lastPort.Add(1))
 }
 
 func familyOf(ip netip.Addr) Family {

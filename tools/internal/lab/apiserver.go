@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,6 +29,7 @@ type APIServer struct {
 	EtcdURL, EtcdPrefix string
 
 	proc       process
+	advertised netip.Addr
 	certPEM    []byte
 	signingKey []byte
 	adminToken string
@@ -87,7 +89,12 @@ func newAPIServer() (*APIServer, error) {
 	}
 	a := &APIServer{Addr: NewAddr(), EtcdURL: etcd.URL, EtcdPrefix: "/" + filepath.Base(dir), adminToken: rand.Text()}
 	host, port, _ := net.SplitHostPort(a.Addr)
-	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	a.advertised = NewIP(mainFamily)
+	services := servicesV6.String()
+	if mainFamily == IPv4 {
+		services = servicesV4.String() + "," + services
+	}
+	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey(host, []net.IP{a.advertised.AsSlice()}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -110,13 +117,13 @@ func newAPIServer() (*APIServer, error) {
 	a.proc = process{name: "kube-apiserver", args: []string{
 		"--etcd-servers=" + a.EtcdURL, "--etcd-prefix=" + a.EtcdPrefix,
 		"--bind-address=" + host, "--secure-port=" + port,
-		"--advertise-address=" + NewIP(IPv4).String(), "--endpoint-reconciler-type=none",
+		"--advertise-address=" + a.advertised.String(), "--endpoint-reconciler-type=none",
 		"--tls-cert-file=" + file("tls.crt", certPEM), "--tls-private-key-file=" + file("tls.key", keyPEM),
 		"--token-auth-file=" + file("tokens.csv", []byte(a.adminToken+",admin,admin,system:masters\n")),
 		"--authorization-mode=RBAC",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + signingKeyFile, "--service-account-signing-key-file=" + signingKeyFile,
-		"--service-cluster-ip-range=10.96.0.0/16,fd00:10:96::/112",
+		"--service-cluster-ip-range=" + services,
 		// No controller makes the default service accounts that this plugin looks for.
 		"--disable-admission-plugins=ServiceAccount",
 	}}

@@ -22,15 +22,21 @@ import (
 
 // do sends in as JSON and decodes the answer into out. Either may be nil.
 func (a *APIServer) do(method, path string, in, out any) error {
+	_, err := a.exchange(method, path, in, out)
+	return err
+}
+
+// exchange is do, with the answer's warnings.
+func (a *APIServer) exchange(method, path string, in, out any) (warnings []string, err error) {
 	var body bytes.Buffer
 	if in != nil {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	request, err := http.NewRequest(method, "https://"+a.Addr+path, &body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	request.Header.Set("Authorization", "Bearer "+a.adminToken)
 	request.Header.Set("Content-Type", "application/json")
@@ -40,19 +46,18 @@ func (a *APIServer) do(method, path string, in, out any) error {
 	}
 	response, err := a.client.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	switch {
 	case err != nil:
-		return err
 	case response.StatusCode >= http.StatusMultipleChoices:
-		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, data)
+		err = fmt.Errorf("%s %s: %s: %s", method, path, response.Status, data)
 	case out != nil:
-		return json.Unmarshal(data, out)
+		err = json.Unmarshal(data, out)
 	}
-	return nil
+	return response.Header.Values("Warning"), err
 }
 
 // resource is where the objects of one kind live.
@@ -113,13 +118,21 @@ func (a *APIServer) apply(namespace string, object *unstructured.Unstructured) e
 	return nil
 }
 
-func (a *APIServer) delete(namespace, kind, name string) error {
+func (a *APIServer) pathOf(namespace, kind, name string) (string, error) {
 	r, ok := a.kinds.Load(kind)
 	if !ok {
-		return fmt.Errorf("delete %s %s: no object of that kind was applied", kind, name)
+		return "", fmt.Errorf("%s %s: no object of that kind was applied", kind, name)
+	}
+	return r.(resource).path(namespace, name), nil
+}
+
+func (a *APIServer) delete(namespace, kind, name string) error {
+	path, err := a.pathOf(namespace, kind, name)
+	if err != nil {
+		return err
 	}
 	// No kubelet would end a pod's grace period.
-	return a.do(http.MethodDelete, r.(resource).path(namespace, name)+"?gracePeriodSeconds=0", nil, nil)
+	return a.do(http.MethodDelete, path+"?gracePeriodSeconds=0", nil, nil)
 }
 
 func eachDocument(manifest string, visit func(*unstructured.Unstructured) error) error {

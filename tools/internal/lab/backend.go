@@ -39,7 +39,7 @@ func StartBackend(t T, name string, families ...Family) *Backend {
 
 func newIPs(families []Family) []netip.Addr {
 	if len(families) == 0 {
-		families = []Family{IPv4}
+		families = []Family{mainFamily}
 	}
 	ips := make([]netip.Addr, len(families))
 	for i, family := range families {

@@ -79,6 +79,29 @@ func build(root, dir, name, pkg string, race bool) error {
 	return os.Link(kept, filepath.Join(dir, name))
 }
 
+// Build builds one of the project's programs, such as ./tools/smoke, and returns its path.
+func Build(t T, pkg string) string {
+	t.Helper()
+	name := filepath.Base(pkg)
+	if err := build(InModule(""), provided(""), name, pkg, builtWithRace()); !errors.Is(err, fs.ErrExist) {
+		Must(t, err)
+	}
+	return provided(name)
+}
+
+// FindTool returns the path of a program that tools/install.sh provides.
+func FindTool(t T, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(InModule("out/tools/bin/" + name))
+	if err != nil {
+		t.Fatalf(`%v; run the tests through make, which installs it`, err)
+	}
+	return path
+}
+
+// InModule returns the path of a file of the project.
+func InModule(path string) string { return filepath.Join(os.Getenv(rootEnv), path) }
+
 func builtWithRace() bool {
 	info, ok := debug.ReadBuildInfo()
 	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
@@ -111,8 +134,8 @@ func findAPIServer(root string) (string, error) {
 // which the test does not import. The cache notes the files and folders that a
 // test opens, but only once m.Run has begun.
 var dependOnSources = sync.OnceFunc(func() {
-	for _, name := range []string{"go.mod", "go.sum", "bootstrap", "pilot", "pkg"} {
+	for _, name := range []string{"go.mod", "go.sum", "bootstrap", "manifests", "pilot", "pkg", "tools/smoke"} {
 		// The visit is all that matters: a missing path is noted as missing.
-		_ = filepath.WalkDir(filepath.Join(os.Getenv(rootEnv), name), func(string, fs.DirEntry, error) error { return nil })
+		_ = filepath.WalkDir(InModule(name), func(string, fs.DirEntry, error) error { return nil })
 	}
 })

@@ -3,6 +3,7 @@ package lab
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
@@ -42,9 +43,12 @@ func (a *APIServer) Namespace(t T, name string) *Namespace {
 // Those that need a namespace and name none go in this one.
 func (n *Namespace) Apply(manifest string) {
 	n.t.Helper()
-	Must(n.t, eachDocument(manifest, func(object *unstructured.Unstructured) error {
-		return n.Cluster.apply(n.Name, object)
-	}))
+	Must(n.t, n.TryApply(manifest))
+}
+
+// TryApply is Apply for a manifest that may be refused.
+func (n *Namespace) TryApply(manifest string) error {
+	return eachDocument(manifest, func(object *unstructured.Unstructured) error { return n.Cluster.apply(n.Name, object) })
 }
 
 // Put creates or updates objects, in the order given.
@@ -58,6 +62,32 @@ func (n *Namespace) Put(objects ...Object) {
 		}
 		Must(n.t, n.Cluster.apply(n.Name, &unstructured.Unstructured{Object: fields}))
 	}
+}
+
+// Create posts one object, and returns the API server's warnings or its refusal. It fills stored, unless that is nil.
+func (n *Namespace) Create(manifest string, stored any) (warnings []string, err error) {
+	err = eachDocument(manifest, func(object *unstructured.Unstructured) error {
+		r, err := n.Cluster.discover(object.GetAPIVersion(), object.GetKind())
+		if err == nil {
+			warnings, err = n.Cluster.exchange(http.MethodPost, r.path(n.Name, ""), object, stored)
+		}
+		return err
+	})
+	return warnings, err
+}
+
+// Get reads an object of a kind that was applied before.
+func (n *Namespace) Get(kind, name string, into any) {
+	n.t.Helper()
+	Must(n.t, n.get(kind, name, into))
+}
+
+func (n *Namespace) get(kind, name string, into any) error {
+	path, err := n.Cluster.pathOf(n.Name, kind, name)
+	if err != nil {
+		return err
+	}
+	return n.Cluster.do(http.MethodGet, path, nil, into)
 }
 
 // Delete removes an object at once, as in Delete("Pod", "a").
@@ -122,5 +152,18 @@ func (n *Namespace) Target(service string) string {
 // StartPilot starts a pilotd on the namespace's cluster and waits until it is ready.
 func (n *Namespace) StartPilot(flags ...string) *Pilot {
 	n.t.Helper()
-	return StartPilot(n.t, append([]string{"--kubeconfig", n.Cluster.Kubeconfig(n.t, Access{})}, flags...)...)
+	p := n.NewPilot("", flags...)
+	p.Start()
+	return p
+}
+
+// NewPilot returns a pilotd that runs as the chart's service account. It dials the API server at via, unless that is empty.
+func (n *Namespace) NewPilot(via string, flags ...string) *Pilot {
+	n.t.Helper()
+	home := systemNamespace
+	if i := max(slices.Index(flags, "--namespace"), slices.Index(flags, "-n")); i >= 0 {
+		home = flags[i+1]
+	}
+	access := Access{Addr: via, Token: n.Cluster.chartToken(n.t, home)}
+	return NewPilot(n.t, append([]string{"--kubeconfig", n.Cluster.Kubeconfig(n.t, access)}, flags...)...)
 }

@@ -27,6 +27,12 @@ func Main(m interface{ Run() int }) {
 	os.Exit(code)
 }
 
+// MainIPv6Only is [Main] in a namespace that has no IPv4 address, not even on loopback.
+func MainIPv6Only(m interface{ Run() int }) {
+	mainFamily = IPv6
+	Main(m)
+}
+
 func run(m interface{ Run() int }) (int, error) {
 	if os.Getenv(runDirEnv) != "" {
 		if err := configureNetwork(); err != nil {

@@ -38,7 +38,13 @@ func configureNetwork() error {
 	if err := netlink.LinkSetUp(lo); err != nil {
 		return fmt.Errorf("bring lo up: %w", err)
 	}
-	for _, prefix := range []netip.Prefix{podsV4, podsV6} {
+	local := []netip.Prefix{podsV6, servicesV6}
+	if mainFamily == IPv4 {
+		local = append(local, podsV4, servicesV4)
+	} else if err := netlink.AddrDel(lo, &netlink.Addr{IPNet: &net.IPNet{IP: net.IPv4(127, 0, 0, 1), Mask: net.CIDRMask(8, 32)}}); err != nil {
+		return fmt.Errorf("take IPv4 off lo: %w", err)
+	}
+	for _, prefix := range local {
 		err := netlink.RouteAdd(&netlink.Route{
 			LinkIndex: lo.Attrs().Index,
 			Dst:       &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())},

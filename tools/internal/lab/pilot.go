@@ -39,6 +39,7 @@ func NewPilot(t T, flags ...string) *Pilot {
 	p := &Pilot{GRPCAddr: NewAddr(), SecureAddr: NewAddr(), HTTPAddr: NewAddr(), MonitoringAddr: NewAddr(), t: t}
 	p.proc = process{name: "pilotd", args: append([]string{
 		"discovery", "--grpcAddr", p.GRPCAddr, "--secureGRPCAddr", p.SecureAddr, "--httpAddr", p.HTTPAddr, "--monitoringAddr", p.MonitoringAddr,
+		"--httpsAddr=",
 	}, flags...)}
 	p.proc.endWith(t)
 	return p

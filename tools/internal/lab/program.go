@@ -17,13 +17,15 @@ type Program struct {
 	proc process
 }
 
-// StartProgram starts an executable in a folder of its own, and waits until readyURL answers 200.
+// StartProgram starts an executable in a folder of its own, and waits until readyURL, if any, answers 200.
 func StartProgram(t T, path string, args, env []string, readyURL string) *Program {
 	t.Helper()
 	p := &Program{process{name: path, args: args, env: env, dir: t.TempDir()}}
 	p.proc.endWith(t)
 	Must(t, p.proc.start())
-	Must(t, p.proc.await(func() error { return httpOK(readyURL) }))
+	if readyURL != "" {
+		Must(t, p.proc.await(func() error { return httpOK(readyURL) }))
+	}
 	return p
 }
 

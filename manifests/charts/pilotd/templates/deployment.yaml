@@ -120,6 +120,10 @@ spec:
             httpGet: {path: /livez, port: http-probes}
             timeoutSeconds: 5
             failureThreshold: 6
+          # Callers keep arriving until every node has seen the pod leave the Service.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 5}
           resources: {{ toJson .Values.resources }}
           securityContext:
             {{- include "pilotd.containerSecurity" . | nindent 12 }}

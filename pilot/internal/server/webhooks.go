@@ -1,0 +1,55 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+
+	"github.com/pilotd/pilotd/pilot/internal/webhook"
+)
+
+// webhookAddr returns where to serve the webhooks. By default they are served only where they have a use.
+func (s *server) webhookAddr() string {
+	if o := s.options; o.HTTPSAddrGiven || o.WebhookConfigName != "" || s.local != nil && o.SecureGRPCAddr != "" {
+		return o.HTTPSAddr
+	}
+	return ""
+}
+
+// startWebhooks returns the listener of the webhooks, and keeps the API server trusting it.
+func (s *server) startWebhooks(ctx context.Context) listener {
+	o := s.options
+	if s.webhookAddr() == "" {
+		return listener{}
+	}
+	if o.WebhookConfigName != "" {
+		bundles := webhook.Bundles{Client: s.local, Name: o.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
+		s.background.Go(func() { bundles.Run(ctx) })
+	}
+	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{Mesh: o.meshForPods(), Audit: s.engine.Preview, Metrics: s.metrics}))
+	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
+	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
+	return l
+}
+
+func (o *Options) meshForPods() webhook.Mesh {
+	mesh := webhook.Mesh{ClusterID: o.ClusterID, Domain: o.Domain, AgentImage: o.AgentImage}
+	if o.SecureGRPCAddr != "" {
+		mesh.SecureAddress = o.DiscoveryAddress
+	}
+	if bound, port, err := net.SplitHostPort(o.GRPCAddr); err == nil && !isLoopback(bound) {
+		mesh.PlaintextAddress = net.JoinHostPort(o.discoveryHost(), port)
+	}
+	return mesh
+}
+
+func (o *Options) discoveryHost() string {
+	host, _, _ := net.SplitHostPort(o.DiscoveryAddress) // validate refuses an address without one
+	return host
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}

@@ -1,0 +1,118 @@
+package webhook
+
+import (
+	"context"
+	"encoding/base64"
+	"sync"
+	"time"
+
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// rewriteInterval paces retries, and the writes of replicas that disagree about the roots.
+const rewriteInterval = time.Second
+
+// Bundles keeps the mesh's roots in the caBundle of the mutating and the
+// validating webhook configuration of one name. Either may be absent.
+type Bundles struct {
+	Client *kubeclient.Client
+	Name   string
+	// Roots returns PEM, or an error if this replica may be behind the others.
+	Roots    func() ([]byte, error)
+	Findings *model.Findings
+}
+
+// Run returns when ctx ends. Replicas need no leader, since they write only what differs.
+func (b Bundles) Run(ctx context.Context) {
+	var both sync.WaitGroup
+	both.Go(func() {
+		keep(ctx, b, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", func(c *registrationv1.MutatingWebhookConfiguration) (bundles []string) {
+			for _, hook := range c.Webhooks {
+				bundles = append(bundles, string(hook.ClientConfig.CABundle))
+			}
+			return bundles
+		})
+	})
+	both.Go(func() {
+		keep(ctx, b, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", func(c *registrationv1.ValidatingWebhookConfiguration) (bundles []string) {
+			for _, hook := range c.Webhooks {
+				bundles = append(bundles, string(hook.ClientConfig.CABundle))
+			}
+			return bundles
+		})
+	})
+	both.Wait()
+}
+
+func keep[A any, P kubeclient.Object[A]](ctx context.Context, b Bundles, kind, plural string, bundlesOf func(P) []string) {
+	client, resource := b.Client.Aside(), kubeclient.Resource{Group: registrationv1.GroupName, Version: "v1", Plural: plural}
+	named := resource
+	named.FieldSelector = "metadata.name=" + b.Name
+	updates := make(chan []string)
+	go func() {
+		defer close(updates)
+		kubeclient.Watch(ctx, client, named, bundlesOf, func(u kubeclient.Update[[]string]) { updates <- u.Objects[kubeclient.Key{Name: b.Name}] })
+	}()
+
+	tick := time.NewTicker(rewriteInterval)
+	defer tick.Stop()
+	var (
+		bundles   []string
+		lastWrite time.Time
+		failure   error
+	)
+	for open := true; open; {
+		select {
+		case bundles, open = <-updates:
+		case <-tick.C:
+		}
+		roots, err := b.Roots()
+		if health := client.Health(); health.Status() != 0 {
+			failure = health.Err // An API server that is out of reach has its own check, and so has the CA.
+		} else if err != nil || allEqual(bundles, string(roots)) {
+			failure = nil
+		} else if time.Since(lastWrite) > rewriteInterval/2 {
+			failure, lastWrite = writeBundles(ctx, client, resource, b.Name, roots), time.Now()
+		}
+		var findings []model.Finding
+		if failure != nil && ctx.Err() == nil {
+			findings = append(findings, model.Finding{
+				Severity: model.Warning, Object: model.ObjectRef{Kind: kind, Name: b.Name},
+				Cause: failure.Error(), Effect: "the API server may not trust the webhook until a retry succeeds",
+			})
+		}
+		b.Findings.Set("webhook/"+plural, findings...)
+	}
+}
+
+func allEqual(bundles []string, roots string) bool {
+	for _, bundle := range bundles {
+		if bundle != roots {
+			return false
+		}
+	}
+	return true
+}
+
+// writeBundles goes without the API types, which would drop fields that are newer than they are.
+func writeBundles(ctx context.Context, client *kubeclient.Client, resource kubeclient.Resource, name string, roots []byte) error {
+	var object unstructured.Unstructured
+	err := client.Get(ctx, resource, name, &object)
+	hooks, _ := object.Object["webhooks"].([]any)
+	for _, hook := range hooks {
+		if fields, ok := hook.(map[string]any); ok && err == nil {
+			err = unstructured.SetNestedField(fields, base64.StdEncoding.EncodeToString(roots), "clientConfig", "caBundle")
+		}
+	}
+	if err == nil {
+		err = client.Replace(ctx, resource, &object)
+	}
+	if kubeclient.IsConflict(err) || kubeclient.IsNotFound(err) {
+		return nil // The watch will tell what became of it.
+	}
+	return err
+}
