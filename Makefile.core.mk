@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := build
-.PHONY: dist image test-dist FORCE
+.PHONY: dist image sample-image test-dist FORCE
 .PHONY: chart manifests build run test test-interop bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -47,8 +47,11 @@ lint: ## Run golangci-lint, go vet and shellcheck
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 
 # The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.
+BUILD_STATIC = CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@
 out/static/%/pilotd: FORCE
-	CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@ ./pilot/cmd/pilotd
+	$(BUILD_STATIC) ./pilot/cmd/pilotd
+out/static/%/smoke: FORCE
+	$(BUILD_STATIC) ./tools/smoke
 
 out/bin/pack: FORCE
 	go build -o $@ ./tools/pack
@@ -61,6 +64,9 @@ dist: out/bin/pack $(PLATFORMS:%=out/static/%/pilotd) ## Write archives for PLAT
 
 image: out/bin/pack out/static/linux/$(ARCH)/pilotd ## Write the image pilotd:VERSION for ARCH to out/dist/pilotd-image.tar
 	out/bin/pack image --link pilot-agent out/dist/pilotd-image.tar pilotd:$(VERSION) out/static/linux/$(ARCH)/pilotd
+
+sample-image: out/bin/pack out/static/linux/$(ARCH)/smoke ## Write the samples' image smoke:sample to out/dist/smoke-image.tar
+	out/bin/pack image out/dist/smoke-image.tar smoke:sample out/static/linux/$(ARCH)/smoke
 
 test-dist: ## Run the demo on pilotd from the archive, the image and go install (slow, so not in CI)
 	tools/pack/test-dist.sh '$(VERSION)'

@@ -15,7 +15,7 @@ copy_ca() {
 }
 
 install_pilotd() {
-  local values=("--set-string=clusterID=$1" "--set-string=network=${network_of[$1]}" --set=replicas=1 --set=autoscaling.enabled=false)
+  local values=("--set-string=clusterID=$1" --set=replicas=1 --set=autoscaling.enabled=false)
   [[ $family != dual ]] || values+=(--set=ipFamilyPolicy=RequireDualStack)
   run --to "$work/$1/namespace.json" system_namespace "${network_of[$1]}"
   retry kube "$1" apply --filename "$work/$1/namespace.json"

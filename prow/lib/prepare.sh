@@ -52,13 +52,8 @@ check_kernel() {
 }
 
 build() {
-  local static
-  static="$root/out/static/linux/$(go env GOARCH)"
-  pilotd="$static/pilotd"
+  pilotd="$root/out/static/linux/$(go env GOARCH)/pilotd"
   say build
   run "$root/tools/install.sh" kind helm
-  run make -C "$root" chart image "VERSION=$version"
-  # These are the flags of "make image", so the two builds share what they compile.
-  run env CGO_ENABLED=0 GOFLAGS=-buildvcs=false go -C "$root" build -trimpath -o "$static/smoke" ./tools/smoke
-  run "$root/out/bin/pack" image "$root/out/dist/smoke-image.tar" smoke:kind "$static/smoke"
+  run make -C "$root" chart image sample-image "VERSION=$version"
 }

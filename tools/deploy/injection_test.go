@@ -46,10 +46,16 @@ func admit(t *testing.T, ns *lab.Namespace, manifest string) (stored corev1.Pod,
 }
 
 func testInjection(t *testing.T, cluster *lab.APIServer) {
-	plain, strict := cluster.Namespace(t, "plain"), cluster.Namespace(t, "strict")
-	strict.Apply(`{apiVersion: v1, kind: Namespace, metadata: {name: strict, labels: {istio-injection: enabled, pod-security.kubernetes.io/enforce: restricted}}}`)
-	shop := cluster.Namespace(t, "enabled")
-	shop.Apply(`{apiVersion: v1, kind: Namespace, metadata: {name: enabled, labels: {istio-injection: enabled}}}`)
+	namespace := func(name, labels string) *lab.Namespace {
+		ns := cluster.Namespace(t, name)
+		ns.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", name, labels))
+		return ns
+	}
+	plain, moved, istiods := namespace("plain", ""), namespace("moved", "istio.io/rev: pilotd"), namespace("istiods", "istio.io/rev: stable")
+	strict := namespace("strict", "istio-injection: enabled, pod-security.kubernetes.io/enforce: restricted")
+	shop := namespace("enabled", "istio-injection: enabled")
+	// The API server's cache of namespaces is in order, so it has them all once it has the last.
+	lab.Eventually(t, func() error { return refusal(shop, pod("grpc-simple", "", ""), "plaintext") })
 
 	for _, tc := range []struct {
 		ns       *lab.Namespace
@@ -60,6 +66,8 @@ func testInjection(t *testing.T, cluster *lab.APIServer) {
 		{plain, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "true"`), true},
 		{strict, pod("grpc-agent", "", `containers: [{name: app, image: app, securityContext: {runAsNonRoot: true,
 			allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}}]`), true},
+		{moved, pod("grpc-agent", "", ""), true},
+		{istiods, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "true"`), false},
 		{shop, pod("", "", ""), false},
 		{shop, pod("sidecar", "", ""), false},
 		{plain, pod("grpc-agent", "", ""), false},

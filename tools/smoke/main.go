@@ -1,4 +1,4 @@
-// Command smoke is the workload of the kind smoke test: a stock gRPC server and
+// Command smoke is the workload of the samples and the kind smoke test: a stock gRPC server and
 // client, which take everything from the bootstrap in GRPC_XDS_BOOTSTRAP.
 package main
 

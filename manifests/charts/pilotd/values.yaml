@@ -8,8 +8,6 @@ image:
 
 # This cluster's id in the mesh.
 clusterID: Kubernetes
-# This cluster's network, in a mesh that has several.
-network: ""
 domain: cluster.local
 # Fields of Istio's MeshConfig. pilotd follows changes without a restart.
 meshConfig: {}

@@ -35,7 +35,7 @@ spec:
       securityContext: {fsGroup: 65532}
       containers:
         - name: echo
-          image: smoke:kind
+          image: smoke:sample
           imagePullPolicy: Never
           args: [serve, ":7070", "@CLUSTER@"]
           env: [{name: GRPC_EXPERIMENTAL_XDS_SNI, value: "true"}]

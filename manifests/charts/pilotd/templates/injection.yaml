@@ -27,6 +27,16 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
+  # No istiod answers for this revision, so namespaces can move over one at a time.
+  - name: revision.inject.pilotd.io
+    {{- include "pilotd.injectionWebhook" . | nindent 4 }}
+    namespaceSelector:
+      matchLabels: {istio.io/rev: pilotd}
+      matchExpressions:
+        - {key: istio-injection, operator: DoesNotExist}
+    objectSelector:
+      matchExpressions:
+        - {key: sidecar.istio.io/inject, operator: NotIn, values: ["false"]}
   - name: pod.inject.pilotd.io
     {{- include "pilotd.injectionWebhook" . | nindent 4 }}
     # What names a revision belongs to that istiod.
