@@ -1,0 +1,41 @@
+// Command robustness breaks a real mesh at random while it churns, records what
+// clients see, and checks pilotd's promises against a naive model.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+type options struct {
+	seed   uint64
+	length time.Duration
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", 1, "seed of the churn and the faults")
+	flag.DurationVar(&o.length, "for", 2*time.Minute, "how long the faults go on")
+	planted := flag.Bool("plant", false, "build pilotd with a bug, to see the checker catch it")
+	flag.Parse()
+	if *planted {
+		if err := plantBug(); err != nil {
+			fmt.Fprintln(os.Stderr, "robustness:", err)
+			os.Exit(2)
+		}
+	}
+	lab.Main(o)
+}
+
+// Run runs inside the lab's network namespace.
+func (o options) Run() int {
+	if !lab.RunTool(func(t lab.T) { run(t, o.seed, o.length) }) {
+		return 1
+	}
+	fmt.Println("Every promise held.")
+	return 0
+}

@@ -1,0 +1,203 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+const (
+	stepPause = 40 * time.Millisecond
+	// A fault starts at one step in faultOdds, and lasts up to longestFault steps:
+	// long enough, now and then, for pilotd to give up on a connection that hangs.
+	faultOdds    = 20
+	longestFault = 250
+)
+
+// round is one seeded run.
+type round struct {
+	*mesh
+	started   time.Time
+	witnesses []*witness
+	// active holds the faults that last, by part.
+	active map[part]activeFault
+	counts map[string]int
+	pests  sync.WaitGroup
+}
+
+type activeFault struct {
+	name  string
+	heal  func()
+	until int
+}
+
+// run churns and breaks the mesh for the given time, lets it recover, and reports each broken promise to t.
+func run(t lab.T, seed uint64, length time.Duration) {
+	r := &round{mesh: startMesh(t, seed), active: map[part]activeFault{}, counts: map[string]int{}}
+	ctx, stopCalls := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stopCalls()
+	var calls atomic.Int64
+	for i, svc := range r.services {
+		r.editRules(svc)
+		client := r.replicas[i%2].Dial(t, svc.host())
+		client.ExpectCode(codes.OK)
+		callers.Go(func() { call(ctx, t, client, &calls) })
+	}
+	for i := range 4 {
+		r.witnesses = append(r.witnesses, r.newWitness(r.replicas[i%2], i >= 2))
+	}
+	r.converge()
+	baseline := usageOf(r.replicas[0])
+
+	r.started = time.Now()
+	faults := r.faults()
+	for step := 0; time.Since(r.started) < length && !t.Failed(); step++ {
+		r.step(step, faults)
+		time.Sleep(stepPause)
+	}
+	r.healUpTo(math.MaxInt)
+	r.pests.Wait()
+	r.converge()
+	r.checkRejections()
+	var final usage
+	lab.Eventually(t, func() error {
+		final = usageOf(r.replicas[0])
+		return final.within(baseline)
+	})
+
+	responses := 0
+	for _, w := range r.witnesses {
+		responses += w.checked
+	}
+	for _, what := range slices.Sorted(maps.Keys(r.counts)) {
+		t.Logf("%6d  %s", r.counts[what], what)
+	}
+	t.Logf("seed %d: %d calls made, %d responses checked; the first replica went from %s to %s", seed, calls.Load(), responses, baseline, final)
+}
+
+func (r *round) well(p part) bool {
+	_, faulty := r.active[p]
+	return !faulty
+}
+
+func (r *round) step(step int, faults []fault) {
+	r.healUpTo(step)
+	svc, in := r.services[r.random.IntN(services)], source(r.random.IntN(int(sources)))
+	// etcd takes writes through the loss of a member, but the lab's client would wait for it.
+	if r.well(serverPart(in)) {
+		r.counts["endpoint changes"]++
+		r.churn(svc, in)
+	}
+	if r.random.IntN(25) == 0 && r.well(serverPart(east)) {
+		r.counts["rule edits"]++
+		r.editRules(svc)
+	}
+	if f := faults[r.random.IntN(len(faults))]; r.random.IntN(faultOdds) == 0 && r.well(f.part) && r.well(f.needs) {
+		name := f.name + " " + string(f.part)
+		r.note(name)
+		if heal := f.start(); heal != nil {
+			r.active[f.part] = activeFault{name, heal, step + 1 + r.random.IntN(1+r.random.IntN(longestFault))}
+		}
+	}
+
+	i := r.random.IntN(len(r.replicas))
+	replica, w, roams := r.replicas[i], r.witnesses[r.random.IntN(len(r.witnesses))], r.random.IntN(100) == 0
+	if w.judge(); r.well(replicaPart(i)) && (roams || w.Err() != nil) && listening(replica) {
+		w.moveTo(replica)
+	}
+	if kind, seed := r.random.IntN(len(nuisances)), r.random.Uint64(); r.random.IntN(50) == 0 {
+		r.note("a client " + nuisances[kind].name)
+		r.pests.Go(func() { pester(r.t.Context(), replica.GRPCAddr, kind, seed, r.clusterNames()) })
+	}
+}
+
+func listening(replica *lab.Pilot) bool {
+	conn, err := net.Dial("tcp", replica.GRPCAddr)
+	return err == nil && conn.Close() == nil
+}
+
+func (r *round) note(event string) {
+	r.counts[event]++
+	r.t.Logf("%7.1fs  %s", time.Since(r.started).Seconds(), event)
+}
+
+func (r *round) healUpTo(step int) {
+	for _, p := range slices.Sorted(maps.Keys(r.active)) {
+		if f := r.active[p]; f.until <= step {
+			f.heal()
+			delete(r.active, p)
+			r.t.Logf("%7.1fs  end of: %s", time.Since(r.started).Seconds(), f.name)
+		}
+	}
+}
+
+// converge waits until the witnesses hold the model's last state, on their present streams and then on each replica.
+func (r *round) converge() {
+	for _, replica := range r.replicas {
+		replica.WaitReady()
+	}
+	for _, next := range r.replicas {
+		for _, w := range r.witnesses {
+			lab.Eventually(r.t, func() error {
+				if w.Err() != nil {
+					w.moveTo(next)
+				}
+				return w.converged()
+			})
+			w.moveTo(next)
+		}
+	}
+	for _, replica := range r.replicas {
+		fresh := r.newWitness(replica, false)
+		lab.Eventually(r.t, fresh.converged)
+		fresh.Close()
+	}
+}
+
+// checkRejections reads the logs, which span the replicas' lives, for what real gRPC clients refused.
+func (r *round) checkRejections() {
+	for _, replica := range r.replicas {
+		for line := range strings.Lines(replica.Log()) {
+			if strings.Contains(line, "client rejected a response") && !strings.Contains(line, "node="+nuisanceID) ||
+				strings.Contains(line, "internal error") || strings.Contains(line, "cannot build a resource") {
+				r.t.Errorf("%v: %s", errRejected, line)
+			}
+		}
+	}
+}
+
+// usage is what a replica holds after a collection.
+type usage struct {
+	goroutines, heapMiB float64
+}
+
+func usageOf(replica *lab.Pilot) usage {
+	// Pools let go of their buffers at the second collection.
+	replica.Get("/debug/pprof/heap?gc=1")
+	replica.Get("/debug/pprof/heap?gc=1")
+	return usage{replica.Metric("go_goroutines"), replica.Metric("go_memstats_heap_alloc_bytes") / (1 << 20)}
+}
+
+func (u usage) String() string {
+	return fmt.Sprintf("%.0f goroutines and %.1f MiB", u.goroutines, u.heapMiB)
+}
+
+func (u usage) within(baseline usage) error {
+	if u.goroutines > baseline.goroutines+25 || u.heapMiB > baseline.heapMiB+3 {
+		return fmt.Errorf("%w: from %s to %s", errLeaked, baseline, u)
+	}
+	return nil
+}
