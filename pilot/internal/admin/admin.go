@@ -20,9 +20,11 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/authn"
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/report"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
@@ -32,7 +34,11 @@ type Options struct {
 	XDS      *ads.Server
 	Findings *model.Findings
 	Metrics  prometheus.Gatherer
+	Config   *config.Store
 	Clusters func() []multicluster.Status
+	Sources  func() []report.Source
+	// Ready returns what keeps the replica from serving, or nil.
+	Ready func() error
 
 	Authenticate    func(context.Context, authn.Credentials) (authn.Caller, error)
 	SystemNamespace string
@@ -45,11 +51,21 @@ func Handler(options Options) http.Handler {
 		"/debug/clusterz":       jsonPage(options.Clusters),
 		"/debug/findings":       jsonPage(options.Findings.List),
 		"/debug/endpointShardz": jsonPage(func() shardsPage { return describeShards(options.Engine.Shards()) }),
+		"/debug/endpointz":      jsonPage(options.endpointz),
+		"/debug/registryz":      jsonPage(options.registryz),
+		"/debug/configz":        jsonPage(options.configz),
+		"/debug/config_dump":    proxyPage(options, func(all map[string][]protoJSON) map[string][]protoJSON { return all }),
+		"/debug/edsz":           proxyPage(options, func(all map[string][]protoJSON) []protoJSON { return all[ads.Endpoint.String()] }),
+		"/debug/status":         jsonPage(options.status),
+		"/debug/services":       jsonPage(options.services),
+		"/debug/latency":        jsonPage(options.XDS.Latency),
+		"/debug/explain":        http.HandlerFunc(options.explain),
 		"/debug/pprof/":         http.HandlerFunc(pprof.Index),
 		"/debug/pprof/profile":  http.HandlerFunc(pprof.Profile),
 		"/debug/pprof/trace":    http.HandlerFunc(pprof.Trace),
 	}
 	pages["/debug/{$}"] = textPage(strings.Join(slices.Sorted(maps.Keys(pages)), "\n"))
+	pages["/"] = statusPage()
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(options.Metrics, promhttp.HandlerOpts{}))
@@ -68,13 +84,15 @@ func textPage(text string) http.Handler {
 }
 
 func jsonPage[T any](content func() T) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(content()) // It fails only if the caller has gone.
-	})
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, content()) })
+}
+
+func writeJSON[T any](w http.ResponseWriter, content T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(content) // It fails only if the caller has gone.
 }
 
 // guard admits callers on loopback, and those with a token of the system namespace.

@@ -75,7 +75,7 @@ func (s *worldSession) Update(typ Type, _, _ []string) error {
 	s.world.mu.Lock()
 	defer s.world.mu.Unlock()
 	for name, resource := range s.world.resources[typ] {
-		s.stream.Put(typ, name, resource)
+		s.stream.Put(typ, name, resource, time.Time{})
 	}
 	return nil
 }
@@ -104,7 +104,7 @@ func (w *world) set(typ Type, settings ...string) {
 		}
 		w.resources[typ][name] = resource
 		for s := range w.sessions {
-			s.stream.Put(typ, name, resource)
+			s.stream.Put(typ, name, resource, time.Now())
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package ads
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 	"unique"
@@ -57,6 +58,8 @@ type ledger struct {
 	nonce               string
 	// sentAt is the time of the oldest unanswered response, or zero.
 	sentAt time.Time
+	// oldestQueued and oldestSent are the times of the oldest changes in the queue and in unanswered responses, or zero.
+	oldestQueued, oldestSent time.Time
 	// mayOvertake lets one response pass an unanswered one, because the client asked for it.
 	mayOvertake bool
 	// rejection is the client's message, while its last answer is a NACK.
@@ -72,7 +75,7 @@ func (l *ledger) entry(name string) *entry {
 	return e
 }
 
-func (l *ledger) put(name string, resource *Resource) {
+func (l *ledger) put(name string, resource *Resource, changed time.Time) {
 	e := l.entries[name]
 	if e == nil {
 		if !l.wildcard || resource == nil {
@@ -80,7 +83,9 @@ func (l *ledger) put(name string, resource *Resource) {
 		}
 		e = l.entry(name)
 	}
-	e.current = resource
+	if e.current = resource; e.sent != resource.versionOrZero() {
+		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
+	}
 	l.enqueue(e)
 }
 
@@ -146,6 +151,10 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		}
 	}
 	l.dequeue(taken)
+	changed := l.oldestQueued
+	if len(l.queue) == 0 {
+		l.oldestQueued = time.Time{}
+	}
 
 	if !l.owed && (r == nil || !wholeState && r.size == 0) {
 		return nil
@@ -160,6 +169,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 			}
 		}
 	}
+	r.changed, l.oldestSent = changed, cmp.Or(l.oldestSent, changed)
 	l.seal(r)
 	return r
 }

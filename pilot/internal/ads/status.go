@@ -71,6 +71,10 @@ type metrics struct {
 	pushes  [NumTypes]prometheus.Counter
 	rejects [NumTypes]prometheus.Counter
 	sizes   [NumTypes]prometheus.Observer
+
+	toSend  prometheus.Histogram
+	toAck   [NumTypes]prometheus.Observer
+	history latencyHistory
 }
 
 func newMetrics(registry prometheus.Registerer) *metrics {
@@ -82,13 +86,20 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		Name: "pilot_xds_config_size_bytes", Help: "Size of the resources in a response.",
 		Buckets: []float64{1e3, 1e4, 1e5, 1e6, 4e6, 1e7, 4e7},
 	}, byType)
+	toAck := register.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "pilotd_change_to_ack_seconds", Help: "Time from learning of a change until a client acknowledges it.", Buckets: latencyBuckets[:],
+	}, byType)
 	m := &metrics{
+		toSend: register.NewHistogram(prometheus.HistogramOpts{
+			Name: "pilot_proxy_convergence_time", Help: "Seconds from learning of a change until it is sent to a client.", Buckets: latencyBuckets[:],
+		}),
 		streams: register.NewGauge(prometheus.GaugeOpts{Name: "pilot_xds", Help: "Open discovery streams."}),
 		stalls: register.NewCounter(prometheus.CounterOpts{
 			Name: "pilotd_xds_stalled_streams_total", Help: "Streams closed because the client stopped answering.",
 		}),
 	}
 	for typ := range NumTypes {
+		m.toAck[typ] = toAck.WithLabelValues(typ.String())
 		m.pushes[typ] = pushes.WithLabelValues(typ.String())
 		m.rejects[typ] = rejects.WithLabelValues(typ.String())
 		m.sizes[typ] = sizes.WithLabelValues(typ.URL())
@@ -99,4 +110,13 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 func (m *metrics) sent(r *response) {
 	m.pushes[r.typ].Inc()
 	m.sizes[r.typ].Observe(float64(r.size))
+	if !r.changed.IsZero() {
+		m.toSend.Observe(time.Since(r.changed).Seconds())
+	}
+}
+
+func (m *metrics) acknowledged(typ Type, changed time.Time) {
+	now := time.Now()
+	m.toAck[typ].Observe(now.Sub(changed).Seconds())
+	m.history.observe(now, now.Sub(changed))
 }

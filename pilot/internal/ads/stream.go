@@ -48,10 +48,11 @@ func (s *Stream) Aggregated() bool { return s.only == "" }
 func (s *Stream) Delta() bool { return s.delta }
 
 // Put says what a resource is now, or with nil that it does not exist. It never blocks.
-func (s *Stream) Put(typ Type, name string, resource *Resource) {
+// Changed is when the source learnt of the cause, or zero if the client itself asked.
+func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Time) {
 	s.mu.Lock()
 	l := &s.ledgers[typ]
-	l.put(name, resource)
+	l.put(name, resource, changed)
 	due := l.due()
 	s.mu.Unlock()
 	if due {
@@ -207,7 +208,7 @@ func (s *Stream) record(typ Type, r request) (change, error) {
 	}
 	s.mu.Lock()
 	l := &s.ledgers[typ]
-	l.acknowledge(r)
+	changed := l.acknowledge(r)
 	c := l.subscribe(r)
 	if typ == Endpoint && len(r.initialVersions) > 0 {
 		s.resendWarming()
@@ -218,6 +219,8 @@ func (s *Stream) record(typ Type, r request) (change, error) {
 
 	if r.rejection != nil {
 		s.server.metrics.rejects[typ].Inc()
+	} else if !changed.IsZero() {
+		s.server.metrics.acknowledged(typ, changed)
 	}
 	if due {
 		s.wakeSender()
@@ -243,9 +246,11 @@ func (s *Stream) resendWarming() {
 }
 
 // acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
-func (l *ledger) acknowledge(r request) {
+// It returns the time of the oldest change that the answer covers, or zero.
+func (l *ledger) acknowledge(r request) (changed time.Time) {
 	answersLast := r.nonce == l.nonce && !l.sentAt.IsZero()
 	if answersLast {
+		changed, l.oldestSent = l.oldestSent, time.Time{}
 		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
 	}
 	if r.rejection != nil {
@@ -256,6 +261,7 @@ func (l *ledger) acknowledge(r request) {
 	} else if answersLast {
 		l.rejection = ""
 	}
+	return changed
 }
 
 func truncate(text string, limit int) string {

@@ -4,6 +4,7 @@ package ads
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/grpc"
@@ -107,6 +108,8 @@ type response struct {
 	// parts[0] is kept for the header.
 	parts mem.BufferSlice
 	size  int
+	// changed is the time of the oldest change in the response, or zero.
+	changed time.Time
 }
 
 func newResponse(typ Type, resources int) *response {

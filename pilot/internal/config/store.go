@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -26,6 +27,9 @@ type Store struct {
 	sources   map[sourceID]*source
 	inForce   map[Key]*Object
 	observers []func([]Change)
+	// folderErr is why the folder has been unreadable since folderErrSince, if it is.
+	folderErr      error
+	folderErrSince time.Time
 }
 
 // sourceID names one kind in one cluster. The zero value names the folder.
@@ -76,6 +80,32 @@ func (s *Store) Observe(notify func([]Change)) {
 	if len(changes) > 0 {
 		notify(changes)
 	}
+}
+
+// Objects returns the objects in force, in order of key.
+func (s *Store) Objects() []*Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Values(s.inForce), func(a, b *Object) int { return compareKeys(a.Key(), b.Key()) })
+}
+
+// FolderFault returns why the folder as a whole cannot be read, and since when.
+func (s *Store) FolderFault() (since time.Time, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.folderErrSince, s.folderErr
+}
+
+func (s *Store) noteScan(source sourceID, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if source != (sourceID{}) {
+		return
+	}
+	if s.folderErr == nil {
+		s.folderErrSince = time.Now()
+	}
+	s.folderErr = err
 }
 
 // RemoveCluster removes all that came from a cluster's API server. Call it

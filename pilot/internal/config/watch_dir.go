@@ -123,7 +123,9 @@ func (w *dirWatcher) note(event fsnotify.Event) bool {
 
 // rescan scans, and returns the time until the next scan if no event comes.
 func (w *dirWatcher) rescan() time.Duration {
-	switch waiting, err := w.scan(); {
+	waiting, err := w.scan()
+	w.folder.store.noteScan(w.folder.source, err)
+	switch {
 	case err != nil:
 		w.folder.suspend()
 		w.findings.Set(w.owner+"/folder", model.Finding{

@@ -7,8 +7,10 @@
 package discovery
 
 import (
+	"cmp"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -44,6 +46,8 @@ type Engine struct {
 	generation uint64
 	hosts      map[string]*host
 	cells      map[plan.Variant]*cell
+	// replanCause is, during a replan, the time of the change behind it.
+	replanCause time.Time
 	// wildcards holds the sessions that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sessionsByPod map[podID]map[*session]struct{}
@@ -127,11 +131,12 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	}
 	e.metrics.shardUpdates.Inc()
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
-	h.stale = true
+	now := time.Now()
+	h.staleSince = cmp.Or(h.staleSince, now)
 	if !definitionOf(old).Equal(definitionOf(shard)) {
 		h.plannedAt = 0
 		e.auditSoon()
-		e.replan(h)
+		e.replan(h, now)
 	}
 	e.pushPaced(h)
 }

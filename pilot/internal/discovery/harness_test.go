@@ -55,7 +55,7 @@ type recorder struct {
 	acked map[resourceID]*ads.Resource
 }
 
-func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource) {
+func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource, _ time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.puts++

@@ -32,8 +32,8 @@ type host struct {
 	// cells are those built from shards.
 	cells map[*cell]struct{}
 
-	// stale means that shards changed after cells were built.
-	stale      bool
+	// staleSince is when shards first changed after cells were built, or zero.
+	staleSince time.Time
 	pauseUntil time.Time
 	// timer is set while a push waits for pauseUntil.
 	timer *time.Timer
@@ -96,10 +96,11 @@ func (e *Engine) pushPaced(h *host) {
 
 // push rebuilds a stale host's cells, and hands those that changed to their subscribers.
 func (e *Engine) push(h *host) {
-	if !h.stale {
+	changed := h.staleSince
+	if changed.IsZero() {
 		return
 	}
-	h.stale = false
+	h.staleSince = time.Time{}
 	start := time.Now()
 	var pause time.Duration
 	// Clusters go first, so that a client knows an endpoint's identity before it connects.
@@ -109,7 +110,7 @@ func (e *Engine) push(h *host) {
 				continue
 			}
 			for _, sub := range c.subscribers {
-				sub.deliver()
+				sub.deliver(changed)
 			}
 			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 		}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -73,6 +74,7 @@ func (e *Engine) Settle() { e.compile() }
 // compile puts the inbox's rules in force.
 func (e *Engine) compile() {
 	inbox := &e.inbox
+	changed := time.Now()
 	inbox.compiling.Lock()
 	defer inbox.compiling.Unlock()
 
@@ -94,7 +96,7 @@ func (e *Engine) compile() {
 	for _, name := range hosts {
 		e.mu.Lock()
 		if h := e.hosts[name]; h != nil {
-			e.replan(h)
+			e.replan(h, changed)
 		}
 		e.mu.Unlock()
 	}
@@ -114,12 +116,13 @@ func (e *Engine) planOf(h *host) plan.Plan {
 }
 
 // replan brings a host's plan up to date, and with it every subscription that read an older one.
-func (e *Engine) replan(h *host) {
+func (e *Engine) replan(h *host, changed time.Time) {
 	current := e.planOf(h)
 	if !h.planChanged {
 		return
 	}
-	h.planChanged = false
+	h.planChanged, e.replanCause = false, changed
+	defer func() { e.replanCause = time.Time{} }()
 	e.options.Findings.Set("host/"+h.name, current.Findings()...)
 	for _, sub := range slices.Collect(maps.Keys(h.readers)) {
 		e.resolve(sub)

@@ -28,7 +28,7 @@ var errInterception = status.Error(codes.Unimplemented,
 
 // outlet is the part of an ads.Stream that the engine uses.
 type outlet interface {
-	Put(typ ads.Type, name string, resource *ads.Resource)
+	Put(typ ads.Type, name string, resource *ads.Resource, changed time.Time)
 	Acknowledged(typ ads.Type, name string) bool
 }
 

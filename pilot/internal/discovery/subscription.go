@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"slices"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -62,7 +63,7 @@ func (e *Engine) resolve(sub *subscription) {
 // move puts a variant in force, and ends a subscription that nothing asks for any more.
 func (e *Engine) move(sub *subscription, variant plan.Variant) {
 	e.attach(sub, variant)
-	sub.deliver()
+	sub.deliver(e.replanCause)
 	if variant == nil && !sub.wanted {
 		e.unsubscribe(sub)
 	}
@@ -82,10 +83,10 @@ func (e *Engine) stopReading(sub *subscription, h *host) {
 	e.releaseHost(h)
 }
 
-func (sub *subscription) deliver() {
+func (sub *subscription) deliver(changed time.Time) {
 	var resource *ads.Resource
 	if sub.cell != nil {
 		resource = sub.cell.resource
 	}
-	sub.session.stream.Put(sub.typ, sub.name, resource)
+	sub.session.stream.Put(sub.typ, sub.name, resource, changed)
 }

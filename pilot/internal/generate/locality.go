@@ -97,7 +97,7 @@ func splitByWeight(groups []group) []group {
 // labelRank counts the wanted labels from the first mismatch on.
 func labelRank(m *member, wanted []plan.Label) int {
 	for i, label := range wanted {
-		if m.workload.Label(label.Key, m.cluster) != label.Value {
+		if m.workload.Label(label.Key, m.shard.Cluster) != label.Value {
 			return len(wanted) - i
 		}
 	}

@@ -14,7 +14,9 @@ type member struct {
 	port     uint16
 	weight   uint64
 	workload *model.Workload
-	cluster  string
+	// origin is nil for a gateway or a name from the cluster itself.
+	origin *model.Endpoint
+	shard  model.ShardKey
 	// secured means that it is called with the mesh's certificates.
 	secured bool
 	// gateways stand in for a member on another network.
@@ -29,51 +31,86 @@ type member struct {
 // if there are none, those that still serve while they terminate. Each address
 // appears once, as the first shard to name it describes it.
 func merge(backends plan.Backends, shards model.EndpointShards, withNames bool) []member {
-	if members := mergeHealth(backends, shards, withNames, model.Ready); len(members) > 0 {
-		return members
-	}
-	return mergeHealth(backends, shards, withNames, model.Terminating)
+	return merger{Backends: backends, shards: shards, withNames: withNames}.members()
 }
 
-func mergeHealth(backends plan.Backends, shards model.EndpointShards, withNames bool, health model.Health) []member {
+type merger struct {
+	plan.Backends
+	shards    model.EndpointShards
+	withNames bool
+	// reasons, unless nil, is told why each endpoint of the port is left out.
+	reasons map[*model.Endpoint]string
+}
+
+func (mg merger) members() []member {
+	if members := mg.inHealth(model.Ready); len(members) > 0 {
+		return members
+	}
+	return mg.inHealth(model.Terminating)
+}
+
+func (mg merger) inHealth(health model.Health) []member {
 	size := 0
-	for _, shard := range shards {
+	for _, shard := range mg.shards {
 		size += len(shard.Endpoints)
 	}
 	members := make([]member, 0, size)
 	taken := make(addressSet, size)
-	for _, shard := range shards {
-		if backends.Cluster != "" && shard.Key.Cluster != backends.Cluster {
-			continue
-		}
-		port := portInShard(backends, shard.Service)
-		for _, e := range shard.Endpoints {
-			if e.ServicePort != port || e.Health != health || e.Hostname != "" && !withNames {
+	for _, shard := range mg.shards {
+		port := portInShard(mg.Backends, shard.Service)
+		for i := range shard.Endpoints {
+			e := &shard.Endpoints[i]
+			if e.ServicePort != port || e.Health < health { // A healthier one has had its turn.
 				continue
 			}
-			if backends.Subset != nil && !e.Workload.Matches(backends.Subset.GetLabels(), shard.Key.Cluster) {
-				continue
-			}
-			m := member{port: e.Port, weight: uint64(max(e.Workload.Weight, 1)), workload: e.Workload, cluster: shard.Key.Cluster}
-			m.secured = backends.TLS.Covers(e.Workload, m.cluster, e.Port)
-			// Addresses may repeat between networks.
-			network := ""
-			if gateways, direct := backends.Reach.Via(e.Workload.Network, m.cluster); !direct {
-				if m.gateways, network = gateways, e.Workload.Network; len(gateways) == 0 || !m.secured {
-					continue
-				}
-			}
-			var unclaimed bool
-			if m.Address, unclaimed = taken.claim(network, e.Address, e.Port); unclaimed {
+			m := member{origin: e, shard: shard.Key, port: e.Port, weight: uint64(max(e.Workload.Weight, 1)), workload: e.Workload}
+			if reason := mg.admit(&m, health, taken); reason == "" {
 				members = append(members, m)
+			} else if mg.reasons != nil {
+				mg.reasons[e] = reason
 			}
 		}
 	}
 	// A cluster is either TLS or plaintext. Where its servers differ, those that require TLS get it.
-	if slices.ContainsFunc(members, func(m member) bool { return m.secured }) {
-		members = slices.DeleteFunc(members, func(m member) bool { return !m.secured })
+	anySecured := slices.ContainsFunc(members, func(m member) bool { return m.secured })
+	return slices.DeleteFunc(members, func(m member) bool {
+		if anySecured && !m.secured && mg.reasons != nil {
+			mg.reasons[m.origin] = "it serves plaintext, while others in the cluster require mutual TLS"
+		}
+		return anySecured && !m.secured
+	})
+}
+
+// admit completes a member, or says why it gets no traffic.
+func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusal string) {
+	e, cluster := m.origin, m.shard.Cluster
+	switch {
+	case mg.Cluster != "" && cluster != mg.Cluster:
+		return "the host is cluster-local"
+	case mg.Subset != nil && !e.Workload.Matches(mg.Subset.GetLabels(), cluster):
+		return "it lacks the subset's labels"
+	case e.Hostname != "" && !mg.withNames:
+		return "it is a DNS name, in a service of IP addresses"
+	case e.Health == model.Unready:
+		return "it is not ready"
+	case e.Health != health:
+		return "it is terminating, and others are ready"
 	}
-	return members
+	m.secured = mg.TLS.Covers(e.Workload, cluster, e.Port)
+	network := "" // Addresses may repeat between networks.
+	if gateways, direct := mg.Reach.Via(e.Workload.Network, cluster); !direct {
+		if m.gateways, network = gateways, e.Workload.Network; !m.secured {
+			return "it is on another network, and a gateway passes only mutual TLS"
+		}
+		if len(gateways) == 0 {
+			return "it is on another network, and the client cannot send SNI or reach a gateway"
+		}
+	}
+	var unclaimed bool
+	if m.Address, unclaimed = taken.claim(network, e.Address, e.Port); !unclaimed {
+		return "an earlier endpoint has the same address"
+	}
+	return ""
 }
 
 // portInShard matches a port by number or else, as Istio does, by name.

@@ -112,13 +112,9 @@ func hashPolicies(hash *networking.LoadBalancerSettings_ConsistentHashLB) []*rou
 func httpFault(rule plan.RouteRule) *faultv3.HTTPFault {
 	fault := &faultv3.HTTPFault{}
 	if delay := rule.Fault.GetDelay(); delay.GetFixedDelay() != nil {
-		percent := float64(delay.GetPercent()) //nolint:staticcheck // Older rules have it.
-		if delay.GetPercentage() != nil {
-			percent = delay.GetPercentage().GetValue()
-		}
 		fault.Delay = &commonfaultv3.FaultDelay{
 			FaultDelaySecifier: &commonfaultv3.FaultDelay_FixedDelay{FixedDelay: delay.GetFixedDelay()},
-			Percentage:         fraction(percent),
+			Percentage:         fraction(plan.DelayPercent(delay)),
 		}
 	}
 	abort := rule.Fault.GetAbort()

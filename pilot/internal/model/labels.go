@@ -88,6 +88,14 @@ func (l Labels) String() string {
 // MarshalJSON writes the labels as an object.
 func (l Labels) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(l.All())) }
 
+// UnmarshalJSON reads what MarshalJSON writes.
+func (l *Labels) UnmarshalJSON(data []byte) error {
+	var labels map[string]string
+	err := json.Unmarshal(data, &labels)
+	*l = NewLabels(labels)
+	return err
+}
+
 func (l Labels) encoded() string {
 	if l.Empty() {
 		return ""

@@ -97,10 +97,7 @@ func (r Resolver) listener(target string) Variant {
 	if !ok {
 		return nil
 	}
-	candidates := []string{strings.TrimSuffix(host, ".")}
-	if full := expandShortName(host, r.Client.Namespace, r.Domain); full != "" {
-		candidates = []string{full, host}
-	}
+	candidates := r.candidateHosts(host)
 	for _, host := range candidates {
 		service := r.service(host)
 		if service == nil || !r.Catalog.Plan(host).mesh.imports(r.Client, service.Namespace, service.Host) {
@@ -119,6 +116,14 @@ func (r Resolver) listener(target string) Variant {
 		}
 	}
 	return nil
+}
+
+// candidateHosts returns what a dialled name may stand for, in order.
+func (r Resolver) candidateHosts(host string) []string {
+	if full := expandShortName(host, r.Client.Namespace, r.Domain); full != "" {
+		return []string{full, host}
+	}
+	return []string{strings.TrimSuffix(host, ".")}
 }
 
 // service returns the service that the client knows under a host, or nil. It

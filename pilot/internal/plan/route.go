@@ -164,3 +164,11 @@ func onlyPort(service *model.Service) uint16 {
 	}
 	return service.Ports[0].Number
 }
+
+// DelayPercent returns the share of calls that a fault delays.
+func DelayPercent(delay *networking.HTTPFaultInjection_Delay) float64 {
+	if delay.GetPercentage() != nil {
+		return delay.GetPercentage().GetValue()
+	}
+	return float64(delay.GetPercent()) //nolint:staticcheck // Older rules have it.
+}

@@ -58,6 +58,7 @@ func (s *server) startEtcd(ctx context.Context) error {
 		stopEtcd()
 		return err
 	}
+	s.etcd = registry
 	synced := s.firstSync.expect("etcd", registry.Err)
 	s.background.Go(func() {
 		defer stopEtcd()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/credentials/insecure"
@@ -13,11 +14,14 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/authn"
 	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/report"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
@@ -28,6 +32,7 @@ type server struct {
 	metrics       *prometheus.Registry
 	findings      *model.Findings
 	pods          model.PodIndex
+	config        *config.Store
 	engine        *discovery.Engine
 	xds           *ads.Server
 	authenticator *authn.Authenticator
@@ -36,6 +41,8 @@ type server struct {
 	// local and clusters are nil if Kubernetes is off.
 	local    *kubeclient.Client
 	clusters *multicluster.Manager
+	// etcd is nil if it is not a source.
+	etcd *etcd.Registry
 
 	firstSync firstSync
 	// checks are served under /readyz. Each source adds one for its present health.
@@ -52,6 +59,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	tuneGC(log)
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
+	s.config = config.NewStore(s.findings, options.ClusterID)
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
 		Cluster: options.ClusterID, Settings: plan.Settings{Domain: options.Domain, Namespace: options.Namespace},
@@ -79,6 +87,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		httpListener(log, "httpAddr", options.HTTPAddr, s.probes(ctx)),
 		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
 			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
+			Config: s.config, Sources: s.sourceStatus, Ready: s.firstSync.check,
 			Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
 		})),
 	)
@@ -89,4 +98,27 @@ func (s *server) clusterStatus() []multicluster.Status {
 		return []multicluster.Status{}
 	}
 	return s.clusters.Status()
+}
+
+func (s *server) sourceStatus() []report.Source {
+	var sources []report.Source
+	for _, c := range s.clusterStatus() {
+		name := model.ShardKey{Provider: model.Kubernetes, Cluster: c.ID}.String()
+		sources = append(sources, report.Source{Name: name, Up: c.Up, StaleSeconds: c.StaleSeconds, Error: c.LastError})
+	}
+	if s.etcd != nil {
+		source := report.Source{Name: model.ShardKey{Provider: model.Etcd, Cluster: s.options.ClusterID}.String(), Up: true}
+		if err := s.etcd.Err(); err != nil {
+			source.Up, source.StaleSeconds, source.Error = false, s.etcd.StaleSeconds(), err.Error()
+		}
+		sources = append(sources, source)
+	}
+	if dir := s.options.ConfigDir; dir != "" {
+		source := report.Source{Name: "folder " + dir, Up: true}
+		if since, err := s.config.FolderFault(); err != nil {
+			source.Up, source.StaleSeconds, source.Error = false, time.Since(since).Seconds(), err.Error()
+		}
+		sources = append(sources, source)
+	}
+	return sources
 }

@@ -44,7 +44,7 @@ func (s *server) startSources(ctx context.Context) error {
 	}
 
 	gateways := gateway.New(ctx, gateway.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
-	to := sinks{engine: gateways, pods: &s.pods, config: config.NewStore(s.findings, s.options.ClusterID)}
+	to := sinks{engine: gateways, pods: &s.pods, config: s.config}
 	to.entries = entry.New(entry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.engine.ApplyConfig)

@@ -78,6 +78,9 @@ func New(options Options) (*Registry, error) {
 // Err returns nil while the view of etcd is current, and otherwise the cause.
 func (r *Registry) Err() error { return r.health.err() }
 
+// StaleSeconds returns the time since the view was current.
+func (r *Registry) StaleSeconds() float64 { return r.health.staleSeconds() }
+
 // Run follows one member after another until ctx ends. It calls synced once, after the first listing.
 func (r *Registry) Run(ctx context.Context, synced func()) {
 	for pause := minPause; ; pause = min(2*pause, maxPause) {

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+// protoJSON is a message in protobuf's own JSON form.
+type protoJSON struct {
+	proto.Message
+}
+
+var _ json.Marshaler = protoJSON{}
+
+func (p protoJSON) MarshalJSON() ([]byte, error) { return protojson.Marshal(p.Message) }
+
+// parseProxyID reads "POD.NAMESPACE".
+func parseProxyID(id string) model.PodKey {
+	dot := strings.LastIndexByte(id, '.')
+	if dot < 0 {
+		return model.PodKey{Name: id}
+	}
+	return model.PodKey{Name: id[:dot], Namespace: id[dot+1:]}
+}
+
+// proxyPage serves a view of the resources of the client that ?proxyID= names.
+func proxyPage[T any](o Options, view func(map[string][]protoJSON) T) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		resources, connected := o.Engine.Dump(parseProxyID(r.URL.Query().Get("proxyID")))
+		if !connected {
+			http.Error(w, "add ?proxyID=POD.NAMESPACE, of a client that is connected to this replica", http.StatusNotFound)
+			return
+		}
+		byType := map[string][]protoJSON{}
+		for typ := range ads.NumTypes {
+			byType[typ.String()] = make([]protoJSON, len(resources[typ]))
+			for i, message := range resources[typ] {
+				byType[typ.String()][i] = protoJSON{message}
+			}
+		}
+		writeJSON(w, view(byType))
+	})
+}
+
+type configRow struct {
+	model.ObjectRef
+	Spec protoJSON `json:"spec"`
+}
+
+func (o Options) configz() []configRow {
+	rows := []configRow{}
+	for _, object := range o.Config.Objects() {
+		rows = append(rows, configRow{object.Ref, protoJSON{object.Spec}})
+	}
+	return rows
+}
+
+type serviceRow struct {
+	Hostname  string          `json:"hostname"`
+	Namespace string          `json:"namespace"`
+	Origin    model.ObjectRef `json:"origin"`
+	Created   time.Time       `json:"creationTime,omitzero"`
+	Ports     []portRow       `json:"ports"`
+	AliasFor  string          `json:"aliasFor,omitempty"`
+	ExportTo  []string        `json:"exportTo,omitempty"`
+}
+
+type portRow struct {
+	Name     string `json:"name,omitempty"`
+	Port     uint16 `json:"port"`
+	Protocol string `json:"protocol,omitempty"`
+}
+
+func (o Options) registryz() []serviceRow {
+	rows := []serviceRow{}
+	for _, shards := range o.Engine.Shards() {
+		if s := shards.Service(); s != nil {
+			row := serviceRow{Hostname: s.Host, Namespace: s.Namespace, Origin: s.Origin, Created: s.Created, AliasFor: s.AliasFor, ExportTo: s.ExportTo}
+			for _, port := range s.Ports {
+				row.Ports = append(row.Ports, portRow{port.Name, port.Number, port.Protocol})
+			}
+			rows = append(rows, row)
+		}
+	}
+	slices.SortFunc(rows, func(a, b serviceRow) int {
+		return cmp.Or(cmp.Compare(a.Hostname, b.Hostname), cmp.Compare(a.Namespace, b.Namespace))
+	})
+	return rows
+}
+
+// endpointz lists endpoints by "host:port", whichever shard has them.
+func (o Options) endpointz() map[string][]endpointRow {
+	rows := map[string][]endpointRow{}
+	for key, shards := range o.Engine.Shards() {
+		for _, shard := range shards {
+			for _, e := range shard.Endpoints {
+				name := plan.HostPort(key.Host, e.ServicePort)
+				rows[name] = append(rows[name], describeEndpoint(e))
+			}
+		}
+	}
+	return rows
+}

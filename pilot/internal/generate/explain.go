@@ -1,0 +1,69 @@
+package generate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/report"
+)
+
+// Explain says what becomes of each endpoint of a cluster's port. It runs the
+// very merge that builds the resource, so the two cannot disagree.
+func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) report.Cluster {
+	explained := report.Cluster{Name: c.Name.String(), Balancer: c.Policy.Balancer(c.Proxyless).String(), Transport: "plaintext"}
+	if upstreamTLS(c, shards) != nil {
+		explained.Transport = "mutual TLS"
+		if c.Policy.TLS.GetMode() == networking.ClientTLSSettings_SIMPLE {
+			explained.Transport = "TLS"
+		}
+	}
+	reasons := map[*model.Endpoint]string{}
+	members := merger{a.Backends, shards, c.Resolution != model.Static, reasons}.members()
+	if c.Resolution == model.Alias {
+		members = inlineMembers(c, nil)
+	}
+	for _, m := range members {
+		reasons[m.origin] = "the locality distribution gives its locality no share"
+		if len(m.gateways) > 0 {
+			reasons[m.origin] = "it is on another network, so its share goes to that network's gateways"
+		}
+	}
+
+	for _, g := range groupMembers(members, a.Preference, a.Layout) {
+		for _, m := range g.members {
+			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: "gateway", Priority: g.priority, Weight: m.weight}
+			if m.origin != nil {
+				row.Shard, row.Workload, row.Locality = m.shard.String(), m.workload.Name, m.workload.Locality.String()
+			} else if m.Hostname != "" {
+				row.Shard = "DNS"
+			}
+			delete(reasons, m.origin)
+			explained.Endpoints = append(explained.Endpoints, row)
+		}
+	}
+	slices.SortStableFunc(explained.Endpoints, func(a, b report.Endpoint) int { return cmp.Compare(a.Priority, b.Priority) })
+	for _, shard := range shards {
+		for i, e := range shard.Endpoints {
+			if reason := reasons[&shard.Endpoints[i]]; reason != "" {
+				explained.Endpoints = append(explained.Endpoints, report.Endpoint{
+					Address: addressText(e.Address, e.Port), Shard: shard.Key.String(),
+					Workload: e.Workload.Name, Locality: e.Workload.Locality.String(), LeftOut: reason,
+				})
+			}
+		}
+	}
+	return explained
+}
+
+func addressText(address model.Address, port uint16) string {
+	sockets := []string{plan.HostPort(address.Host(), port)}
+	if address.SecondIP.IsValid() {
+		sockets = append(sockets, plan.HostPort(address.SecondIP.String(), port))
+	}
+	return strings.Join(sockets, ",")
+}

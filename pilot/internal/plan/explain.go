@@ -1,0 +1,162 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/report"
+)
+
+// VirtualServiceVerdicts says which of a host's VirtualServices the client gets, and why not the others.
+func (r Resolver) VirtualServiceVerdicts(host string) (verdicts []report.Verdict) {
+	p := r.Catalog.Plan(host)
+	winner, _ := p.virtualServiceFor(r.Client)
+	for _, rule := range p.virtualServices {
+		verdict := report.Verdict{Rule: rule.Ref.String()}
+		switch {
+		case rule == winner:
+		case !p.exportsRoutes(rule, r.Client.Namespace):
+			verdict.LostBecause = notExported(r.Client)
+		case !p.mesh.imports(r.Client, rule.Ref.Namespace, host):
+			verdict.LostBecause = "the client's Sidecar does not import it"
+		case rule.pattern != winner.pattern:
+			verdict.LostBecause = "its host " + rule.pattern + " is less specific"
+		default:
+			verdict.LostBecause = "only one applies, and " + nameOf(winner.Object) + " comes first by namespace or age"
+		}
+		verdicts = append(verdicts, verdict)
+	}
+	return verdicts
+}
+
+// DestinationRuleVerdicts does the same for a cluster's DestinationRules.
+func (r Resolver) DestinationRuleVerdicts(name ClusterName) (verdicts []report.Verdict) {
+	to, ok := r.destination(name)
+	if !ok {
+		return nil
+	}
+	p := to.plan
+	winners := p.destinationRulesFor(r.Client, to.service.Namespace)
+	for _, rule := range p.destinationRules {
+		verdict := report.Verdict{Rule: rule.Ref.String()}
+		switch namespace := rule.Ref.Namespace; {
+		case slices.Contains(winners, rule):
+		case !p.appliesTo(rule, r.Client) && rule.spec.GetWorkloadSelector() != nil:
+			verdict.LostBecause = "its workloadSelector does not select the client"
+		case !p.appliesTo(rule, r.Client):
+			verdict.LostBecause = notExported(r.Client)
+		case namespace != r.Client.Namespace && namespace != to.service.Namespace && namespace != p.mesh.rootNamespace():
+			verdict.LostBecause = "it is not in the client's namespace, the service's or the root"
+		case len(winners) > 0 && namespace == winners[0].Ref.Namespace:
+			verdict.LostBecause = "its host " + rule.pattern + " is less specific"
+		default:
+			verdict.LostBecause = "the client's namespace comes first, then the service's, then the root"
+		}
+		verdicts = append(verdicts, verdict)
+	}
+	return verdicts
+}
+
+func notExported(client *model.Client) string {
+	return "it is not exported to namespace " + client.Namespace
+}
+
+// WhyUnknown says why a target has no listener. Hosts holds every service's host, for a suggestion.
+func (r Resolver) WhyUnknown(target string, hosts []string) string {
+	host, _, ok := SplitTarget(target)
+	if !ok {
+		return "it is not of the form HOST or HOST:PORT"
+	}
+	for _, candidate := range r.candidateHosts(host) {
+		p, service := r.Catalog.Plan(candidate), r.service(candidate)
+		switch {
+		case len(p.services) == 0:
+		case p.ServiceFor(r.Client.Namespace) == nil:
+			return candidate + " is not exported to namespace " + r.Client.Namespace
+		case service == nil:
+			return candidate + " is an alias that leads round in a circle"
+		case !p.mesh.imports(r.Client, service.Namespace, service.Host):
+			return "the client's Sidecar does not import " + service.Host
+		default:
+			ports := make([]string, len(service.Ports))
+			for i, port := range service.Ports {
+				ports[i] = strconv.Itoa(int(port.Number))
+			}
+			return "name one of the ports of " + service.Host + ": " + cmp.Or(strings.Join(ports, ", "), "any, as it is an alias")
+		}
+	}
+	// The suffix that most hosts share would make any two look near.
+	suffix := ".svc." + r.Domain
+	var known, namesakes []string
+	for _, other := range slices.Sorted(slices.Values(hosts)) {
+		if known = append(known, strings.TrimSuffix(other, suffix)); strings.HasPrefix(other, host+".") {
+			namesakes = append(namesakes, known[len(known)-1])
+		}
+	}
+	hint := config.Suggest(strings.TrimSuffix(r.candidateHosts(host)[0], suffix), known)
+	if len(namesakes) > 0 {
+		hint = fmt.Sprintf(" (did you mean %q?)", namesakes[0])
+	}
+	return "no service or VirtualService has this name" + hint
+}
+
+// Explain describes a rule in words.
+func (r RouteRule) Explain() report.Route {
+	route := report.Route{Name: r.Name, Match: r.Match.String()}
+	var total float64
+	for target := range r.Targets.All() {
+		total += float64(target.Weight)
+	}
+	for target := range r.Targets.All() {
+		route.Targets = append(route.Targets, report.Target{Cluster: target.Cluster.String(), Percent: 100 * float64(target.Weight) / total})
+	}
+	add := func(applies bool, format string, args ...any) {
+		if applies {
+			route.Policy = append(route.Policy, fmt.Sprintf(format, args...))
+		}
+	}
+	conditions, _ := config.RetryConditions(r.Retries.GetRetryOn())
+	retries, delay, abort := min(r.Retries.GetAttempts(), config.MaxRetries), r.Fault.GetDelay(), r.Fault.GetAbort()
+	add(r.FailWith != 0, "every call fails, in place of HTTP status %d", r.FailWith)
+	add(r.Timeout > 0, "timeout %s", r.Timeout)
+	add(retries > 0 && conditions != "", "%d retries on %s", retries, conditions)
+	add(retries == 0 || conditions == "", "no retries")
+	add(delay.GetFixedDelay() != nil, "%v%% delayed by %s", DelayPercent(delay), delay.GetFixedDelay().AsDuration())
+	add(abort != nil, "%v%% aborted with %s", abort.GetPercentage().GetValue(), cmp.Or(abort.GetGrpcStatus(), fmt.Sprint("HTTP status ", abort.GetHttpStatus())))
+	return route
+}
+
+func (m Match) String() string {
+	var conditions []string
+	if m.Path.Kind != AnyText {
+		conditions = append(conditions, "path "+m.Path.describe(false)+map[bool]string{true: " in any case"}[m.IgnoreCase])
+	}
+	for header := range m.Headers.All() {
+		conditions = append(conditions, "header "+header.Name+" "+header.describe(header.Invert))
+	}
+	return cmp.Or(strings.Join(conditions, " and "), "any call")
+}
+
+func (m TextMatch) describe(inverted bool) string {
+	verbs := [...][2]string{
+		AnyText: {"is present", "is absent"}, Exact: {"is", "is not"}, Prefix: {"starts with", "does not start with"},
+		Suffix: {"ends with", "does not end with"}, Regex: {"matches", "does not match"},
+	}[m.Kind]
+	verb := verbs[0]
+	if inverted {
+		verb = verbs[1]
+	}
+	if m.Kind == AnyText {
+		return verb
+	}
+	return verb + " " + strconv.Quote(m.Value)
+}
+
+func (b Balancer) String() string {
+	return [...]string{"round robin", "least request", "weighted by utilization", "ring hash", "random", "maglev"}[b]
+}

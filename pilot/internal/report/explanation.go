@@ -1,0 +1,143 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Explanation says what one client gets for one target, and why.
+type Explanation struct {
+	Target string `json:"target"`
+	Client Client `json:"client"`
+	// Problem is set if the target does not resolve. Nothing follows then.
+	Problem         string    `json:"problem,omitempty"`
+	Service         string    `json:"service,omitempty"`
+	VirtualServices []Verdict `json:"virtualServices,omitempty"`
+	Routes          []Route   `json:"routes,omitempty"`
+	Clusters        []Cluster `json:"clusters,omitempty"`
+}
+
+// Client is whom an explanation is for.
+type Client struct {
+	Pod       string       `json:"pod,omitempty"`
+	Namespace string       `json:"namespace"`
+	Cluster   string       `json:"cluster"`
+	Locality  string       `json:"locality,omitempty"`
+	Network   string       `json:"network,omitempty"`
+	Labels    model.Labels `json:"labels,omitzero"`
+}
+
+// Verdict is a rule that names the host. LostBecause is empty if it is in force.
+type Verdict struct {
+	Rule        string `json:"rule"`
+	LostBecause string `json:"lostBecause,omitempty"`
+}
+
+// Route is one rule of the route configuration. The first that matches a call takes it.
+type Route struct {
+	Name    string   `json:"name,omitempty"`
+	Match   string   `json:"match"`
+	Targets []Target `json:"targets"`
+	// Policy lists the timeout, retries and faults.
+	Policy []string `json:"policy,omitempty"`
+}
+
+// Target is a cluster and its share of a route's calls.
+type Target struct {
+	Cluster string  `json:"cluster"`
+	Percent float64 `json:"percent"`
+}
+
+// Cluster is a destination of some route.
+type Cluster struct {
+	Name             string     `json:"name"`
+	Balancer         string     `json:"balancer"`
+	Transport        string     `json:"transport"`
+	DestinationRules []Verdict  `json:"destinationRules,omitempty"`
+	Endpoints        []Endpoint `json:"endpoints"`
+}
+
+// Endpoint is one of a service's endpoints. Priority and Weight count only if LeftOut is empty.
+type Endpoint struct {
+	Address  string `json:"address"`
+	Shard    string `json:"shard"`
+	Workload string `json:"workload,omitempty"`
+	Locality string `json:"locality,omitempty"`
+	Priority int    `json:"priority"`
+	Weight   uint64 `json:"weight"`
+	LeftOut  string `json:"leftOut,omitempty"`
+}
+
+// WriteText writes the explanation for a terminal.
+func (e Explanation) WriteText(w io.Writer) error {
+	p := newPrinter(w)
+	p.line("Target", e.Target)
+	p.line("Client", e.Client.String())
+	p.line("Service", cmp.Or(e.Service, "none"))
+	p.verdicts("Routed by", e.VirtualServices)
+	p.line()
+	p.line("Routes, of which the first that matches wins")
+	if len(e.Routes) == 0 {
+		p.line("  none, so every call fails")
+	}
+	for i, route := range e.Routes {
+		details := route.Policy
+		if route.Name != "" {
+			details = append([]string{"route " + strconv.Quote(route.Name)}, details...)
+		}
+		p.line(fmt.Sprintf("  %d. %s (%s)", i+1, route.Match, strings.Join(details, "; ")))
+		for _, target := range route.Targets {
+			p.line(fmt.Sprintf("     %5.4g%%  %s", target.Percent, target.Cluster))
+		}
+	}
+	for _, cluster := range e.Clusters {
+		p.line()
+		cluster.write(p)
+	}
+	return p.Flush()
+}
+
+func (c Client) String() string {
+	var parts []string
+	for _, part := range [][2]string{
+		{"pod", c.Pod}, {"namespace", c.Namespace}, {"cluster", c.Cluster}, {"locality", c.Locality}, {"network", c.Network}, {"labels", c.Labels.String()},
+	} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+" "+part[1])
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (p printer) verdicts(heading string, verdicts []Verdict) {
+	for _, verdict := range verdicts {
+		if verdict.LostBecause == "" {
+			p.line(heading, verdict.Rule)
+		} else {
+			p.line(strings.Repeat(" ", len(heading)-len(strings.TrimSpace(heading)))+"Not by", verdict.Rule+": "+verdict.LostBecause)
+		}
+	}
+}
+
+func (c Cluster) write(p printer) {
+	p.line("Cluster " + c.Name + ": " + c.Balancer + ", " + c.Transport)
+	p.verdicts("  Set by", c.DestinationRules)
+	if len(c.Endpoints) == 0 {
+		p.line("  no endpoints, so its calls fail")
+		return
+	}
+	_ = p.Flush() // The table's columns are its own. A lasting error shows at the last Flush.
+	p.line("  ADDRESS", "SHARD", "WORKLOAD", "LOCALITY", "TRAFFIC")
+	for _, e := range c.Endpoints {
+		traffic := fmt.Sprintf("priority %d, weight %d", e.Priority, e.Weight)
+		if e.LeftOut != "" {
+			traffic = "none: " + e.LeftOut
+		}
+		p.line("  "+e.Address, e.Shard, cmp.Or(e.Workload, "-"), cmp.Or(e.Locality, "-"), traffic)
+	}
+}
