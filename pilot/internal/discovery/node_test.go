@@ -2,9 +2,13 @@ package discovery
 
 import (
 	"testing"
+	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
 )
 
 func TestClientOf(t *testing.T) {
@@ -30,4 +34,27 @@ func TestClientOf(t *testing.T) {
 			t.Errorf("%s: got %+v, want %+v", text, got, want)
 		}
 	}
+}
+
+// Whatever a client says of itself and asks for, it has a namespace, and every resource can be built.
+func FuzzNodeAndNames(f *testing.F) {
+	f.Add("sidecar~10.0.0.1~web.shop~shop.svc.cluster.local", "echo:7070")
+	f.Add("a~::1~b~c.svc.d", clusterName("echo"))
+	f.Add("", "xds.istio.io/grpc/lds/inbound/[::]:80")
+	f.Add("~~.~", "inbound|80|rbac|")
+	f.Fuzz(func(t *testing.T, id, name string) {
+		if !utf8.ValidString(id + " " + name) {
+			return // Protobuf refuses such a request.
+		}
+		client := clientOf(&corev3.Node{Id: id, UserAgentName: "gRPC Go"}, "east")
+		e := newEngine()
+		e.UpdateShards(podsUpdate("echo", 0, 1))
+		s, _ := e.connect(client)
+		for typ := range ads.NumTypes {
+			s.set(typ, name, true)
+		}
+		if s.Close(); client.Namespace == "" || testutil.ToFloat64(e.metrics.internalErrors) > 0 || len(e.hosts) != 1 {
+			t.Errorf("node %q and name %q: client %+v, %d hosts left", id, name, client, len(e.hosts))
+		}
+	})
 }

@@ -1,0 +1,143 @@
+//go:build ui
+
+package e2e
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+var screenshot = flag.String("screenshot", "", "save a picture of the status page in this PNG file")
+
+// browser is a real headless Chromium on the status page.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func openStatusPage(t *testing.T, pilot *lab.Pilot) browser {
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(lab.FindTool(t, "chromium")), chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
+		chromedp.Flag("disable-component-update", true), chromedp.Env("HOME="+t.TempDir()),
+		// In the lab's user namespace everyone is root, as whom Chromium runs only without its sandbox.
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(stop)
+	ctx, closeTab := chromedp.NewContext(ctx)
+	t.Cleanup(closeTab)
+	b := browser{t, ctx}
+	b.do(chromedp.Navigate("http://" + pilot.MonitoringAddr + "/"))
+	return b
+}
+
+func (b browser) do(actions ...chromedp.Action) {
+	b.t.Helper()
+	lab.Must(b.t, chromedp.Run(b.ctx, actions...))
+}
+
+func (b browser) expect(id string, texts ...string) {
+	b.t.Helper()
+	lab.Eventually(b.t, func() error {
+		var shown string
+		b.do(chromedp.Evaluate(fmt.Sprintf("document.getElementById(%q).textContent", id), &shown))
+		for _, text := range texts {
+			if !strings.Contains(shown, text) {
+				return fmt.Errorf("#%s lacks %q in: %.500s", id, text, shown)
+			}
+		}
+		return nil
+	})
+}
+
+func (b browser) count(selector string) (count int) {
+	b.t.Helper()
+	b.do(chromedp.Evaluate(fmt.Sprintf("document.querySelectorAll(%q).length", selector), &count))
+	return count
+}
+
+func TestStatusPage(t *testing.T) {
+	t.Parallel()
+	etcd := lab.StartEtcdCluster(t, lab.EtcdOptions{Members: 1})
+	ns := lab.StartAPIServer(t).Namespace(t, "shop")
+	zones := []string{"us-east1-b", "us-east1-c", "us-east1-d"}
+	for _, zone := range zones {
+		ns.Put(lab.Node{Name: zone, Region: "us-east1", Zone: zone})
+	}
+	scale := func(service string, pods int) {
+		slice := lab.EndpointSlice{Name: service, Service: service}
+		for i := range pods {
+			slice.Endpoints = append(slice.Endpoints, lab.Endpoint{IP: lab.NewIP(lab.IPv4), Pod: fmt.Sprint(service, "-", i), Node: zones[i%3], Unready: i == 3})
+		}
+		ns.Put(lab.Service{Name: service}, slice)
+	}
+	for service, pods := range map[string]int{"cart": 3, "catalog": 40, "checkout": 14, "echo": 4} {
+		scale(service, pods)
+	}
+	etcd.Do(registrationOf("cart", lab.NewIP(lab.IPv4).String(), "us-west1/us-west1-a"))
+	dir := t.TempDir()
+	saveFile(t, dir+"/routes.yaml", echoRoutes("timeout: 2s, corsPolicy: {}, route: [{destination: {host: echo}}]"))
+	pilot := ns.StartPilot(append(etcd.Flags(), "--configDir", dir, "--clusterID", "east")...)
+	client := pilot.XDS(t, lab.XDSOptions{Node: lab.GRPCNode("shop")})
+	client.Subscribe(lab.EDS, lab.ClusterName(ns.Host("cart")))
+	client.AwaitResponses(lab.EDS, 1)
+	scale("cart", 3)
+	pilot.ExpectBody("/debug/latency", `"count"`)
+
+	page := openStatusPage(t, pilot)
+	page.expect("summary", "ready")
+	page.expect("sources", "Kubernetes/east", "Etcd/east", "up")
+	page.expect("services", "cart.shop.svc.cluster.local", "Etcd/east", "us-west1/us-west1-a")
+	page.expect("clients", client.NodeID())
+	page.expect("findings", "corsPolicy")
+	page.expect("latency", "ACKs")
+	page.do(chromedp.Click(`//tr[td="echo.shop.svc.cluster.local"]//button`))
+	page.expect("explanation", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
+	if *screenshot != "" {
+		var picture []byte
+		page.do(chromedp.FullScreenshot(&picture, 100))
+		lab.Must(t, os.WriteFile(*screenshot, picture, 0o644))
+	}
+
+	// A large mesh, and text that would be markup if it were not text.
+	const markup = `<img src=x onerror="document.title='broken'">`
+	hosts := make([]string, 10_000)
+	for i := range hosts {
+		hosts[i] = fmt.Sprintf("svc-%d.example.com", i)
+	}
+	saveFile(t, dir+"/many.yaml", meshObject("ServiceEntry", "shop/many", fmt.Sprintf(
+		"hosts: [%s], resolution: STATIC, ports: [{name: grpc, number: 80}], endpoints: [{address: 192.0.2.1, locality: %q}], %[2]q: 1",
+		strings.Join(hosts, ", "), markup)))
+	rude := lab.GRPCNode("shop")
+	rude.Id = markup
+	picky := pilot.XDS(t, lab.XDSOptions{Node: rude})
+	picky.Reject(lab.EDS, markup)
+	picky.Subscribe(lab.EDS, "any")
+	pilot.ExpectBody("/debug/status", `"rejection"`)
+	pilot.ExpectBody("/debug/services", hosts[len(hosts)-1])
+	page.do(chromedp.Reload())
+	page.expect("services", markup, "more")
+	page.expect("clients", markup+"rejected eds: "+markup)
+	page.expect("findings", "<img")
+	if rows, images := page.count("#services tr"), page.count("img"); rows > 101 || images > 0 {
+		t.Errorf("the page has %d rows of services and %d images", rows, images)
+	}
+	page.do(chromedp.SendKeys("#search", "svc-9999."))
+	if page.expect("services", "svc-9999.example.com"); page.count("#services tr") != 2 {
+		t.Errorf("the search leaves %d rows, heading included", page.count("#services tr"))
+	}
+}
+
+func registrationOf(service, ip, locality string) clientv3.Op {
+	return clientv3.OpPut(fmt.Sprint("/pilotd/v1/endpoints/shop/", service, "/", lab.Port, "/vm"),
+		fmt.Sprintf(`{"Addr": "%s:%d", "Metadata": {"locality": %q}}`, ip, lab.Port, locality))
+}
