@@ -1,6 +1,7 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
-.PHONY: chart manifests build run test test-interop bench lint kube-apiserver clean help
+.PHONY: chart manifests
+.PHONY: build run test test-interop test-ui robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -11,6 +12,7 @@ PKGS ?= ./...
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ARCH ?= $(shell go env GOARCH)
 STAMP = -X github.com/pilotd/pilotd/pilot/internal/version.Release=$(VERSION)
+FUZZTIME ?= 20s
 
 build: ## Build out/bin/pilotd
 	go build -ldflags '$(STAMP)' -o out/bin/pilotd ./pilot/cmd/pilotd
@@ -29,6 +31,18 @@ test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core a
 	@tools/install.sh grpcio grpc-js
 	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
 
+test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
+	@tools/install.sh chromium promtool
+	go test -vet=off -tags ui -count=1 -run 'StatusPage|Dashboard' ./tools/e2e $(ARGS)
+
+robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)
+	go run ./tools/robustness $(ARGS)
+
+fuzz: ## Run each fuzzer for FUZZTIME
+	git grep -E --only-matching '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+	  go test -vet=off -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	done
+
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
 	go run ./tools/bench -peer '$(PEER)' $(ARGS)
 
@@ -42,8 +56,8 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 
 lint: ## Run golangci-lint, go vet and shellcheck
 	@tools/install.sh golangci-lint shellcheck
-	out/tools/bin/golangci-lint run --build-tags interop ./...
-	go vet -tags interop ./...
+	out/tools/bin/golangci-lint run --build-tags interop,ui ./...
+	go vet -tags interop,ui ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 
 # The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.

@@ -11,6 +11,7 @@ readonly helm_go_version=4.2.4
 readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
 readonly coredns_version=1.8.4
+readonly prometheus_version=2.34.0
 readonly shellcheck_version=0.11.0
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -132,6 +133,14 @@ for tool in "$@"; do
       kind_version="$(go -C "$root" list -m -f '{{.Version}}' sigs.k8s.io/kind)"
       from_go sigs.k8s.io/kind "${kind_version#v}" || fail "go install could not install kind $kind_version."
       ;;
+    chromium)
+      { have chromium || from_apt chromium; } && link "$(command -v chromium)" ||
+        fail "Install Chromium with your system's package manager, so that \"chromium\" is on PATH, and try again."
+      ;;
+    promtool)
+      from_conda promtool prometheus "$prometheus_version" || { have promtool && link "$(command -v promtool)"; } ||
+        fail "Put Prometheus's promtool on PATH, and try again."
+      ;;
     golangci-lint)
       from_conda golangci-lint golangci-lint "$golangci_lint_version" ||
         from_go github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$golangci_lint_version" ||
@@ -151,6 +160,6 @@ for tool in "$@"; do
     grpc-js)
       grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, grpcio, grpc-js, golangci-lint and shellcheck." ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, chromium, promtool, grpcio, grpc-js, golangci-lint and shellcheck." ;;
   esac
 done

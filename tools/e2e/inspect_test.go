@@ -66,7 +66,9 @@ func TestExplainAgreesWithWhereCallsGo(t *testing.T) {
 	expectLines(t, explain("echo", "-n", ns.Name, "--locality", "r/b"), far.Addr()+"…priority 0", near.Addr()+"…priority 1")
 
 	var explanation struct {
-		Clusters []struct{ Endpoints []struct{ Address, LeftOut string } }
+		Clusters []struct {
+			Endpoints []struct{ Address, LeftOut string }
+		}
 	}
 	lab.Must(t, json.Unmarshal([]byte(explain(ns.Target("echo"), "-o", "json")().Stdout), &explanation))
 	if len(explanation.Clusters) != 1 || len(explanation.Clusters[0].Endpoints) != 4 {

@@ -109,10 +109,7 @@ func startHAProxy(t *testing.T, host string, backend *lab.Backend) (address neti
 	file := filepath.Join(t.TempDir(), "haproxy.cfg")
 	lab.Must(t, os.WriteFile(file, []byte(config), 0o600))
 
-	program, err := exec.LookPath("../../out/tools/bin/haproxy")
-	if err != nil {
-		t.Fatalf(`%v; "tools/install.sh haproxy" installs it`, err)
-	}
+	program := lab.FindTool(t, "haproxy")
 	stop = runUntilTestEnds(t, exec.Command(program, "-db", "-f", file))
 	lab.Eventually(t, func() error {
 		conn, err := net.Dial("tcp", address.String())
