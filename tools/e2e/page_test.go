@@ -40,16 +40,22 @@ func openStatusPage(t *testing.T, pilot *lab.Pilot) browser {
 	return b
 }
 
-func (b browser) do(actions ...chromedp.Action) {
+func (b browser) do(actions ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	lab.Must(b.t, chromedp.Run(b.ctx, actions...))
+	lab.Must(b.t, chromedp.Do(b.ctx, actions...))
+}
+
+func fromBrowser[T any](b browser, action chromedp.Action[T]) T {
+	b.t.Helper()
+	result, err := chromedp.Run(b.ctx, action)
+	lab.Must(b.t, err)
+	return result
 }
 
 func (b browser) expect(id string, texts ...string) {
 	b.t.Helper()
 	lab.Eventually(b.t, func() error {
-		var shown string
-		b.do(chromedp.Evaluate(fmt.Sprintf("document.getElementById(%q).textContent", id), &shown))
+		shown := fromBrowser(b, chromedp.Evaluate[string](fmt.Sprintf("document.getElementById(%q).textContent", id)))
 		for _, text := range texts {
 			if !strings.Contains(shown, text) {
 				return fmt.Errorf("#%s lacks %q in: %.500s", id, text, shown)
@@ -59,10 +65,9 @@ func (b browser) expect(id string, texts ...string) {
 	})
 }
 
-func (b browser) count(selector string) (count int) {
+func (b browser) count(selector string) int {
 	b.t.Helper()
-	b.do(chromedp.Evaluate(fmt.Sprintf("document.querySelectorAll(%q).length", selector), &count))
-	return count
+	return fromBrowser(b, chromedp.Evaluate[int](fmt.Sprintf("document.querySelectorAll(%q).length", selector)))
 }
 
 func TestStatusPage(t *testing.T) {
@@ -103,9 +108,7 @@ func TestStatusPage(t *testing.T) {
 	page.do(chromedp.Click(`//tr[td="echo.shop.svc.cluster.local"]//button`))
 	page.expect("explanation", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
 	if *screenshot != "" {
-		var picture []byte
-		page.do(chromedp.FullScreenshot(&picture, 100))
-		lab.Must(t, os.WriteFile(*screenshot, picture, 0o644))
+		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
 
 	// A large mesh, and text that would be markup if it were not text.
