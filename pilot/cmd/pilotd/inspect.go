@@ -18,7 +18,7 @@ import (
 const portForwardHelp = `
 
 It asks one replica's monitoring port. In Kubernetes, first run:
-  kubectl -n istio-system port-forward deploy/pilotd 15014`
+  kubectl -n istio-system port-forward deploy/istiod-pilotd 15014`
 
 // inspectOptions holds the flags of the commands that ask a running server.
 type inspectOptions struct {

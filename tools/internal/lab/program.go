@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -94,14 +92,4 @@ func (t *Tool) Errorf(format string, args ...any) {
 func (t *Tool) Fatalf(format string, args ...any) {
 	t.Errorf(format, args...)
 	runtime.Goexit()
-}
-
-// FindTool returns the path of a program that tools/install.sh provides.
-func FindTool(t T, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(filepath.Join(os.Getenv(rootEnv), "out", "tools", "bin", name))
-	if err != nil {
-		t.Fatalf(`%v; "tools/install.sh %s" installs it`, err, name)
-	}
-	return path
 }
