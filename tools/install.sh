@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: tools/install.sh TOOL...
 # Puts tools for the tests and the linters in out/tools/bin. It needs no root,
-# except for shellcheck on a machine without micromamba.
+# except to install Chromium or ip, or shellcheck on a machine without micromamba.
 set -euo pipefail
 
 readonly kubernetes_version=1.34.3
@@ -11,7 +11,6 @@ readonly helm_go_version=4.2.4
 readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
 readonly coredns_version=1.8.4
-readonly prometheus_version=2.34.0
 readonly shellcheck_version=0.11.0
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -65,25 +64,32 @@ as_root() {
 }
 
 from_apt() {
-  have apt-get && as_root apt-get update -qq && as_root apt-get install -qq --yes "$1"
+  have apt-get && as_root apt-get update -qq && as_root apt-get install -qq --yes --no-install-recommends "$1"
 }
 
-# unpack_haproxy unpacks the system's package and the libraries that it lacks.
-# Unlike installing, that needs no root and starts no service.
-unpack_haproxy() {
-  local prefix="$tools/haproxy" packages deb libraries
-  echo "Unpacking haproxy with apt-get" >&2
-  mapfile -t packages < <(apt-get install --simulate --no-install-recommends haproxy | awk '$1 == "Inst" { print $2 }')
-  rm -rf "$prefix" && mkdir -p "$prefix" "$tools/bin" && (cd "$prefix" && apt-get download -qq haproxy "${packages[@]}") || return 1
+# unpack PACKAGE PATH unpacks the system's package and the libraries that it lacks, for the
+# program at that path. Unlike installing, that needs no root and starts no service.
+unpack() {
+  local prefix="$tools/$1" tool="${2##*/}" packages deb libraries
+  echo "Unpacking $1 with apt-get" >&2
+  mapfile -t packages < <(apt-get install --simulate --no-install-recommends "$1" | awk '$1 == "Inst" { print $2 }')
+  rm -rf "$prefix" && mkdir -p "$prefix" "$tools/bin" && (cd "$prefix" && apt-get download -qq "$1" "${packages[@]}") || return 1
   for deb in "$prefix"/*.deb; do
     dpkg-deb --extract "$deb" "$prefix" || return 1
   done
   libraries="$(find "$prefix" -name '*.so*' -printf '%h\n' | sort -u | paste -sd:)"
-  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$prefix/usr/sbin/haproxy" >"$prefix/haproxy"
-  chmod +x "$prefix/haproxy" && link "$prefix/haproxy" && has_haproxy
+  printf '#!/usr/bin/env bash\nLD_LIBRARY_PATH=%q exec %q "$@"\n' "$libraries" "$prefix$2" >"$prefix/$tool"
+  chmod +x "$prefix/$tool" && [[ -x $prefix$2 ]] && link "$prefix/$tool"
 }
 
-has_haproxy() { "$tools/bin/haproxy" -v &>/dev/null; }
+# from_system PACKAGE PATH takes the program if it is there, and else unpacks it.
+from_system() {
+  local tool="${2##*/}"
+  [[ -x $tools/bin/$tool ]] || link "$(PATH="$PATH:/usr/sbin" command -v "$tool")" ||
+    { have apt-get && { unpack "$@" || { as_root apt-get update -qq && unpack "$@"; }; }; } ||
+    fail "The tests need $tool, and apt-get could not fetch it." \
+      "Run \"sudo apt-get update\", or install $1 with your system's package manager, and try again."
+}
 
 # has_grpcio PYTHON
 has_grpcio() {
@@ -109,12 +115,8 @@ for tool in "$@"; do
         fail "The tests need kube-apiserver, and neither micromamba nor setup-envtest could install it." \
           "Put kube-apiserver ${kubernetes_version%.*} or later on PATH, or set KUBEBUILDER_ASSETS to the folder that holds it."
       ;;
-    haproxy)
-      has_haproxy || link "$(PATH="$PATH:/usr/sbin" command -v haproxy)" ||
-        { have apt-get && { unpack_haproxy || { as_root apt-get update -qq && unpack_haproxy; }; }; } ||
-        fail "The tests need haproxy, and apt-get could not fetch it." \
-          "Run \"sudo apt-get update\", or install haproxy 2.4 or later with your system's package manager, and try again."
-      ;;
+    haproxy) from_system haproxy /usr/sbin/haproxy ;;
+    promtool) from_system prometheus /usr/bin/promtool ;;
     coredns)
       from_conda coredns coredns "$coredns_version" || { have coredns && link "$(command -v coredns)"; } ||
         fail "The tests need CoreDNS, and micromamba could not install it." \
@@ -134,12 +136,8 @@ for tool in "$@"; do
       from_go sigs.k8s.io/kind "${kind_version#v}" || fail "go install could not install kind $kind_version."
       ;;
     chromium)
-      { have chromium || from_apt chromium; } && link "$(command -v chromium)" ||
+      { { have chromium || from_apt chromium; } && link "$(command -v chromium)"; } ||
         fail "Install Chromium with your system's package manager, so that \"chromium\" is on PATH, and try again."
-      ;;
-    promtool)
-      from_conda promtool prometheus "$prometheus_version" || { have promtool && link "$(command -v promtool)"; } ||
-        fail "Put Prometheus's promtool on PATH, and try again."
       ;;
     golangci-lint)
       from_conda golangci-lint golangci-lint "$golangci_lint_version" ||

@@ -123,3 +123,14 @@ func TestMetricsFollowClients(t *testing.T) {
 	client.Close()
 	expectStreams(0)
 }
+
+func TestMetricsCountKubernetesEvents(t *testing.T) {
+	t.Parallel()
+	ns := lab.NewNamespace(t)
+	pilot := ns.StartPilot()
+	ns.Deploy("echo", lab.StartBackend(t, "a"))
+	ns.Deploy("echo", lab.StartBackend(t, "b"))
+	ns.Apply(meshObject("DestinationRule", ns.Name+"/echo", "host: echo"))
+	pilot.ExpectBody("/metrics", `pilot_k8s_reg_events{event="add",type="Services"}`, `pilot_k8s_reg_events{event="update",type="EndpointSlice"}`,
+		`pilot_k8s_reg_events{event="delete",type="Pods"}`, `pilot_k8s_cfg_events{event="add",type="DestinationRule"}`)
+}

@@ -70,6 +70,7 @@ type metrics struct {
 	stalls  prometheus.Counter
 	pushes  [NumTypes]prometheus.Counter
 	rejects [NumTypes]prometheus.Counter
+	expired [NumTypes]prometheus.Counter
 	sizes   [NumTypes]prometheus.Observer
 
 	toSend  prometheus.Histogram
@@ -82,6 +83,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	byType := []string{"type"}
 	pushes := register.NewCounterVec(prometheus.CounterOpts{Name: "pilot_xds_pushes", Help: "Responses sent."}, byType)
 	rejects := register.NewCounterVec(prometheus.CounterOpts{Name: "pilot_total_xds_rejects", Help: "Responses that clients rejected."}, byType)
+	expired := register.NewCounterVec(prometheus.CounterOpts{Name: "pilot_xds_expired_nonce", Help: "Requests that answer a response other than the latest."}, byType)
 	sizes := register.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "pilot_xds_config_size_bytes", Help: "Size of the resources in a response.",
 		Buckets: []float64{1e3, 1e4, 1e5, 1e6, 4e6, 1e7, 4e7},
@@ -102,6 +104,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		m.toAck[typ] = toAck.WithLabelValues(typ.String())
 		m.pushes[typ] = pushes.WithLabelValues(typ.String())
 		m.rejects[typ] = rejects.WithLabelValues(typ.String())
+		m.expired[typ] = expired.WithLabelValues(typ.String())
 		m.sizes[typ] = sizes.WithLabelValues(typ.URL())
 	}
 	return m

@@ -208,6 +208,9 @@ func (s *Stream) record(typ Type, r request) (change, error) {
 	}
 	s.mu.Lock()
 	l := &s.ledgers[typ]
+	if r.nonce != "" && r.nonce != l.nonce {
+		s.server.metrics.expired[typ].Inc()
+	}
 	changed := l.acknowledge(r)
 	c := l.subscribe(r)
 	if typ == Endpoint && len(r.initialVersions) > 0 {

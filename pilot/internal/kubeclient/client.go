@@ -47,21 +47,29 @@ type connection struct {
 	dialer    *connrotation.Dialer
 	timing    timing
 	discovery discoveryCache
+	events    EventCounter
 
 	ctx        context.Context // ends with Close
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 }
 
-// New returns a client that must be closed. It does not wait for the API server.
-func New(config *rest.Config, log *slog.Logger) (*Client, error) {
-	return newClient(config, log, timing{
+// EventCounter hears of each "add", "update" and "delete". A listing counts as an add of each object.
+type EventCounter func(plural, event string, count int)
+
+// New returns a client that must be closed. It does not wait for the API server. events may be nil.
+func New(config *rest.Config, log *slog.Logger, events EventCounter) (*Client, error) {
+	c, err := newClient(config, log, timing{
 		request:         time.Minute,
 		heartbeat:       3 * time.Second,
 		heartbeatLimit:  5 * time.Second,
 		discovery:       time.Second,
 		absenceToForget: 30 * time.Second,
 	})
+	if err == nil {
+		c.events = events
+	}
+	return c, err
 }
 
 func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, error) {

@@ -119,6 +119,7 @@ func (w *watcher[T]) list(ctx context.Context) error {
 
 func (w *watcher[T]) replace(objects map[Key]T) {
 	w.objects = len(objects)
+	w.count("add", len(objects))
 	w.apply(Update[T]{Objects: objects, Complete: true})
 }
 
@@ -179,11 +180,14 @@ func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
 	switch eventType {
 	case watch.Added:
 		w.objects++
-		fallthrough
+		w.count("add", 1)
+		w.apply(Update[T]{Objects: map[Key]T{object.key: object.record}})
 	case watch.Modified:
+		w.count("update", 1)
 		w.apply(Update[T]{Objects: map[Key]T{object.key: object.record}})
 	case watch.Deleted:
 		w.objects--
+		w.count("delete", 1)
 		w.apply(Update[T]{Deleted: []Key{object.key}})
 	case watch.Bookmark:
 	default:
@@ -191,4 +195,10 @@ func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
 	}
 	w.resourceVersion = object.resourceVersion
 	return nil
+}
+
+func (w *watcher[T]) count(event string, n int) {
+	if w.client.events != nil {
+		w.client.events(w.resource.Plural, event, n)
+	}
 }

@@ -91,7 +91,7 @@ func OpenCA(ctx context.Context, options Options, log *slog.Logger) (*ca.Signer,
 			return nil, err
 		}
 		if cluster != nil {
-			if local, err = kubeclient.New(cluster, log); err != nil {
+			if local, err = kubeclient.New(cluster, log, nil); err != nil {
 				return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 			}
 			defer local.Close()

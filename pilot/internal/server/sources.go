@@ -72,7 +72,8 @@ func (s *server) startSources(ctx context.Context) error {
 
 func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks) error {
 	id := s.options.ClusterID
-	client, err := kubeclient.New(cluster, s.log.With("cluster", id))
+	events := newEventCounter(s.metrics)
+	client, err := kubeclient.New(cluster, s.log.With("cluster", id), events)
 	if err != nil {
 		return fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
@@ -94,7 +95,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	s.clusters = multicluster.New(multicluster.Options{
 		Local: client, LocalID: id, Namespace: s.options.Namespace, Domain: s.options.Domain,
 		Timeout: s.options.RemoteClusterTimeout, Expiry: s.options.RemoteClusterExpiry, AllowedPlugins: s.options.AllowedExecPlugins,
-		Shards: to, Pods: to.pods, Config: to.config, Findings: s.findings, Log: s.log, Metrics: s.metrics,
+		Shards: to, Pods: to.pods, Config: to.config, Findings: s.findings, Log: s.log, Metrics: s.metrics, Events: events,
 	})
 	remotesSynced := s.firstSync.expect("remote clusters", s.clusters.Awaited)
 	s.background.Go(func() { s.clusters.Run(ctx, remotesSynced) })

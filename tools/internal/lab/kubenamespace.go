@@ -35,7 +35,9 @@ func NewNamespace(t T) *Namespace {
 func (a *APIServer) Namespace(t T, name string) *Namespace {
 	t.Helper()
 	n := &Namespace{Name: name, Cluster: a, t: t, deployed: map[string][]*Backend{}}
-	n.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", name))
+	if n.get("Namespace", name, nil) != nil { // Applying it again would take off its labels.
+		n.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", name))
+	}
 	return n
 }
 

@@ -22,7 +22,7 @@ type connection struct {
 
 // connect starts to read the cluster, behind a closed gate.
 func (m *Manager) connect(c claim) (*connection, error) {
-	client, err := kubeclient.New(c.config, m.options.Log.With("cluster", c.cluster, "secret", c.secret.Name))
+	client, err := kubeclient.New(c.config, m.options.Log.With("cluster", c.cluster, "secret", c.secret.Name), m.options.Events)
 	if err != nil {
 		return nil, err
 	}

@@ -41,6 +41,7 @@ type Options struct {
 	Findings *model.Findings
 	Log      *slog.Logger
 	Metrics  prometheus.Registerer
+	Events   kubeclient.EventCounter
 }
 
 // Manager runs the remote clusters.

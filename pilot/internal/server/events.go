@@ -1,0 +1,30 @@
+package server
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+)
+
+// newEventCounter counts the events of all clusters under istiod's names and labels.
+func newEventCounter(registry prometheus.Registerer) kubeclient.EventCounter {
+	family := func(name, help string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"type", "event"})
+	}
+	registries := family("pilot_k8s_reg_events", "Changes to Kubernetes' own objects that pilotd has read.")
+	configs := family("pilot_k8s_cfg_events", "Changes to Istio objects that pilotd has read from Kubernetes.")
+	byPlural := map[string]*prometheus.CounterVec{}
+	for plural, label := range map[string]string{"services": "Services", "endpointslices": "EndpointSlice", "pods": "Pods", "nodes": "Nodes"} {
+		byPlural[plural] = registries.MustCurryWith(prometheus.Labels{"type": label})
+	}
+	for _, kind := range config.Kinds {
+		byPlural[kind.Plural] = configs.MustCurryWith(prometheus.Labels{"type": kind.Name})
+	}
+	return func(plural, event string, count int) {
+		if events := byPlural[plural]; events != nil {
+			events.WithLabelValues(event).Add(float64(count))
+		}
+	}
+}
