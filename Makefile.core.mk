@@ -22,17 +22,17 @@ run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARG
 	@out/bin/demo -pilotd out/bin/pilotd $(ARGS)
 
 # go vet belongs to lint; here it would analyse every dependency a second time.
+# The tests mostly wait, so more of them run at once than there are cores.
 test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and ARGS go to go test)
 	@tools/install.sh helm haproxy coredns iproute2
-	go test -vet=off $(PKGS) $(ARGS)
+	go test -vet=off -parallel 4 -timeout 20m $(PKGS) $(ARGS)
 
-# The scenarios mostly wait, so more of them run at once than there are cores.
 test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core and Node (RACE and ARGS as for test)
-	@tools/install.sh grpcio grpc-js
+	@tools/install.sh helm grpcio grpc-js
 	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
 
 test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
-	@tools/install.sh chromium promtool
+	@tools/install.sh helm chromium promtool
 	go test -vet=off -tags ui -count=1 -run 'StatusPage|Dashboard' ./tools/e2e $(ARGS)
 
 robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)

@@ -74,6 +74,7 @@ func TestStatusPage(t *testing.T) {
 	t.Parallel()
 	etcd := lab.StartEtcdCluster(t, lab.EtcdOptions{Members: 1})
 	ns := lab.StartAPIServer(t).Namespace(t, "shop")
+	ns.Cluster.InstallIstioCRDs(t)
 	zones := []string{"us-east1-b", "us-east1-c", "us-east1-d"}
 	for _, zone := range zones {
 		ns.Put(lab.Node{Name: zone, Region: "us-east1", Zone: zone})
@@ -89,14 +90,17 @@ func TestStatusPage(t *testing.T) {
 		scale(service, pods)
 	}
 	etcd.Do(registrationOf("cart", lab.NewIP(lab.IPv4).String(), "us-west1/us-west1-a"))
-	dir := t.TempDir()
-	saveFile(t, dir+"/routes.yaml", echoRoutes("timeout: 2s, corsPolicy: {}, route: [{destination: {host: echo}}]"))
-	pilot := ns.StartPilot(append(etcd.Flags(), "--configDir", dir, "--clusterID", "east")...)
+	ns.Apply(echoRoutes("timeout: 2s, corsPolicy: {}, route: [{destination: {host: echo}}]"))
+	pilot := ns.StartPilot(append(etcd.Flags(), "--clusterID", "east")...)
 	client := pilot.XDS(t, lab.XDSOptions{Node: lab.GRPCNode("shop")})
 	client.Subscribe(lab.EDS, lab.ClusterName(ns.Host("cart")))
 	client.AwaitResponses(lab.EDS, 1)
 	scale("cart", 3)
 	pilot.ExpectBody("/debug/latency", `"count"`)
+	for i := 0; *screenshot != "" && i < 200; i++ { // This gives the chart something to show.
+		time.Sleep(500 * time.Millisecond)
+		scale("cart", 3)
+	}
 
 	page := openStatusPage(t, pilot)
 	page.expect("summary", "ready")
@@ -110,14 +114,16 @@ func TestStatusPage(t *testing.T) {
 	if *screenshot != "" {
 		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
+}
 
-	// A large mesh, and text that would be markup if it were not text.
+func TestStatusPageWithALargeMeshAndHostileText(t *testing.T) {
+	t.Parallel()
 	const markup = `<img src=x onerror="document.title='broken'">`
 	hosts := make([]string, 10_000)
 	for i := range hosts {
 		hosts[i] = fmt.Sprintf("svc-%d.example.com", i)
 	}
-	saveFile(t, dir+"/many.yaml", meshObject("ServiceEntry", "shop/many", fmt.Sprintf(
+	pilot, _ := pilotOnFiles(t, meshObject("ServiceEntry", "shop/many", fmt.Sprintf(
 		"hosts: [%s], resolution: STATIC, ports: [{name: grpc, number: 80}], endpoints: [{address: 192.0.2.1, locality: %q}], %[2]q: 1",
 		strings.Join(hosts, ", "), markup)))
 	rude := lab.GRPCNode("shop")
@@ -127,7 +133,7 @@ func TestStatusPage(t *testing.T) {
 	picky.Subscribe(lab.EDS, "any")
 	pilot.ExpectBody("/debug/status", `"rejection"`)
 	pilot.ExpectBody("/debug/services", hosts[len(hosts)-1])
-	page.do(chromedp.Reload())
+	page := openStatusPage(t, pilot)
 	page.expect("services", markup, "more")
 	page.expect("clients", markup+"rejected eds: "+markup)
 	page.expect("findings", "<img")
