@@ -27,7 +27,7 @@ type browser struct {
 
 func openStatusPage(t *testing.T, pilot *lab.Pilot) browser {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(lab.FindTool(t, "chromium")), chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(2*time.Minute),
+		chromedp.ExecPath(lab.FindTool(t, "chromium")), chromedp.WindowSize(1280, 1260), chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-component-update", true), chromedp.Env("HOME="+t.TempDir()),
 		// In the lab's user namespace everyone is root, as whom Chromium runs only without its sandbox.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0))

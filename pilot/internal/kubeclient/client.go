@@ -48,6 +48,7 @@ type connection struct {
 	timing    timing
 	discovery discoveryCache
 	events    EventCounter
+	progress  progressTracker
 
 	ctx        context.Context // ends with Close
 	cancel     context.CancelFunc
@@ -77,6 +78,7 @@ func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, e
 		connection: &connection{timing: timing, discovery: discoveryCache{documents: map[string]discoveryDocument{}}},
 		health:     healthTracker{log: log},
 	}
+	c.progress.begun, c.progress.finished = Progress{}, Progress{}
 	config = rest.CopyConfig(config)
 	config.Timeout = 0 // It would cut watches short. Each request has its own limit.
 	if config.UserAgent == "" {

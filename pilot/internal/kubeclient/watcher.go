@@ -120,7 +120,7 @@ func (w *watcher[T]) list(ctx context.Context) error {
 func (w *watcher[T]) replace(objects map[Key]T) {
 	w.objects = len(objects)
 	w.count("add", len(objects))
-	w.apply(Update[T]{Objects: objects, Complete: true})
+	w.deliver(Update[T]{Objects: objects, Complete: true}, w.resourceVersion)
 }
 
 // follow watches until something fails, resuming wherever the server ends a watch cleanly.
@@ -181,14 +181,14 @@ func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
 	case watch.Added:
 		w.objects++
 		w.count("add", 1)
-		w.apply(Update[T]{Objects: map[Key]T{object.key: object.record}})
+		w.deliver(Update[T]{Objects: map[Key]T{object.key: object.record}}, object.resourceVersion)
 	case watch.Modified:
 		w.count("update", 1)
-		w.apply(Update[T]{Objects: map[Key]T{object.key: object.record}})
+		w.deliver(Update[T]{Objects: map[Key]T{object.key: object.record}}, object.resourceVersion)
 	case watch.Deleted:
 		w.objects--
 		w.count("delete", 1)
-		w.apply(Update[T]{Deleted: []Key{object.key}})
+		w.deliver(Update[T]{Deleted: []Key{object.key}}, object.resourceVersion)
 	case watch.Bookmark:
 	default:
 		return fmt.Errorf("unknown event type %q", eventType)

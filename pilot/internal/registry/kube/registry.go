@@ -13,7 +13,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Options says which cluster to read and where the results go. All fields are required.
+// Options says which cluster to read and where the results go. All fields but Flush are required.
 type Options struct {
 	Client *kubeclient.Client
 	// Cluster is the cluster's ID, and Domain its DNS suffix, such as cluster.local.
@@ -23,6 +23,8 @@ type Options struct {
 	Shards          model.ShardSink
 	Pods            model.PodSink
 	Findings        *model.Findings
+	// Flush takes a channel, which is closed once all that the client had delivered is published.
+	Flush <-chan chan<- struct{}
 }
 
 var (
@@ -66,13 +68,18 @@ func Run(ctx context.Context, options Options, synced func()) {
 	watches.Go(func() { r.watchNamespaces(ctx) })
 
 	for {
+		var flushed chan<- struct{}
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.wake:
-			if r.publish() {
-				synced()
-			}
+		case flushed = <-r.Flush:
+		}
+		if r.publish() {
+			synced()
+		}
+		if flushed != nil {
+			close(flushed)
 		}
 	}
 }

@@ -17,6 +17,7 @@ type connection struct {
 	gate   *gate
 
 	registry *task
+	flushes  chan<- chan<- struct{}
 	failure  steadyError
 }
 
@@ -28,18 +29,30 @@ func (m *Manager) connect(c claim) (*connection, error) {
 	}
 	client.OnHealthChange(m.wake)
 	g := &gate{cluster: c.cluster, shardsTo: m.options.Shards, podsTo: m.options.Pods}
+	flushes := make(chan chan<- struct{})
 	registry := m.start(func(ctx context.Context, synced func()) {
 		kube.Run(ctx, kube.Options{
 			Client: client, Cluster: c.cluster, Domain: m.options.Domain, SystemNamespace: m.options.Namespace,
-			Shards: g, Pods: g, Findings: m.options.Findings,
+			Shards: g, Pods: g, Findings: m.options.Findings, Flush: flushes,
 		}, synced)
 	})
-	return &connection{claim: c, client: client, gate: g, registry: registry}, nil
+	return &connection{claim: c, client: client, gate: g, registry: registry, flushes: flushes}, nil
 }
 
 // working is true if the connection has listed everything and follows changes.
 // A listing alone would not do: a credential may list and yet not watch.
 func (c *connection) working() bool { return c.registry.synced.Load() && c.client.Health().Good }
+
+// reached reports whether the gate's view is at least as new as another connection's progress.
+func (c *connection) reached(progress kubeclient.Progress) bool {
+	if !c.client.Reached(progress) {
+		return false
+	}
+	flushed := make(chan struct{})
+	c.flushes <- flushed
+	<-flushed
+	return true
+}
 
 // close leaves what was published in place. Once it returns, the connection publishes nothing more.
 func (c *connection) close() {

@@ -47,6 +47,13 @@ func (g *gate) open() {
 	g.replace(maps.Clone(g.shards), maps.Clone(g.pods))
 }
 
+// hold closes the gate, and leaves what was published in place.
+func (g *gate) hold() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.isOpen = false
+}
+
 // withdraw closes the gate and takes the cluster out of the mesh.
 func (g *gate) withdraw() {
 	g.mu.Lock()

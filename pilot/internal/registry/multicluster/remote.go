@@ -15,6 +15,8 @@ type remote struct {
 	// active is the connection whose view the mesh has, and candidate the one
 	// that replaces it once it works. Either may be nil.
 	active, candidate *connection
+	// handover is set while the active connection is held for the candidate.
+	handover *handover
 	// connectErr is why there is no candidate for a claim that was not refused.
 	connectErr error
 	// entries runs on the active connection, unless the cluster has expired.
@@ -32,10 +34,10 @@ type remote struct {
 // step moves the cluster towards what its secret asks for.
 func (r *remote) step(now time.Time) {
 	r.chooseCandidate()
-	if r.candidate != nil && r.candidate.working() {
+	if r.mayPromote(now) {
 		r.promote()
 	}
-	if r.active != nil {
+	if r.active != nil && r.handover == nil {
 		r.applyExpiry(now)
 	}
 	if r.entries != nil {
@@ -74,7 +76,7 @@ func (r *remote) promote() {
 	}
 	r.stopEntries()
 	r.active.close()
-	r.active, r.candidate = r.candidate, nil
+	r.active, r.candidate, r.handover = r.candidate, nil, nil
 	r.publish()
 	r.options.Log.Info(message, "cluster", r.id, "secret", r.active.claim.secret.Name)
 }
