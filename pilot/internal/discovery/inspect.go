@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,27 +16,19 @@ import (
 )
 
 // Explain says what a gRPC client would get for a target. A client that names a
-// pod is taken as the registry knows it or, failing that, as it is connected.
+// pod is taken as it is connected or, failing that, as the registry knows it.
 func (e *Engine) Explain(target string, client model.Client) (report.Explanation, error) {
+	if !e.Synced() {
+		return report.Explanation{Target: target, Problem: "this replica serves nothing until its sources have synced; see pilotd status"}, nil
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if client.Cluster == "" {
-		client.Cluster = e.options.Cluster
-	}
-	if client.Name != "" {
-		id := podOf(client)
-		pod, sessions := e.options.Pods.Get(id.cluster, id.PodKey), slices.Collect(maps.Keys(e.sessionsByPod[id]))
-		switch {
-		case len(sessions) > 0:
-			client = sessions[0].client
-		case pod != nil:
-			client.Workload = *pod.Workload
-		default:
-			return report.Explanation{}, fmt.Errorf("cluster %s has no pod %s in namespace %s, and no such client is connected", id.cluster, id.Name, id.Namespace)
-		}
+	client, sessions, err := e.findClient(client)
+	if err != nil {
+		return report.Explanation{}, err
 	}
 	client.Proxyless = true
-	resolver := plan.Resolver{Catalog: currentPlans{e}, Domain: e.options.Domain, Client: &client}
+	resolver := plan.Resolver{Catalog: anyHostPlans{e}, Domain: e.options.Domain, Client: &client}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
@@ -50,7 +43,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 	if service := resolver.Catalog.Plan(host).ServiceFor(client.Namespace); service != nil {
 		explanation.Service = plan.HostPort(host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
-	explanation.VirtualServices = resolver.VirtualServiceVerdicts(host)
+	explanation.VirtualServices = resolver.VirtualServiceVerdicts(listener.Route)
 	route, _ := resolver.Resolve(ads.Route, listener.Route.String()).(plan.Route)
 	for rule := range route.Rules.All() {
 		explanation.Routes = append(explanation.Routes, rule.Explain())
@@ -60,9 +53,57 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 		assignment, _ := resolver.Resolve(ads.Endpoint, name.String()).(plan.Assignment)
 		explained := generate.Explain(cluster, assignment, e.shardsOf(assignment))
 		explained.DestinationRules = resolver.DestinationRuleVerdicts(name)
+		if slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) }) {
+			for i := range explained.Endpoints {
+				explained.Endpoints[i].LeftOut = "the client rejected this cluster, and a rule forbids plaintext"
+			}
+		}
 		explanation.Clusters = append(explanation.Clusters, explained)
 	}
 	return explanation, nil
+}
+
+// findClient completes the description of a client, and returns its open streams.
+func (e *Engine) findClient(client model.Client) (model.Client, []*session, error) {
+	client.Cluster = cmp.Or(client.Cluster, e.options.Cluster)
+	if client.Name == "" {
+		return client, nil, nil
+	}
+	id := podOf(client)
+	if sessions := slices.Collect(maps.Keys(e.sessionsByPod[id])); len(sessions) > 0 {
+		// The pod may run an Envoy too.
+		grpcFirst := func(a, b *session) int { return model.TrueFirst(a.client.Proxyless, b.client.Proxyless) }
+		return slices.MinFunc(sessions, grpcFirst).client, sessions, nil
+	}
+	pod := e.options.Pods.Get(id.cluster, id.PodKey)
+	if pod == nil {
+		return client, nil, fmt.Errorf("cluster %s has no pod %s in namespace %s, and no such client is connected", id.cluster, id.Name, id.Namespace)
+	}
+	client.Workload = *pod.Workload
+	return client, nil, nil
+}
+
+// failedClosed reports whether failClosed has taken a cluster's endpoints from the session.
+func (s *session) failedClosed(name plan.ClusterName) bool {
+	held := func(typ ads.Type) plan.Variant {
+		if sub := s.subscriptions[typ][name.String()]; sub != nil && sub.cell != nil {
+			return sub.cell.variant
+		}
+		return nil
+	}
+	cluster, _ := held(ads.Cluster).(plan.Cluster)
+	return cluster.Closed || held(ads.Endpoint) == plan.Assignment{Name: name}
+}
+
+// anyHostPlans is currentPlans that also covers a host which only rules name,
+// and which the engine therefore does not keep until someone subscribes.
+type anyHostPlans currentPlans
+
+func (c anyHostPlans) Plan(name string) plan.Plan {
+	if c.engine.hosts[name] == nil {
+		return c.engine.rules.Plan(name, nil)
+	}
+	return currentPlans(c).Plan(name)
 }
 
 // Dump returns the resources of a connected client's streams, by type and in order of name.

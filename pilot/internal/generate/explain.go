@@ -13,7 +13,7 @@ import (
 )
 
 // Explain says what becomes of each endpoint of a cluster's port. It runs the
-// very merge that builds the resource, so the two cannot disagree.
+// very merge that builds the resource.
 func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) report.Cluster {
 	explained := report.Cluster{Name: c.Name.String(), Balancer: c.Policy.Balancer(c.Proxyless).String(), Transport: "plaintext"}
 	if upstreamTLS(c, shards) != nil {
@@ -34,7 +34,7 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 		}
 	}
 
-	for _, g := range groupMembers(members, a.Preference, a.Layout) {
+	for _, g := range groupsAsTried(members, a) {
 		for _, m := range g.members {
 			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: "gateway", Priority: g.priority, Weight: m.weight}
 			if m.origin != nil {
@@ -58,6 +58,24 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 		}
 	}
 	return explained
+}
+
+// groupsAsTried follows cluster: a gRPC client gets the addresses by EDS and then
+// tries each DNS name in turn, and no locality rule applies to a name.
+func groupsAsTried(members []member, a plan.Assignment) []group {
+	isName := func(m member) bool { return m.Hostname != "" }
+	groups := groupMembers(slices.DeleteFunc(slices.Clone(members), isName), a.Preference, a.Layout)
+	for i, m := range members {
+		if !isName(m) {
+			continue
+		}
+		next := group{members: members[i : i+1]}
+		if len(groups) > 0 {
+			next.priority = groups[len(groups)-1].priority + 1
+		}
+		groups = append(groups, next)
+	}
+	return groups
 }
 
 func addressText(address model.Address, port uint16) string {

@@ -13,16 +13,19 @@ import (
 )
 
 // VirtualServiceVerdicts says which of a host's VirtualServices the client gets, and why not the others.
-func (r Resolver) VirtualServiceVerdicts(host string) (verdicts []report.Verdict) {
-	p := r.Catalog.Plan(host)
+func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.Verdict) {
+	p := r.Catalog.Plan(route.Host)
 	winner, _ := p.virtualServiceFor(r.Client)
 	for _, rule := range p.virtualServices {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
 		case rule == winner:
+			if !r.hasRouteIn(p, rule, route.Port) {
+				verdict.LostBecause = "none of its routes is for this client and port"
+			}
 		case !p.exportsRoutes(rule, r.Client.Namespace):
 			verdict.LostBecause = notExported(r.Client)
-		case !p.mesh.imports(r.Client, rule.Ref.Namespace, host):
+		case !p.mesh.imports(r.Client, rule.Ref.Namespace, route.Host):
 			verdict.LostBecause = "the client's Sidecar does not import it"
 		case rule.pattern != winner.pattern:
 			verdict.LostBecause = "its host " + rule.pattern + " is less specific"
@@ -34,7 +37,16 @@ func (r Resolver) VirtualServiceVerdicts(host string) (verdicts []report.Verdict
 	return verdicts
 }
 
-// DestinationRuleVerdicts does the same for a cluster's DestinationRules.
+func (r Resolver) hasRouteIn(p Plan, root virtualService, port uint16) bool {
+	for b := range p.branches(root) {
+		if b.selects(r.Client, port) {
+			return true
+		}
+	}
+	return false
+}
+
+// DestinationRuleVerdicts says which of a cluster's DestinationRules the client gets, and why not the others.
 func (r Resolver) DestinationRuleVerdicts(name ClusterName) (verdicts []report.Verdict) {
 	to, ok := r.destination(name)
 	if !ok {
@@ -82,6 +94,8 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 			return candidate + " is an alias that leads round in a circle"
 		case !p.mesh.imports(r.Client, service.Namespace, service.Host):
 			return "the client's Sidecar does not import " + service.Host
+		case len(service.Ports) == 0 && service.Resolution != model.Alias:
+			return service.Host + " has no ports"
 		default:
 			ports := make([]string, len(service.Ports))
 			for i, port := range service.Ports {
@@ -124,10 +138,14 @@ func (r RouteRule) Explain() report.Route {
 	retries, delay, abort := min(r.Retries.GetAttempts(), config.MaxRetries), r.Fault.GetDelay(), r.Fault.GetAbort()
 	add(r.FailWith != 0, "every call fails, in place of HTTP status %d", r.FailWith)
 	add(r.Timeout > 0, "timeout %s", r.Timeout)
-	add(retries > 0 && conditions != "", "%d retries on %s", retries, conditions)
+	add(retries == 1 && conditions != "", "1 retry on %s", conditions)
+	add(retries > 1 && conditions != "", "%d retries on %s", retries, conditions)
 	add(retries == 0 || conditions == "", "no retries")
 	add(delay.GetFixedDelay() != nil, "%v%% delayed by %s", DelayPercent(delay), delay.GetFixedDelay().AsDuration())
-	add(abort != nil, "%v%% aborted with %s", abort.GetPercentage().GetValue(), cmp.Or(abort.GetGrpcStatus(), fmt.Sprint("HTTP status ", abort.GetHttpStatus())))
+	if share := abort.GetPercentage().GetValue(); r.FailWith == 0 {
+		add(abort.GetGrpcStatus() != "", "%v%% aborted with %s", share, abort.GetGrpcStatus())
+		add(abort.GetHttpStatus() != 0, "%v%% aborted with HTTP status %d", share, abort.GetHttpStatus())
+	}
 	return route
 }
 

@@ -79,7 +79,7 @@ func (r Resolver) route(name ClusterName) Variant {
 	selected, size := false, 0
 	if root, ok := p.virtualServiceFor(r.Client); ok {
 		for b := range p.branches(root) {
-			if !selects(b.rootMatch, r.Client, name.Port) || !selects(b.match, r.Client, name.Port) {
+			if !b.selects(r.Client, name.Port) {
 				continue
 			}
 			selected = true

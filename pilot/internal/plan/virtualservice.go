@@ -95,6 +95,10 @@ type branch struct {
 	match, rootMatch *networking.HTTPMatchRequest
 }
 
+func (b branch) selects(client *model.Client, port uint16) bool {
+	return selects(b.rootMatch, client, port) && selects(b.match, client, port)
+}
+
 // branches yields a VirtualService's branches in order. A route whose delegate
 // is missing is yielded as it is: it has no destination, so its calls fail, and
 // do not fall through to a route that was not meant for them.

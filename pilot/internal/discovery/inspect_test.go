@@ -1,0 +1,137 @@
+package discovery
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/report"
+)
+
+// engineWith returns a synced engine that has the service echo, and objects of namespace shop written as "KIND: SPEC".
+func engineWith(t *testing.T, objects ...string) *Engine {
+	t.Helper()
+	e := newEngine()
+	e.UpdateShards(podsUpdate("echo", 1, 1))
+	entries := entry.New(entry.Options{Shards: e, Pods: e.options.Pods, Findings: e.options.Findings})
+	for i, object := range objects {
+		kind, spec, _ := strings.Cut(object, ": ")
+		text := fmt.Appendf(nil, "{apiVersion: networking.istio.io/v1, kind: %s, metadata: {name: o%d, namespace: shop}, spec: {%s}}", kind, i, spec)
+		result := config.ParseFile("f", local.Cluster, text).Results[0]
+		if result.Object == nil {
+			t.Fatalf("%s: %v", object, result.Findings)
+		}
+		entries.ApplyConfig([]config.Change{{New: result.Object}})
+		e.ApplyConfig([]config.Change{{New: result.Object}})
+	}
+	e.MarkSynced()
+	return e
+}
+
+// gist has a line for the problem, each VirtualService, each route and each endpoint.
+func gist(e report.Explanation) (lines []string) {
+	if e.Problem != "" {
+		return []string{e.Problem}
+	}
+	for _, verdict := range e.VirtualServices {
+		lines = append(lines, strings.TrimSpace("rule "+verdict.LostBecause))
+	}
+	for _, route := range e.Routes {
+		lines = append(lines, strings.Join(route.Policy, "; "))
+	}
+	for _, cluster := range e.Clusters {
+		for _, endpoint := range cluster.Endpoints {
+			if endpoint.LeftOut == "" {
+				lines = append(lines, fmt.Sprint(endpoint.Address, " at ", endpoint.Priority))
+			} else {
+				lines = append(lines, endpoint.Address+": "+endpoint.LeftOut)
+			}
+		}
+	}
+	return lines
+}
+
+func expectGist(t *testing.T, e *Engine, target string, client model.Client, want ...string) {
+	t.Helper()
+	explanation, err := e.Explain(target, client)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want, gist(explanation)); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", target, diff)
+	}
+}
+
+const (
+	defaultRetries = "2 retries on cancelled,unavailable"
+	echoEndpoint   = "10.0.0.1:7070 at 0"
+	dnsEntry       = "ServiceEntry: hosts: [db.example.com], ports: [{number: 80, name: grpc, protocol: GRPC}], resolution: DNS"
+)
+
+func TestExplainOddConfigs(t *testing.T) {
+	const toEcho = "route: [{destination: {host: echo}}]"
+	for name, tc := range map[string]struct {
+		target        string
+		objects, want []string
+	}{
+		"a host that only a VirtualService has, and that nobody has dialled": {
+			"api.example.com", []string{"VirtualService: hosts: [api.example.com], http: [{" + toEcho + "}]"},
+			[]string{"rule", defaultRetries, echoEndpoint},
+		},
+		"a VirtualService for another port": {
+			"echo", []string{"VirtualService: hosts: [echo], http: [{match: [{port: 1}], timeout: 1s, " + toEcho + "}]"},
+			[]string{"rule none of its routes is for this client and port", defaultRetries, echoEndpoint},
+		},
+		"an abort that gRPC cannot do": {
+			"echo", []string{"VirtualService: hosts: [echo], http: [{retries: {attempts: 1}, fault: {abort: {http2Error: x, percentage: {value: 50}}}, " + toEcho + "}]"},
+			[]string{"rule", "1 retry on cancelled,unavailable", echoEndpoint},
+		},
+		"names are tried in turn, after the addresses": {
+			"db.example.com", []string{dnsEntry + ", endpoints: [{address: a.example.com}, {address: b.example.com}, {address: 10.1.1.1}]"},
+			[]string{defaultRetries, "10.1.1.1:80 at 0", "a.example.com:80 at 1", "b.example.com:80 at 2"},
+		},
+		"a distribution does not apply to a name": {
+			"db.example.com", []string{dnsEntry, `DestinationRule: host: db.example.com, ` +
+				`trafficPolicy: {loadBalancer: {localityLbSetting: {distribute: [{from: "r/*", to: {"r/*": 100}}]}}}`},
+			[]string{defaultRetries, "db.example.com:80 at 0"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := model.Client{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: "r", Zone: "z"}}}
+			expectGist(t, engineWith(t, tc.objects...), tc.target, client, tc.want...)
+		})
+	}
+}
+
+func TestExplainAServiceWithoutPorts(t *testing.T) {
+	e, update := engineWith(t), podsUpdate("bare", 0, 0)
+	update.Shards[serviceKey("bare")].Service.Ports = nil
+	e.UpdateShards(update)
+	expectGist(t, e, "bare:80", model.Client{Namespace: "shop"}, "bare.shop.svc.cluster.local has no ports")
+}
+
+func TestExplainWaitsForTheFirstSync(t *testing.T) {
+	expectGist(t, newEngine(), "echo", model.Client{Namespace: "shop"}, "this replica serves nothing until its sources have synced; see pilotd status")
+}
+
+func TestExplainAClientThatRejectedTLS(t *testing.T) {
+	e := engineWith(t, dnsEntry,
+		"DestinationRule: host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", "DestinationRule: host: db.example.com, trafficPolicy: {tls: {mode: SIMPLE}}")
+	client := model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "web-0"}}
+	e.connect(client) // gRPC opens a stream for each target.
+	s, _ := e.connect(client)
+	s.set(ads.Endpoint, clusterName("echo"), true)
+	s.set(ads.Cluster, "outbound|80||db.example.com", true)
+	expectGist(t, e, "echo", client, defaultRetries, echoEndpoint)
+
+	s.Rejected(ads.Cluster, "no certificate provider")
+	const why = ": the client rejected this cluster, and a rule forbids plaintext"
+	expectGist(t, e, "echo", client, defaultRetries, "10.0.0.1:7070"+why)
+	expectGist(t, e, "db.example.com", client, defaultRetries, "db.example.com:80"+why)
+}
