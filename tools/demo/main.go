@@ -77,13 +77,14 @@ Try it yourself, from another terminal:
     GRPC_XDS_BOOTSTRAP=%s %s -call xds:///%s
   Add a backend for as long as this runs, and call again:
     %[2]s -join %[4]s
-  See the endpoints, the clients and the metrics:
-    curl http://%[5]s/debug/endpointShardz
-    curl http://%[5]s/debug/syncz
-    curl http://%[5]s/metrics
+  See where calls go and why, and how pilotd is doing:
+    %[6]s explain --server %[5]s xds:///%[3]s
+    %[6]s status --server %[5]s
+  Open the status page:
+    http://%[5]s/
 
 Serving until Ctrl-C.
-`, bootstrapFile, os.Args[0], target, p.etcdAddr, p.monitoringAddr)
+`, bootstrapFile, os.Args[0], target, p.etcdAddr, p.monitoringAddr, binary)
 	select {
 	case <-ctx.Done():
 		return nil
