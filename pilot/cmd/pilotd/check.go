@@ -22,7 +22,7 @@ input. Pass the Kubernetes Services too, so that hosts and ports can be checked.
 
 The exit status is 1 if there is an error, and 0 if there are only warnings.`,
 		Example: `  pilotd check ./mesh
-  kubectl get services,virtualservices,destinationrules,serviceentries,sidecars -A -o yaml | pilotd check -`,
+  kubectl get -A -o yaml services,virtualservices,destinationrules,serviceentries,workloadentries,sidecars,peerauthentications,authorizationpolicies | pilotd check -`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			write := check.Report.WriteText
 			switch {
