@@ -12,17 +12,13 @@ import (
 	"github.com/pilotd/pilotd/bootstrap"
 )
 
-func marshal(t *testing.T, o bootstrap.Options) (*bootstrap.Config, []byte) {
+func newConfig(t *testing.T, o bootstrap.Options) bootstrap.Config {
 	t.Helper()
 	config, err := bootstrap.New(o)
 	if err != nil {
 		t.Fatal(err)
 	}
-	data, err := config.Marshal()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return config, data
+	return config
 }
 
 func TestContent(t *testing.T) {
@@ -35,6 +31,12 @@ func TestContent(t *testing.T) {
 		"defaults": {want: `{"xds_servers":[{"server_uri":"127.0.0.1:15010",` + rest +
 			`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
 			`"metadata":{"GENERATOR":"grpc","NAMESPACE":"default","CLUSTER_ID":"Kubernetes","INSTANCE_IPS":"127.0.0.1"}},` + template},
+		"metadata": {
+			options: bootstrap.Options{Metadata: map[string]json.RawMessage{"XDS_SNI": []byte("true"), "GENERATOR": []byte(`"other"`)}},
+			want: `{"xds_servers":[{"server_uri":"127.0.0.1:15010",` + rest +
+				`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
+				`"metadata":{"CLUSTER_ID":"Kubernetes","GENERATOR":"grpc","INSTANCE_IPS":"127.0.0.1","NAMESPACE":"default","XDS_SNI":true}},` + template,
+		},
 		"everything": {
 			options: bootstrap.Options{
 				ServerURI: "unix:///run/xds", Name: "web-1", Namespace: "shop", ClusterID: "east", Domain: "corp",
@@ -49,7 +51,7 @@ func TestContent(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, data := marshal(t, tc.options)
+			data := newConfig(t, tc.options)
 			var got bytes.Buffer
 			if err := json.Compact(&got, data); err != nil {
 				t.Fatal(err)
@@ -77,6 +79,7 @@ func TestBadOptions(t *testing.T) {
 		{bootstrap.Options{Domain: "a b"}, `domain "a b"`},
 		{bootstrap.Options{IPs: []netip.Addr{{}}}, "IPv4 or IPv6"},
 		{bootstrap.Options{Labels: map[string]string{"": "x"}}, "empty key"},
+		{bootstrap.Options{Metadata: map[string]json.RawMessage{"NETWORK": []byte("east")}}, "invalid character"},
 	} {
 		if _, err := bootstrap.New(tc.options); err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("New(%+v) = %v, want an error with %q", tc.options, err, tc.want)
@@ -86,8 +89,8 @@ func TestBadOptions(t *testing.T) {
 
 func TestWriteFileReplacesWhole(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "bootstrap.json")
-	first, firstData := marshal(t, bootstrap.Options{Name: "first"})
-	second, secondData := marshal(t, bootstrap.Options{Name: "second"})
+	first := newConfig(t, bootstrap.Options{Name: "first"})
+	second := newConfig(t, bootstrap.Options{Name: "second"})
 	if err := first.WriteFile(path); err != nil {
 		t.Fatal(err)
 	}
@@ -99,7 +102,7 @@ func TestWriteFileReplacesWhole(t *testing.T) {
 	if err := second.WriteFile(path); err != nil {
 		t.Fatal(err)
 	}
-	for file, want := range map[string][]byte{held: firstData, path: secondData} {
+	for file, want := range map[string][]byte{held: first, path: second} {
 		if got, err := os.ReadFile(file); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("%s holds %s (%v), want %s", file, got, err, want)
 		}
@@ -118,7 +121,7 @@ func TestWriteFileRefusesOtherKinds(t *testing.T) {
 	if err := os.Symlink("elsewhere", link); err != nil {
 		t.Fatal(err)
 	}
-	config, _ := marshal(t, bootstrap.Options{})
+	config := newConfig(t, bootstrap.Options{})
 	for _, path := range []string{dir, link} {
 		if err := config.WriteFile(path); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 			t.Errorf("WriteFile(%s) = %v, want a refusal", path, err)

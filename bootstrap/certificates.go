@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func checkCertificates(files CertificateFiles) error {
+func checkCertificates(files certificateFiles) error {
 	if files.Certificate != "" {
 		err := unlessReplaced(func() error { return checkIdentity(files.Certificate, files.PrivateKey) }, files.Certificate, files.PrivateKey)
 		if err != nil {

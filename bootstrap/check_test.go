@@ -53,7 +53,7 @@ func writeCertificates(t *testing.T, dir string) {
 func writeBootstrap(t *testing.T, options bootstrap.Options) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "bootstrap.json")
-	config, _ := marshal(t, options)
+	config := newConfig(t, options)
 	must(t, config.WriteFile(path))
 	return path
 }
@@ -75,8 +75,11 @@ func expectCheck(t *testing.T, path string, texts ...string) {
 
 func TestProviderHasIstiosNames(t *testing.T) {
 	for refresh, want := range map[time.Duration]string{0: "900s", 1500 * time.Millisecond: "1.5s"} {
-		config, _ := marshal(t, bootstrap.Options{CertDir: "/certs", CertRefresh: refresh})
-		got, err := json.Marshal(config.CertificateProviders)
+		var config struct {
+			Providers json.RawMessage `json:"certificate_providers"`
+		}
+		must(t, json.Unmarshal(newConfig(t, bootstrap.Options{CertDir: "/certs", CertRefresh: refresh}), &config))
+		got, err := json.Marshal(config.Providers)
 		must(t, err)
 		if want := `{"default":{"plugin_name":"file_watcher","config":{"certificate_file":"/certs/cert-chain.pem",` +
 			`"private_key_file":"/certs/key.pem","ca_certificate_file":"/certs/root-cert.pem","refresh_interval":"` + want + `"}}}`; string(got) != want {
@@ -91,7 +94,7 @@ func TestProviderHasIstiosNames(t *testing.T) {
 func TestReadyOnlyAtTheLastStep(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "bootstrap.json")
-	_, data := marshal(t, bootstrap.Options{CertDir: dir})
+	data := newConfig(t, bootstrap.Options{CertDir: dir})
 	expectCheck(t, path, "no such file")
 	must(t, os.WriteFile(path, data[:len(data)/2], 0o600))
 	expectCheck(t, path, "invalid JSON")

@@ -2,9 +2,9 @@ package bootstrap
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"path/filepath"
@@ -33,6 +33,9 @@ type Options struct {
 	IPs      []netip.Addr
 	Labels   map[string]string
 	Locality Locality
+	// Metadata holds further keys of the node's metadata, such as NETWORK or XDS_SNI,
+	// with their values in JSON. A key that another option writes wins.
+	Metadata map[string]json.RawMessage
 	// CertDir, if set, adds the certificate provider "default", which reads
 	// cert-chain.pem, key.pem and root-cert.pem in that folder.
 	CertDir string
@@ -40,9 +43,16 @@ type Options struct {
 	CertRefresh time.Duration
 }
 
+// Locality is where the workload runs.
+type Locality struct {
+	Region  string `json:"region,omitempty"`
+	Zone    string `json:"zone,omitempty"`
+	SubZone string `json:"sub_zone,omitempty"`
+}
+
 // New returns the bootstrap of a proxyless gRPC workload that reaches its
 // control plane in plaintext. Both pilotd and istiod understand it.
-func New(o Options) (*Config, error) {
+func New(o Options) (Config, error) {
 	o.ServerURI = cmp.Or(o.ServerURI, "127.0.0.1:15010")
 	o.Name = cmp.Or(o.Name, "client")
 	o.Namespace = cmp.Or(o.Namespace, "default")
@@ -62,29 +72,34 @@ func New(o Options) (*Config, error) {
 	for i, ip := range o.IPs {
 		ips[i] = ip.String()
 	}
-	return &Config{
-		Servers: []Server{{
+	data, err := json.MarshalIndent(content{
+		Servers: []server{{
 			URI:          o.ServerURI,
-			ChannelCreds: []ChannelCreds{{Type: "insecure"}},
+			ChannelCreds: []channelCreds{{Type: "insecure"}},
 			Features:     []string{"xds_v3"},
 		}},
-		Node: Node{
+		Node: node{
 			ID:       fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.%s", ips[0], o.Name, o.Namespace, o.Domain),
 			Locality: o.Locality,
-			Metadata: Metadata{
+			Metadata: metadata{
 				Generator:   "grpc",
 				Namespace:   o.Namespace,
 				ClusterID:   o.ClusterID,
 				InstanceIPs: strings.Join(ips, ","),
-				Labels:      maps.Clone(o.Labels),
+				Labels:      o.Labels,
+				extra:       o.Metadata,
 			},
 		},
 		ServerListenerTemplate: "xds.istio.io/grpc/lds/inbound/%s",
 		CertificateProviders:   providers,
-	}, nil
+	}, "", "  ")
+	if err != nil {
+		return nil, fmt.Errorf("encode bootstrap: %w", err)
+	}
+	return append(data, '\n'), nil
 }
 
-func (o Options) certificateProviders() (map[string]CertificateProvider, error) {
+func (o Options) certificateProviders() (map[string]certificateProvider, error) {
 	if o.CertDir == "" {
 		return nil, nil
 	}
@@ -97,7 +112,7 @@ func (o Options) certificateProviders() (map[string]CertificateProvider, error) 
 	if refresh <= 0 {
 		return nil, fmt.Errorf("certificate refresh interval %s: want at least 1ms", o.CertRefresh)
 	}
-	return map[string]CertificateProvider{"default": {Plugin: fileWatcher, Config: CertificateFiles{
+	return map[string]certificateProvider{"default": {Plugin: fileWatcher, Config: certificateFiles{
 		Certificate:     filepath.Join(dir, "cert-chain.pem"),
 		PrivateKey:      filepath.Join(dir, "key.pem"),
 		Roots:           filepath.Join(dir, "root-cert.pem"),

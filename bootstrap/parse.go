@@ -19,7 +19,7 @@ import (
 const fileWatcher = "file_watcher"
 
 // document has every field that grpc-go reads, since a wrong type in any makes it
-// refuse the file. Config has only those that this package writes.
+// refuse the file. The type content has only those that New writes.
 type document struct {
 	Servers   serverList `json:"xds_servers"`
 	Providers map[string]struct {
@@ -77,7 +77,7 @@ type credsEntry struct {
 // credential is a set of files, and the field of the bootstrap that names them.
 type credential struct {
 	field string
-	files CertificateFiles
+	files certificateFiles
 }
 
 // parse applies grpc-go's rules to a bootstrap file, and returns the files that gRPC would load.
@@ -156,7 +156,7 @@ func knownCreds(c credsEntry) bool {
 
 // watcherConfig is the config of a file_watcher, and of tls channel credentials.
 type watcherConfig struct {
-	CertificateFiles
+	certificateFiles
 	// Refresh hides the typed field, because gRPC does not always look at it.
 	Refresh json.RawMessage `json:"refresh_interval"`
 	// BundleMap is ignored by grpc-go unless an experiment is turned on.
@@ -164,30 +164,30 @@ type watcherConfig struct {
 }
 
 // parseTLS allows a config with no files, which means the system's roots.
-func parseTLS(data json.RawMessage) (CertificateFiles, error) {
+func parseTLS(data json.RawMessage) (certificateFiles, error) {
 	var config watcherConfig
 	if data == nil {
-		return CertificateFiles{}, nil
+		return certificateFiles{}, nil
 	}
-	if err := decode(data, &config); err != nil || config.CertificateFiles == (CertificateFiles{}) {
-		return CertificateFiles{}, err
+	if err := decode(data, &config); err != nil || config.certificateFiles == (certificateFiles{}) {
+		return certificateFiles{}, err
 	}
-	return config.CertificateFiles, config.validate()
+	return config.certificateFiles, config.validate()
 }
 
-func parseFileWatcher(data json.RawMessage) (CertificateFiles, error) {
+func parseFileWatcher(data json.RawMessage) (certificateFiles, error) {
 	var config watcherConfig
 	if data != nil {
 		if err := decode(data, &config); err != nil {
-			return CertificateFiles{}, err
+			return certificateFiles{}, err
 		}
 	}
-	return config.CertificateFiles, config.validate()
+	return config.certificateFiles, config.validate()
 }
 
 func (c watcherConfig) validate() error {
 	switch {
-	case c.CertificateFiles == CertificateFiles{}:
+	case c.certificateFiles == certificateFiles{}:
 		return errors.New("want certificate_file and private_key_file, or ca_certificate_file, or all three")
 	case (c.Certificate == "") != (c.PrivateKey == ""):
 		return errors.New("certificate_file and private_key_file must be given together")
@@ -220,7 +220,7 @@ func decode[T document | watcherConfig](data []byte, into *T) error {
 		if wrong.Field == "" {
 			return fmt.Errorf("want a JSON object, not a JSON %s", wrong.Value)
 		}
-		return fmt.Errorf("%s cannot be a JSON %s", strings.TrimPrefix(wrong.Field, "CertificateFiles."), wrong.Value)
+		return fmt.Errorf("%s cannot be a JSON %s", strings.TrimPrefix(wrong.Field, "certificateFiles."), wrong.Value)
 	}
 	return err
 }

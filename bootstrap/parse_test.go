@@ -3,7 +3,6 @@ package bootstrap
 import (
 	"bytes"
 	"crypto/rand"
-	"errors"
 	"net/url"
 	"strings"
 	"testing"
@@ -109,9 +108,8 @@ func TestGRPCAcceptsWhatNewMakes(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		data, err := config.Marshal()
-		if err := errors.Join(err, grpcVerdict(data)); err != nil {
-			t.Errorf("%s: %v", data, err)
+		if err := grpcVerdict(config); err != nil {
+			t.Errorf("%s: %v", config, err)
 		}
 	}
 }

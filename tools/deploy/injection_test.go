@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -130,10 +129,10 @@ func TestGRPCSimpleUnderIstiodsName(t *testing.T) {
 	lab.Must(t, err)
 	// The test has no cluster DNS.
 	resolved := strings.Replace(string(data), `"istiod.istio-system.svc:15010"`, `"`+release.System.ServiceAddr("istiod", 15010)+`"`, 1)
-	var config bootstrap.Config
-	lab.Must(t, json.Unmarshal([]byte(resolved), &config))
-	if want := fmt.Sprintf("sidecar~%s~%s.simple~simple.svc.cluster.local", app.IP, app.Name); config.Node.ID != want || config.Node.Metadata.ClusterID != "east" {
-		t.Errorf("got the node %+v, want %s of east", config.Node, want)
+	for _, want := range []string{fmt.Sprintf(`"id": "sidecar~%s~%s.simple~simple.svc.cluster.local"`, app.IP, app.Name), `"CLUSTER_ID": "east"`} {
+		if !strings.Contains(resolved, want) {
+			t.Errorf("the bootstrap lacks %s:\n%s", want, resolved)
+		}
 	}
-	lab.Dial(t, "echo", &config).Expect(backend)
+	lab.Dial(t, "echo", bootstrap.Config(resolved)).Expect(backend)
 }

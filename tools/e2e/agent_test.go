@@ -104,24 +104,23 @@ func TestAgentIsReadyOnlyWithAUsableBootstrap(t *testing.T) {
 	expectUnready(agent.BootstrapFile, "JSON")
 
 	dir := t.TempDir()
-	files := bootstrap.CertificateFiles{Certificate: dir + "/cert-chain.pem", PrivateKey: dir + "/key.pem", Roots: dir + "/root-cert.pem"}
-	var config bootstrap.Config
-	lab.Must(t, json.Unmarshal(whole, &config))
-	config.CertificateProviders = map[string]bootstrap.CertificateProvider{"default": {Plugin: "file_watcher", Config: files}}
+	certFile, keyFile := dir+"/cert-chain.pem", dir+"/key.pem"
+	config, err := bootstrap.New(bootstrap.Options{CertDir: dir})
+	lab.Must(t, err)
 	lab.Must(t, config.WriteFile(agent.BootstrapFile))
 	expectUnready(dir, "no such file")
 
 	cert, key := agentKeyPair(t)
 	_, otherKey := agentKeyPair(t)
-	saveFile(t, files.Roots, cert)
-	saveFile(t, files.Certificate, cert)
-	saveFile(t, files.PrivateKey, otherKey)
-	expectUnready(files.PrivateKey, "match")
+	saveFile(t, dir+"/root-cert.pem", cert)
+	saveFile(t, certFile, cert)
+	saveFile(t, keyFile, otherKey)
+	expectUnready(keyFile, "match")
 	if len(waited) > 0 {
 		t.Fatalf("wait ended before the agent was ready: %+v", <-waited)
 	}
 
-	saveFile(t, files.PrivateKey, key)
+	saveFile(t, keyFile, key)
 	lab.Must(t, agent.Ready())
 	if result := <-waited; result != (lab.Result{}) {
 		t.Errorf("want wait to succeed silently, got %+v", result)

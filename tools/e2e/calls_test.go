@@ -121,8 +121,7 @@ func TestClientNeedsNoIstioMetadata(t *testing.T) {
 	ns := lab.NewNamespace(t)
 	a := lab.StartBackend(t, "a")
 	ns.Deploy("echo", a)
-	config, err := bootstrap.New(bootstrap.Options{ServerURI: ns.StartPilot().GRPCAddr})
-	lab.Must(t, err)
-	config.Node = bootstrap.Node{ID: "anything"}
+	config := fmt.Appendf(nil, `{"xds_servers": [{"server_uri": %q, "channel_creds": [{"type": "insecure"}]}], "node": {"id": "anything"}}`,
+		ns.StartPilot().GRPCAddr)
 	lab.Dial(t, ns.Target("echo"), config).Expect(a)
 }

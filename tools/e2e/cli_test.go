@@ -10,7 +10,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/pilotd/pilotd/bootstrap"
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
@@ -89,18 +88,14 @@ func TestBootstrapCommandMakesAWorkingFile(t *testing.T) {
 		t.Errorf("wrote %s\nbut printed %s", written, printed)
 	}
 
-	var config bootstrap.Config
-	lab.Must(t, json.Unmarshal(written, &config))
-	want := bootstrap.Node{
-		ID:       "sidecar~198.18.0.9~web-1.shop~shop.svc.cluster.local",
-		Locality: bootstrap.Locality{Region: "eu", Zone: "eu-1"},
-		Metadata: bootstrap.Metadata{
-			Generator: "grpc", Namespace: "shop", ClusterID: "Kubernetes", InstanceIPs: "198.18.0.9",
-			Labels: map[string]string{"app": "web"},
-		},
-	}
-	if diff := cmp.Diff(want, config.Node); diff != "" {
+	var got, want struct{ Node map[string]any }
+	lab.Must(t, json.Unmarshal(written, &got))
+	lab.Must(t, json.Unmarshal([]byte(`{"node": {
+		"id": "sidecar~198.18.0.9~web-1.shop~shop.svc.cluster.local",
+		"locality": {"region": "eu", "zone": "eu-1"},
+		"metadata": {"GENERATOR": "grpc", "NAMESPACE": "shop", "CLUSTER_ID": "Kubernetes", "INSTANCE_IPS": "198.18.0.9", "LABELS": {"app": "web"}}}}`), &want))
+	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("node (-want +got):\n%s", diff)
 	}
-	lab.Dial(t, "echo", &config).Expect(a)
+	lab.Dial(t, "echo", written).Expect(a)
 }

@@ -60,13 +60,11 @@ type peer interface {
 	call(call) result
 }
 
-func (l language) start(t *testing.T, config *bootstrap.Config) peer {
+func (l language) start(t *testing.T, config bootstrap.Config) peer {
 	if l == grpcGo {
 		return &goPeer{t: t, config: config, channels: map[int]*grpc.ClientConn{}}
 	}
-	data, err := config.Marshal()
-	lab.Must(t, err)
-	return l.run(t, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(data))
+	return l.run(t, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(config))
 }
 
 // run starts the program of C-core or Node. Its environment must give it a bootstrap.
@@ -86,7 +84,7 @@ func (l language) run(t *testing.T, env ...string) *process {
 // goPeer is grpc-go, in the test's own process.
 type goPeer struct {
 	t      *testing.T
-	config *bootstrap.Config
+	config bootstrap.Config
 
 	mu       sync.Mutex
 	channels map[int]*grpc.ClientConn

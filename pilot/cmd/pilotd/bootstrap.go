@@ -49,11 +49,7 @@ dial a target such as xds:///echo.shop.svc.cluster.local:7070.`,
 			if output != "" && output != "-" {
 				return config.WriteFile(output)
 			}
-			data, err := config.Marshal()
-			if err != nil {
-				return err
-			}
-			_, err = cmd.OutOrStdout().Write(data)
+			_, err = cmd.OutOrStdout().Write(config)
 			return err
 		},
 	}

@@ -122,7 +122,7 @@ func (f *bootstrapFile) write() error {
 	if err := config.WriteFile(f.path); err != nil {
 		return fmt.Errorf("%w; --bootstrap or $GRPC_XDS_BOOTSTRAP chooses another path", err)
 	}
-	f.log.Info("wrote the bootstrap", "file", f.path, "node", config.Node.ID, "server", config.Servers[0].URI)
+	f.log.Info("wrote the bootstrap", "file", f.path, "name", f.workload.Name, "namespace", f.workload.Namespace, "server", f.workload.ServerURI)
 	return nil
 }
 

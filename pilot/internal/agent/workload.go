@@ -25,9 +25,6 @@ const DefaultLabelsFile = "/etc/istio/pod/labels"
 type Workload struct {
 	bootstrap.Options
 	ServiceAccount, Network string
-
-	// metadata is what the environment adds to the node's.
-	metadata map[string]json.RawMessage
 }
 
 // Complete fills the empty fields from the environment that Istio gives its
@@ -48,7 +45,7 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 	if err != nil {
 		return err
 	}
-	if w.metadata, err = metadataOf(env, labels); err != nil {
+	if w.Metadata, err = metadataOf(env, labels); err != nil {
 		return err
 	}
 	maps.Copy(labels, w.Labels)
@@ -72,7 +69,7 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 }
 
 func (w *Workload) metadataText(key string) (text string) {
-	_ = json.Unmarshal(w.metadata[key], &text) // what is absent or not text counts as unset
+	_ = json.Unmarshal(w.Metadata[key], &text) // what is absent or not text counts as unset
 	return text
 }
 
@@ -138,18 +135,14 @@ func readLabels(path string) (map[string]string, error) {
 }
 
 // bootstrap returns the content of the workload's bootstrap file.
-func (w *Workload) bootstrap() (*bootstrap.Config, error) {
-	config, err := bootstrap.New(w.Options)
-	if err != nil {
-		return nil, err
-	}
-	extra := map[string]json.RawMessage{}
-	maps.Copy(extra, w.metadata)
+func (w *Workload) bootstrap() (bootstrap.Config, error) {
+	options := w.Options
+	options.Metadata = map[string]json.RawMessage{}
+	maps.Copy(options.Metadata, w.Metadata)
 	for key, text := range map[string]string{"NAME": w.Name, "SERVICE_ACCOUNT": w.ServiceAccount, "NETWORK": w.Network} {
 		if text != "" {
-			extra[key] = jsonText(text)
+			options.Metadata[key] = jsonText(text)
 		}
 	}
-	config.Node.Metadata.Extra = extra
-	return config, nil
+	return bootstrap.New(options)
 }

@@ -47,12 +47,8 @@ func Register(server grpc.ServiceRegistrar, name string) {
 
 // Dial returns a channel to xds:///target. It has a bootstrap and an xDS stream
 // of its own, as if it were in a process of its own.
-func Dial(target string, config *bootstrap.Config, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
-	data, err := config.Marshal()
-	if err != nil {
-		return nil, err
-	}
-	resolver, err := xds.NewXDSResolverWithConfigForTesting(data)
+func Dial(target string, config bootstrap.Config, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
+	resolver, err := xds.NewXDSResolverWithConfigForTesting(config)
 	if err != nil {
 		return nil, err
 	}

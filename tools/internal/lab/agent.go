@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -63,13 +62,11 @@ func (a *Agent) Dial(target string) *Client {
 	return Dial(a.t, target, a.config())
 }
 
-func (a *Agent) config() *bootstrap.Config {
+func (a *Agent) config() bootstrap.Config {
 	a.t.Helper()
 	data, err := os.ReadFile(a.BootstrapFile)
 	Must(a.t, err)
-	var config bootstrap.Config
-	Must(a.t, json.Unmarshal(data, &config))
-	return &config
+	return data
 }
 
 // Stop sends SIGTERM and expects a clean exit.

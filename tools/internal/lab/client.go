@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -52,11 +53,13 @@ func (p *Pilot) DialAs(t T, target string, options bootstrap.Options) *Client {
 }
 
 // Dial returns a client of xds:///target with exactly the given bootstrap.
-func Dial(t T, target string, config *bootstrap.Config, opts ...grpc.DialOption) *Client {
+func Dial(t T, target string, config bootstrap.Config, opts ...grpc.DialOption) *Client {
 	t.Helper()
 	conn, err := echo.Dial(target, config, opts...)
 	Must(t, err)
-	c := &Client{NodeID: config.Node.ID, t: t, conn: conn, method: echo.Unary}
+	var file struct{ Node struct{ ID string } }
+	Must(t, json.Unmarshal(config, &file))
+	c := &Client{NodeID: file.Node.ID, t: t, conn: conn, method: echo.Unary}
 	t.Cleanup(c.Close)
 	return c
 }
