@@ -28,6 +28,7 @@ func TestShutdownShedsClientsOneByOne(t *testing.T) {
 		defer close(stopped)
 		pilot.Stop()
 	}()
+	pilot.ExpectBody("/debug/status", `"notReady": "shutting down"`)
 	lab.Eventually(t, func() error {
 		if open := pilot.Metric("pilot_xds"); open == 0 || open >= clients {
 			return fmt.Errorf("%v streams are open, want only some", open)

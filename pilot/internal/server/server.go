@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/credentials/insecure"
@@ -21,7 +20,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
-	"github.com/pilotd/pilotd/pilot/internal/report"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
@@ -87,38 +85,8 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		httpListener(log, "httpAddr", options.HTTPAddr, s.probes(ctx)),
 		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
 			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
-			Config: s.config, Sources: s.sourceStatus, Ready: s.firstSync.check,
+			Config: s.config, Sources: s.sourceStatus, Ready: func() error { return s.ready(ctx) },
 			Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
 		})),
 	)
-}
-
-func (s *server) clusterStatus() []multicluster.Status {
-	if s.clusters == nil {
-		return []multicluster.Status{}
-	}
-	return s.clusters.Status()
-}
-
-func (s *server) sourceStatus() []report.Source {
-	var sources []report.Source
-	for _, c := range s.clusterStatus() {
-		name := model.ShardKey{Provider: model.Kubernetes, Cluster: c.ID}.String()
-		sources = append(sources, report.Source{Name: name, Up: c.Up, StaleSeconds: c.StaleSeconds, Error: c.LastError})
-	}
-	if s.etcd != nil {
-		source := report.Source{Name: model.ShardKey{Provider: model.Etcd, Cluster: s.options.ClusterID}.String(), Up: true}
-		if err := s.etcd.Err(); err != nil {
-			source.Up, source.StaleSeconds, source.Error = false, s.etcd.StaleSeconds(), err.Error()
-		}
-		sources = append(sources, source)
-	}
-	if dir := s.options.ConfigDir; dir != "" {
-		source := report.Source{Name: "folder " + dir, Up: true}
-		if since, err := s.config.FolderFault(); err != nil {
-			source.Up, source.StaleSeconds, source.Error = false, time.Since(since).Seconds(), err.Error()
-		}
-		sources = append(sources, source)
-	}
-	return sources
 }
