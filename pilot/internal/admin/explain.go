@@ -1,0 +1,38 @@
+package admin
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+func (o Options) explain(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	claimed, err := labels.ConvertSelectorToLabelsMap(query.Get("labels"))
+	if err != nil {
+		http.Error(w, "labels: "+err.Error(), http.StatusBadRequest)
+		return
+	}
+	client := model.Client{
+		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"),
+		Workload: model.Workload{Labels: model.NewLabels(claimed), Locality: model.ParseLocality(query.Get("locality"))},
+	}
+	// A pod may be written as kubectl or as istioctl does.
+	client.Name = query.Get("pod")
+	if namespace, name, ok := strings.Cut(client.Name, "/"); ok {
+		client.Namespace, client.Name = namespace, name
+	} else if pod := parseProxyID(client.Name); client.Namespace == "" && pod.Namespace != "" {
+		client.Namespace, client.Name = pod.Namespace, pod.Name
+	}
+	client.Namespace = cmp.Or(client.Namespace, "default")
+	explanation, err := o.Engine.Explain(strings.TrimLeft(strings.TrimPrefix(query.Get("target"), "xds:"), "/"), client)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	writeJSON(w, explanation)
+}
