@@ -58,12 +58,16 @@ func tour(ctx context.Context, m *mesh, p *pilotd, bootstrapFile string) error {
 	return config.WriteFile(bootstrapFile)
 }
 
-// follow calls until a whole round is answered by exactly the given backends.
+// follow calls until a whole round is answered by exactly the given backends. It returns
+// the round after that one, in which a backend may have joined late and so got few calls.
 func follow(ctx context.Context, conn *grpc.ClientConn, backends []string) (tally, error) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
 		answers, err := round(ctx, conn)
-		if err != nil || slices.Equal(answers.names(), backends) {
-			return answers, err
+		if err != nil {
+			return nil, err
+		}
+		if slices.Equal(answers.names(), backends) {
+			return round(ctx, conn)
 		}
 		if time.Now().After(deadline) {
 			return nil, fmt.Errorf("after %v, calls should go to %v, but: %s", patience, backends, answers)
