@@ -109,6 +109,25 @@ func TestExplainOddConfigs(t *testing.T) {
 	}
 }
 
+func TestExplainWeighsByTheDistribution(t *testing.T) {
+	e := engineWith(t, `DestinationRule: host: echo, `+
+		`trafficPolicy: {loadBalancer: {localityLbSetting: {distribute: [{from: "r/*", to: {"r/z0/*": 80, "r/z1/*": 15, "r/z2/*": 5}}]}}}`)
+	e.UpdateShards(podsUpdate("echo", 0, 4))
+	for region, want := range map[string][]uint64{"r": {400_000, 400_000, 150_000, 50_000}, "elsewhere": {1, 1, 1, 1}} {
+		explanation, err := e.Explain("echo", model.Client{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: region}}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []uint64
+		for _, endpoint := range explanation.Clusters[0].Endpoints {
+			got = append(got, endpoint.Weight)
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("from %s (-want +got):\n%s", region, diff)
+		}
+	}
+}
+
 func TestExplainAServiceWithoutPorts(t *testing.T) {
 	e, update := engineWith(t), podsUpdate("bare", 0, 0)
 	update.Shards[serviceKey("bare")].Service.Ports = nil

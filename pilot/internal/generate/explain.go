@@ -35,8 +35,14 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 	}
 
 	for _, g := range groupsAsTried(members, a) {
+		var total uint64
 		for _, m := range g.members {
-			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: "gateway", Priority: g.priority, Weight: m.weight}
+			total += m.weight
+		}
+		for _, m := range g.members {
+			// This is the member's own weight, unless a distribution has set the group's.
+			weight := max(g.weight*m.weight/total, 1)
+			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: "gateway", Priority: g.priority, Weight: weight}
 			if m.origin != nil {
 				row.Shard, row.Workload, row.Locality = m.shard.String(), m.workload.Name, m.workload.Locality.String()
 			} else if m.Hostname != "" {
@@ -69,7 +75,7 @@ func groupsAsTried(members []member, a plan.Assignment) []group {
 		if !isName(m) {
 			continue
 		}
-		next := group{members: members[i : i+1]}
+		next := group{weight: m.weight, members: members[i : i+1]}
 		if len(groups) > 0 {
 			next.priority = groups[len(groups)-1].priority + 1
 		}
