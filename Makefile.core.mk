@@ -40,7 +40,7 @@ robustness: kube-apiserver ## Break a real mesh at random and check what clients
 
 fuzz: ## Run each fuzzer for FUZZTIME
 	git grep -E --only-matching '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
-	  go test -vet=off -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$${file%/*}" || exit; \
+	  go test -vet=off -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
 	done
 
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)

@@ -63,7 +63,7 @@ func TestExplainAgreesWithWhereCallsGo(t *testing.T) {
 		"Client…pod web-0…locality r/a", "Routed by…a-first", "Not by…b-second…comes first", "any call…timeout 2s", "100%  outbound|7070|new|",
 		"Set by…/echo", "Not by…/wide…less specific", near.Addr()+"…Kubernetes/Kubernetes…priority 0, weight 1", far.Addr()+"…r/b…priority 1",
 		sick.Addr()+"…none: it is not ready", old.Addr()+"…none: it lacks the subset's labels")
-	expectLines(t, explain("echo", "-n", ns.Name, "--locality", "r/b"), far.Addr()+"…priority 0", near.Addr()+"…priority 1")
+	expectLines(t, explain("xds://mesh/echo", "-n", ns.Name, "--locality", "r/b"), far.Addr()+"…priority 0", near.Addr()+"…priority 1")
 
 	var explanation struct {
 		Clusters []struct {

@@ -29,10 +29,20 @@ func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 		client.Namespace, client.Name = pod.Namespace, pod.Name
 	}
 	client.Namespace = cmp.Or(client.Namespace, "default")
-	explanation, err := o.Engine.Explain(strings.TrimLeft(strings.TrimPrefix(query.Get("target"), "xds:"), "/"), client)
+	explanation, err := o.Engine.Explain(listenerName(query.Get("target")), client)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
 	writeJSON(w, explanation)
+}
+
+// listenerName drops a target's scheme and authority. The authority only chooses a control plane.
+func listenerName(target string) string {
+	if rest, ok := strings.CutPrefix(target, "xds://"); ok {
+		if _, name, ok := strings.Cut(rest, "/"); ok {
+			return name
+		}
+	}
+	return strings.TrimLeft(strings.TrimPrefix(target, "xds:"), "/")
 }

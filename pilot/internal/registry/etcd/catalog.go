@@ -183,7 +183,7 @@ func (c *catalog) build(key model.ServiceKey, now time.Time) *model.Shard {
 		return nil
 	}
 
-	definition := &model.Service{ServiceKey: key, Origin: model.ObjectRef{Kind: "EtcdService", Namespace: key.Namespace, Name: key.Host}}
+	definition := &model.Service{ServiceKey: key, Origin: model.ObjectRef{Kind: "Registration", Namespace: key.Namespace, Name: key.Host}}
 	for _, number := range slices.Sorted(maps.Keys(ports)) {
 		// A name could match a Kubernetes port of another number.
 		definition.Ports = append(definition.Ports, model.Port{Number: number, Protocol: "GRPC"})
