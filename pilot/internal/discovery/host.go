@@ -28,7 +28,7 @@ type host struct {
 	// planChanged means that readers may have seen an older plan.
 	planChanged bool
 	// readers are the subscriptions whose resolution looked at plan.
-	readers map[*subscription]struct{}
+	readers []*subscription
 	// cells are those built from shards.
 	cells map[*cell]struct{}
 

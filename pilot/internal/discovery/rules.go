@@ -124,7 +124,7 @@ func (e *Engine) replan(h *host, changed time.Time) {
 	h.planChanged, e.replanCause = false, changed
 	defer func() { e.replanCause = time.Time{} }()
 	e.options.Findings.Set("host/"+h.name, current.Findings()...)
-	for _, sub := range slices.Collect(maps.Keys(h.readers)) {
+	for _, sub := range slices.Clone(h.readers) {
 		e.resolve(sub)
 	}
 	for s := range e.wildcards {

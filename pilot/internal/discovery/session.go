@@ -88,6 +88,7 @@ func (s *session) Update(typ ads.Type, added, dropped []string) error {
 	if typ == ads.Listener && !s.client.Proxyless && slices.ContainsFunc(added, isInterceptionListener) {
 		return errInterception
 	}
+	s.reserve(typ, len(added))
 	// A delta request may drop a name and add it again, so drops go first.
 	for _, name := range dropped {
 		s.set(typ, name, false)
@@ -96,6 +97,14 @@ func (s *session) Update(typ ads.Type, added, dropped []string) error {
 		s.set(typ, name, true)
 	}
 	return nil
+}
+
+func (s *session) reserve(typ ads.Type, names int) {
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	if s.subscriptions[typ] == nil {
+		s.subscriptions[typ] = make(map[string]*subscription, names)
+	}
 }
 
 // isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
@@ -163,6 +172,7 @@ func (s *session) subscription(typ ads.Type, name string) *subscription {
 			s.subscriptions[typ] = map[string]*subscription{}
 		}
 		sub = &subscription{session: s, typ: typ, name: name}
+		sub.reads = sub.firstRead[:0]
 		s.subscriptions[typ][name] = sub
 	}
 	return sub

@@ -14,7 +14,9 @@ type subscription struct {
 	session *session
 	name    string
 	// reads are the hosts whose plans decided the variant.
-	reads []*host
+	reads []reading
+	// firstRead holds reads while there is only one, as there mostly is.
+	firstRead [1]reading
 	// cell is nil while the name means nothing. index is the place among its subscribers.
 	cell  *cell
 	index int32
@@ -25,14 +27,34 @@ type subscription struct {
 	wanted bool
 }
 
+// reading is a subscription's place among a host's readers.
+type reading struct {
+	host  *host
+	index int32
+	// current is false during a resolution that has not looked at the host yet.
+	current bool
+}
+
+func (sub *subscription) readingOf(name string) *reading {
+	for i := range sub.reads {
+		if sub.reads[i].host.name == name {
+			return &sub.reads[i]
+		}
+	}
+	return nil
+}
+
 // Plan implements plan.Catalog, and notes the dependency.
 func (sub *subscription) Plan(name string) plan.Plan {
-	h := sub.session.engine.host(name)
-	if !slices.Contains(sub.reads, h) {
-		sub.reads = append(sub.reads, h)
-		insert(&h.readers, sub)
+	e := sub.session.engine
+	if r := sub.readingOf(name); r != nil {
+		r.current = true
+		return e.planOf(r.host)
 	}
-	return sub.session.engine.planOf(h)
+	h := e.host(name)
+	sub.reads = append(sub.reads, reading{host: h, index: int32(len(h.readers)), current: true})
+	h.readers = append(h.readers, sub)
+	return e.planOf(h)
 }
 
 // resolve works out afresh what a subscription's name means, and tells the stream.
@@ -40,19 +62,21 @@ func (e *Engine) resolve(sub *subscription) {
 	if sub.session.subscriptions[sub.typ][sub.name] != sub {
 		return // It ended while it waited in a list, along with its hold.
 	}
-	previous := sub.reads
-	sub.reads = nil
+	for i := range sub.reads {
+		sub.reads[i].current = false
+	}
 	resolver := sub.session.resolver(sub)
 	var variant plan.Variant
 	sub.wanted = sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
 	if sub.wanted {
 		variant = sub.session.failClosed(sub.name, resolver.Resolve(sub.typ, sub.name))
 	}
-	for _, h := range previous {
-		if !slices.Contains(sub.reads, h) {
-			e.stopReading(sub, h)
+	for _, r := range sub.reads {
+		if !r.current {
+			e.stopReading(r)
 		}
 	}
+	sub.reads = slices.DeleteFunc(sub.reads, func(r reading) bool { return !r.current })
 	if sub.named || sub.session.wildcard[sub.typ] {
 		variant = sub.session.holdBack(sub, variant)
 	}
@@ -72,14 +96,19 @@ func (e *Engine) move(sub *subscription, variant plan.Variant) {
 func (e *Engine) unsubscribe(sub *subscription) {
 	sub.session.release(sub)
 	e.attach(sub, nil)
-	for _, h := range sub.reads {
-		e.stopReading(sub, h)
+	for _, r := range sub.reads {
+		e.stopReading(r)
 	}
+	sub.reads = nil
 	delete(sub.session.subscriptions[sub.typ], sub.name)
 }
 
-func (e *Engine) stopReading(sub *subscription, h *host) {
-	delete(h.readers, sub)
+func (e *Engine) stopReading(r reading) {
+	h, last := r.host, len(r.host.readers)-1
+	moved := h.readers[last]
+	h.readers[r.index], moved.readingOf(h.name).index = moved, r.index
+	h.readers[last] = nil
+	h.readers = h.readers[:last]
 	e.releaseHost(h)
 }
 

@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -76,6 +77,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	s.firstSync.whenDone(func() {
 		s.engine.MarkSynced()
 		log.Info("all sources have synced")
+		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
 	})
 
 	return serve(ctx, log, func() { s.xds.Close(options.ShutdownDrain) },
