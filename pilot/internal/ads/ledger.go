@@ -67,11 +67,15 @@ type ledger struct {
 }
 
 func (l *ledger) entry(name string) *entry {
-	e := l.entries[name]
-	if e == nil {
-		e = &entry{name: unique.Make(name)}
-		l.entries[e.name.Value()] = e
+	if e := l.entries[name]; e != nil {
+		return e
 	}
+	return l.add(unique.Make(name))
+}
+
+func (l *ledger) add(name unique.Handle[string]) *entry {
+	e := &entry{name: name}
+	l.entries[name.Value()] = e
 	return e
 }
 

@@ -1,7 +1,7 @@
 package ads
 
 import (
-	"slices"
+	"unique"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -15,7 +15,10 @@ type request struct {
 	typeURL   string
 	nonce     string
 	rejection *statuspb.Status
-	// names is the whole subscription in the state-of-the-world form, and the additions in the delta form.
+	// listed is the whole subscription in the state-of-the-world form. It is valid until release.
+	listed [][]byte
+	pooled *sotwRequest
+	// The rest is for the delta form.
 	names           []string
 	unsubscribe     []string
 	initialVersions map[string]string
@@ -30,9 +33,17 @@ func receive(transport grpc.ServerStream, delta bool) (request, error) {
 			names: r.ResourceNamesSubscribe, unsubscribe: r.ResourceNamesUnsubscribe, initialVersions: r.InitialResourceVersions,
 		}, err
 	}
-	var r discoveryv3.DiscoveryRequest
-	err := transport.RecvMsg(&r)
-	return request{node: r.Node, typeURL: r.TypeUrl, nonce: r.ResponseNonce, rejection: r.ErrorDetail, names: r.ResourceNames}, err
+	var message sotwMessage
+	if err := transport.RecvMsg(&message); err != nil {
+		return request{}, err
+	}
+	return message.request, nil
+}
+
+func (r request) release() {
+	if r.pooled != nil {
+		sotwRequests.Put(r.pooled)
+	}
 }
 
 // change is what a request did to a subscription.
@@ -47,13 +58,13 @@ func (c change) empty() bool { return len(c.added)+len(c.dropped) == 0 }
 func (l *ledger) subscribe(r request) change {
 	var c change
 	if l.requests++; l.requests == 1 {
-		size := min(len(r.names), maxNamesPerType)
+		size := min(len(r.listed)+len(r.names), maxNamesPerType)
 		l.entries, l.queue, c.added = make(map[string]*entry, size), make([]*entry, 0, size), make([]string, 0, size)
 	}
 	if l.delta {
 		l.amend(r, &c)
 	} else {
-		l.replace(r.names, &c)
+		l.replace(r.listed, &c)
 	}
 	// A state-of-the-world request with an old nonce is answered after the ACK that is on its way.
 	if (len(c.added) > 0 || l.delta && len(r.names)+len(r.unsubscribe) > 0) && (l.delta || r.nonce == "") {
@@ -62,15 +73,19 @@ func (l *ledger) subscribe(r request) change {
 	return c
 }
 
-func (l *ledger) replace(names []string, c *change) {
+func (l *ledger) replace(names [][]byte, c *change) {
 	l.everNamed = l.everNamed || len(names) > 0
-	wildcard := l.typ.HasWildcard() && (!l.everNamed || slices.Contains(names, Wildcard))
+	wildcard := l.typ.HasWildcard() && !l.everNamed
 	distinct := 0
 	for _, name := range names {
-		if l.isWildcard(name) {
+		if l.isWildcard(string(name)) {
+			wildcard = true
 			continue
 		}
-		e := l.entry(name)
+		e := l.entries[string(name)]
+		if e == nil {
+			e = l.add(unique.Make(string(name)))
+		}
 		if e.seen != l.requests {
 			e.seen = l.requests
 			distinct++

@@ -182,6 +182,7 @@ func (s *Stream) handle(session Session, r request) error {
 	// Only this goroutine writes the rejection, so it reads it without the lock.
 	complaint := s.ledgers[typ].rejection
 	c, err := s.record(typ, r)
+	r.release()
 	if now := s.ledgers[typ].rejection; now != complaint {
 		if now != "" {
 			s.server.log.Warn("client rejected a response", "node", s.nodeID, "type", typ, "message", now)

@@ -3,6 +3,7 @@ package ads
 // This file holds all use of gRPC's experimental codec and buffer APIs.
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -142,7 +143,12 @@ func (r *response) seal(v version, nonce string) {
 	r.parts[0] = mem.SliceBuffer(r.header)
 }
 
-// codec passes responses through as they are, and leaves all else to protobuf.
+// sotwMessage gets its request once the bytes have come, so that a waiting stream holds none.
+type sotwMessage struct {
+	*sotwRequest
+}
+
+// codec passes responses through as they are, reads state-of-the-world requests, and leaves all else to protobuf.
 type codec struct {
 	encoding.CodecV2
 }
@@ -152,6 +158,17 @@ func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 		return r.parts, nil
 	}
 	return c.CodecV2.Marshal(message)
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
+	m, ok := message.(*sotwMessage)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, message)
+	}
+	m.sotwRequest = sotwRequests.Get().(*sotwRequest)
+	m.encoded = slices.Grow(m.encoded[:0], data.Len())[:data.Len()]
+	data.CopyTo(m.encoded)
+	return m.decode()
 }
 
 func codecOption() grpc.ServerOption {

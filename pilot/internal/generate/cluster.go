@@ -47,7 +47,7 @@ func inlineMembers(v plan.Cluster, shards model.EndpointShards) []member {
 	case v.Resolution == model.Alias:
 		return named(v.AliasFor, v.Name.Port)
 	default:
-		return merge(v.Backends, shards, true)
+		return merge(v.Backends, shards)
 	}
 }
 

@@ -31,7 +31,10 @@ const (
 )
 
 func encodeAssignment(v plan.Assignment, shards model.EndpointShards) []byte {
-	return encodeGroups(v.Name.String(), groupMembers(merge(v.Backends, shards, false), v.Preference, v.Layout))
+	work := scratches.Get().(*scratch)
+	defer scratches.Put(work)
+	members := merger{Backends: v.Backends, shards: shards, scratch: work}.members()
+	return encodeGroups(v.Name.String(), groupMembers(members, v.Preference, v.Layout))
 }
 
 func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {

@@ -23,7 +23,7 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 		}
 	}
 	reasons := map[*model.Endpoint]string{}
-	members := merger{a.Backends, shards, c.Resolution != model.Static, reasons}.members()
+	members := merger{Backends: a.Backends, shards: shards, withNames: c.Resolution != model.Static, reasons: reasons}.members()
 	if c.Resolution == model.Alias {
 		members = inlineMembers(c, nil)
 	}

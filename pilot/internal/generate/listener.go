@@ -23,9 +23,15 @@ const (
 	faultFilter  = "envoy.filters.http.fault"
 )
 
+// The filters that never vary are packed once.
+var (
+	idleFault = httpFilter(faultFilter, &faultv3.HTTPFault{})
+	router    = httpFilter(routerFilter, &routerv3.Router{})
+)
+
 func listener(v plan.Listener) *listenerv3.Listener {
 	// The fault filter does nothing until a route configures it, so a rule's edit never changes the listener.
-	filters := []*hcmv3.HttpFilter{httpFilter(faultFilter, &faultv3.HTTPFault{})}
+	filters := []*hcmv3.HttpFilter{idleFault}
 	if v.SessionCookie != "" {
 		filters = append(filters, sessionFilter(v.SessionCookie))
 	}
@@ -39,7 +45,7 @@ func connectionManager(statPrefix, routes string, filters []*hcmv3.HttpFilter) *
 	return typed(&hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,
 		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: adsSource(), RouteConfigName: routes}},
-		HttpFilters:    append(filters, httpFilter(routerFilter, &routerv3.Router{})),
+		HttpFilters:    append(filters, router),
 	})
 }
 

@@ -3,6 +3,7 @@ package generate
 import (
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -30,8 +31,8 @@ type member struct {
 // merge picks the endpoints that get traffic: the ready ones of every shard or,
 // if there are none, those that still serve while they terminate. Each address
 // appears once, as the first shard to name it describes it.
-func merge(backends plan.Backends, shards model.EndpointShards, withNames bool) []member {
-	return merger{Backends: backends, shards: shards, withNames: withNames}.members()
+func merge(backends plan.Backends, shards model.EndpointShards) []member {
+	return merger{Backends: backends, shards: shards, withNames: true}.members()
 }
 
 type merger struct {
@@ -40,6 +41,27 @@ type merger struct {
 	withNames bool
 	// reasons, unless nil, is told why each endpoint of the port is left out.
 	reasons map[*model.Endpoint]string
+	scratch *scratch
+}
+
+// scratch is a merge's working memory, for a caller that keeps none of the members.
+type scratch struct {
+	members []member
+	taken   addressSet
+}
+
+var scratches = sync.Pool{New: func() any { return &scratch{} }}
+
+// take allocates if s is nil. It does not reuse a much larger set, whose clearing would cost more.
+func (s *scratch) take(size int) ([]member, addressSet) {
+	if s == nil {
+		s = &scratch{}
+	}
+	if room := cap(s.members); room <= size || room > 4*size+64 {
+		s.members, s.taken = make([]member, 0, size+1), make(addressSet, size)
+	}
+	clear(s.taken)
+	return s.members, s.taken
 }
 
 func (mg merger) members() []member {
@@ -54,8 +76,7 @@ func (mg merger) inHealth(health model.Health) []member {
 	for _, shard := range mg.shards {
 		size += len(shard.Endpoints)
 	}
-	members := make([]member, 0, size)
-	taken := make(addressSet, size)
+	members, taken := mg.scratch.take(size)
 	for _, shard := range mg.shards {
 		port := portInShard(mg.Backends, shard.Service)
 		for i := range shard.Endpoints {

@@ -59,7 +59,7 @@ func followsIntoTLS(v plan.Cluster, shards model.EndpointShards) bool {
 	if v.Backends.TLS == (plan.MeshTLS{}) {
 		return false
 	}
-	if members := merge(v.Backends, shards, true); len(members) > 0 {
+	if members := merge(v.Backends, shards); len(members) > 0 {
 		return members[0].secured
 	}
 	service := shards.Service()

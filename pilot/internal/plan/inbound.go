@@ -52,7 +52,11 @@ func (n ServerRouteName) String() string {
 }
 
 func parseServerRouteName(text string) (ServerRouteName, bool) {
-	port, rest, _ := strings.Cut(strings.TrimPrefix(text, "inbound|"), "|")
+	rest, inbound := strings.CutPrefix(text, "inbound|")
+	if !inbound {
+		return ServerRouteName{}, false
+	}
+	port, rest, _ := strings.Cut(rest, "|")
 	number, _ := parsePort(port)
 	name := ServerRouteName{Port: number, Guarded: rest == "rbac|", BehindTLS: rest == "mtls|"}
 	return name, name.String() == text

@@ -16,7 +16,7 @@ const (
 	// connected, so collections are rare either way, and the headroom is wasted.
 	gcPercent = 40
 	// leastHeadroom spares a small heap a run of collections while it grows, as when clients rush in.
-	leastHeadroom = 32 << 20
+	leastHeadroom = 20 << 20
 )
 
 // tuneGC also gives the runtime nine tenths of the cgroup's memory limit, and follows
