@@ -36,6 +36,7 @@ func serveLinearCache(args []string) error {
 	grpcAddr, httpAddr, etcdURL := flags.String("grpcAddr", "", ""), flags.String("httpAddr", "", ""), flags.String("etcdEndpoints", "", "")
 	flags.String("secureGRPCAddr", "", "ignored")
 	flags.String("monitoringAddr", "", "ignored")
+	flags.String("httpsAddr", "", "ignored")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}

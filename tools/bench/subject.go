@@ -32,6 +32,7 @@ func (s subject) start(t lab.T, sources ...string) running {
 	probes := lab.NewAddr()
 	args := append([]string{
 		"discovery", "--grpcAddr", r.plain, "--secureGRPCAddr", r.secure, "--httpAddr", probes, "--monitoringAddr", r.monitoring,
+		"--httpsAddr", lab.NewAddr(),
 	}, sources...)
 	t.Logf("%s: starting, with profiles at http://%s/debug/pprof/ in this network namespace", s.name, r.monitoring)
 	r.pid = lab.StartProgram(t, s.path, args, s.env, "http://"+probes+"/ready").PID()
