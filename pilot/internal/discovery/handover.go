@@ -24,11 +24,14 @@ const (
 	danglingHold = 2 * time.Second
 	// dnsHold lets a client resolve a new cluster's name, which it does not acknowledge.
 	dnsHold = 250 * time.Millisecond
+	// drainHold spaces the listeners of a Node server. Each makes its callers reconnect, and
+	// one that is still in its handshake when the next comes keeps the old policy for minutes.
+	drainHold = time.Second
 )
 
 // hold is a subscription that stays on an old variant. The engine's mutex guards it.
 type hold struct {
-	// next is the variant to move to: a plan.Route, or nil for a removal.
+	// next is the variant to move to: a plan.Route, a plan.ServerListener, or nil for a removal.
 	next plan.Variant
 	// needs holds the clusters that next has and the old route lacks.
 	needs               []plan.ClusterName
@@ -48,7 +51,9 @@ func (s *session) holdBack(sub *subscription, next plan.Variant) plan.Variant {
 	h := &hold{next: next, notBefore: now, deadline: now.Add(maxHold)}
 	interim := sub.cell.variant
 	old, isRoute := interim.(plan.Route)
-	switch {
+	switch due := s.drained[sub].Add(drainHold); {
+	case now.Before(due) && next != interim && next != nil:
+		h.deadline = due
 	case isRoute && next != nil && len(s.subscriptions[ads.Cluster]) > 0:
 		had := old.Clusters()
 		h.needs = slices.DeleteFunc(next.(plan.Route).Clusters(), func(c plan.ClusterName) bool { return slices.Contains(had, c) })
@@ -72,6 +77,16 @@ func (s *session) holdBack(sub *subscription, next plan.Variant) plan.Variant {
 	s.holds[sub] = h
 	s.holding.Store(true)
 	return interim
+}
+
+// noteDrain must come before a subscription moves to a variant.
+func (s *session) noteDrain(sub *subscription, next plan.Variant) {
+	if _, serves := next.(plan.ServerListener); serves && s.client.MayLackRBAC && sub.cell != nil && sub.cell.variant != next {
+		if s.drained == nil {
+			s.drained = map[*subscription]time.Time{}
+		}
+		s.drained[sub] = time.Now()
+	}
 }
 
 func (s *session) release(sub *subscription) {
@@ -118,6 +133,9 @@ func (s *session) settle() {
 func (s *session) ready(sub *subscription, h *hold, now time.Time) bool {
 	if h.next == nil {
 		return !s.mayRouteTo(sub.name)
+	}
+	if sub.typ == ads.Listener {
+		return false // It waits for its deadline.
 	}
 	if !s.stream.Acknowledged(ads.Route, sub.name) {
 		return false

@@ -165,3 +165,35 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeServersListenersAreSpaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const name = "xds.istio.io/grpc/lds/inbound/10.0.0.1:7070"
+		engine, node := newEngine(), model.Client{Namespace: "shop", Proxyless: true, MayLackRBAC: true}
+		listen := func() *recorder {
+			session, server := engine.connect(node)
+			session.set(ads.Listener, name, true)
+			return server
+		}
+		deny := func(path string) *ads.Resource {
+			result := config.ParseFile("f", "east", fmt.Appendf(nil, `{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy,
+  metadata: {name: deny, namespace: shop}, spec: {action: DENY, rules: [{to: [{operation: {paths: [%s]}}]}]}}`, path)).Results[0]
+			engine.ApplyConfig([]config.Change{{New: result.Object}})
+			synctest.Wait()
+			return listen().get(ads.Listener, name)
+		}
+		server := listen()
+		expect := func(when string, want *ads.Resource) {
+			if synctest.Wait(); !server.get(ads.Listener, name).Equal(want) {
+				t.Errorf("%s, the server has another listener", when)
+			}
+		}
+		first := deny("/a")
+		expect("after one edit", first)
+		deny("/b")
+		last := deny("/c")
+		expect("right after more edits", first)
+		time.Sleep(drainHold)
+		expect("after the pause", last)
+	})
+}

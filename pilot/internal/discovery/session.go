@@ -50,6 +50,8 @@ type session struct {
 
 	holds     map[*subscription]*hold
 	holdTimer *time.Timer
+	// drained holds when each listener of a Node server last changed.
+	drained map[*subscription]time.Time
 	// holding mirrors len(holds) > 0, so that an ordinary ACK takes no lock.
 	holding atomic.Bool
 }

@@ -86,6 +86,7 @@ func (e *Engine) resolve(sub *subscription) {
 
 // move puts a variant in force, and ends a subscription that nothing asks for any more.
 func (e *Engine) move(sub *subscription, variant plan.Variant) {
+	sub.session.noteDrain(sub, variant)
 	e.attach(sub, variant)
 	sub.deliver(e.replanCause)
 	if variant == nil && !sub.wanted {
@@ -95,6 +96,7 @@ func (e *Engine) move(sub *subscription, variant plan.Variant) {
 
 func (e *Engine) unsubscribe(sub *subscription) {
 	sub.session.release(sub)
+	delete(sub.session.drained, sub)
 	e.attach(sub, nil)
 	for _, r := range sub.reads {
 		e.stopReading(r)
