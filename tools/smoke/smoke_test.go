@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"net/netip"
 	"os"
@@ -17,40 +16,22 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-const programEnv = "SMOKE_AS_PROGRAM"
+func TestMain(m *testing.M) { lab.Main(m) }
 
-// grpc-go reads its environment as the process starts, so the program runs as a copy of the test binary.
-func TestMain(m *testing.M) {
-	if os.Getenv(programEnv) != "" {
-		main()
-		return
-	}
-	lab.Main(m)
+func environment(bootstrap string) []string {
+	return []string{"GRPC_XDS_BOOTSTRAP=" + bootstrap, "GRPC_EXPERIMENTAL_XDS_SNI=true", "GORACE=atexit_sleep_ms=0"}
 }
 
-func smoke(ctx context.Context, bootstrap string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "/proc/self/exe", args...)
-	cmd.Env = []string{programEnv + "=1", "GRPC_XDS_BOOTSTRAP=" + bootstrap, "GRPC_EXPERIMENTAL_XDS_SNI=true", "GORACE=atexit_sleep_ms=0"}
-	return cmd
-}
-
-// start takes a command that ends with the test's context.
-func start(t *testing.T, cmd *exec.Cmd) {
-	t.Helper()
-	var log strings.Builder
-	cmd.Stderr = &log
-	lab.Must(t, cmd.Start())
-	t.Cleanup(func() {
-		if _ = cmd.Wait(); t.Failed() {
-			t.Logf("%s printed:\n%.4000s", cmd, &log)
-		}
-	})
+func runSmoke(t *testing.T, program, bootstrap string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Env = environment(bootstrap)
+	return cmd.CombinedOutput()
 }
 
 // manifest gives one of the kind script's manifests, as the cluster "west" gets it.
 func manifest(t *testing.T, name string) string {
 	t.Helper()
-	data, err := os.ReadFile("../../prow/config/smoke/" + name + ".yaml")
+	data, err := os.ReadFile(lab.InModule("prow/config/smoke/" + name + ".yaml"))
 	lab.Must(t, err)
 	return strings.NewReplacer("@CLUSTER@", "west", "@NETWORK@", "west").Replace(string(data))
 }
@@ -64,7 +45,7 @@ func startGateway(t *testing.T, ns *lab.Namespace, backend netip.AddrPort) netip
 	config := strings.Replace(configMap.Data["haproxy.cfg"], "echo.smoke.svc.cluster.local:7070", backend.String(), 1)
 	file := filepath.Join(t.TempDir(), "haproxy.cfg")
 	lab.Must(t, os.WriteFile(file, []byte(config), 0o600))
-	start(t, exec.CommandContext(t.Context(), "../../out/tools/bin/haproxy", "-db", "-f", file))
+	lab.StartProgram(t, lab.FindTool(t, "haproxy"), []string{"-db", "-f", file}, nil, "")
 	ns.Apply(strings.Replace(gateway, "port: 15443}]\n", fmt.Sprintf("port: 15443}]\nstatus: {loadBalancer: {ingress: [{ip: %q}]}}\n", ip), 1))
 	return netip.AddrPortFrom(ip, 15443)
 }
@@ -72,7 +53,7 @@ func startGateway(t *testing.T, ns *lab.Namespace, backend netip.AddrPort) netip
 func TestSmokeCrossesNetworksOverIPv6(t *testing.T) {
 	ns := lab.SharedCluster(t).Namespace(t, "smoke")
 	ns.Apply(manifest(t, "echo"))
-	pilot := ns.StartPilot()
+	pilot, smoke := ns.StartPilot(), lab.Build(t, "./tools/smoke")
 
 	// The servers listen on every address, as in a pod, so here each needs a port of its own.
 	pods := map[string]*lab.Workload{}
@@ -82,14 +63,14 @@ func TestSmokeCrossesNetworksOverIPv6(t *testing.T) {
 			Labels: map[string]string{"app": "echo", "topology.istio.io/network": name},
 		})
 		ns.Put(lab.EndpointSlice{Name: name, Service: "echo", Ports: lab.Ports{"grpc": port}, Endpoints: []lab.Endpoint{{IP: w.IPs[0], Pod: name}}})
-		start(t, smoke(t.Context(), w.Bootstrap, "serve", fmt.Sprint(":", port), name))
+		lab.StartProgram(t, smoke, []string{"serve", fmt.Sprint(":", port), name}, environment(w.Bootstrap), "")
 		pods[name] = w
 	}
 	gateway := startGateway(t, ns, netip.AddrPortFrom(pods["west"].IPs[0], 7070))
 
 	call := func(timeout time.Duration, wantOK bool, want string, names ...string) error {
 		args := append([]string{"-timeout", timeout.String(), "call", "xds:///" + ns.Target("echo")}, names...)
-		out, err := smoke(t.Context(), pods["east"].Bootstrap, args...).CombinedOutput()
+		out, err := runSmoke(t, smoke, pods["east"].Bootstrap, args...)
 		if (err == nil) != wantOK || !strings.Contains(string(out), want) {
 			return fmt.Errorf("smoke %s gave %v, want %q in:\n%s", args, fmt.Sprint(err), want, out)
 		}
@@ -104,8 +85,9 @@ func TestSmokeCrossesNetworksOverIPv6(t *testing.T) {
 }
 
 func TestBadCommandLines(t *testing.T) {
+	smoke := lab.Build(t, "./tools/smoke")
 	for line, want := range map[string]string{"call xds:///echo": "usage:", "serve :7070 a": "was the agent injected?"} {
-		if out, err := smoke(t.Context(), "", strings.Fields(line)...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+		if out, err := runSmoke(t, smoke, "", strings.Fields(line)...); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("smoke %s gave %v and %s, want %s", line, err, out, want)
 		}
 	}

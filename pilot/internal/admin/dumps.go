@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -25,19 +24,10 @@ var _ json.Marshaler = protoJSON{}
 
 func (p protoJSON) MarshalJSON() ([]byte, error) { return protojson.Marshal(p.Message) }
 
-// parseProxyID reads "POD.NAMESPACE".
-func parseProxyID(id string) model.PodKey {
-	dot := strings.LastIndexByte(id, '.')
-	if dot < 0 {
-		return model.PodKey{Name: id}
-	}
-	return model.PodKey{Name: id[:dot], Namespace: id[dot+1:]}
-}
-
 // proxyPage serves a view of the resources of the client that ?proxyID= names.
 func proxyPage[T any](o Options, view func(map[string][]protoJSON) T) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		resources, connected := o.Engine.Dump(parseProxyID(r.URL.Query().Get("proxyID")))
+		resources, connected := o.Engine.Dump(model.ParsePodKey(r.URL.Query().Get("proxyID")))
 		if !connected {
 			http.Error(w, "add ?proxyID=POD.NAMESPACE, of a client that is connected to this replica", http.StatusNotFound)
 			return

@@ -25,7 +25,7 @@ func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 	client.Name = query.Get("pod")
 	if namespace, name, ok := strings.Cut(client.Name, "/"); ok {
 		client.Namespace, client.Name = namespace, name
-	} else if pod := parseProxyID(client.Name); client.Namespace == "" && pod.Namespace != "" {
+	} else if pod := model.ParsePodKey(client.Name); client.Namespace == "" && pod.Namespace != "" {
 		client.Namespace, client.Name = pod.Namespace, pod.Name
 	}
 	client.Namespace = cmp.Or(client.Namespace, "default")

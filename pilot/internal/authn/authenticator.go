@@ -38,7 +38,7 @@ type Authenticator struct {
 
 // Authenticate accepts a certificate that is valid now, or else a token. Its errors never quote a token.
 func (a *Authenticator) Authenticate(ctx context.Context, presented Credentials) (Caller, error) {
-	refusal := errors.New("no credential: send a Kubernetes token with audience " + audience + ", or a client certificate")
+	refusal := errors.New("no credential: send a Kubernetes token with audience " + Audience + ", or a client certificate")
 	if len(presented.Chain) > 0 {
 		id, err := a.checkCertificate(presented.Chain)
 		if err == nil {

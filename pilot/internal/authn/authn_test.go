@@ -37,8 +37,8 @@ func TestVerdictsThatAreRefused(t *testing.T) {
 	for want, refused := range map[string]verdict{
 		"bad [token]":              {Error: "bad s3cret"},
 		"does not confirm":         {Authenticated: true, User: account},
-		`"admin" is not a service`: {Authenticated: true, Audiences: []string{audience}, User: authenticationv1.UserInfo{Username: "admin"}},
-		`web" is not a service`:    {Authenticated: true, Audiences: []string{audience}, User: authenticationv1.UserInfo{Username: account.Username}},
+		`"admin" is not a service`: {Authenticated: true, Audiences: []string{Audience}, User: authenticationv1.UserInfo{Username: "admin"}},
+		`web" is not a service`:    {Authenticated: true, Audiences: []string{Audience}, User: authenticationv1.UserInfo{Username: account.Username}},
 	} {
 		if _, err := identityOf(refused, "east", "s3cret"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

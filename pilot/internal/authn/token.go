@@ -20,7 +20,8 @@ import (
 )
 
 const (
-	audience      = "istio-ca"
+	// Audience is what a workload's token must be issued for.
+	Audience      = "istio-ca"
 	maxTokenBytes = 16 << 10
 
 	// rememberFor is how long a token may still work after it was revoked.
@@ -36,7 +37,7 @@ var tokenReviews = kubeclient.Resource{Group: "authentication.k8s.io", Version: 
 
 // review asks a cluster whose token this is.
 func review(ctx context.Context, client *kubeclient.Client, cluster, token string) (Identity, error) {
-	request := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{audience}}}
+	request := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{Audience}}}
 	if err := client.Create(ctx, tokenReviews, request); err != nil {
 		return Identity{}, fmt.Errorf("%w: TokenReview in cluster %q: %s", ErrUndecided, cluster, redact(err.Error(), token))
 	}
@@ -45,11 +46,11 @@ func review(ctx context.Context, client *kubeclient.Client, cluster, token strin
 
 func identityOf(verdict authenticationv1.TokenReviewStatus, cluster, token string) (Identity, error) {
 	if !verdict.Authenticated || verdict.Error != "" {
-		return Identity{}, fmt.Errorf("cluster %q does not accept it for audience %s: %s", cluster, audience, redact(verdict.Error, token))
+		return Identity{}, fmt.Errorf("cluster %q does not accept it for audience %s: %s", cluster, Audience, redact(verdict.Error, token))
 	}
 	// An authenticator that knows nothing of audiences accepts the API server's own tokens.
-	if !slices.Contains(verdict.Audiences, audience) {
-		return Identity{}, fmt.Errorf("cluster %q does not confirm its audience %s", cluster, audience)
+	if !slices.Contains(verdict.Audiences, Audience) {
+		return Identity{}, fmt.Errorf("cluster %q does not confirm its audience %s", cluster, Audience)
 	}
 	name, isAccount := strings.CutPrefix(verdict.User.Username, "system:serviceaccount:")
 	if !isAccount || !slices.Contains(verdict.User.Groups, "system:serviceaccounts") {

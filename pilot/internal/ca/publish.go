@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	rootConfigMap = "istio-ca-root-cert"
+	// RootConfigMap holds the mesh's roots in every namespace.
+	RootConfigMap = "istio-ca-root-cert"
 	// writerAnnotation holds the namespace of the control plane that wrote the root.
 	writerAnnotation = "pilotd.io/control-plane"
 	defaultNamespace = "istio-system"
@@ -74,7 +75,7 @@ func (p *publisher) run(ctx context.Context) {
 		kubeclient.Watch(ctx, p.client, kubeclient.Resource{Version: "v1", Plural: "namespaces"}, isActive, mirror(p, &p.active))
 	})
 	watches.Go(func() {
-		named := kubeclient.Resource{Version: "v1", Plural: "configmaps", FieldSelector: "metadata.name=" + rootConfigMap}
+		named := kubeclient.Resource{Version: "v1", Plural: "configmaps", FieldSelector: "metadata.name=" + RootConfigMap}
 		kubeclient.Watch(ctx, p.client, named, publishedIn, mirror(p, &p.configMaps))
 	})
 	for {
@@ -142,7 +143,7 @@ func (p *publisher) staleNamespaces() (stale []string) {
 		return nil
 	}
 	for namespace, active := range p.active {
-		if active && p.mustWrite(namespace.Name, p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: rootConfigMap}], roots) {
+		if active && p.mustWrite(namespace.Name, p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: RootConfigMap}], roots) {
 			stale = append(stale, namespace.Name)
 		}
 	}
@@ -166,9 +167,9 @@ func (p *publisher) mustWrite(namespace string, have published, roots string) bo
 
 func (p *publisher) write(ctx context.Context, namespace string) error {
 	resource := kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: namespace}
-	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: rootConfigMap}}
+	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: RootConfigMap}}
 	save := p.client.Replace
-	if err := p.client.Get(ctx, resource, rootConfigMap, configMap); kubeclient.IsNotFound(err) {
+	if err := p.client.Get(ctx, resource, RootConfigMap, configMap); kubeclient.IsNotFound(err) {
 		save = p.client.Create
 	} else if err != nil {
 		return err
@@ -202,7 +203,7 @@ func (p *publisher) report(stale []string) {
 	var findings []model.Finding
 	if cause != nil {
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: rootConfigMap},
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
 			Cause: cause.Error(), Effect: "workloads may lack the mesh's root until a retry succeeds",
 		})
 	}

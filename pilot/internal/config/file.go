@@ -76,7 +76,7 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 	ref.Line = root.line
 	name, apiVersion := root.get("kind").text, root.get("apiVersion").text
 	group, _, _ := strings.Cut(apiVersion, "/")
-	switch items, kind := root.get("items"), findKind(name); {
+	switch items, kind := root.get("items"), FindKind(name); {
 	case root.typ == nullNode:
 	case root.typ == listNode:
 		for _, item := range root.items {

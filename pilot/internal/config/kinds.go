@@ -51,7 +51,8 @@ func newKind[S proto.Message](group, name, plural string, versions []string, val
 	}
 }
 
-func findKind(name string) *Kind {
+// FindKind returns nil for a kind that pilotd does not act on.
+func FindKind(name string) *Kind {
 	for _, kind := range Kinds {
 		if kind.Name == name {
 			return kind

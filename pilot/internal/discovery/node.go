@@ -55,9 +55,9 @@ func parseNodeID(id string) (pod, namespace string) {
 	if len(parts) != 4 {
 		return "", ""
 	}
-	// A pod's name may hold dots, and a namespace's may not.
-	if dot := strings.LastIndexByte(parts[2], '.'); dot >= 0 {
-		return parts[2][:dot], parts[2][dot+1:]
+	if strings.Contains(parts[2], ".") {
+		key := model.ParsePodKey(parts[2])
+		return key.Name, key.Namespace
 	}
 	if namespace, _, ok := strings.Cut(parts[3], ".svc."); ok {
 		return parts[2], namespace

@@ -1,6 +1,9 @@
 package model
 
-import "sync"
+import (
+	"strings"
+	"sync"
+)
 
 // PodKey identifies a pod within its cluster.
 type PodKey struct {
@@ -130,4 +133,13 @@ func (x *PodIndex) set(change PodChange) {
 		namespaces[change.Namespace] = pods
 	}
 	pods[change.Name] = change.New
+}
+
+// ParsePodKey reads POD.NAMESPACE, or a bare POD. A pod's name may hold dots, and a namespace's may not.
+func ParsePodKey(text string) PodKey {
+	dot := strings.LastIndexByte(text, '.')
+	if dot < 0 {
+		return PodKey{Name: text}
+	}
+	return PodKey{Name: text[:dot], Namespace: text[dot+1:]}
 }

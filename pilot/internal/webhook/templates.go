@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotd/pilotd/pilot/internal/agent"
+	"github.com/pilotd/pilotd/pilot/internal/authn"
+	"github.com/pilotd/pilotd/pilot/internal/ca"
 )
 
 // The names and paths are Istio's, on which applications and scripts rely.
@@ -75,11 +77,11 @@ func grpcAgent(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	p.share("istio-data", agent.DefaultCertDir)
 	p.project("istio-token", agent.DefaultTokenFile, corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{
 		Sources: []corev1.VolumeProjection{{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{
-			Audience: "istio-ca", ExpirationSeconds: new(int64(tokenSeconds)), Path: path.Base(agent.DefaultTokenFile),
+			Audience: authn.Audience, ExpirationSeconds: new(int64(tokenSeconds)), Path: path.Base(agent.DefaultTokenFile),
 		}}},
 	}})
 	p.project("istiod-ca-cert", agent.DefaultRootFile, corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{
-		LocalObjectReference: corev1.LocalObjectReference{Name: "istio-ca-root-cert"},
+		LocalObjectReference: corev1.LocalObjectReference{Name: ca.RootConfigMap},
 	}})
 	p.project("istio-podinfo", agent.DefaultLabelsFile, corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
 		Items: []corev1.DownwardAPIVolumeFile{{Path: path.Base(agent.DefaultLabelsFile), FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels"}}},

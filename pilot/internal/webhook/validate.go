@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +27,11 @@ type validator struct {
 }
 
 func (v *validator) review(ctx context.Context, request *admissionv1.AdmissionRequest) (outcome verdict) {
-	i := slices.IndexFunc(config.Kinds, func(k *config.Kind) bool { return k.Group == request.Kind.Group && k.Name == request.Kind.Kind })
-	if i < 0 || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
+	kind := config.FindKind(request.Kind.Kind)
+	if kind == nil || kind.Group != request.Kind.Group || request.Operation != admissionv1.Create && request.Operation != admissionv1.Update {
 		return outcome
 	}
-	result := config.Kinds[i].Decode(request.Object.Raw, model.ObjectRef{Namespace: request.Namespace, Name: request.Name, Cluster: v.cluster})
+	result := kind.Decode(request.Object.Raw, model.ObjectRef{Namespace: request.Namespace, Name: request.Name, Cluster: v.cluster})
 	// What was stored while nothing validated it must still be able to lose a finalizer.
 	if result.Object == nil && !sameSpec(request.OldObject.Raw, request.Object.Raw) {
 		v.failed.Inc()
