@@ -18,7 +18,7 @@ type cell struct {
 	// source is the host whose endpoints go into the resource, or nil.
 	source      *host
 	resource    *ads.Resource
-	subscribers []*subscription
+	subscribers roster[subscription]
 }
 
 // attach moves a subscription to the cell of variant, which may be nil.
@@ -33,26 +33,24 @@ func (e *Engine) attach(sub *subscription, variant plan.Variant) {
 	if variant == nil {
 		return
 	}
-	c := e.cells[variant]
+	m := sub.meaning
+	c := m.cell
+	if c == nil || len(c.subscribers) == 0 || c.variant != variant {
+		c = e.cells[variant]
+	}
 	if c == nil {
-		c = e.newCell(sub.typ, sub.name, variant)
+		c = e.newCell(m.typ, m.name, variant)
 	} else if old != nil && c.source != nil {
 		// The old cell may have been newer than a paused one, and no stream may go back in time.
 		e.push(c.source)
 	}
-	sub.cell, sub.index = c, int32(len(c.subscribers))
-	c.subscribers = append(c.subscribers, sub)
+	m.cell, sub.cell, sub.inCell = c, c, c.subscribers.add(sub)
 }
 
 func (e *Engine) detach(sub *subscription) {
 	c := sub.cell
-	last := len(c.subscribers) - 1
-	moved := c.subscribers[last]
-	c.subscribers[sub.index], moved.index = moved, sub.index
-	c.subscribers[last] = nil
-	c.subscribers = c.subscribers[:last]
-	sub.cell = nil
-	if last > 0 {
+	c.subscribers.remove(sub.inCell).inCell = sub.inCell
+	if sub.cell = nil; len(c.subscribers) > 0 {
 		return
 	}
 	delete(e.cells, c.variant)

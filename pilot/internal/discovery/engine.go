@@ -2,7 +2,7 @@
 // resource once, keeps the bytes beside their subscribers, and wakes only those.
 //
 // Whoever brings an endpoint change applies it; only rules are compiled aside.
-// One mutex guards all state, and is held for one host or one subscription at a
+// One mutex guards all state, and is held for one host or a few subscriptions at a
 // time, so a large update never keeps a small one waiting for long.
 package discovery
 
@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -40,12 +41,18 @@ type Engine struct {
 	inbox  ruleInbox
 	audits pacer
 
+	// turn lets one client at a time wait for mu, so that a rush of them does not hold up the sources.
+	turn sync.Mutex
+
 	mu    sync.Mutex
 	rules *plan.Rules
 	// generation counts the rules that have been in force, from one.
 	generation uint64
 	hosts      map[string]*host
 	cells      map[plan.Variant]*cell
+	meanings   map[meaningKey]*meaning
+	// meaningsByTraits counts the meanings, so that a search tries only the traits that some looked at.
+	meaningsByTraits [ads.NumTypes][model.TraitSets]int32
 	// replanCause is, during a replan, the time of the change behind it.
 	replanCause time.Time
 	// wildcards holds the sessions that want to hear of every host.
@@ -58,8 +65,8 @@ func New(options Options) *Engine {
 	e := &Engine{
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
-		sessionsByPod: map[podID]map[*session]struct{}{},
-		rules:         plan.NewRules(options.Settings), generation: 1,
+		meanings: map[meaningKey]*meaning{}, sessionsByPod: map[podID]map[*session]struct{}{},
+		rules: plan.NewRules(options.Settings), generation: 1,
 		inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
 	}
 	options.Pods.Observe(e.podsChanged)

@@ -18,7 +18,7 @@ import (
 
 func watchEndpoints(e *Engine, namespace, service string) *recorder {
 	s, r := e.connect(model.Client{Proxyless: true, Namespace: namespace})
-	s.set(ads.Endpoint, clusterName(service), true)
+	s.subscribe(ads.Endpoint, clusterName(service))
 	return r
 }
 

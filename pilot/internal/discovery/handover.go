@@ -68,7 +68,7 @@ func (s *session) holdBack(sub *subscription, next plan.Variant) plan.Variant {
 			old.Warm = model.ListOf(h.needs...)
 			interim = old
 		}
-	case next != nil || sub.typ != ads.Cluster && sub.typ != ads.Endpoint || !s.mayRouteTo(sub.name):
+	case next != nil || sub.meaning.typ != ads.Cluster && sub.meaning.typ != ads.Endpoint || !s.mayRouteTo(sub.meaning.name):
 		return next
 	}
 	if s.holds == nil {
@@ -132,12 +132,12 @@ func (s *session) settle() {
 
 func (s *session) ready(sub *subscription, h *hold, now time.Time) bool {
 	if h.next == nil {
-		return !s.mayRouteTo(sub.name)
+		return !s.mayRouteTo(sub.meaning.name)
 	}
-	if sub.typ == ads.Listener {
+	if sub.meaning.typ == ads.Listener {
 		return false // It waits for its deadline.
 	}
-	if !s.stream.Acknowledged(ads.Route, sub.name) {
+	if !s.stream.Acknowledged(ads.Route, sub.meaning.name) {
 		return false
 	}
 	byDNS := false
@@ -166,7 +166,7 @@ func (s *session) mayRouteTo(name string) bool {
 	cluster, _ := plan.ParseClusterName(name)
 	cluster.Member = ""
 	for _, sub := range s.subscriptions[ads.Route] {
-		if !s.stream.Acknowledged(ads.Route, sub.name) {
+		if !s.stream.Acknowledged(ads.Route, sub.meaning.name) {
 			return true
 		}
 		if sub.cell == nil {

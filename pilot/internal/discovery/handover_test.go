@@ -31,9 +31,9 @@ func startShift(t *testing.T, clusters string) shift {
 	s.engine.UpdateShards(podsUpdate("echo", 0, 2))
 	s.configure("x", "x")
 	s.session, s.client = s.engine.connect(model.Client{Namespace: "shop"})
-	s.session.set(ads.Route, clusterName("echo"), true)
-	s.session.set(ads.Cluster, clusters, true)
-	s.session.set(ads.Endpoint, subsetName("x"), true)
+	s.session.subscribe(ads.Route, clusterName("echo"))
+	s.session.subscribe(ads.Cluster, clusters)
+	s.session.subscribe(ads.Endpoint, subsetName("x"))
 	s.answer()
 	return s
 }
@@ -60,8 +60,8 @@ func (s shift) answer() {
 }
 
 func (s shift) fetch(cluster string) {
-	s.session.set(ads.Cluster, cluster, true)
-	s.session.set(ads.Endpoint, cluster, true)
+	s.session.subscribe(ads.Cluster, cluster)
+	s.session.subscribe(ads.Endpoint, cluster)
 }
 
 func (s shift) expect(routed, warming string, holdsOld bool) {
@@ -101,7 +101,7 @@ func TestAWildcardClientGetsTheClusterFirstAndLosesTheOldOneLast(t *testing.T) {
 		if s.client.get(ads.Cluster, y) == nil {
 			t.Fatal("the new cluster was not sent")
 		}
-		s.session.set(ads.Endpoint, y, true)
+		s.session.subscribe(ads.Endpoint, y)
 		s.expect(x, "", true)
 		s.answer()
 		s.expect(y, "", true)
@@ -152,7 +152,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 				"{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: %s, namespace: shop}, spec: {%s}}", name, spec)).Results[0].Object
 		}
 		s, client := e.connect(model.Client{Namespace: "shop"})
-		s.set(ads.Route, clusterName("echo"), true)
+		s.subscribe(ads.Route, clusterName("echo"))
 		after := func(change config.Change) *ads.Resource {
 			e.ApplyConfig([]config.Change{change})
 			e.compile()
@@ -172,7 +172,7 @@ func TestANodeServersListenersAreSpaced(t *testing.T) {
 		engine, node := newEngine(), model.Client{Namespace: "shop", Proxyless: true, MayLackRBAC: true}
 		listen := func() *recorder {
 			session, server := engine.connect(node)
-			session.set(ads.Listener, name, true)
+			session.subscribe(ads.Listener, name)
 			return server
 		}
 		deny := func(path string) *ads.Resource {

@@ -88,6 +88,8 @@ func (e *Engine) connect(client model.Client) (*session, *recorder) {
 	return e.start(&session{claimed: client, stream: r}), r
 }
 
+func (s *session) subscribe(typ ads.Type, name string) { s.set(typ, []string{name}, true) }
+
 func serviceKey(name string) model.ServiceKey {
 	return model.ClusterLocalKey(name, "shop", "cluster.local")
 }

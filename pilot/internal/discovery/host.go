@@ -22,13 +22,13 @@ const (
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
-	// plan is read through planOf. It is out of date unless plannedAt is the engine's generation.
+	// plan is read after updatePlan. It is out of date unless plannedAt is the engine's generation.
 	plan      plan.Plan
 	plannedAt uint64
-	// planChanged means that readers may have seen an older plan.
-	planChanged bool
-	// readers are the subscriptions whose resolution looked at plan.
-	readers []*subscription
+	// revision counts the changes of plan, and announced those that a replan has followed.
+	revision, announced uint64
+	// readers are the meanings whose resolution looked at plan.
+	readers roster[meaning]
 	// cells are those built from shards.
 	cells map[*cell]struct{}
 
@@ -110,7 +110,7 @@ func (e *Engine) push(h *host) {
 				continue
 			}
 			for _, sub := range c.subscribers {
-				sub.deliver(changed)
+				sub.session.stream.Put(c.typ, c.name, c.resource, changed)
 			}
 			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 		}

@@ -28,7 +28,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 		return report.Explanation{}, err
 	}
 	client.Proxyless = true
-	resolver := plan.Resolver{Catalog: anyHostPlans{e}, Domain: e.options.Domain, Client: &client}
+	resolver := plan.Resolver{Catalog: anyHostPlans{e}, Domain: e.options.Domain, Client: client.View()}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,

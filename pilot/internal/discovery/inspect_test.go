@@ -145,8 +145,8 @@ func TestExplainAClientThatRejectedTLS(t *testing.T) {
 	client := model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "web-0"}}
 	e.connect(client) // gRPC opens a stream for each target.
 	s, _ := e.connect(client)
-	s.set(ads.Endpoint, clusterName("echo"), true)
-	s.set(ads.Cluster, "outbound|80||db.example.com", true)
+	s.subscribe(ads.Endpoint, clusterName("echo"))
+	s.subscribe(ads.Cluster, "outbound|80||db.example.com")
 	expectGist(t, e, "echo", client, defaultRetries, echoEndpoint)
 
 	s.Rejected(ads.Cluster, "no certificate provider")

@@ -51,7 +51,7 @@ func FuzzNodeAndNames(f *testing.F) {
 		e.UpdateShards(podsUpdate("echo", 0, 1))
 		s, _ := e.connect(client)
 		for typ := range ads.NumTypes {
-			s.set(typ, name, true)
+			s.subscribe(typ, name)
 		}
 		if s.Close(); client.Namespace == "" || testutil.ToFloat64(e.metrics.internalErrors) > 0 || len(e.hosts) != 1 {
 			t.Errorf("node %q and name %q: client %+v, %d hosts left", id, name, client, len(e.hosts))

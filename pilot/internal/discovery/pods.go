@@ -59,7 +59,7 @@ func (e *Engine) refreshClient(s *session) {
 	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
 	if workload != s.client.Workload {
-		s.client.Workload = workload
+		s.client.Workload, s.likenesses = workload, nil
 		s.resolveAll()
 	}
 }
@@ -68,7 +68,7 @@ func (e *Engine) refreshClient(s *session) {
 func (s *session) resolveAll() {
 	for _, subscriptions := range s.subscriptions {
 		for _, sub := range slices.Collect(maps.Values(subscriptions)) {
-			s.engine.resolve(sub)
+			sub.askAgain()
 		}
 	}
 	if _, wildcard := s.engine.wildcards[s]; wildcard {

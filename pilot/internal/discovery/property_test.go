@@ -107,7 +107,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 				for range pick(t, 1, 4) {
 					id := resourceID{typ, pick(t, someNames[typ]...)}
 					wanted[i][id] = !wanted[i][id]
-					sessions[i].set(typ, id.name, wanted[i][id])
+					sessions[i].set(typ, []string{id.name}, wanted[i][id])
 				}
 			},
 			"": func(t *rapid.T) {
@@ -120,7 +120,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 					s, want := fresh.connect(client)
 					for id, on := range wanted[i] {
 						if on {
-							s.set(id.typ, id.name, true)
+							s.subscribe(id.typ, id.name)
 						}
 					}
 					if !maps.EqualFunc(recorders[i].held, want.held, (*ads.Resource).Equal) {

@@ -22,7 +22,7 @@ func (s *session) Rejected(typ ads.Type, message string) {
 	s.rejectedClusters = message
 	for _, typ := range [...]ads.Type{ads.Cluster, ads.Endpoint} {
 		for _, sub := range slices.Collect(maps.Values(s.subscriptions[typ])) {
-			s.engine.resolve(sub)
+			sub.askAgain()
 		}
 	}
 }
@@ -31,6 +31,9 @@ func (s *session) Rejected(typ ads.Type, message string) {
 // while a rule requires TLS. A client without a certificate provider does that,
 // and would go on with the plaintext cluster that it had before.
 func (s *session) failClosed(name string, variant plan.Variant) plan.Variant {
+	if s.rejectedClusters == "" && len(s.refusedTLS) == 0 {
+		return variant
+	}
 	switch v := variant.(type) {
 	case plan.Assignment:
 		if v.NeedsTLS && s.complainsOf(name) {

@@ -102,30 +102,36 @@ func (e *Engine) compile() {
 	}
 }
 
-// planOf returns a host's plan under the rules in force. It does not wait for a
-// compile to reach the host, so no resource mixes old rules with new ones.
-func (e *Engine) planOf(h *host) plan.Plan {
-	if h.plannedAt != e.generation {
-		next := e.rules.Plan(h.name, h.definitions())
-		if h.plannedAt = e.generation; !next.Equal(h.plan) {
-			e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
-			h.plan, h.planChanged = next, true
-		}
-	}
-	return h.plan
-}
-
-// replan brings a host's plan up to date, and with it every subscription that read an older one.
-func (e *Engine) replan(h *host, changed time.Time) {
-	current := e.planOf(h)
-	if !h.planChanged {
+// updatePlan gives a host its plan under the rules in force. Readers do not wait
+// for a compile to reach the host, so no resource mixes old rules with new ones.
+func (e *Engine) updatePlan(h *host) {
+	if h.plannedAt == e.generation {
 		return
 	}
-	h.planChanged, e.replanCause = false, changed
+	next := e.rules.Plan(h.name, h.definitions())
+	if h.plannedAt = e.generation; !next.Equal(h.plan) {
+		e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
+		h.plan = next
+		h.revision++
+	}
+}
+
+// replan brings a host's plan up to date, and with it every subscription that depends on an older one.
+func (e *Engine) replan(h *host, changed time.Time) {
+	if e.updatePlan(h); h.announced == h.revision {
+		return
+	}
+	h.announced, e.replanCause = h.revision, changed
 	defer func() { e.replanCause = time.Time{} }()
-	e.options.Findings.Set("host/"+h.name, current.Findings()...)
-	for _, sub := range slices.Clone(h.readers) {
-		e.resolve(sub)
+	e.options.Findings.Set("host/"+h.name, h.plan.Findings()...)
+	var outdated []*subscription
+	for _, m := range h.readers {
+		if !e.isCurrent(m) {
+			outdated = append(outdated, m.subscribers...)
+		}
+	}
+	for _, sub := range outdated {
+		sub.askAgain()
 	}
 	for s := range e.wildcards {
 		s.cover(h.name)

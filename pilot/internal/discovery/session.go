@@ -22,6 +22,9 @@ import (
 // 15 seconds after which gRPC takes silence to mean that a resource does not exist.
 const syncWait = 5 * time.Second
 
+// namesPerTurn bounds how long a client's request keeps the engine from other work.
+const namesPerTurn = 64
+
 var errInterception = status.Error(codes.Unimplemented,
 	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+
 		"It serves CDS and EDS to Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
@@ -38,6 +41,8 @@ type session struct {
 	stream outlet
 	// claimed is what the client says of itself, and client that with what is known of its pod.
 	claimed, client model.Client
+	// likenesses holds those of client that were needed so far.
+	likenesses []model.Likeness
 	// proved means that a credential backs the claimed namespace and service account.
 	proved        bool
 	subscriptions [ads.NumTypes]map[string]*subscription
@@ -79,10 +84,27 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 
 func (e *Engine) start(s *session) *session {
 	s.engine, s.client = e, s.claimed
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.followPod(s)
+	s.inTurn(func() { e.followPod(s) })
 	return s
+}
+
+// inTurn does work that the client has asked for, with the engine's mutex held.
+func (s *session) inTurn(work func()) {
+	s.engine.turn.Lock()
+	defer s.engine.turn.Unlock()
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	work()
+}
+
+func (s *session) inTurns(names []string, work func(name string)) {
+	for batch := range slices.Chunk(names, namesPerTurn) {
+		s.inTurn(func() {
+			for _, name := range batch {
+				work(name)
+			}
+		})
+	}
 }
 
 // Update implements ads.Session.
@@ -90,23 +112,10 @@ func (s *session) Update(typ ads.Type, added, dropped []string) error {
 	if typ == ads.Listener && !s.client.Proxyless && slices.ContainsFunc(added, isInterceptionListener) {
 		return errInterception
 	}
-	s.reserve(typ, len(added))
 	// A delta request may drop a name and add it again, so drops go first.
-	for _, name := range dropped {
-		s.set(typ, name, false)
-	}
-	for _, name := range added {
-		s.set(typ, name, true)
-	}
+	s.set(typ, dropped, false)
+	s.set(typ, added, true)
 	return nil
-}
-
-func (s *session) reserve(typ ads.Type, names int) {
-	s.engine.mu.Lock()
-	defer s.engine.mu.Unlock()
-	if s.subscriptions[typ] == nil {
-		s.subscriptions[typ] = make(map[string]*subscription, names)
-	}
 }
 
 // isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
@@ -114,43 +123,43 @@ func isInterceptionListener(name string) bool {
 	return name == ads.Wildcard || name == "virtualInbound" || name == "virtualOutbound" || strings.Contains(name, "_")
 }
 
-func (s *session) set(typ ads.Type, name string, subscribed bool) {
-	if name == ads.Wildcard && typ.HasWildcard() {
-		s.setWildcard(typ, subscribed)
-		return
-	}
-	s.engine.mu.Lock()
-	defer s.engine.mu.Unlock()
-	sub := s.subscription(typ, name)
-	sub.named = subscribed
-	s.engine.resolve(sub)
+func (s *session) set(typ ads.Type, names []string, subscribed bool) {
+	var uncovered []string
+	s.inTurns(names, func(name string) {
+		if name == ads.Wildcard && typ.HasWildcard() {
+			uncovered = s.setWildcard(typ, subscribed)
+		} else {
+			s.ask(s.subscriptionsOf(typ, len(names))[name], question{name, typ, subscribed})
+		}
+	})
+	// A host that changes meanwhile is covered by its replan.
+	s.inTurns(uncovered, s.cover)
 }
 
-func (s *session) setWildcard(typ ads.Type, on bool) {
+func (s *session) subscriptionsOf(typ ads.Type, expected int) map[string]*subscription {
+	if s.subscriptions[typ] == nil {
+		s.subscriptions[typ] = make(map[string]*subscription, expected)
+	}
+	return s.subscriptions[typ]
+}
+
+// setWildcard returns the hosts that are yet to be covered.
+func (s *session) setWildcard(typ ads.Type, on bool) []string {
 	e := s.engine
-	e.mu.Lock()
 	s.wildcard[typ] = on
 	if slices.Contains(s.wildcard[:], true) {
 		e.wildcards[s] = struct{}{}
 	} else {
 		delete(e.wildcards, s)
 	}
-	if !on {
-		for _, sub := range s.subscriptions[typ] {
-			e.resolve(sub)
-		}
-		e.mu.Unlock()
-		return
+	subscriptions := s.subscriptionsOf(typ, 0)
+	if on {
+		return slices.Collect(maps.Keys(e.hosts))
 	}
-	hosts := slices.Collect(maps.Keys(e.hosts))
-	e.mu.Unlock()
-
-	// A host that changes meanwhile is covered by its replan.
-	for _, name := range hosts {
-		e.mu.Lock()
-		s.cover(name)
-		e.mu.Unlock()
+	for _, sub := range subscriptions {
+		sub.askAgain()
 	}
+	return nil
 }
 
 // cover subscribes to the names of one host that the session's wildcards now include.
@@ -161,51 +170,35 @@ func (s *session) cover(host string) {
 		}
 		for _, name := range s.resolver(currentPlans{s.engine}).WildcardNames(typ, host) {
 			if s.subscriptions[typ][name] == nil {
-				s.engine.resolve(s.subscription(typ, name))
+				s.ask(nil, question{name: name, typ: typ})
 			}
 		}
 	}
 }
 
-func (s *session) subscription(typ ads.Type, name string) *subscription {
-	sub := s.subscriptions[typ][name]
-	if sub == nil {
-		if s.subscriptions[typ] == nil {
-			s.subscriptions[typ] = map[string]*subscription{}
-		}
-		sub = &subscription{session: s, typ: typ, name: name}
-		sub.reads = sub.firstRead[:0]
-		s.subscriptions[typ][name] = sub
-	}
-	return sub
+func (s *session) resolver(catalog plan.Catalog) plan.Resolver {
+	return plan.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.View()}
 }
 
-func (s *session) resolver(catalog plan.Catalog) plan.Resolver {
-	return plan.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: &s.client}
+func (s *session) likeness(traits model.Traits) model.Likeness {
+	for _, known := range s.likenesses {
+		if known.Traits == traits {
+			return known
+		}
+	}
+	s.likenesses = append(s.likenesses, s.client.Likeness(traits))
+	return s.likenesses[len(s.likenesses)-1]
 }
 
 // Close implements ads.Session.
 func (s *session) Close() {
-	e := s.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.wildcards, s)
-	e.unfollowPod(s)
-	for _, subscriptions := range s.subscriptions {
-		for _, sub := range subscriptions {
-			e.unsubscribe(sub)
+	s.inTurn(func() {
+		delete(s.engine.wildcards, s)
+		s.engine.unfollowPod(s)
+		for _, subscriptions := range s.subscriptions {
+			for _, sub := range subscriptions {
+				s.engine.unsubscribe(sub)
+			}
 		}
-	}
-}
-
-// currentPlans is a plan.Catalog that notes no dependency. It needs the engine's mutex.
-type currentPlans struct {
-	engine *Engine
-}
-
-func (c currentPlans) Plan(name string) plan.Plan {
-	if h := c.engine.hosts[name]; h != nil {
-		return c.engine.planOf(h)
-	}
-	return plan.Plan{}
+	})
 }

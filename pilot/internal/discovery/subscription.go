@@ -1,123 +1,89 @@
 package discovery
 
 import (
-	"slices"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// subscription is one stream's interest in one name, which need not exist yet.
-// The engine's mutex guards it. It is the most numerous thing, so its fields are packed.
+// subscription is one stream's interest in one name, which need not exist yet. It is the
+// most numerous thing, so all that can be shared is in its meaning. The engine's mutex guards it.
 type subscription struct {
+	// session is nil once the subscription has ended.
 	session *session
-	name    string
-	// reads are the hosts whose plans decided the variant.
-	reads []reading
-	// firstRead holds reads while there is only one, as there mostly is.
-	firstRead [1]reading
-	// cell is nil while the name means nothing. index is the place among its subscribers.
-	cell  *cell
-	index int32
-	typ   ads.Type
-	// named is false if only the wildcard asks for the resource.
-	named bool
-	// wanted is false once neither a name nor the wildcard does.
-	wanted bool
+	meaning *meaning
+	// cell is nil while the name means nothing. In a hold, or to fail closed, it is not that of the meaning.
+	cell *cell
+	// These are its places among the subscribers of each.
+	inMeaning, inCell int32
 }
 
-// reading is a subscription's place among a host's readers.
-type reading struct {
-	host  *host
-	index int32
-	// current is false during a resolution that has not looked at the host yet.
-	current bool
-}
-
-func (sub *subscription) readingOf(name string) *reading {
-	for i := range sub.reads {
-		if sub.reads[i].host.name == name {
-			return &sub.reads[i]
+// ask works out what a name means to the session, and tells the stream. Sub is nil for a new subscription.
+func (s *session) ask(sub *subscription, q question) {
+	e := s.engine
+	if !q.named && !s.wildcard[q.typ] {
+		if sub != nil {
+			s.stream.Put(q.typ, q.name, nil, time.Time{})
+			e.unsubscribe(sub)
+			s.settle()
 		}
+		return
 	}
-	return nil
+	m := e.meaningFor(s, q)
+	if sub == nil {
+		sub = &subscription{session: s}
+		s.subscriptions[q.typ][m.name] = sub
+	}
+	e.follow(sub, m)
+	e.move(sub, s.holdBack(sub, s.failClosed(m.name, m.variant)))
+	s.settle()
 }
 
-// Plan implements plan.Catalog, and notes the dependency.
-func (sub *subscription) Plan(name string) plan.Plan {
-	e := sub.session.engine
-	if r := sub.readingOf(name); r != nil {
-		r.current = true
-		return e.planOf(r.host)
+// askAgain follows a change to a plan or to the client. The subscription may have ended while it waited in a list.
+func (sub *subscription) askAgain() {
+	if sub.session != nil {
+		sub.session.ask(sub, sub.meaning.question)
 	}
-	h := e.host(name)
-	sub.reads = append(sub.reads, reading{host: h, index: int32(len(h.readers)), current: true})
-	h.readers = append(h.readers, sub)
-	return e.planOf(h)
 }
 
-// resolve works out afresh what a subscription's name means, and tells the stream.
-func (e *Engine) resolve(sub *subscription) {
-	if sub.session.subscriptions[sub.typ][sub.name] != sub {
-		return // It ended while it waited in a list, along with its hold.
+func (e *Engine) follow(sub *subscription, m *meaning) {
+	if sub.meaning == m {
+		return
 	}
-	for i := range sub.reads {
-		sub.reads[i].current = false
+	if sub.meaning != nil {
+		e.unfollow(sub)
 	}
-	resolver := sub.session.resolver(sub)
-	var variant plan.Variant
-	sub.wanted = sub.named || sub.session.wildcard[sub.typ] && resolver.InWildcard(sub.typ, sub.name)
-	if sub.wanted {
-		variant = sub.session.failClosed(sub.name, resolver.Resolve(sub.typ, sub.name))
+	sub.meaning, sub.inMeaning = m, m.subscribers.add(sub)
+}
+
+func (e *Engine) unfollow(sub *subscription) {
+	m := sub.meaning
+	if m.subscribers.remove(sub.inMeaning).inMeaning = sub.inMeaning; len(m.subscribers) == 0 {
+		e.forgetMeaning(m)
 	}
-	for _, r := range sub.reads {
-		if !r.current {
-			e.stopReading(r)
-		}
-	}
-	sub.reads = slices.DeleteFunc(sub.reads, func(r reading) bool { return !r.current })
-	if sub.named || sub.session.wildcard[sub.typ] {
-		variant = sub.session.holdBack(sub, variant)
-	}
-	e.move(sub, variant)
-	sub.session.settle()
 }
 
 // move puts a variant in force, and ends a subscription that nothing asks for any more.
 func (e *Engine) move(sub *subscription, variant plan.Variant) {
 	sub.session.noteDrain(sub, variant)
 	e.attach(sub, variant)
-	sub.deliver(e.replanCause)
-	if variant == nil && !sub.wanted {
+	var resource *ads.Resource
+	if sub.cell != nil {
+		resource = sub.cell.resource
+	}
+	sub.session.stream.Put(sub.meaning.typ, sub.meaning.name, resource, e.replanCause)
+	if variant == nil && !sub.meaning.wanted {
 		e.unsubscribe(sub)
 	}
 }
 
 func (e *Engine) unsubscribe(sub *subscription) {
-	sub.session.release(sub)
-	delete(sub.session.drained, sub)
+	s := sub.session
+	s.release(sub)
+	delete(s.drained, sub)
+	delete(s.subscriptions[sub.meaning.typ], sub.meaning.name)
 	e.attach(sub, nil)
-	for _, r := range sub.reads {
-		e.stopReading(r)
-	}
-	sub.reads = nil
-	delete(sub.session.subscriptions[sub.typ], sub.name)
-}
-
-func (e *Engine) stopReading(r reading) {
-	h, last := r.host, len(r.host.readers)-1
-	moved := h.readers[last]
-	h.readers[r.index], moved.readingOf(h.name).index = moved, r.index
-	h.readers[last] = nil
-	h.readers = h.readers[:last]
-	e.releaseHost(h)
-}
-
-func (sub *subscription) deliver(changed time.Time) {
-	var resource *ads.Resource
-	if sub.cell != nil {
-		resource = sub.cell.resource
-	}
-	sub.session.stream.Put(sub.typ, sub.name, resource, changed)
+	e.unfollow(sub)
+	sub.session = nil
 }

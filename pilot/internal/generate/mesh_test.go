@@ -68,7 +68,7 @@ func fetch[R proto.Message](m *testMesh, client *model.Client, typ ads.Type) fun
 }
 
 func (m *testMesh) resolver(client *model.Client) plan.Resolver {
-	return plan.Resolver{Catalog: m, Domain: testDomain, Client: client}
+	return plan.Resolver{Catalog: m, Domain: testDomain, Client: client.View()}
 }
 
 func (m *testMesh) source(client *model.Client) xdslint.Source {

@@ -17,22 +17,26 @@ const (
 
 // Label returns one of the workload's labels, those of its topology included.
 func (w *Workload) Label(key, cluster string) string {
-	var known string
+	return cmp.Or(w.topologyLabel(key, cluster), w.Labels.Get(key))
+}
+
+func (w *Workload) topologyLabel(key, cluster string) string {
 	switch key {
 	case RegionLabel:
-		known = w.Locality.Region
+		return w.Locality.Region
 	case ZoneLabel:
-		known = w.Locality.Zone
+		return w.Locality.Zone
 	case SubZoneLabel:
-		known = w.Locality.SubZone
+		return w.Locality.SubZone
 	case NetworkLabel:
-		known = w.Network
+		return w.Network
 	case ClusterLabel:
-		known = cluster
+		return cluster
 	case NodeLabel:
-		known = w.Node
+		return w.Node
+	default:
+		return ""
 	}
-	return cmp.Or(known, w.Labels.Get(key))
 }
 
 // Matches reports whether the workload has every label of selector, those of its topology included.

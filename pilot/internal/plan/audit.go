@@ -94,7 +94,7 @@ func (a *auditor) Plan(host string) Plan {
 	return p
 }
 
-func (a *auditor) resolver(client *model.Client) Resolver {
+func (a *auditor) resolver(client *model.Viewer) Resolver {
 	return Resolver{Catalog: a, Domain: a.Domain, Client: client}
 }
 

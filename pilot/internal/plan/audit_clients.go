@@ -14,8 +14,9 @@ type sample struct {
 	labels    model.Labels
 }
 
-func (s sample) client() *model.Client {
-	return &model.Client{Proxyless: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
+func (s sample) client() *model.Viewer {
+	client := model.Client{Proxyless: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
+	return client.View()
 }
 
 // samples returns a client of every sort that the plans tell apart, and one in each of the namespaces.

@@ -78,7 +78,7 @@ func (a *auditor) rivalPolicies(host string) {
 			continue
 		}
 		cause := "clients look only in their own namespace, the service's and the root, and none of those that would find it may see it"
-		if len(usual) > 0 && p.appliesTo(rule, &model.Client{}) {
+		if len(usual) > 0 && p.appliesTo(rule, stranger()) {
 			cause = nameOf(usual[0].Object) + " also covers " + host + ", and its namespace comes first"
 		}
 		a.warn(rule.Object, "spec.host", cause, noEffect)

@@ -123,7 +123,7 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 			continue
 		}
 		alternatives := narrow(b.rootMatch, b.match)
-		rule := a.resolver(&model.Client{Namespace: root.Ref.Namespace}).routeRule(p, b, b.port())
+		rule := a.resolver(sample{namespace: root.Ref.Namespace}.client()).routeRule(p, b, b.port())
 		for _, rule.Match = range alternatives {
 			size += rule.size()
 		}
@@ -159,7 +159,7 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 
 // hashKeys reports the destinations that hash on another key than their route does.
 func (a *auditor) hashKeys(p Plan, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB) {
-	r := a.resolver(&model.Client{Namespace: b.owner.Ref.Namespace})
+	r := a.resolver(sample{namespace: b.owner.Ref.Namespace}.client())
 	for i, weighted := range b.route.GetRoute() {
 		to, _ := r.destinationOf(p, b.owner, weighted.GetDestination(), b.port())
 		own := to.policy.LoadBalancer.GetConsistentHash()

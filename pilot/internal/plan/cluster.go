@@ -37,15 +37,15 @@ func (r Resolver) backends(to destination) Backends {
 		TLS: to.plan.mesh.meshTLS(to.service, to.policy), Reach: to.plan.mesh.reach(r.Client, to.name),
 	}
 	if to.plan.clusterLocal {
-		backends.Cluster = r.Client.Cluster
+		backends.Cluster = r.Client.Cluster()
 	}
 	return backends
 }
 
 func (r Resolver) cluster(name ClusterName) Variant {
-	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless}
+	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless()}
 	if !cluster.Proxyless {
-		cluster.EDS = r.Client.EDS
+		cluster.EDS = r.Client.EDS()
 	}
 	if name == BlackHole {
 		return cluster
@@ -66,7 +66,7 @@ func (r Resolver) cluster(name ClusterName) Variant {
 	backends := r.backends(to)
 	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.wantsTLS(); mayUseTLS {
 		cluster.Backends, cluster.Identity = backends, to.plan.mesh.identity(to.service, to.policy)
-		cluster.SystemRoots = r.Client.SystemRoots
+		cluster.SystemRoots = r.Client.SystemRoots()
 	} else if byDNS && name.Member == "" {
 		cluster.Backends = backends
 	}
@@ -87,8 +87,8 @@ func (r Resolver) assignment(name ClusterName) Variant {
 	}
 	a := Assignment{Name: name, Backends: r.backends(to), Preference: to.plan.mesh.preference(r.Client, to.service, to.policy)}
 	a.NeedsTLS = to.policy.wantsTLS()
-	switch balancer := to.policy.Balancer(r.Client.Proxyless); {
-	case !r.Client.Proxyless:
+	switch balancer := to.policy.Balancer(r.Client.Proxyless()); {
+	case !r.Client.Proxyless():
 		a.Layout = ByLocality
 	case balancer == RoundRobin || a.Preference.Distribute != nil:
 		a.Layout = ByLocalityAndWeight

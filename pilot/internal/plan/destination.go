@@ -23,16 +23,19 @@ type Policy struct {
 // destinationRulesFor returns the rules that a client gets for a service, which
 // merge in order. They come from the first namespace that has any: the client's,
 // the service's, or the root. Within it, only the most specific host counts.
-func (p Plan) destinationRulesFor(client *model.Client, serviceNamespace string) []destinationRule {
+func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string) []destinationRule {
+	if len(p.destinationRules) == 0 {
+		return nil
+	}
 	root := p.mesh.rootNamespace()
-	for step, namespace := range [...]string{client.Namespace, serviceNamespace, root} {
+	for step, namespace := range [...]string{client.Namespace(), serviceNamespace, root} {
 		var rules []destinationRule
 		for _, rule := range p.destinationRules {
 			if rule.Ref.Namespace != namespace || !p.appliesTo(rule, client) || len(rules) > 0 && rule.pattern != rules[0].pattern {
 				continue
 			}
 			// Mesh-wide rules come last for the root namespace's clients too.
-			if step == 0 && namespace == root && p.appliesTo(rule, &model.Client{}) {
+			if step == 0 && namespace == root && p.appliesTo(rule, stranger()) {
 				continue
 			}
 			rules = append(rules, rule)
@@ -47,12 +50,15 @@ func (p Plan) destinationRulesFor(client *model.Client, serviceNamespace string)
 	return nil
 }
 
-func (p Plan) appliesTo(rule destinationRule, client *model.Client) bool {
+func (p Plan) appliesTo(rule destinationRule, client *model.Viewer) bool {
 	if selector := rule.spec.GetWorkloadSelector(); selector != nil {
-		return rule.Ref.Namespace == client.Namespace && client.Matches(selector.GetMatchLabels(), client.Cluster)
+		return rule.Ref.Namespace == client.Namespace() && client.Matches(selector.GetMatchLabels())
 	}
-	return exported(rule.spec.GetExportTo(), p.mesh.config.GetDefaultDestinationRuleExportTo(), rule.Ref.Namespace, client.Namespace)
+	return exported(rule.spec.GetExportTo(), p.mesh.config.GetDefaultDestinationRuleExportTo(), rule.Ref.Namespace, client.Namespace())
 }
+
+// stranger is a client of no namespace, which gets only the rules that are for everyone.
+func stranger() *model.Viewer { return new(model.Client).View() }
 
 // subsetOf returns the first subset of a name, or nil.
 func subsetOf(rules []destinationRule, name string) *networking.Subset {

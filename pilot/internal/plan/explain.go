@@ -23,7 +23,7 @@ func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.V
 			if !r.hasRouteIn(p, rule, route.Port) {
 				verdict.LostBecause = "none of its routes is for this client and port"
 			}
-		case !p.exportsRoutes(rule, r.Client.Namespace):
+		case !p.exportsRoutes(rule, r.Client.Namespace()):
 			verdict.LostBecause = notExported(r.Client)
 		case !p.mesh.imports(r.Client, rule.Ref.Namespace, route.Host):
 			verdict.LostBecause = "the client's Sidecar does not import it"
@@ -62,7 +62,7 @@ func (r Resolver) DestinationRuleVerdicts(name ClusterName) (verdicts []report.V
 			verdict.LostBecause = "its workloadSelector does not select the client"
 		case !p.appliesTo(rule, r.Client):
 			verdict.LostBecause = notExported(r.Client)
-		case namespace != r.Client.Namespace && namespace != to.service.Namespace && namespace != p.mesh.rootNamespace():
+		case namespace != r.Client.Namespace() && namespace != to.service.Namespace && namespace != p.mesh.rootNamespace():
 			verdict.LostBecause = "it is not in the client's namespace, the service's or the root"
 		case len(winners) > 0 && namespace == winners[0].Ref.Namespace:
 			verdict.LostBecause = "its host " + rule.pattern + " is less specific"
@@ -74,8 +74,8 @@ func (r Resolver) DestinationRuleVerdicts(name ClusterName) (verdicts []report.V
 	return verdicts
 }
 
-func notExported(client *model.Client) string {
-	return "it is not exported to namespace " + client.Namespace
+func notExported(client *model.Viewer) string {
+	return "it is not exported to namespace " + client.Namespace()
 }
 
 // WhyUnknown says why a target has no listener. Hosts holds every service's host, for a suggestion.
@@ -88,8 +88,8 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		p, service := r.Catalog.Plan(candidate), r.service(candidate)
 		switch {
 		case len(p.services) == 0:
-		case p.ServiceFor(r.Client.Namespace) == nil:
-			return candidate + " is not exported to namespace " + r.Client.Namespace
+		case p.serviceSeenBy(r.Client) == nil:
+			return candidate + " is not exported to namespace " + r.Client.Namespace()
 		case service == nil:
 			return candidate + " is an alias that leads round in a circle"
 		case !p.mesh.imports(r.Client, service.Namespace, service.Host):

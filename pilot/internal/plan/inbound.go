@@ -98,33 +98,33 @@ func (r Resolver) serverListener(name, address string) Variant {
 		return nil
 	}
 	p := r.Catalog.Plan(inboundHost)
-	strict, guarded := p.requiresTLS(r.Client, port), !r.Client.MayLackRBAC || len(p.authorizationFor(r.Client)) > 0
+	strict, guarded := p.requiresTLS(r.Client, port), !r.Client.MayLackRBAC() || len(p.authorizationFor(r.Client)) > 0
 	listener := ServerListener{Name: name, IP: ip, Strict: strict, Route: ServerRouteName{Port: port, Guarded: guarded, BehindTLS: strict && !guarded}}
-	if guarded && r.Client.MayLackRBAC {
+	if guarded && r.Client.MayLackRBAC() {
 		listener.Inline = r.serverRoute(listener.Route)
 	}
 	return listener
 }
 
-func (p Plan) requiresTLS(server *model.Client, port uint16) bool {
-	return p.mesh.peerModes(server.Namespace).Strict(&server.Workload, server.Cluster, port)
+func (p Plan) requiresTLS(server *model.Viewer, port uint16) bool {
+	return p.mesh.peerModes(server.Namespace()).strict(server.Matches, port)
 }
 
 func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 	p := r.Catalog.Plan(inboundHost)
 	return ServerRoute{
-		Name: name, Strict: p.requiresTLS(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC,
+		Name: name, Strict: p.requiresTLS(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC(),
 		Policies: model.ListOf(p.authorizationFor(r.Client)...), TrustDomains: p.mesh.trustDomains(),
 	}
 }
 
 // authorizationFor returns the policies that decide on a server's calls: those
 // of the root namespace and of its own that select it.
-func (p Plan) authorizationFor(server *model.Client) []*config.Object {
+func (p Plan) authorizationFor(server *model.Viewer) []*config.Object {
 	var policies []*config.Object
-	for _, namespace := range slices.Compact([]string{p.mesh.rootNamespace(), server.Namespace}) {
+	for _, namespace := range slices.Compact([]string{p.mesh.rootNamespace(), server.Namespace()}) {
 		for _, policy := range p.authorization.in(namespace) {
-			if enforced(policy.Object, policy.spec) && server.Matches(policy.spec.GetSelector().GetMatchLabels(), server.Cluster) {
+			if enforced(policy.Object, policy.spec) && server.Matches(policy.spec.GetSelector().GetMatchLabels()) {
 				policies = append(policies, policy.Object)
 			}
 		}

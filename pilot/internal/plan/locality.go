@@ -32,7 +32,7 @@ type Label struct {
 
 // preference applies the first that is set of: the DestinationRule's
 // localityLbSetting, the service's traffic distribution, the mesh's setting.
-func (m mesh) preference(client *model.Client, service *model.Service, policy Policy) Preference {
+func (m mesh) preference(client *model.Viewer, service *model.Service, policy Policy) Preference {
 	setting := localitySetting(policy.LoadBalancer.GetLocalityLbSetting(), policy.LoadBalancer.GetZoneAwareLbSetting())
 	meshSetting := localitySetting(m.config.GetLocalityLbSetting(), m.config.GetZoneAwareLbSetting())
 	switch {
@@ -55,12 +55,12 @@ func (m mesh) preference(client *model.Client, service *model.Service, policy Po
 }
 
 // preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.
-func preferenceNear(client *model.Client, distribution model.Distribution) Preference {
+func preferenceNear(client *model.Viewer, distribution model.Distribution) Preference {
 	keys := []string{model.RegionLabel, model.ZoneLabel}
 	if distribution == model.PreferSameNode {
 		keys = append(keys, model.NodeLabel)
 	}
-	keys = slices.DeleteFunc(keys, func(key string) bool { return client.Label(key, client.Cluster) == "" })
+	keys = slices.DeleteFunc(keys, func(key string) bool { return client.Label(key) == "" })
 	return Preference{Labels: wantLabels(client, keys...)}
 }
 
@@ -68,10 +68,10 @@ func enabled(setting *networking.LocalityLoadBalancerSetting) bool {
 	return setting.GetEnabled() == nil || setting.GetEnabled().GetValue()
 }
 
-func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.Client) Preference {
+func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.Viewer) Preference {
 	if len(setting.GetDistribute()) > 0 {
 		for _, distribute := range setting.GetDistribute() {
-			if client.Locality.Within(distribute.GetFrom()) {
+			if client.Locality().Within(distribute.GetFrom()) {
 				return Preference{Distribute: distribute}
 			}
 		}
@@ -79,10 +79,10 @@ func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model
 	}
 	p := Preference{Labels: wantLabels(client, setting.GetFailoverPriority()...)}
 	if p.Labels.Empty() || len(setting.GetFailover()) > 0 {
-		p.From = client.Locality
+		p.From = client.Locality()
 	}
 	for _, failover := range setting.GetFailover() {
-		if failover.GetFrom() == client.Locality.Region {
+		if failover.GetFrom() == client.Locality().Region {
 			p.FailoverRegion = failover.GetTo()
 			break
 		}
@@ -91,12 +91,12 @@ func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model
 }
 
 // wantLabels pairs each key with the client's value, unless it is written "key=value".
-func wantLabels(client *model.Client, keys ...string) model.List[Label] {
+func wantLabels(client *model.Viewer, keys ...string) model.List[Label] {
 	labels := make([]Label, len(keys))
 	for i, text := range keys {
 		key, value, fixed := strings.Cut(text, "=")
 		if !fixed {
-			value = client.Label(key, client.Cluster)
+			value = client.Label(key)
 		}
 		labels[i] = Label{key, value}
 	}

@@ -20,7 +20,7 @@ func (m ruledMesh) Plan(host string) Plan {
 }
 
 func (m ruledMesh) as(client model.Client) Resolver {
-	return Resolver{Catalog: m, Domain: "cluster.local", Client: &client}
+	return Resolver{Catalog: m, Domain: "cluster.local", Client: client.View()}
 }
 
 // withRules takes a MeshConfig and objects made by rule.
@@ -105,7 +105,7 @@ func TestWhichDestinationRuleAClientGets(t *testing.T) {
 	} {
 		client := &model.Client{Namespace: c.from, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"track": c.track})}}
 		var names []string
-		for _, rule := range mesh.Plan(kubeService(c.service, c.namespace).Host).destinationRulesFor(client, c.namespace) {
+		for _, rule := range mesh.Plan(kubeService(c.service, c.namespace).Host).destinationRulesFor(client.View(), c.namespace) {
 			names = append(names, rule.Ref.Name)
 		}
 		if got := fmt.Sprint(names); got != c.want {
@@ -130,7 +130,7 @@ func TestClusterLocalHosts(t *testing.T) {
 
 func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
 	client := &model.Client{Workload: model.Workload{Node: "n1"}}
-	if got := preferenceNear(client, model.PreferSameZone); got != (Preference{}) {
+	if got := preferenceNear(client.View(), model.PreferSameZone); got != (Preference{}) {
 		t.Errorf("a client without a zone prefers %+v", got)
 	}
 }

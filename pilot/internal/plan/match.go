@@ -89,10 +89,10 @@ func pathMatch(match *networking.HTTPMatchRequest) TextMatch {
 }
 
 // selects applies the conditions that only the control plane can check. A nil match has none.
-func selects(match *networking.HTTPMatchRequest, client *model.Client, port uint16) bool {
+func selects(match *networking.HTTPMatchRequest, client *model.Viewer, port uint16) bool {
 	return (match.GetPort() == 0 || match.GetPort() == uint32(port)) &&
-		(match.GetSourceNamespace() == "" || match.GetSourceNamespace() == client.Namespace) &&
-		client.Matches(match.GetSourceLabels(), client.Cluster)
+		(match.GetSourceNamespace() == "" || match.GetSourceNamespace() == client.Namespace()) &&
+		client.Matches(match.GetSourceLabels())
 }
 
 // reachable reports whether a gRPC call can meet a match: it is a POST without a query.

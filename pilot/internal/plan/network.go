@@ -31,12 +31,15 @@ func (r *Rules) WithGateways(gateways []model.Gateway) *Rules {
 	return &next
 }
 
-func (m mesh) reach(client *model.Client, name ClusterName) Reach {
-	foreign := slices.DeleteFunc(slices.Collect(m.gateways.All()), func(g model.Gateway) bool { return g.Network == client.Network })
-	if client.Network == "" || len(foreign) == 0 {
+func (m mesh) reach(client *model.Viewer, name ClusterName) Reach {
+	if m.gateways.Empty() {
 		return Reach{}
 	}
-	return Reach{Gateways: model.ListOf(foreign...), SNI: (!client.Proxyless || client.SendsSNI) && name.SNI() != "", Families: client.Families}
+	foreign := slices.DeleteFunc(slices.Collect(m.gateways.All()), func(g model.Gateway) bool { return g.Network == client.Network() })
+	if client.Network() == "" || len(foreign) == 0 {
+		return Reach{}
+	}
+	return Reach{Gateways: model.ListOf(foreign...), SNI: (!client.Proxyless() || client.SendsSNI()) && name.SNI() != "", Families: client.Families()}
 }
 
 // Via returns the gateways that the client can use for a workload on a network:

@@ -30,12 +30,16 @@ func (m mesh) peerModes(namespace string) PeerModes {
 
 // Strict applies the first mode that is set: the port's, the workload's, the namespace's or the mesh's.
 func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
+	return p.strict(func(selector map[string]string) bool { return workload.Matches(selector, cluster) }, port)
+}
+
+func (p PeerModes) strict(selectedBy func(selector map[string]string) bool, port uint16) bool {
 	if p.policies == nil {
 		return false
 	}
 	selectsAll := func(spec *security.PeerAuthentication) bool { return len(spec.GetSelector().GetMatchLabels()) == 0 }
 	own := p.policies.first(p.namespace, func(spec *security.PeerAuthentication) bool {
-		return !selectsAll(spec) && workload.Matches(spec.GetSelector().GetMatchLabels(), cluster)
+		return !selectsAll(spec) && selectedBy(spec.GetSelector().GetMatchLabels())
 	})
 	return security.PeerAuthentication_MutualTLS_STRICT == cmp.Or(
 		own.GetPortLevelMtls()[uint32(port)].GetMode(),

@@ -4,6 +4,9 @@
 // a client, and yields a Variant: a comparable value with exactly the inputs of
 // one resource. Generators see the variant and never the client, so clients
 // with equal variants can share bytes, and no cache key can miss an input.
+//
+// Clients also share a resolution if they agree in all that it looked at. So
+// code here looks at a client as late as it can, once a rule makes it matter.
 package plan
 
 import (
@@ -59,6 +62,18 @@ func (p Plan) ServiceFor(namespace string) *model.Service {
 		}
 	}
 	return oldest
+}
+
+// serviceSeenBy is ServiceFor, but looks at the client only if the answer depends on it.
+func (p Plan) serviceSeenBy(client *model.Viewer) *model.Service {
+	if len(p.services) == 0 {
+		return nil
+	}
+	first := p.services[0]
+	if public(first.ExportTo, p.mesh.config.GetDefaultServiceExportTo()) && (len(p.services) == 1 || ownsHost(first)) {
+		return first
+	}
+	return p.ServiceFor(client.Namespace())
 }
 
 func (p Plan) exports(service *model.Service, namespace string) bool {

@@ -27,7 +27,7 @@ type Resolver struct {
 	Catalog Catalog
 	// Domain is the suffix of Kubernetes service names, such as cluster.local.
 	Domain string
-	Client *model.Client
+	Client *model.Viewer
 }
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
@@ -61,7 +61,7 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ ads.Type, host string) []string {
 	p := r.Catalog.Plan(host)
-	service := p.ServiceFor(r.Client.Namespace)
+	service := p.serviceSeenBy(r.Client)
 	if service == nil || !p.mesh.imports(r.Client, service.Namespace, host) {
 		return nil
 	}
@@ -120,7 +120,11 @@ func (r Resolver) listener(target string) Variant {
 
 // candidateHosts returns what a dialled name may stand for, in order.
 func (r Resolver) candidateHosts(host string) []string {
-	if full := expandShortName(host, r.Client.Namespace, r.Domain); full != "" {
+	namespace := ""
+	if !strings.Contains(host, ".") {
+		namespace = r.Client.Namespace()
+	}
+	if full := expandShortName(host, namespace, r.Domain); full != "" {
 		return []string{full, host}
 	}
 	return []string{strings.TrimSuffix(host, ".")}
@@ -131,7 +135,7 @@ func (r Resolver) candidateHosts(host string) []string {
 func (r Resolver) service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
-		next := r.Catalog.Plan(host).ServiceFor(r.Client.Namespace)
+		next := r.Catalog.Plan(host).serviceSeenBy(r.Client)
 		if next == nil {
 			return found
 		}

@@ -22,7 +22,7 @@ func (c catalog) Plan(host string) Plan {
 }
 
 func (c catalog) in(namespace string) Resolver {
-	return Resolver{Catalog: c, Domain: "cluster.local", Client: &model.Client{Proxyless: true, Namespace: namespace}}
+	return Resolver{Catalog: c, Domain: "cluster.local", Client: sample{namespace: namespace}.client()}
 }
 
 func kubeService(name, namespace string, ports ...uint16) *model.Service {

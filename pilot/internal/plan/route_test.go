@@ -104,7 +104,7 @@ func TestWhichVirtualServiceAClientGets(t *testing.T) {
 		named("d", "4-own", host, ""), named("e", "0-wildcard", "*.local", "."),
 	).Plan(host)
 	for from, want := range map[string]string{"any": "1-oldest", "b": "2-own", "c": "3-private", "d": "3-private", "e": "1-oldest"} {
-		if got, _ := p.virtualServiceFor(&model.Client{Namespace: from}); got.Ref.Name != want {
+		if got, _ := p.virtualServiceFor(sample{namespace: from}.client()); got.Ref.Name != want {
 			t.Errorf("from %s: got %s, want %s", from, got.Ref.Name, want)
 		}
 	}

@@ -123,6 +123,9 @@ func exported(exportTo, meshDefault []string, owner, viewer string) bool {
 	return model.ExportTo(exportTo).Includes(owner, viewer)
 }
 
+// public reports whether every namespace sees an object.
+func public(exportTo, meshDefault []string) bool { return exported(exportTo, meshDefault, "", "*") }
+
 // clusterLocal reports whether clients see only their own cluster's endpoints
 // of a host. The most specific setting wins, and the mesh's beats a default.
 func (m mesh) clusterLocal(host string) bool {

@@ -10,14 +10,17 @@ import (
 )
 
 // sidecarFor returns the Sidecar that selects a client, else its namespace's, else the mesh's, or nil.
-func (m mesh) sidecarFor(client *model.Client) *networking.Sidecar {
+func (m mesh) sidecarFor(client *model.Viewer) *networking.Sidecar {
+	if m.sidecars == nil {
+		return nil
+	}
 	selectsClient := func(s *networking.Sidecar) bool {
-		return s.GetWorkloadSelector() != nil && client.Matches(s.GetWorkloadSelector().GetLabels(), client.Cluster)
+		return s.GetWorkloadSelector() != nil && client.Matches(s.GetWorkloadSelector().GetLabels())
 	}
 	selectsAll := func(s *networking.Sidecar) bool { return s.GetWorkloadSelector() == nil }
 	return cmp.Or(
-		m.sidecars.first(client.Namespace, selectsClient),
-		m.sidecars.first(client.Namespace, selectsAll),
+		m.sidecars.first(client.Namespace(), selectsClient),
+		m.sidecars.first(client.Namespace(), selectsAll),
 		m.sidecars.first(m.rootNamespace(), selectsAll),
 	)
 }
@@ -25,12 +28,12 @@ func (m mesh) sidecarFor(client *model.Client) *networking.Sidecar {
 // imports reports whether a client's Sidecar lets it see what a namespace says
 // of a host. That limits what it can dial and what a wildcard covers. Clusters
 // stay available by name, since an imported route may lead anywhere.
-func (m mesh) imports(client *model.Client, namespace, host string) bool {
+func (m mesh) imports(client *model.Viewer, namespace, host string) bool {
 	egress := m.sidecarFor(client).GetEgress()
 	for _, listener := range egress {
 		for _, entry := range listener.GetHosts() {
 			from, pattern, _ := strings.Cut(entry, "/")
-			if (from == "*" || from == namespace || from == "." && namespace == client.Namespace) && matchHost(strings.ToLower(pattern), host) {
+			if (from == "*" || from == namespace || from == "." && namespace == client.Namespace()) && matchHost(strings.ToLower(pattern), host) {
 				return true
 			}
 		}

@@ -72,12 +72,12 @@ func (p Plan) exportsRoutes(rule virtualService, namespace string) bool {
 // virtualServiceFor returns the one VirtualService that a client gets. The most
 // specific host wins; then a rule exported to the client's namespace by name or
 // as ".", then a public one from that namespace, then the oldest.
-func (p Plan) virtualServiceFor(client *model.Client) (best virtualService, found bool) {
+func (p Plan) virtualServiceFor(client *model.Viewer) (best virtualService, found bool) {
 	rank := func(rule virtualService) int {
-		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(rule.Ref.Namespace == client.Namespace, true)
+		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(rule.Ref.Namespace == client.Namespace(), true)
 	}
 	for _, rule := range p.virtualServices {
-		if !p.exportsRoutes(rule, client.Namespace) || !p.mesh.imports(client, rule.Ref.Namespace, p.host) {
+		if !p.exportsRoutes(rule, client.Namespace()) || !p.mesh.imports(client, rule.Ref.Namespace, p.host) {
 			continue
 		}
 		if !found || rule.pattern == best.pattern && rank(rule) < rank(best) {
@@ -95,7 +95,7 @@ type branch struct {
 	match, rootMatch *networking.HTTPMatchRequest
 }
 
-func (b branch) selects(client *model.Client, port uint16) bool {
+func (b branch) selects(client *model.Viewer, port uint16) bool {
 	return selects(b.rootMatch, client, port) && selects(b.match, client, port)
 }
 

@@ -1,0 +1,127 @@
+package model
+
+import "unique"
+
+// Traits is a set of the things that rules can tell clients apart by.
+type Traits uint8
+
+const (
+	namespaceTrait Traits = 1 << iota
+	clusterTrait
+	networkTrait
+	localityTrait
+	nodeTrait
+	labelsTrait
+	// TraitSets is the number of distinct sets.
+	TraitSets = 1 << iota
+)
+
+// Likeness is equal for clients that run the same kind of software and agree in a set of traits.
+type Likeness struct {
+	client unique.Handle[Client]
+	Traits Traits
+}
+
+// Likeness leaves out what is not in traits, and what no Viewer shows. So a new field counts until it is named here.
+func (c Client) Likeness(traits Traits) Likeness {
+	c.Name, c.ServiceAccount, c.Weight = "", "", 0
+	if traits&namespaceTrait == 0 {
+		c.Namespace = ""
+	}
+	if traits&clusterTrait == 0 {
+		c.Cluster = ""
+	}
+	if traits&networkTrait == 0 {
+		c.Network, c.Families = "", Families{}
+	}
+	if traits&localityTrait == 0 {
+		c.Locality = Locality{}
+	}
+	if traits&nodeTrait == 0 {
+		c.Node = ""
+	}
+	if traits&labelsTrait == 0 {
+		c.Labels = Labels{}
+	}
+	return Likeness{unique.Make(c), traits}
+}
+
+// Viewer shows a client, and notes which of its traits were looked at. What a pure
+// function makes of a Viewer holds for every client with the same Likeness in those.
+type Viewer struct {
+	client *Client
+	seen   Traits
+}
+
+// View returns a Viewer that has shown nothing yet.
+func (c *Client) View() *Viewer { return &Viewer{client: c} }
+
+// Seen returns the traits that were looked at.
+func (v *Viewer) Seen() Traits { return v.seen }
+
+func (v *Viewer) look(at Traits) *Client {
+	v.seen |= at
+	return v.client
+}
+
+// Proxyless is part of every Likeness.
+func (v *Viewer) Proxyless() bool { return v.client.Proxyless }
+
+// SendsSNI is part of every Likeness.
+func (v *Viewer) SendsSNI() bool { return v.client.SendsSNI }
+
+// SystemRoots is part of every Likeness.
+func (v *Viewer) SystemRoots() bool { return v.client.SystemRoots }
+
+// MayLackRBAC is part of every Likeness.
+func (v *Viewer) MayLackRBAC() bool { return v.client.MayLackRBAC }
+
+// EDS is part of every Likeness.
+func (v *Viewer) EDS() EDSSource { return v.client.EDS }
+
+// Namespace returns the client's namespace.
+func (v *Viewer) Namespace() string { return v.look(namespaceTrait).Namespace }
+
+// Cluster returns the client's cluster.
+func (v *Viewer) Cluster() string { return v.look(clusterTrait).Cluster }
+
+// Network returns the client's network.
+func (v *Viewer) Network() string { return v.look(networkTrait).Network }
+
+// Families returns the IP families that the client has.
+func (v *Viewer) Families() Families { return v.look(networkTrait).Families }
+
+// Locality returns the client's locality.
+func (v *Viewer) Locality() Locality { return v.look(localityTrait).Locality }
+
+// Label is Workload.Label for the client.
+func (v *Viewer) Label(key string) string {
+	c := v.look(traitBehind(key))
+	if known := c.topologyLabel(key, c.Cluster); known != "" {
+		return known
+	}
+	return v.look(labelsTrait).Labels.Get(key)
+}
+
+// Matches is Workload.Matches for the client.
+func (v *Viewer) Matches(selector map[string]string) bool {
+	for key := range selector {
+		v.look(labelsTrait | traitBehind(key))
+	}
+	return v.client.Matches(selector, v.client.Cluster)
+}
+
+func traitBehind(label string) Traits {
+	switch label {
+	case RegionLabel, ZoneLabel, SubZoneLabel:
+		return localityTrait
+	case NetworkLabel:
+		return networkTrait
+	case ClusterLabel:
+		return clusterTrait
+	case NodeLabel:
+		return nodeTrait
+	default:
+		return 0
+	}
+}
