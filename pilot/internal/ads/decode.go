@@ -5,73 +5,103 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/wire"
 )
 
-// Field numbers in envoy.service.discovery.v3.DiscoveryRequest.
-const (
-	requestNode      = 2
-	requestNames     = 3
-	requestTypeURL   = 4
-	requestNonce     = 5
-	requestRejection = 6
+// requestFields holds the field numbers of one form of request. Zero stands for a field that it lacks.
+type requestFields struct {
+	node, typeURL, nonce, rejection, names, unsubscribe, initialVersions protowire.Number
+}
+
+// These are envoy.service.discovery.v3's DiscoveryRequest and DeltaDiscoveryRequest.
+var (
+	sotwFields  = requestFields{node: 2, names: 3, typeURL: 4, nonce: 5, rejection: 6}
+	deltaFields = requestFields{node: 1, typeURL: 2, names: 3, unsubscribe: 4, initialVersions: 5, nonce: 6, rejection: 7}
 )
+
+// Every map entry has these field numbers.
+const entryKey, entryValue = 1, 2
 
 var errNotUTF8 = errors.New("a text field holds invalid UTF-8")
 
-// sotwRequest is a state-of-the-world request whose names stay in its own bytes.
-// Every ACK repeats all names, and a string for each would be most of a push's garbage.
-type sotwRequest struct {
-	request
+// request is a discovery request of either form, whose fields stay in its own bytes. Every
+// ACK may repeat all names and the node, and decoding them would be most of a push's garbage.
+type request struct {
 	encoded []byte
+
+	// node is nil if the request has none.
+	node           []byte
+	typeURL, nonce []byte
+	rejection      *statuspb.Status
+	// names is the whole subscription in the state-of-the-world form, and what is added in the delta form.
+	names           [][]byte
+	unsubscribe     [][]byte
+	initialVersions []heldVersion
 }
 
-var sotwRequests = sync.Pool{New: func() any { return &sotwRequest{} }}
+// heldVersion is a resource that a reconnecting delta client has already.
+type heldVersion struct {
+	name, version []byte
+}
 
-func (r *sotwRequest) decode() error {
-	r.request = request{listed: r.listed[:0], pooled: r}
-	for rest := r.encoded; len(rest) > 0; {
-		field, wireType, length := protowire.ConsumeField(rest)
-		if length < 0 {
-			return protowire.ParseError(length)
-		}
-		if wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(rest)
-			value, _ := protowire.ConsumeBytes(rest[tagLength:])
-			if err := r.setField(field, value); err != nil {
-				return err
+var requests = sync.Pool{New: func() any { return &request{} }}
+
+// release ends the use of the request and of all its slices.
+func (r *request) release() { requests.Put(r) }
+
+func (r *request) decode(fields *requestFields) error {
+	*r = request{encoded: r.encoded, names: r.names[:0]}
+	return wire.EachField(r.encoded, func(field protowire.Number, value []byte) error {
+		switch field {
+		case fields.node:
+			// Protobuf merges a message that comes twice, just as it would their concatenation.
+			if r.node != nil {
+				value = append(r.node, value...)
 			}
+			r.node = value
+			return nil
+		case fields.rejection:
+			if r.rejection == nil {
+				r.rejection = &statuspb.Status{}
+			}
+			return proto.UnmarshalOptions{Merge: true}.Unmarshal(value, r.rejection)
+		case fields.initialVersions:
+			return r.addHeldVersion(value)
+		case fields.names:
+			r.names = append(r.names, value)
+		case fields.unsubscribe:
+			r.unsubscribe = append(r.unsubscribe, value)
+		case fields.typeURL:
+			r.typeURL = value
+		case fields.nonce:
+			r.nonce = value
+		default:
+			return nil
 		}
-		rest = rest[length:]
-	}
-	return nil
+		return checkText(value)
+	})
 }
 
-func (r *sotwRequest) setField(field protowire.Number, value []byte) error {
-	merge := proto.UnmarshalOptions{Merge: true}
-	switch field {
-	case requestNode:
-		if r.node == nil {
-			r.node = &corev3.Node{}
+func (r *request) addHeldVersion(entry []byte) error {
+	var held heldVersion
+	err := wire.EachField(entry, func(field protowire.Number, value []byte) error {
+		switch field {
+		case entryKey:
+			held.name = value
+		case entryValue:
+			held.version = value
 		}
-		return merge.Unmarshal(value, r.node)
-	case requestRejection:
-		if r.rejection == nil {
-			r.rejection = &statuspb.Status{}
-		}
-		return merge.Unmarshal(value, r.rejection)
-	case requestNames:
-		r.listed = append(r.listed, value)
-	case requestTypeURL:
-		r.typeURL = string(value)
-	case requestNonce:
-		r.nonce = string(value)
-	default:
 		return nil
-	}
+	})
+	r.initialVersions = append(r.initialVersions, held)
+	return errors.Join(err, checkText(held.name), checkText(held.version))
+}
+
+func checkText(value []byte) error {
 	if !utf8.Valid(value) {
 		return errNotUTF8
 	}

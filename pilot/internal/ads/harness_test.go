@@ -217,7 +217,7 @@ func (c *client) receive() (Type, []string, error) {
 		}
 		items = append(items, resource.Key+"="+resource.Value)
 	}
-	typ, _ := typeOf(url)
+	typ, _ := typeOf([]byte(url))
 	c.nonces[typ] = nonce
 	slices.Sort(items)
 	return typ, items, nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"strconv"
 	"time"
-	"unique"
 )
 
 // maxResponseBytes keeps a response that may be split under the 4 MiB that gRPC clients accept.
@@ -12,16 +11,17 @@ const maxResponseBytes = 3 << 20
 
 // entry is one resource name on one stream.
 type entry struct {
-	// name is interned, since many streams ask for the same ones.
-	name unique.Handle[string]
+	name string
 	// current is what the source last said. Nil means that it does not exist.
 	current *Resource
 	// sent is what the client has been given.
 	sent version
 	// sentIn is the number of the response that gave it.
 	sentIn uint64
-	// seen is the last request that named the entry.
-	seen uint32
+	// seen is the last request that named the entry. It need only tell one request from the next.
+	seen uint8
+	// ownName means that name is a copy from a request. The source's takes its place, so that streams share one.
+	ownName bool
 	// named is false for an entry that only the wildcard covers.
 	named bool
 	// owed means that the client waits for an answer, changed or not.
@@ -43,7 +43,7 @@ type ledger struct {
 	// version combines the sent versions of all entries.
 	version version
 
-	requests   uint32
+	requests   uint64
 	namedCount int
 	wildcard   bool
 	// everNamed ends the time in which an empty list means the wildcard.
@@ -66,29 +66,22 @@ type ledger struct {
 	rejection string
 }
 
-func (l *ledger) entry(name string) *entry {
-	if e := l.entries[name]; e != nil {
-		return e
-	}
-	return l.add(unique.Make(name))
-}
-
-func (l *ledger) add(name unique.Handle[string]) *entry {
-	e := &entry{name: name}
-	l.entries[name.Value()] = e
-	return e
-}
-
 func (l *ledger) put(name string, resource *Resource, changed time.Time) {
 	e := l.entries[name]
 	if e == nil {
 		if !l.wildcard || resource == nil {
 			return
 		}
-		e = l.entry(name)
+		e = &entry{name: name}
+		l.entries[name] = e
+	} else if e.ownName {
+		e.name, e.ownName = name, false
+		l.entries[name] = e // This replaces the key too.
 	}
 	if e.current = resource; e.sent != resource.versionOrZero() {
 		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
+	} else if resource != nil {
+		return
 	}
 	l.enqueue(e)
 }
@@ -113,7 +106,7 @@ func (l *ledger) setSent(e *entry, v version) {
 // forget drops an entry without telling the client. What stays of it in the queue is inert.
 func (l *ledger) forget(e *entry) {
 	l.setSent(e, 0)
-	delete(l.entries, e.name.Value())
+	delete(l.entries, e.name)
 	e.current, e.owed = nil, false
 }
 
@@ -134,9 +127,6 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		}
 		taken++
 		e.queued = false
-		if l.entries[e.name.Value()] != e {
-			continue
-		}
 		if e.owed || e.sent != e.current.versionOrZero() {
 			if r == nil {
 				r = newResponse(l.typ, len(l.queue))
@@ -145,12 +135,12 @@ func (l *ledger) respond(warmed func(name string)) *response {
 				l.describe(r, e)
 			}
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
-				warmed(e.name.Value())
+				warmed(e.name)
 			}
 			e.owed, e.sentIn = false, l.responses+1
 			l.setSent(e, e.current.versionOrZero())
 		}
-		if !e.named && e.current == nil {
+		if !e.named && e.current == nil && l.entries[e.name] == e {
 			l.forget(e)
 		}
 	}
@@ -184,10 +174,10 @@ func (l *ledger) describe(r *response, e *entry) {
 	case e.current != nil:
 		r.add(e.current, l.delta)
 	case l.delta:
-		r.remove(e.name.Value())
+		r.remove(e.name)
 	case l.typ == Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
-		r.add(emptyResource(l.typ, e.name.Value()), false)
+		r.add(emptyResource(l.typ, e.name), false)
 	}
 }
 

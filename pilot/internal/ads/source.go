@@ -69,9 +69,9 @@ func (t Type) String() string { return [NumTypes]string{"cds", "eds", "lds", "rd
 // subscribed, and what it leaves out is deleted.
 func (t Type) HasWildcard() bool { return t == Cluster || t == Listener }
 
-func typeOf(url string) (Type, bool) {
+func typeOf(url []byte) (Type, bool) {
 	for typ := range NumTypes {
-		if typeURLs[typ] == url {
+		if typeURLs[typ] == string(url) {
 			return typ, true
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 )
 
 // Limits on what one stream may make the server remember.
@@ -134,12 +135,17 @@ func (s *Stream) resendEndpoints(cluster string) {
 // receiveLoop owns the session, and runs until the client or the handler ends the stream.
 func (s *Stream) receiveLoop(ctx context.Context) error {
 	var session Session
+	in := &inbox{fields: &sotwFields}
+	if s.delta {
+		in.fields = &deltaFields
+	}
 	for {
-		r, err := receive(s.transport, s.delta)
+		err := s.transport.RecvMsg(in)
 		if err != nil {
 			return err
 		}
-		if session == nil && r.node != nil {
+		r := in.request
+		if in.request = nil; session == nil && r.node != nil {
 			if session, err = s.open(ctx, r.node); err != nil {
 				return err
 			}
@@ -154,26 +160,30 @@ func (s *Stream) receiveLoop(ctx context.Context) error {
 	}
 }
 
-func (s *Stream) open(ctx context.Context, node *corev3.Node) (Session, error) {
+func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
+	node := &corev3.Node{}
+	if err := proto.Unmarshal(encoded, node); err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "cannot read the node: %v", err)
+	}
 	s.mu.Lock()
 	s.nodeID = truncate(node.GetId(), maxNameBytes)
 	s.mu.Unlock()
 	return s.server.source.Open(ctx, node, s)
 }
 
-func (s *Stream) handle(session Session, r request) error {
-	if s.only != "" && r.typeURL == "" {
-		r.typeURL = s.only
+func (s *Stream) handle(session Session, r *request) error {
+	if s.only != "" && len(r.typeURL) == 0 {
+		r.typeURL = []byte(s.only)
 	}
 	typ, known := typeOf(r.typeURL)
 	switch {
-	case r.typeURL == "":
+	case len(r.typeURL) == 0:
 		return status.Error(codes.InvalidArgument, "an ADS request must set type_url")
-	case s.only != "" && r.typeURL != s.only:
+	case s.only != "" && string(r.typeURL) != s.only:
 		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.only)
 	case !known:
 		// Istio's agent sends its own types, one of them before the node.
-		s.server.ignoreType(s.nodeID, truncate(r.typeURL, maxNameBytes))
+		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))
 		return nil
 	case session == nil:
 		return status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
@@ -203,13 +213,13 @@ func (s *Stream) handle(session Session, r request) error {
 }
 
 // record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
-func (s *Stream) record(typ Type, r request) (change, error) {
+func (s *Stream) record(typ Type, r *request) (change, error) {
 	if r.rejection != nil {
 		r.rejection.Message = truncate(r.rejection.GetMessage(), maxRejectionBytes)
 	}
 	s.mu.Lock()
 	l := &s.ledgers[typ]
-	if r.nonce != "" && r.nonce != l.nonce {
+	if len(r.nonce) > 0 && string(r.nonce) != l.nonce {
 		s.server.metrics.expired[typ].Inc()
 	}
 	changed := l.acknowledge(r)
@@ -251,8 +261,8 @@ func (s *Stream) resendWarming() {
 
 // acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
 // It returns the time of the oldest change that the answer covers, or zero.
-func (l *ledger) acknowledge(r request) (changed time.Time) {
-	answersLast := r.nonce == l.nonce && !l.sentAt.IsZero()
+func (l *ledger) acknowledge(r *request) (changed time.Time) {
+	answersLast := string(r.nonce) == l.nonce && !l.sentAt.IsZero()
 	if answersLast {
 		changed, l.oldestSent = l.oldestSent, time.Time{}
 		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses

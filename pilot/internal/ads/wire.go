@@ -55,7 +55,7 @@ type Resource struct {
 
 	version version
 	// Each is a whole "resources" field of a response. They share their bytes.
-	sotw, delta mem.Buffer
+	sotw, delta mem.SliceBuffer
 }
 
 // NewResource frames a marshalled resource for both forms of the protocol. Its
@@ -75,7 +75,7 @@ func NewResource(typ Type, name string, value []byte) *Resource {
 	b = appendHeader(b, resourceBody, anySize)
 	b = appendString(b, anyTypeURL, typ.URL())
 	b = append(appendHeader(b, anyValue, len(value)), value...)
-	return &Resource{version: v, sotw: mem.SliceBuffer(b[sotwStart:]), delta: mem.SliceBuffer(b)}
+	return &Resource{version: v, sotw: b[sotwStart:], delta: b}
 }
 
 // emptyResource has only its name, which is field 1 of every type.
@@ -105,27 +105,29 @@ func (r *Resource) versionOrZero() version {
 // of its own, then resources that it shares with other responses.
 type response struct {
 	typ    Type
-	header []byte
-	// parts[0] is kept for the header.
+	header mem.SliceBuffer
+	// parts[0] is the header.
 	parts mem.BufferSlice
 	size  int
 	// changed is the time of the oldest change in the response, or zero.
 	changed time.Time
+
+	// These hold a usual header and one resource, so that most pushes take one allocation.
+	headerRoom [104]byte
+	partsRoom  [2]mem.Buffer
 }
 
 func newResponse(typ Type, resources int) *response {
-	const versionAndNonce = 48
-	return &response{
-		typ:    typ,
-		header: make([]byte, 0, len(typ.URL())+versionAndNonce),
-		parts:  make(mem.BufferSlice, 1, 1+resources),
-	}
+	r := &response{typ: typ}
+	r.header, r.partsRoom[0] = r.headerRoom[:0], &r.header
+	r.parts = slices.Grow(r.partsRoom[:1], resources)
+	return r
 }
 
 func (r *response) add(resource *Resource, delta bool) {
-	part := resource.sotw
+	part := &resource.sotw
 	if delta {
-		part = resource.delta
+		part = &resource.delta
 	}
 	r.parts = append(r.parts, part)
 	r.size += part.Len()
@@ -137,18 +139,20 @@ func (r *response) remove(name string) {
 }
 
 func (r *response) seal(v version, nonce string) {
-	r.header = appendString(r.header, responseVersion, v.String())
+	var room [16]byte
+	text := strconv.AppendUint(room[:0], uint64(v), 16)
+	r.header = append(appendHeader(r.header, responseVersion, len(text)), text...)
 	r.header = appendString(r.header, responseTypeURL, r.typ.URL())
 	r.header = appendString(r.header, responseNonce, nonce)
-	r.parts[0] = mem.SliceBuffer(r.header)
 }
 
-// sotwMessage gets its request once the bytes have come, so that a waiting stream holds none.
-type sotwMessage struct {
-	*sotwRequest
+// inbox gets a request only once the bytes have come, so that a waiting stream holds none.
+type inbox struct {
+	fields  *requestFields
+	request *request
 }
 
-// codec passes responses through as they are, reads state-of-the-world requests, and leaves all else to protobuf.
+// codec passes responses through as they are, reads requests, and leaves other services to protobuf.
 type codec struct {
 	encoding.CodecV2
 }
@@ -161,14 +165,15 @@ func (c codec) Marshal(message any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, message any) error {
-	m, ok := message.(*sotwMessage)
+	in, ok := message.(*inbox)
 	if !ok {
 		return c.CodecV2.Unmarshal(data, message)
 	}
-	m.sotwRequest = sotwRequests.Get().(*sotwRequest)
-	m.encoded = slices.Grow(m.encoded[:0], data.Len())[:data.Len()]
-	data.CopyTo(m.encoded)
-	return m.decode()
+	r := requests.Get().(*request)
+	r.encoded = slices.Grow(r.encoded[:0], data.Len())[:data.Len()]
+	data.CopyTo(r.encoded)
+	in.request = r
+	return r.decode(in.fields)
 }
 
 func codecOption() grpc.ServerOption {

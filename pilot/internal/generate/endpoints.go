@@ -2,7 +2,6 @@ package generate
 
 import (
 	"math"
-	"slices"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/wire"
 )
 
 // maxTotalWeight bounds every sum of weights that a client forms. The protocol
@@ -70,67 +70,41 @@ func encodeGroups(name string, groups []group) []byte {
 	for _, g := range groups {
 		size += perGroup + perEndpoint*len(g.members)
 	}
-	w := &wireWriter{make([]byte, 0, size)}
-	w.text(assignmentName, name)
+	w := &wire.Writer{Bytes: make([]byte, 0, size)}
+	w.Text(assignmentName, name)
 	for _, g := range groups {
-		w.message(assignmentGroup, func() {
-			w.message(groupLocality, func() {
-				w.text(localityRegion, g.locality.Region)
-				w.text(localityZone, g.locality.Zone)
-				w.text(localitySubZone, g.locality.SubZone)
+		w.Message(assignmentGroup, func() {
+			w.Message(groupLocality, func() {
+				w.Text(localityRegion, g.locality.Region)
+				w.Text(localityZone, g.locality.Zone)
+				w.Text(localitySubZone, g.locality.SubZone)
 			})
 			for i := range g.members {
-				w.message(groupEndpoint, func() { w.member(&g.members[i]) })
+				w.Message(groupEndpoint, func() { writeMember(w, &g.members[i]) })
 			}
-			w.message(groupWeight, func() { w.number(wrapperValue, g.weight) })
-			w.number(groupPriority, uint64(g.priority))
+			w.Message(groupWeight, func() { w.Number(wrapperValue, g.weight) })
+			w.Number(groupPriority, uint64(g.priority))
 		})
 	}
-	return w.bytes
+	return w.Bytes
 }
 
-func (w *wireWriter) member(m *member) {
-	w.message(lbEndpoint, func() {
-		w.address(endpointAddress, m.Host(), m.port)
+func writeMember(w *wire.Writer, m *member) {
+	w.Message(lbEndpoint, func() {
+		writeAddress(w, endpointAddress, m.Host(), m.port)
 		if m.SecondIP.IsValid() {
-			w.message(endpointAdditional, func() { w.address(additionalAddress, m.SecondIP.String(), m.port) })
+			w.Message(endpointAdditional, func() { writeAddress(w, additionalAddress, m.SecondIP.String(), m.port) })
 		}
 	})
-	w.number(lbHealth, uint64(corev3.HealthStatus_HEALTHY))
-	w.message(lbWeight, func() { w.number(wrapperValue, m.weight) })
+	w.Number(lbHealth, uint64(corev3.HealthStatus_HEALTHY))
+	w.Message(lbWeight, func() { w.Number(wrapperValue, m.weight) })
 }
 
-func (w *wireWriter) address(field protowire.Number, host string, port uint16) {
-	w.message(field, func() {
-		w.message(addressSocket, func() {
-			w.text(socketHost, host)
-			w.number(socketPort, uint64(port))
+func writeAddress(w *wire.Writer, field protowire.Number, host string, port uint16) {
+	w.Message(field, func() {
+		w.Message(addressSocket, func() {
+			w.Text(socketHost, host)
+			w.Number(socketPort, uint64(port))
 		})
 	})
-}
-
-// wireWriter appends protobuf fields. Like protobuf, it leaves out empty text and zero.
-type wireWriter struct {
-	bytes []byte
-}
-
-func (w *wireWriter) text(field protowire.Number, value string) {
-	if value != "" {
-		w.bytes = protowire.AppendString(protowire.AppendTag(w.bytes, field, protowire.BytesType), value)
-	}
-}
-
-func (w *wireWriter) number(field protowire.Number, value uint64) {
-	if value != 0 {
-		w.bytes = protowire.AppendVarint(protowire.AppendTag(w.bytes, field, protowire.VarintType), value)
-	}
-}
-
-// message writes the fields first, and then puts their length before them.
-func (w *wireWriter) message(field protowire.Number, fields func()) {
-	w.bytes = protowire.AppendTag(w.bytes, field, protowire.BytesType)
-	start := len(w.bytes)
-	fields()
-	var length [10]byte
-	w.bytes = slices.Insert(w.bytes, start, protowire.AppendVarint(length[:0], uint64(len(w.bytes)-start))...)
 }

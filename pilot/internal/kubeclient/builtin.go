@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/pilotd/pilotd/pilot/internal/wire"
 )
 
 // Object is a pointer to a built-in API type A, such as *corev1.Pod.
@@ -54,26 +56,16 @@ func (protobufFormat[A, P, T]) Page(body []byte) (meta metav1.ListMeta, items []
 	if err != nil {
 		return meta, nil, err
 	}
-	for len(list) > 0 {
-		number, wireType, length := protowire.ConsumeField(list)
-		if length < 0 {
-			return meta, nil, protowire.ParseError(length)
+	err = wire.EachField(list, func(field protowire.Number, value []byte) error {
+		switch field {
+		case metadataField:
+			return meta.Unmarshal(value)
+		case itemsField:
+			items = append(items, value)
 		}
-		if wireType == protowire.BytesType {
-			_, _, tagLength := protowire.ConsumeTag(list)
-			value, _ := protowire.ConsumeBytes(list[tagLength:])
-			switch number {
-			case metadataField:
-				if err := meta.Unmarshal(value); err != nil {
-					return meta, nil, err
-				}
-			case itemsField:
-				items = append(items, value)
-			}
-		}
-		list = list[length:]
-	}
-	return meta, items, nil
+		return nil
+	})
+	return meta, items, err
 }
 
 func (protobufFormat[A, P, T]) Events(body io.Reader) func() (watch.EventType, []byte, error) {
