@@ -33,6 +33,8 @@ type Stream struct {
 	opened time.Time
 	// wake holds a token when the sender should look at the ledgers.
 	wake chan struct{}
+	// headersSent is the receiver's alone.
+	headersSent bool
 
 	mu      sync.Mutex
 	nodeID  string
@@ -205,11 +207,20 @@ func (s *Stream) handle(session Session, r *request) error {
 	if err := session.Update(typ, c.added, c.dropped); err != nil {
 		return err
 	}
+	s.sendHeaders()
 	s.mu.Lock()
 	s.ledgers[typ].updating = false
 	s.mu.Unlock()
 	s.wakeSender()
 	return nil
+}
+
+// sendHeaders does on the receiver's stack, which has grown already, what would double the sender's for good.
+func (s *Stream) sendHeaders() {
+	if !s.headersSent {
+		s.headersSent = true
+		_ = s.transport.SendHeader(nil) // A failure shows when receiving.
+	}
 }
 
 // record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
