@@ -18,7 +18,7 @@ type entry struct {
 	sent version
 	// sentIn is the number of the response that gave it.
 	sentIn uint64
-	// seen is the last request that named the entry. It need only tell one request from the next.
+	// seen is the last of the ledger's lists that named the entry.
 	seen uint8
 	// ownName means that name is a copy from a request. The source's takes its place, so that streams share one.
 	ownName bool
@@ -45,7 +45,11 @@ type ledger struct {
 
 	requests   uint64
 	namedCount int
-	wildcard   bool
+	// listed is a digest of the last state-of-the-world list of names. lists numbers
+	// those that differed, and need only tell one from the next.
+	listed   uint64
+	lists    uint8
+	wildcard bool
 	// everNamed ends the time in which an empty list means the wildcard.
 	everNamed bool
 	// owed means that a response is due even if it is empty.

@@ -1,5 +1,9 @@
 package ads
 
+import "hash/maphash"
+
+var digestSeed = maphash.MakeSeed()
+
 // change is what a request did to a subscription.
 type change struct {
 	added, dropped []string
@@ -28,17 +32,28 @@ func (l *ledger) subscribe(r *request) change {
 }
 
 func (l *ledger) replace(names [][]byte, c *change) {
+	// Most requests are ACKs that repeat the list, though gRPC's in another order.
+	digest := uint64(len(names))
+	for _, name := range names {
+		digest += maphash.Bytes(digestSeed, name)
+	}
+	if digest == l.listed && l.requests > 1 {
+		return
+	}
+	l.listed = digest
+	l.lists++
+
 	l.everNamed = l.everNamed || len(names) > 0
 	wildcard := l.typ.HasWildcard() && !l.everNamed
-	turn, distinct := uint8(l.requests), 0
+	distinct := 0
 	for _, name := range names {
 		if l.isWildcard(name) {
 			wildcard = true
 			continue
 		}
 		e := l.requested(name)
-		if e.seen != turn {
-			e.seen = turn
+		if e.seen != l.lists {
+			e.seen = l.lists
 			distinct++
 		}
 		if !e.named {
@@ -48,7 +63,7 @@ func (l *ledger) replace(names [][]byte, c *change) {
 	l.setWildcard(wildcard, c)
 	if distinct < l.namedCount {
 		for _, e := range l.entries {
-			if e.named && e.seen != turn {
+			if e.named && e.seen != l.lists {
 				l.unname(e, c)
 			}
 		}

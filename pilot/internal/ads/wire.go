@@ -58,7 +58,7 @@ type Resource struct {
 	sotw, delta mem.SliceBuffer
 }
 
-// NewResource frames a marshalled resource for both forms of the protocol. Its
+// NewResource frames a copy of a marshalled resource for both forms of the protocol. Its
 // Any is field 2 of a state-of-the-world response and also of a delta Resource,
 // so one form is a suffix of the other.
 func NewResource(typ Type, name string, value []byte) *Resource {

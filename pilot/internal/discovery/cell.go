@@ -77,7 +77,7 @@ func (e *Engine) newCell(typ ads.Type, name string, variant plan.Variant) *cell 
 // the last good one stays, so that one resource cannot harm the rest.
 func (e *Engine) build(c *cell) bool {
 	e.metrics.builds[c.typ].Inc()
-	resource, err := c.encode()
+	resource, err := e.encode(c)
 	if err != nil {
 		e.metrics.internalErrors.Inc()
 		e.options.Log.Error("cannot build a resource", "type", c.typ, "name", c.name, "error", err)
@@ -90,7 +90,7 @@ func (e *Engine) build(c *cell) bool {
 	return true
 }
 
-func (c *cell) encode() (resource *ads.Resource, err error) {
+func (e *Engine) encode(c *cell) (resource *ads.Resource, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("panic: %v", fault)
@@ -100,11 +100,10 @@ func (c *cell) encode() (resource *ads.Resource, err error) {
 	if service, ok := c.variant.Reads(); ok {
 		shards = c.source.shards[service.Namespace]
 	}
-	value, err := generate.Encode(c.variant, shards)
-	if err != nil {
+	if e.scratch, err = generate.Append(e.scratch[:0], c.variant, shards); err != nil {
 		return nil, err
 	}
-	resource = ads.NewResource(c.typ, c.name, value)
+	resource = ads.NewResource(c.typ, c.name, e.scratch)
 	cluster, isCluster := c.variant.(plan.Cluster)
 	resource.Warms = isCluster && !cluster.Proxyless
 	return resource, nil

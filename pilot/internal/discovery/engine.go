@@ -53,6 +53,8 @@ type Engine struct {
 	meanings   map[meaningKey]*meaning
 	// meaningsByTraits counts the meanings, so that a search tries only the traits that some looked at.
 	meaningsByTraits [ads.NumTypes][model.TraitSets]int32
+	// scratch holds a resource between its building and its framing.
+	scratch []byte
 	// replanCause is, during a replan, the time of the change behind it.
 	replanCause time.Time
 	// wildcards holds the sessions that want to hear of every host.

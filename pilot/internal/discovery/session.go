@@ -23,7 +23,7 @@ import (
 const syncWait = 5 * time.Second
 
 // namesPerTurn bounds how long a client's request keeps the engine from other work.
-const namesPerTurn = 64
+const namesPerTurn = 256
 
 var errInterception = status.Error(codes.Unimplemented,
 	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+

@@ -5,6 +5,7 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -83,7 +84,8 @@ func edsSource(source model.EDSSource) *corev3.ConfigSource {
 
 func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, members []member) {
 	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: kind}
-	c.LoadAssignment = decodeAssignment(encodeGroups(c.GetName(), groupMembers(members, plan.Preference{}, plan.ByLocality)))
+	groups := groupMembers(members, plan.Preference{}, plan.ByLocality)
+	c.LoadAssignment = decode(appendGroups(nil, c.GetName(), groups), &endpointv3.ClusterLoadAssignment{})
 }
 
 // aggregate is the nearest that gRPC has to a cluster of several DNS names: it

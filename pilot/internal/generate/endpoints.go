@@ -6,7 +6,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -30,23 +29,15 @@ const (
 	wrapperValue                                             = 1
 )
 
-func encodeAssignment(v plan.Assignment, shards model.EndpointShards) []byte {
+func appendAssignment(buffer []byte, v plan.Assignment, shards model.EndpointShards) []byte {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	members := merger{Backends: v.Backends, shards: shards, scratch: work}.members()
-	return encodeGroups(v.Name.String(), groupMembers(members, v.Preference, v.Layout))
+	return appendGroups(buffer, v.Name.String(), groupMembers(members, v.Preference, v.Layout))
 }
 
 func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
-	return decodeAssignment(encodeAssignment(v, shards))
-}
-
-func decodeAssignment(encoded []byte) *endpointv3.ClusterLoadAssignment {
-	decoded := &endpointv3.ClusterLoadAssignment{}
-	if err := proto.Unmarshal(encoded, decoded); err != nil {
-		panic(err) // As in typed, only invalid UTF-8 could cause it.
-	}
-	return decoded
+	return decode(appendAssignment(nil, v, shards), &endpointv3.ClusterLoadAssignment{})
 }
 
 // fitWeights scales weights down in proportion if their sum is too large. None falls to zero.
@@ -64,13 +55,8 @@ func fitWeights(members []member) {
 	}
 }
 
-func encodeGroups(name string, groups []group) []byte {
-	const perGroup, perEndpoint = 48, 40
-	size := len(name) + perGroup
-	for _, g := range groups {
-		size += perGroup + perEndpoint*len(g.members)
-	}
-	w := &wire.Writer{Bytes: make([]byte, 0, size)}
+func appendGroups(buffer []byte, name string, groups []group) []byte {
+	w := &wire.Writer{Bytes: buffer}
 	w.Text(assignmentName, name)
 	for _, g := range groups {
 		w.Message(assignmentGroup, func() {
@@ -91,19 +77,23 @@ func encodeGroups(name string, groups []group) []byte {
 
 func writeMember(w *wire.Writer, m *member) {
 	w.Message(lbEndpoint, func() {
-		writeAddress(w, endpointAddress, m.Host(), m.port)
+		writeAddress(w, endpointAddress, m.Address, m.port)
 		if m.SecondIP.IsValid() {
-			w.Message(endpointAdditional, func() { writeAddress(w, additionalAddress, m.SecondIP.String(), m.port) })
+			w.Message(endpointAdditional, func() { writeAddress(w, additionalAddress, model.Address{IP: m.SecondIP}, m.port) })
 		}
 	})
 	w.Number(lbHealth, uint64(corev3.HealthStatus_HEALTHY))
 	w.Message(lbWeight, func() { w.Number(wrapperValue, m.weight) })
 }
 
-func writeAddress(w *wire.Writer, field protowire.Number, host string, port uint16) {
+func writeAddress(w *wire.Writer, field protowire.Number, address model.Address, port uint16) {
 	w.Message(field, func() {
 		w.Message(addressSocket, func() {
-			w.Text(socketHost, host)
+			if address.Hostname != "" {
+				w.Text(socketHost, address.Hostname)
+			} else {
+				w.Message(socketHost, func() { w.Bytes = address.IP.AppendTo(w.Bytes) })
+			}
 			w.Number(socketPort, uint64(port))
 		})
 	})

@@ -150,7 +150,7 @@ func TestEndpointsAreEncodedAsProtobufWould(t *testing.T) {
 	}
 	v := plan.Assignment{Name: echo, Backends: echoBackends, Preference: plan.Preference{From: model.ParseLocality("r/z1")}}
 	for _, endpoints := range [][]model.Endpoint{nil, {ready("::1")}, many} {
-		encoded := encodeAssignment(v, shardsOf(endpoints))
+		encoded := appendAssignment(nil, v, shardsOf(endpoints))
 		var decoded endpointv3.ClusterLoadAssignment
 		if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encoded, &decoded); err != nil || proto.Size(&decoded) != len(encoded) {
 			t.Errorf("%d endpoints take %d bytes, of which protobuf knows %d (%v)", len(endpoints), len(encoded), proto.Size(&decoded), err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -14,19 +15,23 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// Encode builds a variant's resource and marshals it.
-func Encode(variant plan.Variant, shards model.EndpointShards) ([]byte, error) {
-	if v, ok := variant.(plan.Assignment); ok {
-		return encodeAssignment(v, shards), nil
+// Append builds a variant's resource, and adds its encoding to buffer.
+func Append(buffer []byte, variant plan.Variant, shards model.EndpointShards) ([]byte, error) {
+	switch v := variant.(type) {
+	case plan.Listener:
+		return appendListener(buffer, v), nil
+	case plan.Assignment:
+		return appendAssignment(buffer, v, shards), nil
+	default:
+		return proto.MarshalOptions{Deterministic: true}.MarshalAppend(buffer, Resource(variant, shards))
 	}
-	return proto.MarshalOptions{Deterministic: true}.Marshal(Resource(variant, shards))
 }
 
 // Resource builds a variant's resource. Shards are those of the service that the variant reads.
 func Resource(variant plan.Variant, shards model.EndpointShards) proto.Message {
 	switch v := variant.(type) {
 	case plan.Listener:
-		return listener(v)
+		return decode(appendListener(nil, v), &listenerv3.Listener{})
 	case plan.Route:
 		return routeConfiguration(v)
 	case plan.ServerListener:
@@ -63,4 +68,12 @@ func typed(message proto.Message) *anypb.Any {
 		panic(err)
 	}
 	return packed
+}
+
+// decode reads what was written straight in the wire format.
+func decode[M proto.Message](encoded []byte, into M) M {
+	if err := proto.Unmarshal(encoded, into); err != nil {
+		panic(err) // As in typed, only invalid UTF-8 could cause it.
+	}
+	return into
 }

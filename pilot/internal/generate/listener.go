@@ -2,10 +2,10 @@ package generate
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	sessionv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/stateful_session/v3"
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/wire"
 )
 
 const (
@@ -23,30 +24,50 @@ const (
 	faultFilter  = "envoy.filters.http.fault"
 )
 
-// The filters that never vary are packed once.
-var (
-	idleFault = httpFilter(faultFilter, &faultv3.HTTPFault{})
-	router    = httpFilter(routerFilter, &routerv3.Router{})
+// Every target has a listener, and most differ only in two names. So those are written around
+// parts that are packed once, with these field numbers from Listener and the messages within it.
+const (
+	listenerName, listenerAPI, apiManager = 1, 19, 1
+	anyTypeURL, anyValue                  = 1, 2
+	managerRDS, rdsSource, rdsName        = 3, 1, 2
 )
 
-func listener(v plan.Listener) *listenerv3.Listener {
-	// The fault filter does nothing until a route configures it, so a rule's edit never changes the listener.
-	filters := []*hcmv3.HttpFilter{idleFault}
+var (
+	plainManager = outboundManager()
+	packedADS    = typed(adsSource())
+)
+
+func appendListener(buffer []byte, v plan.Listener) []byte {
+	manager := plainManager
 	if v.SessionCookie != "" {
-		filters = append(filters, sessionFilter(v.SessionCookie))
+		manager = outboundManager(sessionFilter(v.SessionCookie))
 	}
-	return &listenerv3.Listener{
-		Name:        v.Name,
-		ApiListener: &listenerv3.ApiListener{ApiListener: connectionManager("outbound", v.Route.String(), filters)},
+	w := &wire.Writer{Bytes: buffer}
+	routes := func() {
+		w.Message(rdsSource, func() { w.Fields(packedADS.GetValue()) })
+		w.Text(rdsName, v.Route.String())
 	}
+	w.Text(listenerName, v.Name)
+	w.Message(listenerAPI, func() {
+		w.Message(apiManager, func() {
+			w.Text(anyTypeURL, manager.GetTypeUrl())
+			w.Message(anyValue, func() {
+				w.Fields(manager.GetValue())
+				w.Message(managerRDS, routes)
+			})
+		})
+	})
+	return w.Bytes
 }
 
-func connectionManager(statPrefix, routes string, filters []*hcmv3.HttpFilter) *anypb.Any {
-	return typed(&hcmv3.HttpConnectionManager{
-		StatPrefix:     statPrefix,
-		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: adsSource(), RouteConfigName: routes}},
-		HttpFilters:    append(filters, router),
-	})
+// outboundManager lacks its routes. The fault filter does nothing until a route
+// configures it, so a rule's edit never changes the listener.
+func outboundManager(filters ...*hcmv3.HttpFilter) *anypb.Any {
+	return typed(connectionManager("outbound", slices.Insert(filters, 0, httpFilter(faultFilter, &faultv3.HTTPFault{}))))
+}
+
+func connectionManager(statPrefix string, filters []*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
+	return &hcmv3.HttpConnectionManager{StatPrefix: statPrefix, HttpFilters: append(filters, httpFilter(routerFilter, &routerv3.Router{}))}
 }
 
 // sessionFilter is optional, since only C-core has it.

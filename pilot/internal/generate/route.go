@@ -70,6 +70,9 @@ func route(rule plan.RouteRule) *routev3.Route {
 		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
 	}
 	r := &routev3.Route{Name: rule.Name, Match: routeMatch(rule.Match), Action: &routev3.Route_Route{Route: action}}
+	if rule.Fault == nil && rule.FailWith == 0 {
+		return r
+	}
 	if fault := httpFault(rule); fault.GetDelay() != nil || fault.GetAbort() != nil {
 		r.TypedPerFilterConfig = map[string]*anypb.Any{faultFilter: typed(fault)}
 	}

@@ -31,9 +31,11 @@ func serverListener(v plan.ServerListener) *listenerv3.Listener {
 		}
 		filters = append(filters, httpFilter(denyFilter, &rbacfilterv3.RBAC{Rules: deny}), httpFilter(allowFilter, &rbacfilterv3.RBAC{Rules: allow}))
 	}
+	manager := connectionManager("inbound", filters)
+	manager.RouteSpecifier = &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: adsSource(), RouteConfigName: v.Route.String()}}
 	chain := &listenerv3.FilterChain{Name: "inbound-plaintext", Filters: []*listenerv3.Filter{{
 		Name:       "envoy.filters.network.http_connection_manager",
-		ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: connectionManager("inbound", v.Route.String(), filters)},
+		ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: typed(manager)},
 	}}}
 	if v.Strict {
 		mutual := &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}

@@ -116,15 +116,20 @@ func readFrame(reader io.Reader) ([]byte, error) {
 	return frame, err
 }
 
-// openEnvelope returns the message inside Kubernetes' protobuf wrapper.
-func openEnvelope(data []byte) ([]byte, error) {
+// openEnvelope returns the message inside Kubernetes' protobuf wrapper, a runtime.Unknown, without copying it.
+func openEnvelope(data []byte) (message []byte, err error) {
+	const rawField = 2
 	data, ok := bytes.CutPrefix(data, []byte("k8s\x00"))
 	if !ok {
 		return nil, errors.New("the answer is not in Kubernetes' protobuf encoding")
 	}
-	var envelope runtime.Unknown
-	err := envelope.Unmarshal(data)
-	return envelope.Raw, err
+	err = wire.EachField(data, func(field protowire.Number, value []byte) error {
+		if field == rawField {
+			message = value
+		}
+		return nil
+	})
+	return message, err
 }
 
 func unmarshalEnvelope(data []byte, into message) error {

@@ -49,6 +49,9 @@ func (w *Writer) Number(field protowire.Number, value uint64) {
 	}
 }
 
+// Fields writes fields that are encoded already.
+func (w *Writer) Fields(encoded []byte) { w.Bytes = append(w.Bytes, encoded...) }
+
 // Message writes a nested message's fields first, and then puts their length before them.
 func (w *Writer) Message(field protowire.Number, fields func()) {
 	w.Bytes = append(protowire.AppendTag(w.Bytes, field, protowire.BytesType), 0)
