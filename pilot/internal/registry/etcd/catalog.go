@@ -158,7 +158,7 @@ func (c *catalog) expire(now time.Time) {
 // build brings a service's ports up to date and returns its shard, or nil if it has no port left.
 func (c *catalog) build(key model.ServiceKey, now time.Time) *model.Shard {
 	s := c.services[key]
-	endpoints := slices.Collect(maps.Values(s.endpoints))
+	endpoints := slices.AppendSeq(make([]model.Endpoint, 0, len(s.endpoints)), maps.Values(s.endpoints))
 	model.SortEndpoints(endpoints)
 
 	ports := map[uint16]time.Time{}

@@ -29,6 +29,9 @@ const (
 // anySize lifts gRPC's limit, so that large values cannot keep the others from being read.
 var anySize = grpc.MaxCallRecvMsgSize(math.MaxInt32)
 
+// window is fixed, which spares the ping with which gRPC would measure bandwidth after every event.
+const window = 4 << 20
+
 // Options configures a Registry.
 type Options struct {
 	Client etcdclient.Options
@@ -115,6 +118,7 @@ func (r *Registry) followMember(ctx context.Context, member string, current func
 		return err
 	}
 	config.Endpoints = []string{member}
+	config.DialOptions = append(config.DialOptions, grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
 	client, err := etcdclient.Connect(ctx, config)
 	if err != nil {
 		return fmt.Errorf("signing in as %s: %w", config.Username, plain(err))

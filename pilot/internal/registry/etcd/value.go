@@ -69,7 +69,7 @@ func parseAddr(text string) (netip.Addr, uint16, error) {
 // parseMetadata takes what it knows from an object. All else is the application's own.
 func parseMetadata(raw json.RawMessage) (*model.Workload, []ignoredField) {
 	var fields struct{ Labels, Locality, Weight, Network, ServiceAccount json.RawMessage }
-	if json.Unmarshal(raw, &fields) != nil {
+	if raw == nil || json.Unmarshal(raw, &fields) != nil {
 		return &model.Workload{}, nil
 	}
 	var ignored []ignoredField
