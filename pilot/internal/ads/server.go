@@ -125,6 +125,13 @@ func (s *Server) remove(stream *Stream) {
 	s.metrics.streams.Dec()
 }
 
+// Streams returns the number of open streams.
+func (s *Server) Streams() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.streams)
+}
+
 func (s *Server) isOpen(stream *Stream) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -56,7 +56,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return err
 	}
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
-	tuneGC(log)
+	limitMemory(log)
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
 	s.config = config.NewStore(s.findings, options.ClusterID)
 	s.metrics = newRegistry(s.findings)
@@ -64,7 +64,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		Cluster: options.ClusterID, Settings: plan.Settings{Domain: options.Domain, Namespace: options.Namespace},
 		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
-	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
+	pacer := &gcPacer{Source: s.engine}
+	s.xds = ads.NewServer(pacer, options.AckTimeout, log, s.metrics)
+	pacer.start(s.xds.Streams)
 
 	// Sources outlive ctx, so that clients get updates until they are let go.
 	sourcesCtx, stopSources := context.WithCancel(context.WithoutCancel(ctx))
