@@ -39,6 +39,8 @@ type Stream struct {
 	mu      sync.Mutex
 	nodeID  string
 	ledgers [NumTypes]ledger
+	// gathering holds back all responses during Together.
+	gathering bool
 	// ended is why the stream ends, once that is decided.
 	ended    error
 	watchdog *time.Timer
@@ -56,11 +58,23 @@ func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Tim
 	s.mu.Lock()
 	l := &s.ledgers[typ]
 	l.put(name, resource, changed)
-	due := l.due()
+	due := l.due() && !s.gathering
 	s.mu.Unlock()
 	if due {
 		s.wakeSender()
 	}
+}
+
+// Together sends nothing while puts runs, so that its changes share a response. Calls must not overlap.
+func (s *Stream) Together(puts func()) {
+	s.mu.Lock()
+	s.gathering = true
+	s.mu.Unlock()
+	puts()
+	s.mu.Lock()
+	s.gathering = false
+	s.mu.Unlock()
+	s.wakeSender()
 }
 
 // Acknowledged reports whether the client subscribes to a name, and has answered the response with its latest content.
@@ -116,6 +130,9 @@ func (s *Stream) next() (*response, error) {
 	// A client that only closed its side still gets the answers that are due.
 	if s.ended != nil && !errors.Is(s.ended, io.EOF) {
 		return nil, s.ended
+	}
+	if s.gathering {
+		return nil, nil
 	}
 	for typ := range NumTypes {
 		if l := &s.ledgers[typ]; l.due() {

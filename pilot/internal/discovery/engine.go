@@ -20,6 +20,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
+// batchSize bounds the names or hosts that are worked on while the engine's mutex is held.
+const batchSize = 256
+
 // Options configures an Engine.
 type Options struct {
 	// Cluster is the id of the local cluster.

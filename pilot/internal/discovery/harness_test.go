@@ -64,6 +64,8 @@ func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource, _ time
 	}
 }
 
+func (*recorder) Together(puts func()) { puts() }
+
 func (r *recorder) count() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -93,47 +93,5 @@ func (e *Engine) compile() {
 		hosts = slices.Collect(maps.Keys(e.hosts))
 	}
 	e.mu.Unlock()
-	for _, name := range hosts {
-		e.mu.Lock()
-		if h := e.hosts[name]; h != nil {
-			e.replan(h, changed)
-		}
-		e.mu.Unlock()
-	}
-}
-
-// updatePlan gives a host its plan under the rules in force. Readers do not wait
-// for a compile to reach the host, so no resource mixes old rules with new ones.
-func (e *Engine) updatePlan(h *host) {
-	if h.plannedAt == e.generation {
-		return
-	}
-	next := e.rules.Plan(h.name, h.definitions())
-	if h.plannedAt = e.generation; !next.Equal(h.plan) {
-		e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
-		h.plan = next
-		h.revision++
-	}
-}
-
-// replan brings a host's plan up to date, and with it every subscription that depends on an older one.
-func (e *Engine) replan(h *host, changed time.Time) {
-	if e.updatePlan(h); h.announced == h.revision {
-		return
-	}
-	h.announced, e.replanCause = h.revision, changed
-	defer func() { e.replanCause = time.Time{} }()
-	e.options.Findings.Set("host/"+h.name, h.plan.Findings()...)
-	var outdated []*subscription
-	for _, m := range h.readers {
-		if !e.isCurrent(m) {
-			outdated = append(outdated, m.subscribers...)
-		}
-	}
-	for _, sub := range outdated {
-		sub.askAgain()
-	}
-	for s := range e.wildcards {
-		s.cover(h.name)
-	}
+	e.rollOut(hosts, changed)
 }

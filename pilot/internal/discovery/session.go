@@ -22,9 +22,6 @@ import (
 // 15 seconds after which gRPC takes silence to mean that a resource does not exist.
 const syncWait = 5 * time.Second
 
-// namesPerTurn bounds how long a client's request keeps the engine from other work.
-const namesPerTurn = 256
-
 var errInterception = status.Error(codes.Unimplemented,
 	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+
 		"It serves CDS and EDS to Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
@@ -33,6 +30,7 @@ var errInterception = status.Error(codes.Unimplemented,
 type outlet interface {
 	Put(typ ads.Type, name string, resource *ads.Resource, changed time.Time)
 	Acknowledged(typ ads.Type, name string) bool
+	Together(puts func())
 }
 
 // session is the engine's side of one stream. The engine's mutex guards it.
@@ -98,7 +96,7 @@ func (s *session) inTurn(work func()) {
 }
 
 func (s *session) inTurns(names []string, work func(name string)) {
-	for batch := range slices.Chunk(names, namesPerTurn) {
+	for batch := range slices.Chunk(names, batchSize) {
 		s.inTurn(func() {
 			for _, name := range batch {
 				work(name)
@@ -193,6 +191,7 @@ func (s *session) likeness(traits model.Traits) model.Likeness {
 // Close implements ads.Session.
 func (s *session) Close() {
 	s.inTurn(func() {
+		clear(s.wildcard[:]) // A change of rules may yet come to cover hosts.
 		delete(s.engine.wildcards, s)
 		s.engine.unfollowPod(s)
 		for _, subscriptions := range s.subscriptions {

@@ -141,13 +141,13 @@ func (s *state) applySlices(update kubeclient.Update[*slice]) {
 		if old != nil && old.equal(next) {
 			continue
 		}
-		// Linking first keeps alive the sets that both versions are in.
-		s.link(next, true)
+		// Unlinking first spares each pod's set a second member, and so a map.
 		var reported []model.Finding
 		if old != nil {
 			s.link(old, false)
 			reported = old.findings
 		}
+		s.link(next, true)
 		s.report(s.ref("EndpointSlice", key), reported, next.findings)
 		s.slices[key] = next
 	}
