@@ -35,6 +35,51 @@ func TestChangesCoalesceBehindAnUnansweredResponse(t *testing.T) {
 	})
 }
 
+func TestChangesPutTogetherShareAResponse(t *testing.T) {
+	bothForms(t, func(t *testing.T, w *world, c *client) {
+		w.set(Cluster, "a=1", "b=1")
+		c.subscribe(Cluster, "a", "b")
+		c.expect(Cluster, "a=1", "b=1")
+		c.expectSilence()
+		stream := w.server.openStreams()[0]
+		stream.Together(func() {
+			w.set(Cluster, "a=2")
+			if r, _ := stream.next(); r != nil {
+				t.Error("the sender could take half of the changes")
+			}
+			w.set(Cluster, "b=2")
+		})
+		c.expect(Cluster, "a=2", "b=2")
+	})
+}
+
+// Repeats of a list are skipped, and the number that tells lists apart is a byte.
+func TestADropCountsAfterAnyNumberOfRepeats(t *testing.T) {
+	w := newWorld(t, time.Minute)
+	w.set(Endpoint, "a=1", "b=1")
+	for _, repeats := range []int{0, 254, 255, 256} {
+		c := w.connect(false)
+		c.subscribe(Endpoint, "a", "b")
+		c.peek(Endpoint, "a=1", "b=1")
+		for range repeats {
+			c.subscribe(Endpoint, "b", "a")
+		}
+		c.subscribe(Endpoint, "a", "a")
+		c.expectSilence()
+		c.subscribe(Endpoint, "a", "b")
+		c.expect(Endpoint, "b=1")
+	}
+}
+
+func TestANodeThatCannotBeReadIsRefused(t *testing.T) {
+	c := newWorld(t, time.Minute).connect(false)
+	c.node.ProtoReflect().SetUnknown([]byte("\x0a\x01\xff")) // An id that is not UTF-8.
+	c.subscribe(Cluster, "a")
+	if _, _, err := c.receive(); status.Code(err) != codes.InvalidArgument || !strings.Contains(err.Error(), "node") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRejectedContentIsNotSentAgain(t *testing.T) {
 	bothForms(t, func(t *testing.T, w *world, c *client) {
 		w.set(Cluster, "a=bad")

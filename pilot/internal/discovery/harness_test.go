@@ -4,12 +4,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -48,9 +51,9 @@ type resourceID struct {
 
 // recorder is an outlet that keeps what it was last given.
 type recorder struct {
-	mu   sync.Mutex
-	held map[resourceID]*ads.Resource
-	puts int
+	mu               sync.Mutex
+	held             map[resourceID]*ads.Resource
+	puts, gatherings int
 	// acked is nil for a client that acknowledges everything at once.
 	acked map[resourceID]*ads.Resource
 }
@@ -64,7 +67,12 @@ func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource, _ time
 	}
 }
 
-func (*recorder) Together(puts func()) { puts() }
+func (r *recorder) Together(puts func()) {
+	puts()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.gatherings++
+}
 
 func (r *recorder) count() int {
 	r.mu.Lock()
@@ -91,6 +99,25 @@ func (e *Engine) connect(client model.Client) (*session, *recorder) {
 }
 
 func (s *session) subscribe(typ ads.Type, name string) { s.set(typ, []string{name}, true) }
+
+// rule parses an object given as "KIND NAMESPACE/NAME SPEC".
+func rule(text string) *config.Object {
+	fields := strings.SplitN(text, " ", 3)
+	namespace, name, _ := strings.Cut(fields[1], "/")
+	kind := config.Kinds[slices.IndexFunc(config.Kinds, func(k *config.Kind) bool { return k.Name == fields[0] })]
+	result := config.ParseFile("f", local.Cluster, fmt.Appendf(nil, "{apiVersion: %s/v1, kind: %s, metadata: {namespace: %s, name: %s}, spec: %s}",
+		kind.Group, kind.Name, namespace, name, fields[2])).Results[0]
+	if result.Object == nil {
+		panic(fmt.Sprint(text, result))
+	}
+	return result.Object
+}
+
+func (e *Engine) apply(rules ...*config.Object) {
+	for _, object := range rules {
+		e.ApplyConfig([]config.Change{{New: object}})
+	}
+}
 
 func serviceKey(name string) model.ServiceKey {
 	return model.ClusterLocalKey(name, "shop", "cluster.local")

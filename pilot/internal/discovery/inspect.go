@@ -40,7 +40,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 		return explanation, nil
 	}
 	host := listener.Route.Host
-	if service := resolver.Catalog.Plan(host).ServiceFor(client.Namespace); service != nil {
+	if service := resolver.Catalog.Plan(host).ServiceFor(resolver.Client); service != nil {
 		explanation.Service = plan.HostPort(host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
 	explanation.VirtualServices = resolver.VirtualServiceVerdicts(listener.Route)

@@ -1,6 +1,8 @@
 package discovery
 
 import (
+	"slices"
+
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -24,6 +26,8 @@ type meaningKey struct {
 // does, its subscribers move to another. The engine's mutex guards it.
 type meaning struct {
 	meaningKey
+	// notFor holds namespaces whose clients need a meaning of their own, though they are like the askers.
+	notFor []string
 	// wanted is false if the wildcard that asks does not cover the name.
 	wanted bool
 	// variant is nil if there is no such resource.
@@ -47,7 +51,8 @@ func (e *Engine) meaningFor(s *session, q question) *meaning {
 		if count == 0 {
 			continue
 		}
-		if m := e.meanings[meaningKey{q, s.likeness(model.Traits(traits))}]; m != nil && e.isCurrent(m) {
+		m := e.meanings[meaningKey{q, s.likeness(model.Traits(traits))}]
+		if m != nil && !slices.Contains(m.notFor, s.client.Namespace) && e.isCurrent(m) {
 			return m
 		}
 	}
@@ -56,7 +61,8 @@ func (e *Engine) meaningFor(s *session, q question) *meaning {
 	if m.wanted = q.named || resolver.InWildcard(q.typ, q.name); m.wanted {
 		m.variant = resolver.Resolve(q.typ, q.name)
 	}
-	m.meaningKey = meaningKey{q, s.likeness(resolver.Client.Seen())}
+	traits, ruledOut := resolver.Client.Seen()
+	m.meaningKey, m.notFor = meaningKey{q, s.likeness(traits)}, ruledOut
 	e.meanings[m.meaningKey] = m
 	e.meaningsByTraits[q.typ][m.askers.Traits]++
 	return m

@@ -138,8 +138,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.hosts)+len(e.cells)+len(e.wildcards) > 0 {
-			t.Fatalf("left behind: %d hosts, %d cells, %d wildcards", len(e.hosts), len(e.cells), len(e.wildcards))
+		if len(e.hosts)+len(e.cells)+len(e.meanings)+len(e.wildcards) > 0 || e.meaningsByTraits != newEngine().meaningsByTraits {
+			t.Fatalf("left behind: %d hosts, %d cells, %d meanings, %d wildcards", len(e.hosts), len(e.cells), len(e.meanings), len(e.wildcards))
 		}
 	})
 }

@@ -107,7 +107,14 @@ type ExportTo []string
 
 // Includes reports whether an object in namespace owner is visible from viewer.
 func (e ExportTo) Includes(owner, viewer string) bool {
+	return e.reaches(owner, func(namespace string) bool { return namespace == viewer })
+}
+
+func (e ExportTo) reaches(owner string, viewerIn func(namespace string) bool) bool {
 	return len(e) == 0 || slices.ContainsFunc(e, func(to string) bool {
-		return to == "*" || to == viewer || to == "." && owner == viewer
+		if to == "." {
+			return viewerIn(owner)
+		}
+		return to == "*" || viewerIn(to)
 	})
 }

@@ -1,6 +1,9 @@
 package model
 
-import "unique"
+import (
+	"slices"
+	"unique"
+)
 
 // Traits is a set of the things that rules can tell clients apart by.
 type Traits uint8
@@ -46,18 +49,27 @@ func (c Client) Likeness(traits Traits) Likeness {
 	return Likeness{unique.Make(c), traits}
 }
 
-// Viewer shows a client, and notes which of its traits were looked at. What a pure
-// function makes of a Viewer holds for every client with the same Likeness in those.
+// maxRuledOut bounds the namespaces that a Viewer lists. Beyond it, the client's own counts as seen.
+const maxRuledOut = 8
+
+// Viewer shows a client, and notes what was looked at. What a pure function makes of a Viewer holds for
+// every client that has the same Likeness in the traits seen, and is in none of the namespaces ruled out.
 type Viewer struct {
-	client *Client
-	seen   Traits
+	client   *Client
+	seen     Traits
+	ruledOut []string
 }
 
 // View returns a Viewer that has shown nothing yet.
 func (c *Client) View() *Viewer { return &Viewer{client: c} }
 
-// Seen returns the traits that were looked at.
-func (v *Viewer) Seen() Traits { return v.seen }
+// Seen returns the traits that were looked at, and the namespaces that the client was found not to be in.
+func (v *Viewer) Seen() (traits Traits, ruledOut []string) {
+	if v.seen&namespaceTrait != 0 {
+		return v.seen, nil
+	}
+	return v.seen, v.ruledOut
+}
 
 func (v *Viewer) look(at Traits) *Client {
 	v.seen |= at
@@ -81,6 +93,20 @@ func (v *Viewer) EDS() EDSSource { return v.client.EDS }
 
 // Namespace returns the client's namespace.
 func (v *Viewer) Namespace() string { return v.look(namespaceTrait).Namespace }
+
+// In reports whether the client is in a namespace. Unlike Namespace, it lets the clients of all others look alike.
+func (v *Viewer) In(namespace string) bool {
+	if v.seen&namespaceTrait != 0 || v.client.Namespace == namespace || len(v.ruledOut) == maxRuledOut {
+		return v.Namespace() == namespace
+	}
+	if !slices.Contains(v.ruledOut, namespace) {
+		v.ruledOut = append(v.ruledOut, namespace)
+	}
+	return false
+}
+
+// Sees reports whether an object of the namespace owner is exported to the client.
+func (v *Viewer) Sees(exportTo ExportTo, owner string) bool { return exportTo.reaches(owner, v.In) }
 
 // Cluster returns the client's cluster.
 func (v *Viewer) Cluster() string { return v.look(clusterTrait).Cluster }

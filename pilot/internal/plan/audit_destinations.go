@@ -60,7 +60,7 @@ func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, b 
 	var ports []uint16
 	for _, host := range hosts {
 		p := a.Plan(host)
-		switch service := p.ServiceFor(s.namespace); {
+		switch service := p.ServiceFor(s.client()); {
 		case service == nil && len(p.services) > 0:
 		case service == nil || service.Resolution == model.Alias || b.port() != 0:
 			ports = append(ports, b.port())
@@ -82,7 +82,7 @@ func (a *auditor) destinationFault(s sample, b branch, host string, to *networki
 	case a.mayExist(host):
 	case len(a.Services[host]) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
-	case a.Plan(host).ServiceFor(s.namespace) != nil:
+	case a.Plan(host).ServiceFor(s.client()) != nil:
 		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
 	default:
 		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}

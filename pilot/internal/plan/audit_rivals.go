@@ -87,7 +87,7 @@ func (a *auditor) rivalPolicies(host string) {
 
 // serviceNamespace returns the namespace of the service that a viewer gets or, without one, the best guess.
 func (p Plan) serviceNamespace(viewer, fallback string) string {
-	if service := p.ServiceFor(viewer); service != nil {
+	if service := p.ServiceFor(sample{namespace: viewer}.client()); service != nil {
 		return service.Namespace
 	}
 	return cmp.Or(namespaceOf(p.host), fallback)

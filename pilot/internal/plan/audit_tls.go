@@ -89,7 +89,7 @@ func (a *auditor) transports() {
 			continue
 		}
 		for _, s := range samples(nil, p) {
-			if service := p.ServiceFor(s.namespace); service != nil && !service.Outside && service.Resolution != model.Alias {
+			if service := p.ServiceFor(s.client()); service != nil && !service.Outside && service.Resolution != model.Alias {
 				a.serviceTransports(service, p.destinationRulesFor(s.client(), service.Namespace), found)
 			}
 		}

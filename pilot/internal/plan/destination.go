@@ -24,18 +24,20 @@ type Policy struct {
 // merge in order. They come from the first namespace that has any: the client's,
 // the service's, or the root. Within it, only the most specific host counts.
 func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string) []destinationRule {
-	if len(p.destinationRules) == 0 {
-		return nil
-	}
 	root := p.mesh.rootNamespace()
-	for step, namespace := range [...]string{client.Namespace(), serviceNamespace, root} {
+	steps := [...]func(destinationRule) bool{
+		func(rule destinationRule) bool {
+			// Mesh-wide rules come last for the root namespace's clients too.
+			meshWide := rule.Ref.Namespace == root && p.appliesTo(rule, stranger())
+			return !meshWide && client.In(rule.Ref.Namespace)
+		},
+		func(rule destinationRule) bool { return rule.Ref.Namespace == serviceNamespace },
+		func(rule destinationRule) bool { return rule.Ref.Namespace == root },
+	}
+	for _, inStep := range steps {
 		var rules []destinationRule
 		for _, rule := range p.destinationRules {
-			if rule.Ref.Namespace != namespace || !p.appliesTo(rule, client) || len(rules) > 0 && rule.pattern != rules[0].pattern {
-				continue
-			}
-			// Mesh-wide rules come last for the root namespace's clients too.
-			if step == 0 && namespace == root && p.appliesTo(rule, stranger()) {
+			if !inStep(rule) || !p.appliesTo(rule, client) || len(rules) > 0 && rule.pattern != rules[0].pattern {
 				continue
 			}
 			rules = append(rules, rule)
@@ -52,9 +54,9 @@ func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string)
 
 func (p Plan) appliesTo(rule destinationRule, client *model.Viewer) bool {
 	if selector := rule.spec.GetWorkloadSelector(); selector != nil {
-		return rule.Ref.Namespace == client.Namespace() && client.Matches(selector.GetMatchLabels())
+		return client.In(rule.Ref.Namespace) && client.Matches(selector.GetMatchLabels())
 	}
-	return exported(rule.spec.GetExportTo(), p.mesh.config.GetDefaultDestinationRuleExportTo(), rule.Ref.Namespace, client.Namespace())
+	return client.Sees(exportOr(rule.spec.GetExportTo(), p.mesh.config.GetDefaultDestinationRuleExportTo()), rule.Ref.Namespace)
 }
 
 // stranger is a client of no namespace, which gets only the rules that are for everyone.

@@ -88,7 +88,7 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		p, service := r.Catalog.Plan(candidate), r.service(candidate)
 		switch {
 		case len(p.services) == 0:
-		case p.serviceSeenBy(r.Client) == nil:
+		case p.ServiceFor(r.Client) == nil:
 			return candidate + " is not exported to namespace " + r.Client.Namespace()
 		case service == nil:
 			return candidate + " is an alias that leads round in a circle"

@@ -91,7 +91,7 @@ func pathMatch(match *networking.HTTPMatchRequest) TextMatch {
 // selects applies the conditions that only the control plane can check. A nil match has none.
 func selects(match *networking.HTTPMatchRequest, client *model.Viewer, port uint16) bool {
 	return (match.GetPort() == 0 || match.GetPort() == uint32(port)) &&
-		(match.GetSourceNamespace() == "" || match.GetSourceNamespace() == client.Namespace()) &&
+		(match.GetSourceNamespace() == "" || client.In(match.GetSourceNamespace())) &&
 		client.Matches(match.GetSourceLabels())
 }
 

@@ -5,8 +5,8 @@
 // one resource. Generators see the variant and never the client, so clients
 // with equal variants can share bytes, and no cache key can miss an input.
 //
-// Clients also share a resolution if they agree in all that it looked at. So
-// code here looks at a client as late as it can, once a rule makes it matter.
+// Clients also share a resolution if they agree in all that it looked at. So code
+// here looks at a client only once a rule makes it matter, and prefers In to Namespace.
 package plan
 
 import (
@@ -48,14 +48,14 @@ func (p Plan) Equal(other Plan) bool {
 // Services returns the host's definitions, which the caller must not change.
 func (p Plan) Services() []*model.Service { return p.services }
 
-// ServiceFor returns the definition that clients in a namespace get, or nil:
-// the host's owner, else the namespace's own, else the oldest that is exported to it.
-func (p Plan) ServiceFor(namespace string) *model.Service {
+// ServiceFor returns the definition that a client gets, or nil: the host's
+// owner, else that of its own namespace, else the oldest that is exported to it.
+func (p Plan) ServiceFor(client *model.Viewer) *model.Service {
 	var oldest *model.Service
 	for _, service := range p.services {
 		switch {
-		case !p.exports(service, namespace):
-		case ownsHost(service) || service.Namespace == namespace:
+		case !client.Sees(p.exportOf(service), service.Namespace):
+		case len(p.services) == 1 || ownsHost(service) || client.In(service.Namespace):
 			return service
 		case oldest == nil:
 			oldest = service
@@ -64,20 +64,8 @@ func (p Plan) ServiceFor(namespace string) *model.Service {
 	return oldest
 }
 
-// serviceSeenBy is ServiceFor, but looks at the client only if the answer depends on it.
-func (p Plan) serviceSeenBy(client *model.Viewer) *model.Service {
-	if len(p.services) == 0 {
-		return nil
-	}
-	first := p.services[0]
-	if public(first.ExportTo, p.mesh.config.GetDefaultServiceExportTo()) && (len(p.services) == 1 || ownsHost(first)) {
-		return first
-	}
-	return p.ServiceFor(client.Namespace())
-}
-
-func (p Plan) exports(service *model.Service, namespace string) bool {
-	return exported(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo(), service.Namespace, namespace)
+func (p Plan) exportOf(service *model.Service) model.ExportTo {
+	return exportOr(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo())
 }
 
 // Findings reports the definitions that lose to another for some clients.
@@ -88,7 +76,7 @@ func (p Plan) Findings() []model.Finding {
 			effect := "clients that see both get that one, unless they are in this namespace"
 			if ownsHost(winner) {
 				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
-			} else if !p.exports(winner, "") || !p.exports(loser, "") {
+			} else if !p.exportOf(winner).Includes(winner.Namespace, "") || !p.exportOf(loser).Includes(loser.Namespace, "") {
 				continue // Entries with a narrow exportTo are meant to live side by side.
 			}
 			findings = append(findings, model.Finding{

@@ -61,7 +61,7 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ ads.Type, host string) []string {
 	p := r.Catalog.Plan(host)
-	service := p.serviceSeenBy(r.Client)
+	service := p.ServiceFor(r.Client)
 	if service == nil || !p.mesh.imports(r.Client, service.Namespace, host) {
 		return nil
 	}
@@ -135,7 +135,7 @@ func (r Resolver) candidateHosts(host string) []string {
 func (r Resolver) service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
-		next := r.Catalog.Plan(host).serviceSeenBy(r.Client)
+		next := r.Catalog.Plan(host).ServiceFor(r.Client)
 		if next == nil {
 			return found
 		}

@@ -84,7 +84,7 @@ func TestWhoseDefinitionAClientGets(t *testing.T) {
 		{kubeHost, "evil", "shop"}, {kubeHost, "any", "shop"},
 		{"api", "any", "old"}, {"api", "new", "new"}, {"api", "private", "private"}, {"api", "friend", "private"},
 	} {
-		if got := mesh.Plan(c.host).ServiceFor(c.client).Namespace; got != c.want {
+		if got := mesh.Plan(c.host).ServiceFor(sample{namespace: c.client}.client()).Namespace; got != c.want {
 			t.Errorf("%s from %s: got that of %s, want that of %s", c.host, c.client, got, c.want)
 		}
 	}

@@ -115,16 +115,13 @@ func (m mesh) fullHost(host, namespace string) string {
 	return strings.TrimSuffix(host, ".")
 }
 
-// exported reports whether viewer sees an object of owner, given its exportTo and the mesh's default for its kind.
-func exported(exportTo, meshDefault []string, owner, viewer string) bool {
+// exportOr returns an object's exportTo, or else the mesh's default for its kind.
+func exportOr(exportTo, meshDefault []string) model.ExportTo {
 	if len(exportTo) == 0 {
-		exportTo = meshDefault
+		return meshDefault
 	}
-	return model.ExportTo(exportTo).Includes(owner, viewer)
+	return exportTo
 }
-
-// public reports whether every namespace sees an object.
-func public(exportTo, meshDefault []string) bool { return exported(exportTo, meshDefault, "", "*") }
 
 // clusterLocal reports whether clients see only their own cluster's endpoints
 // of a host. The most specific setting wins, and the mesh's beats a default.

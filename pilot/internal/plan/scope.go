@@ -33,7 +33,7 @@ func (m mesh) imports(client *model.Viewer, namespace, host string) bool {
 	for _, listener := range egress {
 		for _, entry := range listener.GetHosts() {
 			from, pattern, _ := strings.Cut(entry, "/")
-			if (from == "*" || from == namespace || from == "." && namespace == client.Namespace()) && matchHost(strings.ToLower(pattern), host) {
+			if (from == "*" || from == namespace || from == "." && client.In(namespace)) && matchHost(strings.ToLower(pattern), host) {
 				return true
 			}
 		}

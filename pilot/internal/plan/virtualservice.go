@@ -66,7 +66,11 @@ func (p Plan) delegate(root virtualService, route *networking.HTTPRoute) (virtua
 }
 
 func (p Plan) exportsRoutes(rule virtualService, namespace string) bool {
-	return exported(rule.spec.GetExportTo(), p.mesh.config.GetDefaultVirtualServiceExportTo(), rule.Ref.Namespace, namespace)
+	return p.exportOfRoutes(rule).Includes(rule.Ref.Namespace, namespace)
+}
+
+func (p Plan) exportOfRoutes(rule virtualService) model.ExportTo {
+	return exportOr(rule.spec.GetExportTo(), p.mesh.config.GetDefaultVirtualServiceExportTo())
 }
 
 // virtualServiceFor returns the one VirtualService that a client gets. The most
@@ -74,10 +78,10 @@ func (p Plan) exportsRoutes(rule virtualService, namespace string) bool {
 // as ".", then a public one from that namespace, then the oldest.
 func (p Plan) virtualServiceFor(client *model.Viewer) (best virtualService, found bool) {
 	rank := func(rule virtualService) int {
-		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(rule.Ref.Namespace == client.Namespace(), true)
+		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(client.In(rule.Ref.Namespace), true)
 	}
 	for _, rule := range p.virtualServices {
-		if !p.exportsRoutes(rule, client.Namespace()) || !p.mesh.imports(client, rule.Ref.Namespace, p.host) {
+		if !client.Sees(p.exportOfRoutes(rule), rule.Ref.Namespace) || !p.mesh.imports(client, rule.Ref.Namespace, p.host) {
 			continue
 		}
 		if !found || rule.pattern == best.pattern && rank(rule) < rank(best) {
