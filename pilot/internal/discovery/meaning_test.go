@@ -132,3 +132,48 @@ func TestUsualRulesLeaveANameOneMeaning(t *testing.T) {
 		t.Errorf("four names have %d meanings and %d cells", len(e.meanings), len(e.cells))
 	}
 }
+
+func TestAClientWhosePodIsRelabelledTakesNobodyAlong(t *testing.T) {
+	e := newEngine()
+	e.UpdateShards(podsUpdate("echo", 0, 1))
+	e.apply(rule(`VirtualService shop/echo {hosts: [echo], http: [{match: [{sourceLabels: {version: v2}}], timeout: 1s, route: [{destination: {host: echo}}]}]}`))
+	e.Settle()
+	workload := func(pod, version string) model.Workload {
+		return model.Workload{Name: pod, Labels: model.NewLabels(map[string]string{"version": version})}
+	}
+	route := func(r *recorder) *ads.Resource { return r.get(ads.Route, clusterName("echo")) }
+	connect := func(pod, version string) *recorder {
+		s, r := e.connect(model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: workload(pod, version)})
+		s.subscribe(ads.Route, clusterName("echo"))
+		return r
+	}
+	relabelled, v1, v2 := connect("a", "v1"), connect("b", "v1"), connect("c", "v2")
+	e.options.Pods.UpdatePods(model.PodUpdate{Cluster: local.Cluster, Pods: map[model.PodKey]*model.Pod{
+		{Namespace: "shop", Name: "a"}: {Workload: new(workload("a", "v2"))},
+	}})
+	if route(v1) == route(v2) || route(relabelled) != route(v2) || route(connect("d", "v1")) != route(v1) {
+		t.Error("the routes do not follow the labels")
+	}
+}
+
+// A client that has failed closed keeps a meaning alive, but not that meaning's cell.
+func TestANewcomerNeverJoinsACellThatHasEnded(t *testing.T) {
+	e := newEngine()
+	e.UpdateShards(podsUpdate("echo", 0, 1))
+	e.apply(rule(`DestinationRule shop/echo {host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}`))
+	e.Settle()
+	connect := func() *session {
+		s, _ := e.connect(model.Client{Proxyless: true, Namespace: "shop"})
+		s.subscribe(ads.Endpoint, clusterName("echo"))
+		return s
+	}
+	connect().Rejected(ads.Cluster, "no certificate provider")
+	connect().Close()
+
+	newcomer := watchEndpoints(e, "shop", "echo")
+	before := newcomer.get(ads.Endpoint, clusterName("echo"))
+	e.UpdateShards(podsUpdate("echo", 1, 1))
+	if newcomer.get(ads.Endpoint, clusterName("echo")).Equal(before) {
+		t.Error("the newcomer's endpoints are stuck")
+	}
+}
