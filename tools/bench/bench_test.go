@@ -21,7 +21,7 @@ func TestSmallRunsEndRight(t *testing.T) {
 				pilotd: subject{name: "pilotd", path: lab.Pilotd()},
 				shape: shape{
 					services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
-					churnRate: 10, churnTime: 400 * time.Millisecond, repeats: 1, rollout: 3,
+					churnRate: 10, churnTime: 400 * time.Millisecond, starts: 2, repeats: 1, rollout: 3,
 				},
 				scope: func(part func(lab.T)) {
 					if !lab.RunTool(part) {

@@ -134,7 +134,7 @@ func (f *fleet) await(c *change) time.Duration {
 			if last := f.lastError.Load(); last != nil {
 				cause = *last
 			}
-			f.t.Fatalf("after %s, %d subscriptions lack %s (last stream error: %v)", patience, c.awaited.Load(), c.marker, cause)
+			f.t.Fatalf("after %s, %d subscriptions lack %q (last stream error: %v)", patience, c.awaited.Load(), c.marker, cause)
 		}
 	}
 	return c.latency

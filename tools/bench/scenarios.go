@@ -9,6 +9,10 @@ import (
 	"sync"
 	"time"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
@@ -157,15 +161,18 @@ func (tr trial) editPolicyDuringChurn() {
 	tr.settle()
 	ctx, cancel := context.WithCancel(tr.t.Context())
 	var editor sync.WaitGroup
+	var edits latencies
 	editor.Go(func() {
-		for limit := 1000; ctx.Err() == nil; limit++ {
+		for limit := uint32(1000); ctx.Err() == nil; limit++ {
 			spec := fmt.Sprintf(`{host: "*.local", trafficPolicy: {connectionPool: {http: {http2MaxRequests: %d}}}}`, limit)
-			if err := tr.cluster.writeRule("DestinationRule", "destinationrules", "istio-system", spec)(tr.t.Context()); err != nil {
-				tr.t.Errorf("%v", err)
-			}
+			next := time.After(2 * time.Second)
+			marker, err := proto.Marshal(&clusterv3.CircuitBreakers_Thresholds{MaxRequests: wrapperspb.UInt32(limit)})
+			lab.Must(tr.t, err)
+			edit := tr.cluster.writeRule("DestinationRule", "destinationrules", "istio-system", spec)
+			edits = append(edits, tr.fleet.await(tr.fleet.send(tr.fleet.hot(), lab.CDS, string(marker), edit)))
 			select {
 			case <-ctx.Done():
-			case <-time.After(2 * time.Second):
+			case <-next:
 			}
 		}
 	})
@@ -175,6 +182,7 @@ func (tr trial) editPolicyDuringChurn() {
 	cancel()
 	editor.Wait()
 	lab.Must(tr.t, tr.cluster.deleteRule("destinationrules", "istio-system")(tr.t.Context()))
+	tr.column.addTime("mesh-wide edit: p50 latency", edits.percentile(50))
 	tr.column.addTime("churn under mesh-wide edits: p50 latency", all.percentile(50))
 	tr.column.addTime("churn under mesh-wide edits: p99 latency", all.percentile(99))
 }

@@ -42,37 +42,33 @@ type setup struct {
 	style   style
 	secure  bool
 	sources []string
-	// rehearsals are earlier starts that only connect the clients. Connecting happens once
-	// in a process's life and varies the most, so its figures are the median of all starts.
-	rehearsals int
 }
 
-// measure starts a subject, connects the clients, runs the scenarios, and checks what the clients hold.
-func (b *bench) measure(s subject, w *workload, c *cluster, how setup, into *column, scenarios func(trial)) {
-	var waits, costs latencies
-	for start := range 1 + how.rehearsals {
-		b.scope(func(t lab.T) {
-			tr := trial{running: s.start(t, how.sources...), cluster: c, column: into}
-			tr.settle()
-			idle := tr.memory("VmRSS")
-			address, options := tr.plain, plaintext
-			if how.secure {
-				address, options = tr.secure, c.secureOptions(t)
-			}
-			t.Logf("%s: connecting %d clients", s.name, w.clients)
-			costs = append(costs, tr.spending(func() { tr.fleet = connectFleet(t, w, how.style, address, options) }))
-			if waits = append(waits, tr.fleet.connected.latency); start < how.rehearsals {
-				return
-			}
-			into.add("resident memory, no clients", mebibytes, idle)
-			into.addTime("all clients connecting: time", waits.percentile(50))
-			into.addTime("all clients connecting: CPU", costs.percentile(50))
-			scenarios(tr)
-			tr.fleet.verify()
-			into.add("peak resident memory", mebibytes, tr.memory("VmHWM"))
-			into.complete = true
-		})
+// connect starts a subject, and connects the clients once it is at rest.
+func connect(t lab.T, s subject, w *workload, c *cluster, how setup, into *column) trial {
+	tr := trial{running: s.start(t, how.sources...), cluster: c, column: into}
+	tr.settle()
+	into.add("resident memory, no clients", mebibytes, tr.memory("VmRSS"))
+	address, options := tr.plain, plaintext
+	if how.secure {
+		address, options = tr.secure, c.secureOptions(t)
 	}
+	t.Logf("%s: connecting %d clients", s.name, w.clients)
+	cpu := tr.spending(func() { tr.fleet = connectFleet(t, w, how.style, address, options) })
+	into.addTime("all clients connecting: time", tr.fleet.connected.latency)
+	into.addTime("all clients connecting: CPU", cpu)
+	return tr
+}
+
+// measure connects the clients, runs the scenarios, and checks what the clients hold.
+func (b *bench) measure(s subject, w *workload, c *cluster, how setup, into *column, scenarios func(trial)) {
+	b.scope(func(t lab.T) {
+		tr := connect(t, s, w, c, how, into)
+		scenarios(tr)
+		tr.fleet.verify()
+		into.add("peak resident memory", mebibytes, tr.memory("VmHWM"))
+		into.complete = true
+	})
 }
 
 func (c *cluster) setup() setup {
@@ -83,10 +79,15 @@ func (b *bench) reference(t lab.T) {
 	c := startCluster(t, newWorkload(b.shape))
 	results := b.newTable("The reference workload")
 	results.compare = true
-	how := c.setup()
-	how.rehearsals = 2
-	for _, s := range append([]subject{b.pilotd}, b.peers...) {
-		b.measure(s, c.workload, c, how, results.column(s.name), func(tr trial) {
+	subjects := append([]subject{b.pilotd}, b.peers...)
+	// Connecting happens once in a process's life, and varies the most. So the subjects take turns at it.
+	for range b.shape.starts - 1 {
+		for _, s := range subjects {
+			b.scope(func(t lab.T) { connect(t, s, c.workload, c, c.setup(), results.column(s.name)) })
+		}
+	}
+	for _, s := range subjects {
+		b.measure(s, c.workload, c, c.setup(), results.column(s.name), func(tr trial) {
 			tr.churn()
 			tr.changeHot(c.moveEndpoint)
 			tr.editRoutes()

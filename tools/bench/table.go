@@ -17,23 +17,34 @@ const (
 	mebibytes
 )
 
-// figure is one measurement. Less is always better.
+// figure is one thing measured, once or more. Less is always better.
 type figure struct {
-	name  string
-	unit  unit
-	value float64
+	name    string
+	unit    unit
+	samples []float64
 }
 
-func (f figure) String() string {
+func (f *figure) median() float64 { return slices.Sorted(slices.Values(f.samples))[len(f.samples)/2] }
+
+// String gives the median and, of several samples, the range.
+func (f *figure) String() string {
+	text := f.unit.format(f.median())
+	if len(f.samples) > 1 {
+		text += " (" + f.unit.format(slices.Min(f.samples)) + " to " + f.unit.format(slices.Max(f.samples)) + ")"
+	}
+	return text
+}
+
+func (u unit) format(value float64) string {
 	switch {
-	case f.unit == mebibytes:
-		return rounded(f.value) + " MiB"
-	case f.value >= 1:
-		return rounded(f.value) + " s"
-	case f.value >= 1e-3:
-		return rounded(f.value*1e3) + " ms"
+	case u == mebibytes:
+		return rounded(value) + " MiB"
+	case value >= 1:
+		return rounded(value) + " s"
+	case value >= 1e-3:
+		return rounded(value*1e3) + " ms"
 	default:
-		return rounded(f.value*1e6) + " µs"
+		return rounded(value*1e6) + " µs"
 	}
 }
 
@@ -42,24 +53,30 @@ func rounded(value float64) string {
 	return strconv.FormatFloat(value, 'f', max(0, 1-int(math.Floor(math.Log10(max(value, 1e-3))))), 64)
 }
 
-// column holds one trial's figures.
+// column holds one subject's figures.
 type column struct {
 	subject string
-	figures []figure
+	figures []*figure
 	// complete means that every scenario ran and every client ended with the right endpoints.
 	complete bool
 }
 
 func (c *column) add(name string, u unit, value float64) {
-	c.figures = append(c.figures, figure{name, u, value})
+	f := c.find(name)
+	if f == nil {
+		f = &figure{name: name, unit: u}
+		c.figures = append(c.figures, f)
+	}
+	f.samples = append(f.samples, value)
 }
+
 func (c *column) addTime(name string, d time.Duration) { c.add(name, seconds, d.Seconds()) }
 
-func (c *column) find(name string) (figure, bool) {
-	if i := slices.IndexFunc(c.figures, func(f figure) bool { return f.name == name }); i >= 0 {
-		return c.figures[i], true
+func (c *column) find(name string) *figure {
+	if i := slices.IndexFunc(c.figures, func(f *figure) bool { return f.name == name }); i >= 0 {
+		return c.figures[i]
 	}
-	return figure{}, false
+	return nil
 }
 
 type table struct {
@@ -69,7 +86,11 @@ type table struct {
 	compare bool
 }
 
+// column returns a subject's column, which it adds if need be.
 func (t *table) column(subject string) *column {
+	if i := slices.IndexFunc(t.columns, func(c *column) bool { return c.subject == subject }); i >= 0 {
+		return t.columns[i]
+	}
 	c := &column{subject: subject}
 	t.columns = append(t.columns, c)
 	return c
@@ -95,14 +116,14 @@ func (t *table) print(out io.Writer) {
 	for _, own := range t.columns[0].figures {
 		cells, best := []string{own.name, own.String()}, math.Inf(1)
 		for _, c := range t.columns[1:] {
-			if f, ok := c.find(own.name); ok {
-				cells, best = append(cells, f.String()), min(best, f.value)
+			if f := c.find(own.name); f != nil {
+				cells, best = append(cells, f.String()), min(best, f.median())
 			} else {
 				cells = append(cells, "did not finish")
 			}
 		}
 		if compare && !math.IsInf(best, 1) {
-			cells = append(cells, rounded(best/own.value)+"x")
+			cells = append(cells, rounded(best/own.median())+"x")
 		}
 		row(cells)
 	}

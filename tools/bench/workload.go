@@ -18,13 +18,13 @@ type shape struct {
 	// churnRate is in changes a second.
 	churnRate int
 	churnTime time.Duration
-	// repeats is how often a single change is measured.
-	repeats, rollout int
+	// starts is how often connecting is measured in the reference, and repeats how often a single change is.
+	starts, repeats, rollout int
 }
 
 var referenceShape = shape{
 	services: 1000, namespaces: 20, ports: 100, pods: 10, hotPods: 200, clients: 1000, others: 9,
-	churnRate: 20, churnTime: 20 * time.Second, repeats: 10, rollout: 500,
+	churnRate: 20, churnTime: 20 * time.Second, starts: 5, repeats: 10, rollout: 500,
 }
 
 const (
