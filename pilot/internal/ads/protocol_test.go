@@ -42,6 +42,9 @@ func TestChangesPutTogetherShareAResponse(t *testing.T) {
 		c.expect(Cluster, "a=1", "b=1")
 		c.expectSilence()
 		stream := w.server.openStreams()[0]
+		if stream.Together(func() { w.set(Cluster, "a=1") }) {
+			t.Error("a response is due for no change")
+		}
 		stream.Together(func() {
 			w.set(Cluster, "a=2")
 			if r, _ := stream.next(); r != nil {

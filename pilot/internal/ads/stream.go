@@ -65,16 +65,25 @@ func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Tim
 	}
 }
 
-// Together sends nothing while puts runs, so that its changes share a response. Calls must not overlap.
-func (s *Stream) Together(puts func()) {
+// Together sends nothing while puts runs, so that its changes share a response. It
+// reports whether one may be due then. Calls must not overlap.
+func (s *Stream) Together(puts func()) (due bool) {
 	s.mu.Lock()
 	s.gathering = true
 	s.mu.Unlock()
 	puts()
 	s.mu.Lock()
 	s.gathering = false
+	for typ := range NumTypes {
+		due = due || s.ledgers[typ].due()
+	}
+	// The sender may have passed over the stream's end meanwhile.
+	wake := due || s.ended != nil
 	s.mu.Unlock()
-	s.wakeSender()
+	if wake {
+		s.wakeSender()
+	}
+	return due
 }
 
 // Acknowledged reports whether the client subscribes to a name, and has answered the response with its latest content.

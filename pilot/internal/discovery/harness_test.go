@@ -3,6 +3,7 @@ package discovery
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -67,11 +68,15 @@ func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource, _ time
 	}
 }
 
-func (r *recorder) Together(puts func()) {
+func (r *recorder) Together(puts func()) bool {
+	r.mu.Lock()
+	before := maps.Clone(r.held)
+	r.mu.Unlock()
 	puts()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.gatherings++
+	return !maps.Equal(r.held, before)
 }
 
 func (r *recorder) count() int {

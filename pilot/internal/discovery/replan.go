@@ -62,39 +62,49 @@ func (e *Engine) replan(h *host, changed time.Time) {
 // rollOut follows a change of rules. It goes client by client, so that each gets one response
 // per type however many hosts the change concerns. The engine's mutex must not be held.
 func (e *Engine) rollOut(hosts []string, changed time.Time) {
+	woken := 0
+	for s, work := range e.announceAll(hosts) {
+		due := s.stream.Together(func() {
+			inBatches(e, work.outdated, changed, (*subscription).askAgain)
+			inBatches(e, work.uncovered, changed, s.cover)
+		})
+		if !due {
+			continue
+		}
+		if woken++; woken%sessionsPerWave == 0 {
+			time.Sleep(sessionsPerWave * pausePerSession / time.Duration(runtime.GOMAXPROCS(0)))
+		}
+	}
+}
+
+// backlog is what a session has to catch up on.
+type backlog struct {
+	outdated  []*subscription
+	uncovered []string
+}
+
+func (e *Engine) announceAll(hosts []string) map[*session]backlog {
 	var replanned []string
-	behind := map[*session][]*subscription{}
-	inBatches(e, hosts, changed, func(name string) {
+	behind := map[*session]backlog{}
+	inBatches(e, hosts, time.Time{}, func(name string) {
 		if h := e.hosts[name]; h != nil {
 			outdated, news := e.announce(h)
 			for _, sub := range outdated {
-				behind[sub.session] = append(behind[sub.session], sub)
+				behind[sub.session] = backlog{outdated: append(behind[sub.session].outdated, sub)}
 			}
 			if news {
 				replanned = append(replanned, name)
 			}
 		}
 	})
-	if len(replanned) == 0 {
-		return
-	}
-	e.mu.Lock()
-	covering := make(map[*session][]string, len(e.wildcards))
-	for s := range e.wildcards {
-		covering[s], behind[s] = replanned, behind[s]
-	}
-	e.mu.Unlock()
-
-	served := 0
-	for s, outdated := range behind {
-		if served++; served%sessionsPerWave == 0 {
-			time.Sleep(sessionsPerWave * pausePerSession / time.Duration(runtime.GOMAXPROCS(0)))
+	if len(replanned) > 0 {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for s := range e.wildcards {
+			behind[s] = backlog{behind[s].outdated, replanned}
 		}
-		s.stream.Together(func() {
-			inBatches(e, outdated, changed, (*subscription).askAgain)
-			inBatches(e, covering[s], changed, s.cover)
-		})
 	}
+	return behind
 }
 
 // inBatches does the work behind a change with the engine's mutex held, which it lets go now and then.

@@ -73,3 +73,20 @@ func TestAClientThatLeavesDuringAnEditLeavesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestASmallEditDoesNotWaitForClientsThatItLeavesAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEngine()
+		e.UpdateShards(podsUpdate("echo", 0, 2))
+		for range 20 * sessionsPerWave {
+			s, _ := e.connect(model.Client{Namespace: "shop"})
+			s.subscribe(ads.Cluster, ads.Wildcard)
+		}
+		e.apply(rule(`VirtualService shop/echo {hosts: [echo], http: [{route: [{destination: {host: echo}}]}]}`))
+		synctest.Wait()
+		if !e.inbox.compiling.TryLock() {
+			time.Sleep(time.Second)
+			t.Error("the edit paused")
+		}
+	})
+}

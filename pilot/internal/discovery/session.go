@@ -30,7 +30,7 @@ var errInterception = status.Error(codes.Unimplemented,
 type outlet interface {
 	Put(typ ads.Type, name string, resource *ads.Resource, changed time.Time)
 	Acknowledged(typ ads.Type, name string) bool
-	Together(puts func())
+	Together(puts func()) (due bool)
 }
 
 // session is the engine's side of one stream. The engine's mutex guards it.
