@@ -54,6 +54,8 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 	@mkdir -p out/manifests
 	out/tools/bin/helm template pilotd out/dist/pilotd-[0-9]*.tgz --namespace istio-system $(ARGS) >out/manifests/pilotd.yaml
 
+# The linter's cache holds absolute paths, so one that another checkout wrote can report lines that are exempt.
+lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
 lint: ## Run golangci-lint, go vet and shellcheck
 	@tools/install.sh golangci-lint shellcheck
 	out/tools/bin/golangci-lint run --build-tags interop,ui ./...
