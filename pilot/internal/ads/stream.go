@@ -39,8 +39,8 @@ type Stream struct {
 	mu      sync.Mutex
 	nodeID  string
 	ledgers [NumTypes]ledger
-	// gathering holds back all responses during Together.
-	gathering bool
+	// gathering counts the calls of Together under way.
+	gathering int
 	// ended is why the stream ends, once that is decided.
 	ended    error
 	watchdog *time.Timer
@@ -58,7 +58,7 @@ func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Tim
 	s.mu.Lock()
 	l := &s.ledgers[typ]
 	l.put(name, resource, changed)
-	due := l.due() && !s.gathering
+	due := l.due() && s.gathering == 0
 	s.mu.Unlock()
 	if due {
 		s.wakeSender()
@@ -66,14 +66,14 @@ func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Tim
 }
 
 // Together sends nothing while puts runs, so that its changes share a response. It
-// reports whether one may be due then. Calls must not overlap.
+// reports whether one may be due then.
 func (s *Stream) Together(puts func()) (due bool) {
 	s.mu.Lock()
-	s.gathering = true
+	s.gathering++
 	s.mu.Unlock()
 	puts()
 	s.mu.Lock()
-	s.gathering = false
+	s.gathering--
 	for typ := range NumTypes {
 		due = due || s.ledgers[typ].due()
 	}
@@ -140,7 +140,7 @@ func (s *Stream) next() (*response, error) {
 	if s.ended != nil && !errors.Is(s.ended, io.EOF) {
 		return nil, s.ended
 	}
-	if s.gathering {
+	if s.gathering > 0 {
 		return nil, nil
 	}
 	for typ := range NumTypes {

@@ -59,6 +59,7 @@ func (e *Engine) detach(sub *subscription) {
 		delete(c.source.cells, c)
 		e.releaseHost(c.source)
 	}
+	*c = cell{} // A meaning may still point to it.
 }
 
 func (e *Engine) newCell(typ ads.Type, name string, variant plan.Variant) *cell {

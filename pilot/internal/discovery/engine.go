@@ -60,6 +60,7 @@ type Engine struct {
 	scratch []byte
 	// replanCause is, during a replan, the time of the change behind it.
 	replanCause time.Time
+	backlogs    map[*session]*backlog
 	// wildcards holds the sessions that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sessionsByPod map[podID]map[*session]struct{}
@@ -70,7 +71,7 @@ func New(options Options) *Engine {
 	e := &Engine{
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
-		meanings: map[meaningKey]*meaning{}, sessionsByPod: map[podID]map[*session]struct{}{},
+		meanings: map[meaningKey]*meaning{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		rules: plan.NewRules(options.Settings), generation: 1,
 		inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
 	}
@@ -80,7 +81,7 @@ func New(options Options) *Engine {
 
 // MarkSynced starts serving. Until then any answer could make a client delete what it has.
 func (e *Engine) MarkSynced() {
-	e.compile()
+	e.Settle()
 	close(e.synced)
 	e.auditSoon()
 }

@@ -111,6 +111,9 @@ func (s *session) settle() {
 	now := time.Now()
 	wakeAt := now.Add(maxHold)
 	for sub, h := range s.holds {
+		if !s.engine.isCurrent(sub.meaning) {
+			continue // It would move to what older rules said. Catching up settles it.
+		}
 		if now.Before(h.deadline) && !s.ready(sub, h, now) {
 			for _, at := range [...]time.Time{h.notBefore, h.deadline} {
 				if at.After(now) && at.Before(wakeAt) {

@@ -155,7 +155,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		s.subscribe(ads.Route, clusterName("echo"))
 		after := func(change config.Change) *ads.Resource {
 			e.ApplyConfig([]config.Change{change})
-			e.compile()
+			e.Settle()
 			return client.get(ads.Route, clusterName("echo"))
 		}
 		edited := object("edited", c.edited)

@@ -50,14 +50,14 @@ func (e *Engine) SetGateways(gateways []model.Gateway) {
 	e.inbox.mu.Lock()
 	e.inbox.gateways = gateways
 	e.inbox.mu.Unlock()
-	e.compile()
+	e.Settle()
 }
 
 // queueCompile needs the inbox's mutex.
 func (e *Engine) queueCompile() {
 	if !e.inbox.queued {
 		e.inbox.queued = true
-		go e.compile()
+		go func() { rollOut(e.compile()) }()
 	}
 }
 
@@ -68,11 +68,19 @@ func (e *Engine) TrustDomains() []string {
 	return e.rules.TrustDomains()
 }
 
-// Settle returns once all the config that was applied so far is in force.
-func (e *Engine) Settle() { e.compile() }
+// Settle returns once all the config that was applied so far has reached every stream. It does not pause between them.
+func (e *Engine) Settle() {
+	e.compile()
+	e.mu.Lock()
+	behind := slices.Collect(maps.Keys(e.backlogs))
+	e.mu.Unlock()
+	for _, s := range behind {
+		s.catchUp()
+	}
+}
 
-// compile puts the inbox's rules in force.
-func (e *Engine) compile() {
+// compile puts the inbox's rules in force, and returns the sessions that must catch up with them.
+func (e *Engine) compile() []*session {
 	inbox := &e.inbox
 	changed := time.Now()
 	inbox.compiling.Lock()
@@ -93,5 +101,5 @@ func (e *Engine) compile() {
 		hosts = slices.Collect(maps.Keys(e.hosts))
 	}
 	e.mu.Unlock()
-	e.rollOut(hosts, changed)
+	return e.announceAll(hosts, changed)
 }

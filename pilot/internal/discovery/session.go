@@ -55,8 +55,8 @@ type session struct {
 	holdTimer *time.Timer
 	// drained holds when each listener of a Node server last changed.
 	drained map[*subscription]time.Time
-	// holding mirrors len(holds) > 0, so that an ordinary ACK takes no lock.
-	holding atomic.Bool
+	// holding mirrors len(holds) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
+	holding, behind atomic.Bool
 }
 
 // Open implements ads.Source.
@@ -110,6 +110,8 @@ func (s *session) Update(typ ads.Type, added, dropped []string) error {
 	if typ == ads.Listener && !s.client.Proxyless && slices.ContainsFunc(added, isInterceptionListener) {
 		return errInterception
 	}
+	// What it asks for now must fit what it holds.
+	s.catchUp()
 	// A delta request may drop a name and add it again, so drops go first.
 	s.set(typ, dropped, false)
 	s.set(typ, added, true)
@@ -191,7 +193,7 @@ func (s *session) likeness(traits model.Traits) model.Likeness {
 // Close implements ads.Session.
 func (s *session) Close() {
 	s.inTurn(func() {
-		clear(s.wildcard[:]) // A change of rules may yet come to cover hosts.
+		s.dropBacklog()
 		delete(s.engine.wildcards, s)
 		s.engine.unfollowPod(s)
 		for _, subscriptions := range s.subscriptions {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
 // startMeshWideEdit returns while the edit is between two waves.
@@ -68,25 +69,68 @@ func TestAClientThatLeavesDuringAnEditLeavesNothing(t *testing.T) {
 		time.Sleep(time.Second)
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.meanings)+len(e.cells) > 0 {
-			t.Errorf("left behind: %d meanings and %d cells", len(e.meanings), len(e.cells))
+		if len(e.meanings)+len(e.cells)+len(e.backlogs) > 0 {
+			t.Errorf("left behind: %d meanings, %d cells and %d backlogs", len(e.meanings), len(e.cells), len(e.backlogs))
 		}
 	})
 }
 
-func TestASmallEditDoesNotWaitForClientsThatItLeavesAlone(t *testing.T) {
+func TestASmallEditIsNotPacedByClientsThatItLeavesAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := newEngine()
-		e.UpdateShards(podsUpdate("echo", 0, 2))
-		for range 20 * sessionsPerWave {
-			s, _ := e.connect(model.Client{Namespace: "shop"})
-			s.subscribe(ads.Cluster, ads.Wildcard)
-		}
+		e, _ := startMeshWideEdit()
+		time.Sleep(time.Second)
 		e.apply(rule(`VirtualService shop/echo {hosts: [echo], http: [{route: [{destination: {host: echo}}]}]}`))
 		synctest.Wait()
-		if !e.inbox.compiling.TryLock() {
-			time.Sleep(time.Second)
-			t.Error("the edit paused")
+		if behind := e.sessionsBehind(); behind > 0 {
+			t.Errorf("the edit paused with %d sessions to go", behind)
 		}
+		time.Sleep(time.Second)
 	})
+}
+
+func TestAClientThatAsksDuringAnEditCatchesUpFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, clients := startMeshWideEdit()
+		for s, r := range clients {
+			if err := s.Update(ads.Route, []string{clusterName("echo")}, nil); err != nil || r.get(ads.Cluster, subsetName("x")) == nil {
+				t.Errorf("a route under the new rules comes before their clusters (%v)", err)
+			}
+		}
+		time.Sleep(time.Second)
+	})
+}
+
+// The registry that sets gateways carries endpoints too.
+func TestGatewaysTakeEffectWithoutAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, _ := startMeshWideEdit()
+		began := time.Now()
+		e.SetGateways([]model.Gateway{{Network: "far"}})
+		if took, behind := time.Since(began), e.sessionsBehind(); took > 0 || behind > 0 {
+			t.Errorf("it paused for %v, and left %d sessions behind", took, behind)
+		}
+		time.Sleep(time.Second)
+	})
+}
+
+// In a large mesh, a client's wave can come after its hold has run out.
+func TestAHoldOutlastsItsTimeWhileNewerRulesAreOnTheirWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := startShift(t, subsetName("x"))
+		s.configure("y", "x")
+		s.engine.inbox.queued = true // The test compiles, and is slow to roll out.
+		s.configure("y", "y")
+		behind := s.engine.compile()
+		time.Sleep(2 * maxHold)
+		s.expect(subsetName("x"), plan.BlackHole.String(), true)
+		rollOut(behind)
+		s.expect(subsetName("x"), subsetName("y"), true)
+		s.session.Close()
+	})
+}
+
+func (e *Engine) sessionsBehind() int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.backlogs)
 }
