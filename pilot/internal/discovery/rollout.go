@@ -65,7 +65,7 @@ func (e *Engine) announceAll(hosts []string, changed time.Time) []*session {
 	return slices.Collect(maps.Keys(concerned))
 }
 
-// rollOut runs beside those of other edits, so a small edit never waits for a large one.
+// rollOut runs beside those of other edits, so a small edit does not queue behind a large one.
 func rollOut(sessions []*session) {
 	woken := 0
 	for _, s := range sessions {
