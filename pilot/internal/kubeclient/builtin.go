@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,12 +71,13 @@ func (protobufFormat[A, P, T]) Page(body []byte) (meta metav1.ListMeta, items []
 
 func (protobufFormat[A, P, T]) Events(body io.Reader) func() (watch.EventType, []byte, error) {
 	reader := bufio.NewReader(body)
-	return func() (watch.EventType, []byte, error) {
-		frame, err := readFrame(reader)
-		if err != nil {
+	var frame []byte
+	var event metav1.WatchEvent
+	return func() (_ watch.EventType, _ []byte, err error) {
+		if frame, err = readFrame(reader, frame); err != nil {
 			return "", nil, err
 		}
-		var event metav1.WatchEvent
+		event = metav1.WatchEvent{Object: runtime.RawExtension{Raw: event.Object.Raw[:0]}}
 		if err := event.Unmarshal(frame); err != nil {
 			return "", nil, err
 		}
@@ -99,8 +101,8 @@ func (f protobufFormat[A, P, T]) Object(data []byte) (decoded[T], error) {
 	return decoded[T]{Key{object.GetNamespace(), object.GetName()}, object.GetResourceVersion(), f.slim(object)}, nil
 }
 
-// readFrame gives io.EOF only between frames.
-func readFrame(reader io.Reader) ([]byte, error) {
+// readFrame gives io.EOF only between frames. It reuses buffer.
+func readFrame(reader io.Reader, buffer []byte) ([]byte, error) {
 	var size uint32
 	if err := binary.Read(reader, binary.BigEndian, &size); err != nil {
 		return nil, err
@@ -108,7 +110,7 @@ func readFrame(reader io.Reader) ([]byte, error) {
 	if size > maxEventSize {
 		return nil, fmt.Errorf("an event of %d bytes exceeds the limit of %d", size, maxEventSize)
 	}
-	frame := make([]byte, size)
+	frame := slices.Grow(buffer[:0], int(size))[:size]
 	_, err := io.ReadFull(reader, frame)
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF

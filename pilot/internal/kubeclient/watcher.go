@@ -28,7 +28,7 @@ type format[T any] interface {
 	// Page splits one page of a list into its objects.
 	Page(body []byte) (metav1.ListMeta, [][]byte, error)
 	// Events returns a function that reads a watch's next event, or gives io.EOF at a clean end.
-	// An ERROR event becomes a *statusError.
+	// An ERROR event becomes a *statusError. An event's bytes are valid until the next is read.
 	Events(body io.Reader) func() (watch.EventType, []byte, error)
 	Object(data []byte) (decoded[T], error)
 }

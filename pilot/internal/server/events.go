@@ -15,16 +15,22 @@ func newEventCounter(registry prometheus.Registerer) kubeclient.EventCounter {
 	}
 	registries := family("pilot_k8s_reg_events", "Changes to Kubernetes' own objects that pilotd has read.")
 	configs := family("pilot_k8s_cfg_events", "Changes to Istio objects that pilotd has read from Kubernetes.")
-	byPlural := map[string]*prometheus.CounterVec{}
+	type series struct{ plural, event string }
+	counters := map[series]prometheus.Counter{}
+	add := func(family *prometheus.CounterVec, plural, label string) {
+		for _, event := range []string{"add", "update", "delete"} {
+			counters[series{plural, event}] = family.WithLabelValues(label, event)
+		}
+	}
 	for plural, label := range map[string]string{"services": "Services", "endpointslices": "EndpointSlice", "pods": "Pods", "nodes": "Nodes"} {
-		byPlural[plural] = registries.MustCurryWith(prometheus.Labels{"type": label})
+		add(registries, plural, label)
 	}
 	for _, kind := range config.Kinds {
-		byPlural[kind.Plural] = configs.MustCurryWith(prometheus.Labels{"type": kind.Name})
+		add(configs, kind.Plural, kind.Name)
 	}
 	return func(plural, event string, count int) {
-		if events := byPlural[plural]; events != nil {
-			events.WithLabelValues(event).Add(float64(count))
+		if counter := counters[series{plural, event}]; counter != nil {
+			counter.Add(float64(count))
 		}
 	}
 }

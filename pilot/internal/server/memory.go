@@ -19,7 +19,7 @@ import (
 const (
 	// gcPercent is well below Go's default of 100. Little garbage is made once clients have
 	// connected, so collections are rare either way, and the headroom is wasted.
-	gcPercent = 40
+	gcPercent = 60
 	// leastHeadroom spares a small heap a run of collections.
 	leastHeadroom = 20 << 20
 	// bytesPerStream is about what a client keeps on the heap. No collection could free it, so it adds to the headroom.

@@ -21,9 +21,9 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 	}
 	expect("in a rush of clients", 400)
 	p.collected(100 << 20)
-	expect("a large heap", 40)
+	expect("a large heap", 60)
 	for range 640 {
 		p.streamOpened()
 	}
-	expect("as clients reconnect", 40)
+	expect("as clients reconnect", 60)
 }

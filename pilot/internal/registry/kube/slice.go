@@ -98,6 +98,13 @@ func (s *slice) equal(other *slice) bool {
 		slices.Equal(s.members, other.members) && slices.Equal(s.findings, other.findings)
 }
 
+// linksLike reports whether two slices stand under the same keys of the indexes, as they do when only health changes.
+func (s *slice) linksLike(other *slice) bool {
+	return s.service == other.service && slices.EqualFunc(s.members, other.members, func(a, b member) bool {
+		return a.pod.name == b.pod.name && a.node == b.node
+	})
+}
+
 func (s *slice) podKey(m member) kubeclient.Key {
 	return kubeclient.Key{Namespace: s.service.Namespace, Name: m.pod.name}
 }

@@ -138,17 +138,24 @@ func (s *state) applySlices(update kubeclient.Update[*slice]) {
 	}
 	for key, next := range update.Objects {
 		old := s.slices[key]
-		if old != nil && old.equal(next) {
+		var reported []model.Finding
+		if old != nil {
+			if old.equal(next) {
+				continue
+			}
+			reported = old.findings
+		}
+		s.report(s.ref("EndpointSlice", key), reported, next.findings)
+		if old != nil && old.linksLike(next) {
+			*old = *next
+			s.stale.add(next.service)
 			continue
 		}
 		// Unlinking first spares each pod's set a second member, and so a map.
-		var reported []model.Finding
 		if old != nil {
 			s.link(old, false)
-			reported = old.findings
 		}
 		s.link(next, true)
-		s.report(s.ref("EndpointSlice", key), reported, next.findings)
 		s.slices[key] = next
 	}
 }
