@@ -1,6 +1,9 @@
 package ads
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"time"
+)
 
 var digestSeed = maphash.MakeSeed()
 
@@ -10,6 +13,25 @@ type change struct {
 }
 
 func (c change) empty() bool { return len(c.added)+len(c.dropped) == 0 }
+
+// acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
+// It returns the time of the oldest change that the answer covers, or zero.
+func (l *ledger) acknowledge(r *request) (changed time.Time) {
+	answersLast := string(r.nonce) == l.nonce && !l.sentAt.IsZero()
+	if answersLast {
+		changed, l.oldestSent = l.oldestSent, time.Time{}
+		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
+	}
+	if r.rejection != nil {
+		l.rejection = r.rejection.GetMessage()
+		if l.rejection == "" {
+			l.rejection = "no reason given"
+		}
+	} else if answersLast {
+		l.rejection = ""
+	}
+	return changed
+}
 
 // subscribe applies a request's names. They count whatever its nonce, and in a
 // NACK too: a client does not repeat itself.

@@ -60,7 +60,8 @@ type Engine struct {
 	scratch []byte
 	// replanCause is, during a replan, the time of the change behind it.
 	replanCause time.Time
-	backlogs    map[*session]*backlog
+	// backlogs holds the sessions that a change of rules has yet to reach.
+	backlogs map[*session]*backlog
 	// wildcards holds the sessions that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sessionsByPod map[podID]map[*session]struct{}
