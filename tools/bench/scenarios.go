@@ -96,6 +96,7 @@ func (tr trial) churn() {
 	defer mu.Unlock()
 	tr.column.addTime("churn: p50 of a bare watch", bare.percentile(50))
 	tr.column.addTime("churn: p50 latency", all.percentile(50))
+	tr.column.addTime("churn: p99 of a bare watch", bare.percentile(99))
 	tr.column.addTime("churn: p99 latency", all.percentile(99))
 	tr.column.addTime("churn: CPU per change", cpu/time.Duration(len(all)))
 	tr.column.addTime("churn: CPU per delivered update", cpu/time.Duration(deliveries))
