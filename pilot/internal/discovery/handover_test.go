@@ -40,15 +40,10 @@ func startShift(t *testing.T, clusters string) shift {
 
 // configure routes to one subset and defines another, which may be the same.
 func (s shift) configure(routed, defined string) {
-	var changes []config.Change
-	for _, result := range config.ParseFile("f", "east", fmt.Appendf(nil, `
-- {apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: echo, namespace: shop},
-   spec: {hosts: [echo], http: [{route: [{destination: {host: echo, subset: %q}}]}]}}
-- {apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: echo, namespace: shop},
-   spec: {host: echo, subsets: [{name: %q}]}}`, routed, defined)).Results {
-		changes = append(changes, config.Change{New: result.Object})
-	}
-	s.engine.ApplyConfig(changes)
+	s.engine.ApplyConfig([]config.Change{
+		{New: rule(fmt.Sprintf("VirtualService shop/echo {hosts: [echo], http: [{route: [{destination: {host: echo, subset: %q}}]}]}", routed))},
+		{New: rule(fmt.Sprintf("DestinationRule shop/echo {host: echo, subsets: [{name: %q}]}", defined))},
+	})
 	synctest.Wait()
 }
 
@@ -148,8 +143,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		e.UpdateShards(podsUpdate("echo", 0, 1))
 		e.UpdateShards(podsUpdate("other", 1, 1))
 		object := func(name, spec string) *config.Object {
-			return config.ParseFile("f", "east", fmt.Appendf(nil,
-				"{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: %s, namespace: shop}, spec: {%s}}", name, spec)).Results[0].Object
+			return rule(fmt.Sprintf("VirtualService shop/%s {%s}", name, spec))
 		}
 		s, client := e.connect(model.Client{Namespace: "shop"})
 		s.subscribe(ads.Route, clusterName("echo"))
@@ -176,9 +170,7 @@ func TestANodeServersListenersAreSpaced(t *testing.T) {
 			return server
 		}
 		deny := func(path string) *ads.Resource {
-			result := config.ParseFile("f", "east", fmt.Appendf(nil, `{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy,
-  metadata: {name: deny, namespace: shop}, spec: {action: DENY, rules: [{to: [{operation: {paths: [%s]}}]}]}}`, path)).Results[0]
-			engine.ApplyConfig([]config.Change{{New: result.Object}})
+			engine.apply(rule(fmt.Sprintf("AuthorizationPolicy shop/deny {action: DENY, rules: [{to: [{operation: {paths: [%s]}}]}]}", path)))
 			synctest.Wait()
 			return listen().get(ads.Listener, name)
 		}

@@ -15,20 +15,15 @@ import (
 )
 
 // engineWith returns a synced engine that has the service echo, and objects of namespace shop written as "KIND: SPEC".
-func engineWith(t *testing.T, objects ...string) *Engine {
-	t.Helper()
+func engineWith(objects ...string) *Engine {
 	e := newEngine()
 	e.UpdateShards(podsUpdate("echo", 1, 1))
 	entries := entry.New(entry.Options{Shards: e, Pods: e.options.Pods, Findings: e.options.Findings})
 	for i, object := range objects {
 		kind, spec, _ := strings.Cut(object, ": ")
-		text := fmt.Appendf(nil, "{apiVersion: networking.istio.io/v1, kind: %s, metadata: {name: o%d, namespace: shop}, spec: {%s}}", kind, i, spec)
-		result := config.ParseFile("f", local.Cluster, text).Results[0]
-		if result.Object == nil {
-			t.Fatalf("%s: %v", object, result.Findings)
-		}
-		entries.ApplyConfig([]config.Change{{New: result.Object}})
-		e.ApplyConfig([]config.Change{{New: result.Object}})
+		parsed := rule(fmt.Sprintf("%s shop/o%d {%s}", kind, i, spec))
+		entries.ApplyConfig([]config.Change{{New: parsed}})
+		e.apply(parsed)
 	}
 	e.MarkSynced()
 	return e
@@ -104,13 +99,13 @@ func TestExplainOddConfigs(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			client := model.Client{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: "r", Zone: "z"}}}
-			expectGist(t, engineWith(t, tc.objects...), tc.target, client, tc.want...)
+			expectGist(t, engineWith(tc.objects...), tc.target, client, tc.want...)
 		})
 	}
 }
 
 func TestExplainWeighsByTheDistribution(t *testing.T) {
-	e := engineWith(t, `DestinationRule: host: echo, `+
+	e := engineWith(`DestinationRule: host: echo, ` +
 		`trafficPolicy: {loadBalancer: {localityLbSetting: {distribute: [{from: "r/*", to: {"r/z0/*": 80, "r/z1/*": 15, "r/z2/*": 5}}]}}}`)
 	e.UpdateShards(podsUpdate("echo", 0, 4))
 	for region, want := range map[string][]uint64{"r": {400_000, 400_000, 150_000, 50_000}, "elsewhere": {1, 1, 1, 1}} {
@@ -129,7 +124,7 @@ func TestExplainWeighsByTheDistribution(t *testing.T) {
 }
 
 func TestExplainAServiceWithoutPorts(t *testing.T) {
-	e, update := engineWith(t), podsUpdate("bare", 0, 0)
+	e, update := engineWith(), podsUpdate("bare", 0, 0)
 	update.Shards[serviceKey("bare")].Service.Ports = nil
 	e.UpdateShards(update)
 	expectGist(t, e, "bare:80", model.Client{Namespace: "shop"}, "bare.shop.svc.cluster.local has no ports")
@@ -140,7 +135,7 @@ func TestExplainWaitsForTheFirstSync(t *testing.T) {
 }
 
 func TestExplainAClientThatRejectedTLS(t *testing.T) {
-	e := engineWith(t, dnsEntry,
+	e := engineWith(dnsEntry,
 		"DestinationRule: host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", "DestinationRule: host: db.example.com, trafficPolicy: {tls: {mode: SIMPLE}}")
 	client := model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "web-0"}}
 	e.connect(client) // gRPC opens a stream for each target.
