@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -26,9 +27,11 @@ type trial struct {
 
 type latencies []time.Duration
 
+func (l latencies) percentile(p float64) time.Duration { return percentile(l, p) }
+
 // percentile is by nearest rank.
-func (l latencies) percentile(p float64) time.Duration {
-	return slices.Sorted(slices.Values(l))[int(math.Ceil(p/100*float64(len(l))))-1]
+func percentile[T cmp.Ordered](samples []T, p float64) T {
+	return slices.Sorted(slices.Values(samples))[int(math.Ceil(p/100*float64(len(samples))))-1]
 }
 
 // mover changes one endpoint of a service.

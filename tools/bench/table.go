@@ -24,7 +24,7 @@ type figure struct {
 	samples []float64
 }
 
-func (f *figure) median() float64 { return slices.Sorted(slices.Values(f.samples))[len(f.samples)/2] }
+func (f *figure) median() float64 { return percentile(f.samples, 50) }
 
 // String gives the median and, of several samples, the range.
 func (f *figure) String() string {
