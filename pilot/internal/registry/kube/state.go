@@ -138,26 +138,27 @@ func (s *state) applySlices(update kubeclient.Update[*slice]) {
 	}
 	for key, next := range update.Objects {
 		old := s.slices[key]
-		var reported []model.Finding
-		if old != nil {
-			if old.equal(next) {
-				continue
-			}
-			reported = old.findings
+		if old == nil {
+			s.report(s.ref("EndpointSlice", key), nil, next.findings)
+			s.link(next, true)
+			s.slices[key] = next
+		} else if !old.equal(next) {
+			s.report(s.ref("EndpointSlice", key), old.findings, next.findings)
+			s.overwrite(old, next)
 		}
-		s.report(s.ref("EndpointSlice", key), reported, next.findings)
-		if old != nil && old.linksLike(next) {
-			*old = *next
-			s.stale.add(next.service)
-			continue
-		}
-		// Unlinking first spares each pod's set a second member, and so a map.
-		if old != nil {
-			s.link(old, false)
-		}
-		s.link(next, true)
-		s.slices[key] = next
 	}
+}
+
+// overwrite changes a slice in place, so that the indexes need work only if its keys differ.
+func (s *state) overwrite(old, next *slice) {
+	if old.linksLike(next) {
+		*old = *next
+		s.stale.add(old.service)
+		return
+	}
+	s.link(old, false)
+	*old = *next
+	s.link(old, true)
 }
 
 // link enters a slice in the indexes, or takes it out.
