@@ -22,6 +22,9 @@ type Object struct {
 	Unhealthy bool
 	// DryRun is set on an AuthorizationPolicy that is not to be enforced.
 	DryRun bool
+	// Unread marks the stand-in for an AuthorizationPolicy or PeerAuthentication that may be in text which
+	// has never been read. Its Spec is the strictest of the kind. Without a namespace, it may be in any.
+	Unread bool
 	// Distribution is what a ServiceEntry's annotation asks for.
 	Distribution model.Distribution
 	Spec         proto.Message
@@ -61,7 +64,8 @@ func (o *Object) equal(other *Object) bool {
 		return o == other
 	}
 	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
-		o.Unhealthy == other.Unhealthy && o.DryRun == other.DryRun && o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
+		o.Unhealthy == other.Unhealthy && o.DryRun == other.DryRun && o.Unread == other.Unread &&
+		o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
 }
 
 // Result is the outcome of reading one object.

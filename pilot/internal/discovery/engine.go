@@ -65,6 +65,8 @@ type Engine struct {
 	// wildcards holds the sessions that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sessionsByPod map[podID]map[*session]struct{}
+	// unread holds the sources that are expected, and have yet to give a complete listing.
+	unread map[model.ShardKey]struct{}
 }
 
 // New returns an engine that serves nothing until MarkSynced.
@@ -113,6 +115,9 @@ func (e *Engine) UpdateShards(update model.ShardUpdate) {
 	}
 	for _, service := range removed {
 		e.setShard(service, update.Key, nil)
+	}
+	if update.Complete {
+		e.markRead(update.Key)
 	}
 }
 
