@@ -60,6 +60,7 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.MeshConfig, "meshConfig", "", "watched `file` with Istio's MeshConfig")
 	flags.StringVarP(&options.Namespace, "namespace", "n", cmp.Or(os.Getenv("POD_NAMESPACE"), "istio-system"), "the control plane's namespace; $POD_NAMESPACE sets the default")
 	flags.StringVar(&options.ClusterID, "clusterID", cmp.Or(os.Getenv("CLUSTER_ID"), "Kubernetes"), "name of the local cluster; $CLUSTER_ID sets the default")
+	flags.StringVar(&options.Revision, "revision", os.Getenv("REVISION"), "`name` of this control plane in the label istio.io/rev; $REVISION sets the default, and empty means \"default\"")
 	flags.StringVar(&options.Domain, "domain", "cluster.local", "DNS suffix of Kubernetes services")
 	flags.StringVar(&options.GRPCAddr, "grpcAddr", "127.0.0.1:15010", "`address` for xDS in plaintext, with no authentication")
 	flags.StringVar(&options.SecureGRPCAddr, "secureGRPCAddr", ":15012", "`address` for the CA and for xDS over TLS, with authentication")

@@ -23,6 +23,8 @@ type Options struct {
 	Namespace  string
 	ClusterID  string
 	Domain     string
+	// Revision is this control plane's value of the label istio.io/rev. Empty means "default".
+	Revision string
 
 	Etcd         etcdclient.Options
 	EtcdServices []string
@@ -59,12 +61,15 @@ var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE, --
 
 func (o *Options) validate() error {
 	o.Domain = strings.ToLower(strings.Trim(o.Domain, "."))
+	o.Revision = cmp.Or(o.Revision, "default")
 	o.DiscoveryAddress = cmp.Or(o.DiscoveryAddress, "istiod."+o.Namespace+".svc:15012")
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Domain)) > 0:
 		return fmt.Errorf("--domain %q is not a DNS name such as cluster.local", o.Domain)
 	case len(validation.IsDNS1123Label(o.Namespace)) > 0:
 		return fmt.Errorf("--namespace %q is not a valid namespace name", o.Namespace)
+	case len(validation.IsValidLabelValue(o.Revision)) > 0:
+		return fmt.Errorf("--revision %q is not a valid value for the label istio.io/rev", o.Revision)
 	case o.ClusterID == "":
 		return errors.New("--clusterID must not be empty")
 	case o.AckTimeout <= 0:
