@@ -18,6 +18,8 @@ const (
 	callsFail    = "calls that go this way fail at once with UNAVAILABLE"
 	// maxShadowers bounds the earlier matches that each is compared with.
 	maxShadowers = 512
+	// maxHinted bounds the findings for which every delegate's name is searched.
+	maxHinted = 64
 )
 
 // virtualService checks one rule, and returns the hosts that it routes for the mesh.
@@ -79,30 +81,60 @@ func (a *auditor) delegations(p Plan, root virtualService) {
 			continue
 		}
 		var cause string
-		if name := delegateName(root, route); delegate.Object != nil {
+		if delegate.Object != nil {
 			cause = nameOf(delegate.Object) + " is not exported to namespace " + root.Ref.Namespace
 		} else {
-			var known []string
-			for other := range a.rules.delegates {
-				known = append(known, other.namespace+"/"+other.name)
-			}
-			slices.Sort(known)
-			full := name.namespace + "/" + name.name
-			cause = fmt.Sprintf("there is no VirtualService %.120q without hosts%s", full, config.Suggest(full, known))
+			cause = a.noDelegate(delegateName(root, route))
 		}
 		a.findings = append(a.findings, root.Finding(model.Error, config.ItemPath("spec.http", i)+".delegate", cause, callsFail))
 	}
 }
 
+func (a *auditor) noDelegate(name objectName) string {
+	var known []string
+	if len(a.findings) < maxHinted {
+		for other := range a.rules.delegates {
+			known = append(known, other.namespace+"/"+other.name)
+		}
+		slices.Sort(known)
+	}
+	full := name.namespace + "/" + name.name
+	return fmt.Sprintf("there is no VirtualService %.120q without hosts%s", full, config.Suggest(full, known))
+}
+
+// routePath searches the rule's routes. For many branches of one rule, use places.
 func (b branch) routePath() string {
 	return config.ItemPath("spec.http", slices.Index(b.owner.spec.GetHttp(), b.route))
 }
 
-func (b branch) matchPath() string {
-	if b.match == nil {
-		return b.routePath()
+// places tells where branches are written. It indexes a rule when it is first asked about it.
+type places struct {
+	routes  map[*networking.HTTPRoute]int
+	matches map[*networking.HTTPMatchRequest]int
+}
+
+func newPlaces() places {
+	return places{map[*networking.HTTPRoute]int{}, map[*networking.HTTPMatchRequest]int{}}
+}
+
+func (p places) routePath(b branch) string {
+	if _, indexed := p.routes[b.route]; !indexed {
+		for i, route := range b.owner.spec.GetHttp() {
+			p.routes[route] = i
+			for j, match := range route.GetMatch() {
+				p.matches[match] = j
+			}
+		}
 	}
-	return config.ItemPath(b.routePath()+".match", slices.Index(b.route.GetMatch(), b.match))
+	return config.ItemPath("spec.http", p.routes[b.route])
+}
+
+func (p places) matchPath(b branch) string {
+	path := p.routePath(b)
+	if b.match == nil {
+		return path
+	}
+	return config.ItemPath(path+".match", p.matches[b.match])
 }
 
 // shadower is one alternative of a branch.
@@ -117,13 +149,25 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 	var live []branch
 	var earlier []shadower
 	dead, routes, size := map[branch]string{}, 0, 0
+	at, compiled := newPlaces(), expressions{}
+	// A route's destinations are resolved once, however many matches lead to it.
+	type dialled struct {
+		route *networking.HTTPRoute
+		port  uint16
+	}
+	resolved := map[dialled]RouteRule{}
 	own := func(b branch) branch { return branch{owner: b.owner, route: b.route, match: b.match} }
 	for b := range p.branches(root) {
 		if !reachable(b.rootMatch) || !reachable(b.match) {
 			continue
 		}
 		alternatives := narrow(b.rootMatch, b.match)
-		rule := a.resolver(sample{namespace: root.Ref.Namespace}.client()).routeRule(p, b, b.port())
+		rule, known := resolved[dialled{b.route, b.port()}]
+		if !known {
+			rule = a.resolver(sample{namespace: root.Ref.Namespace}.client()).routeRule(p, b, b.port())
+			resolved[dialled{b.route, b.port()}] = rule
+			a.hashKeys(p, b, rule.Hash, at)
+		}
 		for _, rule.Match = range alternatives {
 			size += rule.size()
 		}
@@ -132,11 +176,10 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 			a.warn(root.Object, "spec.http", cause, "the later ones are left out")
 			break
 		}
-		a.hashKeys(p, b, rule.Hash)
 		if len(alternatives) == 0 {
 			dead[own(b)] = cmp.Or(dead[own(b)], "its path is not within the one that "+nameOf(root.Object)+" delegates, or together they have too many withoutHeaders")
-		} else if by, shadowed := shadowOf(earlier, b, alternatives); shadowed {
-			place := by.matchPath()
+		} else if by, shadowed := shadowOf(earlier, b, alternatives, compiled); shadowed {
+			place := at.matchPath(by)
 			if by.owner.Object != b.owner.Object {
 				place += " of " + nameOf(by.owner.Object)
 			}
@@ -152,31 +195,34 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 		delete(dead, own(b))
 	}
 	for b, cause := range dead {
-		a.warn(b.owner.Object, b.matchPath(), cause, "it is never used")
+		a.warn(b.owner.Object, at.matchPath(b), cause, "it is never used")
 	}
 	return live
 }
 
 // hashKeys reports the destinations that hash on another key than their route does.
-func (a *auditor) hashKeys(p Plan, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB) {
+func (a *auditor) hashKeys(p Plan, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB, at places) {
+	if used == nil {
+		return
+	}
 	r := a.resolver(sample{namespace: b.owner.Ref.Namespace}.client())
 	for i, weighted := range b.route.GetRoute() {
 		to, _ := r.destinationOf(p, b.owner, weighted.GetDestination(), b.port())
 		own := to.policy.LoadBalancer.GetConsistentHash()
-		if own != nil && used != nil && (own.GetHttpHeaderName() != used.GetHttpHeaderName() || own.GetUseSourceIp() != used.GetUseSourceIp()) {
-			a.warn(b.owner.Object, config.ItemPath(b.routePath()+".route", i),
+		if own != nil && (own.GetHttpHeaderName() != used.GetHttpHeaderName() || own.GetUseSourceIp() != used.GetUseSourceIp()) {
+			a.warn(b.owner.Object, config.ItemPath(at.routePath(b)+".route", i),
 				"a route has one hash key, and this destination's differs from an earlier one's", "the earlier key is used for both")
 		}
 	}
 }
 
 // shadowOf reports whether earlier branches take all the calls of b, and returns one of them.
-func shadowOf(earlier []shadower, b branch, alternatives []Match) (by branch, shadowed bool) {
+func shadowOf(earlier []shadower, b branch, alternatives []Match, compiled expressions) (by branch, shadowed bool) {
 	// Whatever selects the client that b asks the least of selects all of b's.
 	client, port := b.sample().client(), b.port()
 	for _, match := range alternatives {
 		i := slices.IndexFunc(earlier, func(s shadower) bool {
-			return s.covers(match) && selects(s.rootMatch, client, port) && selects(s.match, client, port)
+			return s.covers(match, compiled) && selects(s.rootMatch, client, port) && selects(s.match, client, port)
 		})
 		if i < 0 {
 			return branch{}, false
@@ -198,7 +244,7 @@ func (b branch) sample() sample {
 func (b branch) port() uint16 { return uint16(cmp.Or(b.match.GetPort(), b.rootMatch.GetPort())) }
 
 // covers reports whether m is known to match every call that other does.
-func (m Match) covers(other Match) bool {
+func (m Match) covers(other Match, compiled expressions) bool {
 	switch {
 	case m.Path.Kind == AnyText:
 	case m.IgnoreCase && other.Path.Kind != Regex:
@@ -206,13 +252,13 @@ func (m Match) covers(other Match) bool {
 	case other.IgnoreCase:
 		return false
 	}
-	if !m.Path.covers(other.Path) {
+	if !m.Path.covers(other.Path, compiled) {
 		return false
 	}
 	for need := range m.Headers.All() {
 		implied := false
 		for have := range other.Headers.All() {
-			implied = implied || need == have || need.Name == have.Name && !need.Invert && !have.Invert && need.covers(have.TextMatch)
+			implied = implied || need == have || need.Name == have.Name && !need.Invert && !have.Invert && need.covers(have.TextMatch, compiled)
 		}
 		if !implied {
 			return false

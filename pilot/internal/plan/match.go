@@ -59,7 +59,20 @@ func textMatch(match *networking.StringMatch) TextMatch {
 	}
 }
 
-func (m TextMatch) matches(text string) bool {
+// expressions keeps regular expressions compiled, for a caller that tries them often. It may be nil.
+type expressions map[string]*regexp.Regexp
+
+func (x expressions) match(expression, text string) bool {
+	compiled, known := x[expression]
+	if !known {
+		if compiled, _ = regexp.Compile("^(?:" + expression + ")$"); x != nil {
+			x[expression] = compiled
+		}
+	}
+	return compiled != nil && compiled.MatchString(text)
+}
+
+func (m TextMatch) matches(text string, compiled expressions) bool {
 	switch m.Kind {
 	case Exact:
 		return text == m.Value
@@ -68,17 +81,16 @@ func (m TextMatch) matches(text string) bool {
 	case Suffix:
 		return strings.HasSuffix(text, m.Value)
 	case Regex:
-		matched, err := regexp.MatchString("^(?:"+m.Value+")$", text)
-		return matched && err == nil
+		return compiled.match(m.Value, text)
 	default:
 		return true
 	}
 }
 
 // covers reports whether m is known to match all that other does.
-func (m TextMatch) covers(other TextMatch) bool {
-	return m.Kind == AnyText || m == other || other.Kind == Exact && m.matches(other.Value) ||
-		m.Kind == Prefix && other.Kind == Prefix && m.matches(other.Value)
+func (m TextMatch) covers(other TextMatch, compiled expressions) bool {
+	return m.Kind == AnyText || m == other || other.Kind == Exact && m.matches(other.Value, compiled) ||
+		m.Kind == Prefix && other.Kind == Prefix && m.matches(other.Value, compiled)
 }
 
 func pathMatch(match *networking.HTTPMatchRequest) TextMatch {
@@ -102,7 +114,7 @@ func reachable(match *networking.HTTPMatchRequest) bool {
 			return false
 		}
 	}
-	return textMatch(match.GetMethod()).matches("POST") && len(match.GetQueryParams()) == 0 &&
+	return textMatch(match.GetMethod()).matches("POST", nil) && len(match.GetQueryParams()) == 0 &&
 		config.MatchesAnything(match.GetScheme()) && config.MatchesAnything(match.GetAuthority())
 }
 
@@ -114,7 +126,7 @@ func narrow(root, own *networking.HTTPMatchRequest) []Match {
 	if path.Kind == AnyText {
 		path, ignoreCase = pathMatch(root), root.GetIgnoreUriCase()
 	}
-	if !reachable(root) || !reachable(own) || !pathMatch(root).covers(path) {
+	if !reachable(root) || !reachable(own) || !pathMatch(root).covers(path, nil) {
 		return nil
 	}
 	alternatives := [][]HeaderMatch{nil}

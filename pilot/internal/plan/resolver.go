@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
@@ -83,12 +82,22 @@ func (r Resolver) WildcardNames(typ ads.Type, host string) []string {
 
 // InWildcard reports whether a wildcard subscription covers a name.
 func (r Resolver) InWildcard(typ ads.Type, name string) bool {
-	cluster, _ := ParseClusterName(name)
-	host := cluster.Host
+	cluster, ok := ParseClusterName(name)
 	if typ == ads.Listener {
-		host, _, _ = SplitTarget(name)
+		cluster = ClusterName{}
+		cluster.Host, cluster.Port, ok = SplitTarget(name)
+		ok = ok && name == HostPort(cluster.Host, cluster.Port)
 	}
-	return slices.Contains(r.WildcardNames(typ, host), name)
+	if !ok || cluster.Member != "" {
+		return false
+	}
+	p := r.Catalog.Plan(cluster.Host)
+	service := p.ServiceFor(r.Client)
+	if service == nil || !p.mesh.imports(r.Client, service.Namespace, cluster.Host) {
+		return false
+	}
+	_, hasPort := service.Port(cluster.Port)
+	return hasPort && (cluster.Subset == "" || subsetOf(p.destinationRulesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }
 
 // listener tries a target as a service, and then as a host that only a VirtualService has.

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"net/http"
-	"slices"
 	"time"
 
 	networking "istio.io/api/networking/v1alpha3"
@@ -59,10 +58,11 @@ type Target struct {
 // Clusters returns the clusters that calls may go to, each once.
 func (r Route) Clusters() []ClusterName {
 	var clusters []ClusterName
+	listed := map[ClusterName]bool{}
 	for rule := range r.Rules.All() {
 		for target := range rule.Targets.All() {
-			if !slices.Contains(clusters, target.Cluster) {
-				clusters = append(clusters, target.Cluster)
+			if !listed[target.Cluster] {
+				clusters, listed[target.Cluster] = append(clusters, target.Cluster), true
 			}
 		}
 	}
@@ -122,6 +122,7 @@ func (r Resolver) routeRule(p Plan, b branch, dialledPort uint16) RouteRule {
 		rule.FailWith = http.StatusServiceUnavailable
 	}
 	var targets []Target
+	places := map[ClusterName]int{}
 	for _, weighted := range b.route.GetRoute() {
 		weight := uint32(weighted.GetWeight())
 		if len(b.route.GetRoute()) == 1 {
@@ -134,9 +135,10 @@ func (r Resolver) routeRule(p Plan, b branch, dialledPort uint16) RouteRule {
 			cluster = to.name
 			rule.Hash = cmp.Or(rule.Hash, to.policy.LoadBalancer.GetConsistentHash())
 		}
-		if i := slices.IndexFunc(targets, func(t Target) bool { return t.Cluster == cluster }); i >= 0 {
+		if i, listed := places[cluster]; listed {
 			targets[i].Weight += weight
 		} else {
+			places[cluster] = len(targets)
 			targets = append(targets, Target{cluster, weight})
 		}
 	}
