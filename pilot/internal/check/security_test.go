@@ -36,7 +36,7 @@ func TestSecurityFindings(t *testing.T) {
 		"identity from the root":     {strict + open + policy("istio-system/a", "action: DENY, "+byNamespace), "rules[1]…denies every caller"},
 		"two for a namespace":        {open + peers("shop/z", "mtls: {mode: STRICT}"), "shop/z…shop/open covers the same…no effect"},
 		"overlapping selectors":      {peers("shop/a", ofV2) + peers("shop/b", ofEcho), "shop/b…shop/a covers some"},
-		"a selector in the root":     {peers("istio-system/a", ofEcho), "only to workloads in istio-system"},
+		"a selector in the root":     {peers("istio-system/a", ofEcho), "only a PeerAuthentication without a selector counts"},
 		"a wildcard in the middle":   {policy("shop/a", "rules: [{to: [{operation: {paths: ['/a/*/b', '/{*}/b', '/a*']}}]}]"), "paths[0]…stands for itself"},
 		"RequestAuthentication":      {securityObject("RequestAuthentication", "shop/a", "jwtRules: [{issuer: a}]"), "no token is checked"},
 	} {

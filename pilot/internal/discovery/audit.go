@@ -1,8 +1,6 @@
 package discovery
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,8 +12,10 @@ import (
 const (
 	// auditDelay lets objects that are applied together arrive before they are judged.
 	auditDelay = 200 * time.Millisecond
-	// auditRest is how many times its own length an audit rests, which keeps audits to 1% of a core.
-	auditRest = 100
+	// An audit rests auditRest times its own length, which keeps audits to 1% of a core. In a large
+	// mesh it rests for longestRest, so that findings stay prompt, but at least leastRest times its length.
+	auditRest, leastRest = 100, 4
+	longestRest          = 3 * time.Second
 )
 
 // pacer runs a job in the background after each request. Requests that come before a run starts share it.
@@ -39,7 +39,8 @@ func (p *pacer) runAfter(wait time.Duration, job func()) {
 		if p.take() {
 			began := time.Now()
 			job()
-			p.runAfter(max(auditDelay, auditRest*time.Since(began)), job)
+			took := time.Since(began)
+			p.runAfter(max(auditDelay, min(auditRest*took, longestRest), leastRest*took), job)
 		}
 	})
 }
@@ -60,44 +61,16 @@ func (e *Engine) auditSoon() {
 }
 
 // audit brings the findings that span objects up to date.
-func (e *Engine) audit() { e.options.Findings.Set("audit", e.auditOf(e.ruleObjects())...) }
+func (e *Engine) audit() {
+	now := e.snapshot()
+	e.options.Findings.Set("audit", now.rules.Audit(now.services)...)
+}
 
-// Preview returns the findings that an object would get from the audit, were it stored.
+// Preview returns the findings that an object would get from the audit, were it stored. Calls may overlap.
 func (e *Engine) Preview(object *config.Object) []model.Finding {
 	if !e.Synced() || !plan.IsRule(object) {
 		return nil
 	}
-	objects := e.ruleObjects()
-	objects[object.Key()] = object
-	return slices.DeleteFunc(e.auditOf(objects), func(f model.Finding) bool { return f.Object != object.Ref })
-}
-
-func (e *Engine) ruleObjects() map[config.Key]*config.Object {
-	e.inbox.mu.Lock()
-	defer e.inbox.mu.Unlock()
-	return maps.Clone(e.inbox.objects)
-}
-
-func (e *Engine) auditOf(objects map[config.Key]*config.Object) []model.Finding {
-	audit := plan.Audit{Settings: e.options.Settings, Rules: slices.Collect(maps.Values(objects))}
-	if len(objects) > 0 {
-		audit.Services = e.definitions()
-	}
-	return audit.Findings()
-}
-
-func (e *Engine) definitions() map[string][]*model.Service {
-	e.mu.Lock()
-	hosts := slices.Collect(maps.Values(e.hosts))
-	e.mu.Unlock()
-	all := make(map[string][]*model.Service, len(hosts))
-	for _, h := range hosts {
-		e.mu.Lock()
-		services := h.definitions()
-		e.mu.Unlock()
-		if len(services) > 0 {
-			all[h.name] = services
-		}
-	}
-	return all
+	now := e.snapshot()
+	return now.rules.Preview(object, now.services)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
-	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
@@ -51,11 +50,20 @@ type Engine struct {
 	rules *plan.Rules
 	// generation counts the rules that have been in force, from one.
 	generation uint64
-	hosts      map[string]*host
-	cells      map[plan.Variant]*cell
-	meanings   map[meaningKey]*meaning
+	// services holds the definitions of the hosts. Like rules it is immutable, so audits need no lock.
+	services plan.Services
+	// epoch counts the changes of either.
+	epoch uint64
+	hosts map[string]*host
+	// undefined holds the hosts that have no service.
+	undefined map[*host]struct{}
+	cells     map[plan.Variant]*cell
+	meanings  map[meaningKey]*meaning
 	// meaningsByTraits counts the meanings, so that a search tries only the traits that some looked at.
 	meaningsByTraits [ads.NumTypes][model.TraitSets]int32
+	// resolutions counts those so far, and reads holds the hosts that the current one has read.
+	resolutions uint64
+	reads       []*host
 	// scratch holds a resource between its building and its framing.
 	scratch []byte
 	// replanCause is, during a replan, the time of the change behind it.
@@ -76,7 +84,7 @@ func New(options Options) *Engine {
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
 		meanings: map[meaningKey]*meaning{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		rules: plan.NewRules(options.Settings), generation: 1,
-		inbox: ruleInbox{objects: map[config.Key]*config.Object{}},
+		inbox: ruleInbox{edits: plan.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e
@@ -153,8 +161,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	now := time.Now()
 	h.staleSince = cmp.Or(h.staleSince, now)
 	if !definitionOf(old).Equal(definitionOf(shard)) {
-		h.plannedAt = 0
-		e.auditSoon()
+		e.redefine(h)
 		e.replan(h, now)
 	}
 	e.pushPaced(h)

@@ -37,11 +37,18 @@ func (e *Engine) flush() {
 	}
 	for _, sessions := range e.sessionsByPod {
 		for s := range sessions {
-			for _, h := range s.holds {
-				h.deadline = time.Time{}
-			}
-			s.settle()
+			s.endHolds()
 		}
+	}
+}
+
+// endHolds goes on while the end of one hold begins another.
+func (s *session) endHolds() {
+	for range 3 {
+		for _, h := range s.holds {
+			h.deadline = time.Time{}
+		}
+		s.settle()
 	}
 }
 

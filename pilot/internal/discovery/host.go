@@ -27,8 +27,9 @@ type host struct {
 	plannedAt uint64
 	// revision counts the changes of plan, and announced those that a replan has followed.
 	revision, announced uint64
-	// readers are the meanings whose resolution looked at plan.
-	readers roster[meaning]
+	// readers are the resolutions that looked at plan, and readIn is the number of the latest.
+	readers roster[reading]
+	readIn  uint64
 	// cells are those built from shards.
 	cells map[*cell]struct{}
 
@@ -44,6 +45,7 @@ func (e *Engine) host(name string) *host {
 	if h == nil {
 		h = &host{name: name}
 		e.hosts[name] = h
+		insert(&e.undefined, h)
 	}
 	return h
 }
@@ -52,6 +54,7 @@ func (e *Engine) host(name string) *host {
 func (e *Engine) releaseHost(h *host) {
 	if len(h.shards)+len(h.readers)+len(h.cells) == 0 && e.hosts[h.name] == h {
 		delete(e.hosts, h.name)
+		delete(e.undefined, h)
 	}
 }
 
@@ -66,14 +69,22 @@ func (h *host) setShards(namespace string, shards model.EndpointShards) {
 	h.shards[namespace] = shards
 }
 
-func (h *host) definitions() []*model.Service {
+// redefine follows a change to a host's definitions.
+func (e *Engine) redefine(h *host) {
 	var services []*model.Service
 	for _, shards := range h.shards {
 		if service := shards.Service(); service != nil {
 			services = append(services, service)
 		}
 	}
-	return services
+	if len(services) > 0 {
+		delete(e.undefined, h)
+	} else {
+		insert(&e.undefined, h)
+	}
+	e.services, h.plannedAt = e.services.With(h.name, services), 0
+	e.epoch++
+	e.auditSoon()
 }
 
 // pushPaced pushes a host's endpoints now or, if it is paused, when the pause ends.

@@ -21,22 +21,20 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 	if !e.Synced() {
 		return report.Explanation{Target: target, Problem: "this replica serves nothing until its sources have synced; see pilotd status"}, nil
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	client, sessions, err := e.findClient(client)
 	if err != nil {
 		return report.Explanation{}, err
 	}
 	client.Proxyless = true
-	resolver := plan.Resolver{Catalog: anyHostPlans{e}, Domain: e.options.Domain, Client: client.View()}
+	now := e.snapshot()
+	resolver := plan.Resolver{Catalog: now, Domain: e.options.Domain, Client: client.View()}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
 	}}
 	listener, ok := resolver.Resolve(ads.Listener, target).(plan.Listener)
 	if !ok {
-		hosts := slices.DeleteFunc(slices.Collect(maps.Keys(e.hosts)), func(name string) bool { return len(e.hosts[name].shards) == 0 })
-		explanation.Problem = resolver.WhyUnknown(target, hosts)
+		explanation.Problem = resolver.WhyUnknown(target, slices.Collect(now.services.Matching("*")))
 		return explanation, nil
 	}
 	host := listener.Route.Host
@@ -51,9 +49,12 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 	for _, name := range route.Clusters() {
 		cluster, _ := resolver.Resolve(ads.Cluster, name.String()).(plan.Cluster)
 		assignment, _ := resolver.Resolve(ads.Endpoint, name.String()).(plan.Assignment)
-		explained := generate.Explain(cluster, assignment, e.shardsOf(assignment))
+		e.mu.Lock()
+		shards, closed := e.shardsOf(assignment), slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) })
+		e.mu.Unlock()
+		explained := generate.Explain(cluster, assignment, shards)
 		explained.DestinationRules = resolver.DestinationRuleVerdicts(name)
-		if slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) }) {
+		if closed {
 			for i := range explained.Endpoints {
 				explained.Endpoints[i].LeftOut = "the client rejected this cluster, and a rule forbids plaintext"
 			}
@@ -69,6 +70,8 @@ func (e *Engine) findClient(client model.Client) (model.Client, []*session, erro
 	if client.Name == "" {
 		return client, nil, nil
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	id := podOf(client)
 	if sessions := slices.Collect(maps.Keys(e.sessionsByPod[id])); len(sessions) > 0 {
 		// The pod may run an Envoy too.
@@ -93,17 +96,6 @@ func (s *session) failedClosed(name plan.ClusterName) bool {
 	}
 	cluster, _ := held(ads.Cluster).(plan.Cluster)
 	return cluster.Closed || held(ads.Endpoint) == plan.Assignment{Name: name}
-}
-
-// anyHostPlans is currentPlans that also covers a host which only rules name,
-// and which the engine therefore does not keep until someone subscribes.
-type anyHostPlans currentPlans
-
-func (c anyHostPlans) Plan(name string) plan.Plan {
-	if c.engine.hosts[name] == nil {
-		return c.engine.rules.Plan(name, nil)
-	}
-	return currentPlans(c).Plan(name)
 }
 
 // Dump returns the resources of a connected client's streams, by type and in order of name.

@@ -36,10 +36,15 @@ type meaning struct {
 	cell        *cell
 	reads       []reading
 	subscribers roster[subscription]
+	// checkedAt is the epoch in which it was last found current.
+	checkedAt uint64
+	// superseded means that a plan it read has changed, and announced that its subscribers are due to be asked again.
+	superseded, announced bool
 }
 
 // reading is a meaning's place among a host's readers.
 type reading struct {
+	meaning  *meaning
 	host     *host
 	revision uint64
 	index    int32
@@ -56,25 +61,37 @@ func (e *Engine) meaningFor(s *session, q question) *meaning {
 			return m
 		}
 	}
-	m := &meaning{}
-	resolver := s.resolver(notingPlans{e, m})
+	m := &meaning{checkedAt: e.epoch}
+	e.resolutions++
+	e.reads = e.reads[:0]
+	resolver := s.resolver(notingPlans{e})
 	if m.wanted = q.named || resolver.InWildcard(q.typ, q.name); m.wanted {
 		m.variant = resolver.Resolve(q.typ, q.name)
 	}
+	if resolver.Client.SawNamespace() && e.rules.HasScopes() {
+		resolver.Catalog.Plan(plan.ScopeHost(s.client.Namespace))
+	}
 	traits, ruledOut := resolver.Client.Seen()
 	m.meaningKey, m.notFor = meaningKey{q, s.likeness(traits)}, ruledOut
+	m.reads = make([]reading, len(e.reads))
+	for i, h := range e.reads {
+		m.reads[i] = reading{meaning: m, host: h, revision: h.revision, index: h.readers.add(&m.reads[i])}
+	}
 	e.meanings[m.meaningKey] = m
 	e.meaningsByTraits[q.typ][m.askers.Traits]++
 	return m
 }
 
+// isCurrent looks at a meaning's hosts once in an epoch.
 func (e *Engine) isCurrent(m *meaning) bool {
-	for _, r := range m.reads {
-		if e.updatePlan(r.host); r.host.revision != r.revision {
-			return false
-		}
+	if !m.superseded && m.checkedAt != e.epoch {
+		m.checkedAt = e.epoch
+		m.superseded = slices.ContainsFunc(m.reads, func(r reading) bool {
+			e.updatePlan(r.host)
+			return r.host.revision != r.revision
+		})
 	}
-	return true
+	return !m.superseded
 }
 
 // forgetMeaning follows the last subscriber's leaving.
@@ -84,35 +101,39 @@ func (e *Engine) forgetMeaning(m *meaning) {
 	}
 	e.meaningsByTraits[m.typ][m.askers.Traits]--
 	for _, r := range m.reads {
-		r.host.readers.remove(r.index).readingOf(r.host.name).index = r.index
+		r.host.readers.remove(r.index).index = r.index
 		e.releaseHost(r.host)
 	}
 }
 
-func (m *meaning) readingOf(host string) *reading {
-	for i := range m.reads {
-		if m.reads[i].host.name == host {
-			return &m.reads[i]
-		}
-	}
-	return nil
-}
-
-// notingPlans is a plan.Catalog that makes a meaning depend on the hosts that it reads.
+// notingPlans is a plan.Catalog that notes the hosts which the current resolution reads.
 type notingPlans struct {
 	engine *Engine
-	reader *meaning
 }
 
 func (c notingPlans) Plan(name string) plan.Plan {
-	if r := c.reader.readingOf(name); r != nil {
-		return r.host.plan
+	e := c.engine
+	h := e.host(name)
+	if h.readIn != e.resolutions {
+		h.readIn, e.reads = e.resolutions, append(e.reads, h)
+		e.updatePlan(h)
 	}
-	h := c.engine.host(name)
-	c.engine.updatePlan(h)
-	c.reader.reads = append(c.reader.reads, reading{host: h, revision: h.revision, index: h.readers.add(c.reader)})
 	return h.plan
 }
+
+// snapshot is the rules and the services of one moment. As a plan.Catalog it needs no lock.
+type snapshot struct {
+	rules    *plan.Rules
+	services plan.Services
+}
+
+func (e *Engine) snapshot() snapshot {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return snapshot{e.rules, e.services}
+}
+
+func (s snapshot) Plan(host string) plan.Plan { return s.rules.Plan(host, s.services.Of(host)) }
 
 // currentPlans is a plan.Catalog that notes no dependency. It needs the engine's mutex.
 type currentPlans struct {

@@ -30,7 +30,15 @@ var discriminatingRules = []string{
 	`Sidecar istio-system/default {egress: [{hosts: ["./*"]}]}`,
 	`Sidecar bank/zoned {workloadSelector: {labels: {topology.kubernetes.io/zone: z1}}, egress: [{hosts: ["other/*"]}]}`,
 	`PeerAuthentication shop/v1 {selector: {matchLabels: {version: v1}}, mtls: {mode: STRICT}}`,
+	`PeerAuthentication istio-system/mesh {mtls: {mode: STRICT}}`,
 	`AuthorizationPolicy bank/none {}`,
+	`AuthorizationPolicy shop/v1 {selector: {matchLabels: {version: v1}}}`,
+	`AuthorizationPolicy shop/v2 {selector: {matchLabels: {version: v2}}, action: DENY, rules: [{}]}`,
+	`AuthorizationPolicy istio-system/zoned {selector: {matchLabels: {version: v2, topology.kubernetes.io/zone: z1}}}`,
+	`Sidecar shop/default {egress: [{hosts: ["bank/*"]}]}`,
+	`Sidecar bank/default {egress: [{hosts: ["shop/*"]}]}`,
+	`VirtualService fourth/all {hosts: ["*.cluster.local"], http: [{delegate: {name: part, namespace: shop}}]}`,
+	`VirtualService shop/part {http: [{timeout: 4s, route: [{destination: {host: echo}}]}]}`,
 }
 
 func drawClient(t *rapid.T) model.Client {
@@ -50,7 +58,7 @@ func drawWorkload(t *rapid.T) model.Workload {
 }
 
 func subscribeToEcho(s *session) {
-	s.set(ads.Listener, []string{"echo:7070", "echo.shop:7070", "xds.istio.io/grpc/lds/inbound/0.0.0.0:7070"}, true)
+	s.set(ads.Listener, []string{"echo:7070", "echo.shop:7070", "ghost.shop:7070", "xds.istio.io/grpc/lds/inbound/0.0.0.0:7070"}, true)
 	s.set(ads.Route, []string{clusterName("echo"), "inbound|7070|rbac|"}, true)
 	s.set(ads.Cluster, []string{ads.Wildcard, clusterName("echo")}, true)
 	s.set(ads.Endpoint, []string{clusterName("echo"), subsetName("v1")}, true)
@@ -84,7 +92,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 			subscribeToEcho(s)
 			clients[r] = client
 
-			for range 2 {
+			for range 4 {
 				object := pick(t, rules...)
 				if inForce[object] {
 					delete(inForce, object)

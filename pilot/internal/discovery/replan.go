@@ -8,12 +8,12 @@ func (e *Engine) updatePlan(h *host) {
 	if h.plannedAt == e.generation {
 		return
 	}
-	next := e.rules.Plan(h.name, h.definitions())
+	next := e.rules.Plan(h.name, e.services.Of(h.name))
 	if h.plannedAt = e.generation; !next.Equal(h.plan) {
 		e.metrics.services.Add(float64(len(next.Services()) - len(h.plan.Services())))
-		h.plan = next
 		h.revision++
 	}
+	h.plan = next // Even an equal one leads to newer rules of other namespaces.
 }
 
 // announce brings a host's plan up to date. If that is news, it returns the subscriptions
@@ -24,8 +24,9 @@ func (e *Engine) announce(h *host) (outdated []*subscription, news bool) {
 	}
 	h.announced = h.revision
 	e.options.Findings.Set("host/"+h.name, h.plan.Findings()...)
-	for _, m := range h.readers {
-		if !e.isCurrent(m) {
+	for _, r := range h.readers {
+		if m := r.meaning; r.revision != h.revision && !m.announced {
+			m.announced, m.superseded = true, true
 			outdated = append(outdated, m.subscribers...)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -24,16 +25,30 @@ type backlog struct {
 	since time.Time
 }
 
+// backlogOf needs the engine's mutex.
+func (e *Engine) backlogOf(s *session, changed time.Time) *backlog {
+	if e.backlogs[s] == nil {
+		e.backlogs[s] = &backlog{since: changed}
+		s.behind.Store(true)
+	}
+	return e.backlogs[s]
+}
+
+func (b *backlog) uncover(hosts []string) {
+	if len(b.uncovered) == 0 {
+		b.uncovered = hosts
+	} else {
+		b.uncovered = slices.Concat(b.uncovered, hosts)
+	}
+}
+
 // announceAll replans hosts after a change of rules, and returns the sessions that it leaves a backlog.
-func (e *Engine) announceAll(hosts []string, changed time.Time) []*session {
+// The wildcards of clients in the namespaces of scopes may now cover any host.
+func (e *Engine) announceAll(hosts, scopes []string, changed time.Time) []*session {
 	concerned := map[*session]struct{}{}
 	backlogOf := func(s *session) *backlog {
-		if e.backlogs[s] == nil {
-			e.backlogs[s] = &backlog{since: changed}
-			s.behind.Store(true)
-		}
 		concerned[s] = struct{}{}
-		return e.backlogs[s]
+		return e.backlogOf(s, changed)
 	}
 	var replanned []string
 	for _, name := range hosts {
@@ -44,26 +59,31 @@ func (e *Engine) announceAll(hosts []string, changed time.Time) []*session {
 				b := backlogOf(sub.session)
 				b.outdated = append(b.outdated, sub)
 			}
-			if news {
+			if news && len(h.plan.Services()) > 0 {
 				replanned = append(replanned, name)
 			}
 		}
 		e.mu.Unlock()
 	}
-	if len(replanned) == 0 {
-		return nil
+	if len(replanned)+len(scopes) == 0 {
+		return slices.Collect(maps.Keys(concerned))
 	}
+
+	everyHost := sync.OnceValue(e.hostNames)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.wildcards {
-		if b := backlogOf(s); len(b.uncovered) == 0 {
-			b.uncovered = replanned
-		} else {
-			b.uncovered = slices.Concat(b.uncovered, replanned)
+		if _, rescoped := slices.BinarySearch(scopes, s.client.Namespace); rescoped {
+			backlogOf(s).uncover(everyHost())
+		} else if len(replanned) > 0 {
+			backlogOf(s).uncover(replanned)
 		}
 	}
 	return slices.Collect(maps.Keys(concerned))
 }
+
+// hostNames needs the engine's mutex.
+func (e *Engine) hostNames() []string { return slices.Collect(maps.Keys(e.hosts)) }
 
 // rollOut runs beside those of other edits, so a small edit does not queue behind a large one.
 func rollOut(sessions []*session) {

@@ -1,8 +1,10 @@
 package discovery
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,15 +13,15 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// ruleInbox holds the rules as they are now, for a compile that runs beside
-// endpoint updates. Edits that come during one compile share the next.
+// ruleInbox holds the edits for a compile that runs beside endpoint updates.
+// Those that come during one compile share the next.
 type ruleInbox struct {
-	mu       sync.Mutex
-	objects  map[config.Key]*config.Object
-	gateways []model.Gateway
-	// queued means that a compile has been started and has not yet read objects.
+	mu    sync.Mutex
+	edits plan.Edits
+	// gateways is nil unless they have been set since the last compile.
+	gateways *[]model.Gateway
+	// queued means that a compile has been started and has not yet taken the edits.
 	queued bool
-
 	// compiling keeps compiles in order. It is taken before any other lock.
 	compiling sync.Mutex
 }
@@ -29,18 +31,14 @@ func (e *Engine) ApplyConfig(changes []config.Change) {
 	inbox := &e.inbox
 	inbox.mu.Lock()
 	defer inbox.mu.Unlock()
-	changed := false
 	for _, change := range changes {
-		switch {
-		case change.New != nil && plan.IsRule(change.New):
-			inbox.objects[change.New.Key()], changed = change.New, true
-		case change.New == nil && plan.IsRule(change.Old):
-			delete(inbox.objects, change.Old.Key())
-			changed = true
+		if object := cmp.Or(change.New, change.Old); plan.IsRule(object) {
+			inbox.edits[object.Key()] = change.New
 		}
 	}
-	if changed {
-		e.queueCompile()
+	if len(inbox.edits) > 0 && !inbox.queued {
+		inbox.queued = true
+		go func() { rollOut(e.compile()) }()
 	}
 }
 
@@ -48,17 +46,9 @@ func (e *Engine) ApplyConfig(changes []config.Change) {
 // returns, so that endpoints which follow are never served as direct.
 func (e *Engine) SetGateways(gateways []model.Gateway) {
 	e.inbox.mu.Lock()
-	e.inbox.gateways = gateways
+	e.inbox.gateways = new(slices.Clone(gateways))
 	e.inbox.mu.Unlock()
 	e.Settle()
-}
-
-// queueCompile needs the inbox's mutex.
-func (e *Engine) queueCompile() {
-	if !e.inbox.queued {
-		e.inbox.queued = true
-		go func() { rollOut(e.compile()) }()
-	}
 }
 
 // TrustDomains returns the mesh's trust domain, and then its aliases.
@@ -87,19 +77,52 @@ func (e *Engine) compile() []*session {
 	defer inbox.compiling.Unlock()
 
 	inbox.mu.Lock()
-	inbox.queued = false
-	objects := slices.Collect(maps.Values(inbox.objects))
-	gateways := slices.Clone(inbox.gateways)
+	edits, gateways := inbox.edits, inbox.gateways
+	inbox.queued, inbox.edits, inbox.gateways = false, plan.Edits{}, nil
 	inbox.mu.Unlock()
-	e.auditSoon()
-	rules := e.rules.Replace(objects).WithGateways(gateways) // Only a compile writes e.rules.
-	hosts, all := rules.ChangedSince(e.rules)
+	if len(edits) == 0 && gateways == nil {
+		return nil
+	}
 
+	rules, affected := e.rules.With(edits) // Only a compile writes e.rules.
+	if gateways != nil {
+		rules, affected.Hosts = rules.WithGateways(*gateways), []string{"*"}
+	}
 	e.mu.Lock()
 	e.rules = rules
-	if e.generation++; all {
-		hosts = slices.Collect(maps.Keys(e.hosts))
-	}
+	e.generation++
+	e.epoch++
+	services := e.services
 	e.mu.Unlock()
-	return e.announceAll(hosts, changed)
+	e.auditSoon()
+	return e.announceAll(e.hostsOf(affected, services), affected.Scopes, changed)
+}
+
+// hostsOf spells out the hosts that an edit concerns. Some may come twice.
+func (e *Engine) hostsOf(affected plan.Affected, services plan.Services) (hosts []string) {
+	var suffixes []string
+	for _, host := range affected.Hosts {
+		if suffix, wildcard := strings.CutPrefix(host, "*"); wildcard {
+			hosts, suffixes = slices.AppendSeq(hosts, services.Matching(host)), append(suffixes, suffix)
+		} else {
+			hosts = append(hosts, host)
+		}
+	}
+	for _, namespace := range affected.Namespaces {
+		for service := range services.In(namespace) {
+			hosts = append(hosts, service.Host)
+		}
+	}
+	if len(suffixes) == 0 {
+		return hosts
+	}
+	// A wildcard also covers names that clients dial and no service has. Many wildcards are not worth telling apart.
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for h := range e.undefined {
+		if len(suffixes) > batchSize || slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(h.name, suffix) }) {
+			hosts = append(hosts, h.name)
+		}
+	}
+	return hosts
 }

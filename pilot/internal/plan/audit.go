@@ -13,8 +13,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Audit finds the faults that show only when objects are put together. It asks
-// the resolver what sample clients would get, so it has no precedence of its own.
+// Audit finds the faults that show only when objects are put together. It asks the resolver
+// what sample clients would get, so it has no precedence of its own. It takes objects as
+// they come from files; a server has them indexed already, and calls Rules.Audit.
 type Audit struct {
 	Settings
 	// Rules holds the objects for which IsRule is true.
@@ -25,61 +26,134 @@ type Audit struct {
 	Partial bool
 }
 
-// auditor is one run of an Audit, and the Catalog of its resolvers.
+// auditor is one run of an audit, and the Catalog of its resolvers.
 type auditor struct {
-	Audit
+	Settings
+	Partial  bool
 	rules    *Rules
+	services Services
 	plans    map[string]Plan
 	findings []model.Finding
-	// hostsIn lists the hosts by the namespace in their name, which may be "".
-	hostsIn map[string][]string
-	hints   map[string]string
+	// routed and governed hold the hosts of the VirtualServices and DestinationRules that were looked at.
+	routed, governed map[string]bool
 	// unchecked holds the hosts that may or may not exist.
 	unchecked map[string]bool
-	delegated map[*config.Object]bool
+
+	hints         hints
+	sampled       map[sampledRules][]sample
+	peers         peerAudit
+	tlsPlaces     map[*networking.ClientTLSSettings]mismatch
+	tlsMismatches map[mismatch][]string
 }
 
-// Findings runs the audit. It reorders the slices that it was given.
+func newAuditor(rules *Rules, services Services) *auditor {
+	return &auditor{
+		Settings: rules.mesh.Settings, rules: rules, services: services, plans: map[string]Plan{},
+		routed: map[string]bool{}, governed: map[string]bool{}, unchecked: map[string]bool{},
+		hints: newHints(), sampled: map[sampledRules][]sample{}, peers: newPeerAudit(),
+		tlsPlaces: map[*networking.ClientTLSSettings]mismatch{}, tlsMismatches: map[mismatch][]string{},
+	}
+}
+
+// Findings runs the audit.
 func (audit Audit) Findings() []model.Finding {
-	a := &auditor{
-		Audit: audit, rules: NewRules(audit.Settings).Replace(audit.Rules), plans: map[string]Plan{},
-		hostsIn: map[string][]string{}, hints: map[string]string{}, unchecked: map[string]bool{}, delegated: map[*config.Object]bool{},
+	var services Services
+	for host, definitions := range audit.Services {
+		services = services.With(host, definitions)
 	}
-	for host := range a.Services {
-		a.hostsIn[namespaceOf(host)] = append(a.hostsIn[namespaceOf(host)], host)
+	a := newAuditor(NewRules(audit.Settings).Replace(audit.Rules), services)
+	a.Partial = audit.Partial
+	return a.everything()
+}
+
+// Audit returns the findings of a whole mesh.
+func (r *Rules) Audit(services Services) []model.Finding { return newAuditor(r, services).everything() }
+
+func (a *auditor) everything() []model.Finding {
+	for object := range a.rules.objects.under("") {
+		a.object(object)
 	}
-	routed, governed := map[string]bool{}, map[string]bool{}
-	for _, object := range a.Rules {
-		switch spec := object.Spec.(type) {
-		case *networking.VirtualService:
-			for _, host := range a.virtualService(virtualService{Object: object, spec: spec}) {
-				routed[host] = true
-			}
-		case *networking.DestinationRule:
-			governed[a.destinationRule(object, spec)] = true
-		case *networking.Sidecar:
-			a.sidecar(object, spec)
-		case *security.PeerAuthentication:
-			a.peerAuthentication(object, spec)
-		case *security.AuthorizationPolicy:
-			a.provider(object, spec)
-			a.identityTests(object, spec)
+	if a.rules.objects.len() > 0 {
+		for host := range a.services.Matching("*") {
+			a.transports(host)
 		}
 	}
-	a.transports()
-	for host := range routed {
+	a.conclude()
+	a.definitions()
+	return model.SortFindings(a.findings)
+}
+
+// maxPreviewedHosts bounds a preview of a rule that covers many. The audit that follows looks at all.
+const maxPreviewedHosts = 256
+
+// Preview returns the findings that an object would get from an audit, were it stored.
+// It looks only at the hosts and the workloads that the object is about.
+func (r *Rules) Preview(object *config.Object, services Services) []model.Finding {
+	rules, _ := r.With(Edits{object.Key(): object})
+	a := newAuditor(rules, services)
+	a.object(object)
+	previewed := 0
+	for host := range a.transportsOf(object) {
+		if previewed++; previewed > maxPreviewedHosts {
+			break
+		}
+		a.transports(host)
+	}
+	if spec, ok := object.Spec.(*networking.VirtualService); ok && len(spec.GetHosts()) == 0 {
+		for root := range rules.rootsOf(objectName{object.Ref.Namespace, object.Ref.Name}) {
+			a.object(root.Object)
+		}
+	}
+	a.conclude()
+	return model.SortFindings(slices.DeleteFunc(a.findings, func(f model.Finding) bool { return f.Object != object.Ref }))
+}
+
+func (a *auditor) object(object *config.Object) {
+	if object.Unread {
+		return
+	}
+	switch spec := object.Spec.(type) {
+	case *networking.VirtualService:
+		rule := virtualService{Object: object, spec: spec}
+		for _, host := range a.virtualService(rule) {
+			a.routed[host] = true
+		}
+		a.orphan(rule)
+	case *networking.DestinationRule:
+		a.governed[a.destinationRule(object, spec)] = true
+	case *networking.Sidecar:
+		a.sidecar(object, spec)
+	case *security.PeerAuthentication:
+		a.peerAuthentication(object, spec)
+	case *security.AuthorizationPolicy:
+		a.provider(object, spec)
+		a.identityTests(object, spec)
+	}
+}
+
+// orphan reports a delegate that nothing delegates to.
+func (a *auditor) orphan(rule virtualService) {
+	if len(rule.spec.GetHosts()) > 0 {
+		return
+	}
+	for range a.rules.rootsOf(rule.name()) {
+		return
+	}
+	a.warn(rule.Object, "spec.hosts", "it has no hosts, and no VirtualService of the mesh delegates to it", noEffect)
+}
+
+// conclude reports what takes more than one object or host to tell.
+func (a *auditor) conclude() {
+	for host := range a.routed {
 		a.rivalRoutes(host)
 	}
-	for host := range governed {
+	for host := range a.governed {
 		a.rivalPolicies(host)
 	}
-	for _, delegate := range a.rules.delegates {
-		if !a.delegated[delegate.Object] {
-			a.warn(delegate.Object, "spec.hosts", "it has no hosts, and no VirtualService of the mesh delegates to it", noEffect)
-		}
+	for m, targets := range a.tlsMismatches {
+		slices.Sort(targets)
+		a.warn(m.object, m.field, m.cause+": "+some(slices.Compact(targets)), m.effect)
 	}
-	a.services()
-	return model.SortFindings(a.findings)
 }
 
 const noEffect = "the rule has no effect"
@@ -88,7 +162,7 @@ const noEffect = "the rule has no effect"
 func (a *auditor) Plan(host string) Plan {
 	p, ok := a.plans[host]
 	if !ok {
-		p = a.rules.Plan(host, a.Services[host])
+		p = a.rules.Plan(host, a.services.Of(host))
 		a.plans[host] = p
 	}
 	return p
@@ -102,9 +176,9 @@ func (a *auditor) warn(object *config.Object, field, cause, effect string) {
 	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect))
 }
 
-// services reports on the definitions. A server has Plan.Findings already, and
+// definitions reports on the definitions. A server has Plan.Findings already, and
 // would drown in the port names of services that no rule is about.
-func (a *auditor) services() {
+func (a *auditor) definitions() {
 	if !a.Partial {
 		for _, p := range a.plans {
 			for _, service := range p.services {
@@ -117,7 +191,7 @@ func (a *auditor) services() {
 		}
 		return
 	}
-	for host := range a.Services {
+	for host := range a.services.Matching("*") {
 		a.findings = append(a.findings, a.Plan(host).Findings()...)
 	}
 	if len(a.unchecked) > 0 {
@@ -146,49 +220,19 @@ func ProtocolFinding(service *model.Service, port model.Port) (model.Finding, bo
 // mayExist reports, and notes, a host that is undefined only for all we know.
 // Files that define a service of a namespace are taken to define them all.
 func (a *auditor) mayExist(host string) bool {
-	if !a.Partial || len(a.Services[host]) > 0 {
+	if !a.Partial || len(a.services.Of(host)) > 0 {
 		return false
 	}
-	if namespace := namespaceOf(host); len(a.Services) > 0 && (namespace == "" || len(a.hostsIn[namespace]) > 0) {
+	if namespace := namespaceOf(host); a.services.byHost.len() > 0 && (namespace == "" || a.anyService(a.hostsOf(namespace))) {
 		return false
 	}
 	a.unchecked[host] = true
 	return true
 }
 
-// noService says that a host is undefined, and names the nearest that is.
-func (a *auditor) noService(host string) string {
-	hint, ok := a.hints[host]
-	if !ok {
-		hint = a.nearestHost(host)
-		a.hints[host] = hint
-	}
-	return "there is no service " + host + hint
-}
-
-func (a *auditor) nearestHost(host string) string {
-	if full := expandShortName(host, "", a.Domain); len(a.Services[full]) > 0 {
-		return fmt.Sprintf(" (did you mean %q? a rule's host is expanded only if it has no dot)", full)
-	}
-	namespace := namespaceOf(host)
-	candidates := slices.Sorted(slices.Values(a.hostsIn[namespace]))
-	if namespace == "" {
-		return config.Suggest(host, candidates)
-	}
-	// The suffix that they share would make any two names look near.
-	for i := range candidates {
-		candidates[i], _, _ = strings.Cut(candidates[i], ".")
-	}
-	name, _, _ := strings.Cut(host, ".")
-	if hint := config.Suggest(name, candidates); hint != "" && !slices.Contains(candidates, name) {
-		return hint
-	}
-	for _, other := range slices.Sorted(maps.Keys(a.hostsIn)) {
-		if full := model.ClusterLocalKey(name, other, a.Domain).Host; len(a.Services[full]) > 0 {
-			return fmt.Sprintf(" (did you mean %q?)", full)
-		}
-	}
-	return ""
+// hostsOf returns the pattern for the hosts that have a namespace in their name.
+func (a *auditor) hostsOf(namespace string) string {
+	return model.ClusterLocalKey("*", namespace, a.Domain).Host
 }
 
 // some joins the first few of a list.

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -57,7 +56,7 @@ func (a *auditor) providerServiceFault(reference string, port uint32) string {
 	}
 	var namespaces []string
 	var service *model.Service
-	for _, defined := range a.Services[host] {
+	for _, defined := range a.services.Of(host) {
 		if namespaces = append(namespaces, defined.Namespace); !qualified || defined.Namespace == namespace {
 			service = defined
 		}
@@ -104,20 +103,9 @@ func (a *auditor) identityTests(object *config.Object, spec *security.Authorizat
 
 // selectsPlaintext reports whether a policy covers a port that is not STRICT.
 func (a *auditor) selectsPlaintext(namespace string, selector map[string]string) bool {
-	mesh, namespaces := a.rules.mesh, []string{namespace}
-	if namespace == mesh.rootNamespace() && mesh.peerAuthentications != nil {
-		namespaces = slices.AppendSeq(namespaces, maps.Keys(mesh.peerAuthentications.byNamespace))
+	namespaces := []string{namespace}
+	if mesh := a.rules.mesh; namespace == mesh.rootNamespace() {
+		namespaces = slices.AppendSeq(namespaces, mesh.peerAuthentications.namespaces())
 	}
-	for _, namespace := range namespaces {
-		ports := []uint16{0} // It stands for those that no rule names.
-		for _, rule := range mesh.peerAuthentications.in(namespace) {
-			for port := range rule.spec.GetPortLevelMtls() {
-				ports = append(ports, uint16(port))
-			}
-		}
-		if slices.ContainsFunc(ports, func(port uint16) bool { return a.serverModes(namespace, selector, port).plaintext }) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(namespaces, func(namespace string) bool { return a.serversOf(namespace, selector).anyPlaintext() })
 }

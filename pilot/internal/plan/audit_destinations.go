@@ -20,14 +20,27 @@ type fault struct {
 // destinations reports those that lead nowhere: as an error if that is so for
 // every client that takes the route, and otherwise as a warning that says for whom.
 func (a *auditor) destinations(root virtualService, hosts []string, branches []branch) {
+	type caller struct {
+		sample
+		port uint16
+	}
+	at, portsOf := newPlaces(), map[caller][]uint16{}
 	for _, b := range branches {
 		for i, weighted := range b.route.GetRoute() {
 			to := weighted.GetDestination()
 			host := a.rules.mesh.fullHost(to.GetHost(), b.owner.Ref.Namespace)
-			all := samples([]string{b.sample().namespace}, a.Plan(hosts[0]), a.Plan(host))
+			all := a.samples([]string{b.sample().namespace}, a.Plan(hosts[0]), a.Plan(host))
 			faults, takers := map[fault][]sample{}, 0
 			for _, s := range all {
-				if dialled, ok := a.dialledPorts(s, root, hosts, b); ok {
+				if from := b.sample().namespace; from != "" && from != s.namespace {
+					continue
+				}
+				dialled, known := portsOf[caller{s, b.port()}]
+				if !known {
+					dialled = a.dialledPorts(s, root, hosts, b.port())
+					portsOf[caller{s, b.port()}] = dialled
+				}
+				if len(dialled) > 0 {
 					f := a.destinationFault(s, b, host, to, dialled)
 					faults[f], takers = append(faults[f], s), takers+1
 				}
@@ -45,32 +58,33 @@ func (a *auditor) destinations(root virtualService, hosts []string, branches []b
 				if weighted.GetWeight() == 0 && len(b.route.GetRoute()) > 1 {
 					severity, effect = model.Warning, "once it has a weight, "+effect
 				}
-				path := config.ItemPath(b.routePath()+".route", i) + ".destination" + f.field
+				path := config.ItemPath(at.routePath(b)+".route", i) + ".destination" + f.field
 				a.findings = append(a.findings, b.owner.Finding(severity, path, f.cause, effect))
 			}
 		}
 	}
 }
 
-// dialledPorts returns the ports by which a client reaches a branch, with 0 for any, and whether it can.
-func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, b branch) ([]uint16, bool) {
-	if from := b.sample().namespace; from != "" && from != s.namespace || !a.Plan(hosts[0]).exportsRoutes(root, s.namespace) {
-		return nil, false
+// dialledPorts returns the ports by which a client reaches a branch that asks for a port, or for 0. Among them, 0 is any.
+func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, asked uint16) []uint16 {
+	if !a.Plan(hosts[0]).exportsRoutes(root, s.namespace) {
+		return nil
 	}
 	var ports []uint16
 	for _, host := range hosts {
 		p := a.Plan(host)
 		switch service := p.ServiceFor(s.client()); {
 		case service == nil && len(p.services) > 0:
-		case service == nil || service.Resolution == model.Alias || b.port() != 0:
-			ports = append(ports, b.port())
+		case service == nil || service.Resolution == model.Alias || asked != 0:
+			ports = append(ports, asked)
 		default:
 			for _, port := range service.Ports {
 				ports = append(ports, port.Number)
 			}
 		}
 	}
-	return ports, len(ports) > 0
+	slices.Sort(ports)
+	return slices.Compact(ports)
 }
 
 func (a *auditor) destinationFault(s sample, b branch, host string, to *networking.Destination, dialled []uint16) fault {
@@ -80,7 +94,7 @@ func (a *auditor) destinationFault(s sample, b branch, host string, to *networki
 	case service != nil:
 		host = service.Host
 	case a.mayExist(host):
-	case len(a.Services[host]) == 0:
+	case len(a.services.Of(host)) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
 	case a.Plan(host).ServiceFor(s.client()) != nil:
 		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
@@ -90,8 +104,8 @@ func (a *auditor) destinationFault(s sample, b branch, host string, to *networki
 	p := a.Plan(host)
 	rules := p.destinationRulesFor(r.Client, p.serviceNamespace(s.namespace, b.owner.Ref.Namespace))
 	if name := to.GetSubset(); name != "" && subsetOf(rules, name) == nil {
-		f := fault{field: ".subset", cause: noSubset(p, name)}
-		f.possible = service == nil && !slices.ContainsFunc(p.destinationRules, func(rule destinationRule) bool { return rule.pattern == host })
+		f := fault{field: ".subset", cause: a.noSubset(p, name)}
+		f.possible = service == nil && len(p.destinationRules.named(host)) == 0
 		return f
 	}
 	if service == nil {
@@ -111,17 +125,4 @@ func (a *auditor) destinationFault(s sample, b branch, host string, to *networki
 	default:
 		return fault{".port", "it is missing, so the dialled port is used, and " + noPort(service, failing[0]), len(failing) < len(dialled)}
 	}
-}
-
-func noSubset(p Plan, name string) string {
-	var known []string
-	for _, rule := range p.destinationRules {
-		for _, subset := range rule.spec.GetSubsets() {
-			if subset.GetName() == name {
-				return fmt.Sprintf("subset %q is defined by %s, which the client does not get", name, nameOf(rule.Object))
-			}
-			known = append(known, subset.GetName())
-		}
-	}
-	return fmt.Sprintf("no DestinationRule defines subset %q of %s%s", name, p.host, config.Suggest(name, known))
 }

@@ -20,7 +20,7 @@ func (a *auditor) destinationRule(object *config.Object, spec *networking.Destin
 			a.warn(object, "spec.host", "no service matches "+host, noEffect)
 		}
 	case a.mayExist(host) || a.aliased(object, "spec.host", host):
-	case len(a.Services[host]) == 0:
+	case len(a.services.Of(host)) == 0:
 		a.warn(object, "spec.host", a.noService(host), noEffect)
 	default:
 		a.policyPorts(object, "spec.trafficPolicy", spec.GetTrafficPolicy(), host)
@@ -32,10 +32,8 @@ func (a *auditor) destinationRule(object *config.Object, spec *networking.Destin
 }
 
 func (a *auditor) anyService(pattern string) bool {
-	for host := range a.Services {
-		if matchHost(pattern, host) {
-			return true
-		}
+	for range a.services.Matching(pattern) {
+		return true
 	}
 	return false
 }
@@ -77,10 +75,10 @@ func (a *auditor) aliased(object *config.Object, field, host string) bool {
 
 // routedHost checks a VirtualService's host. One without a service is a feature, unless it looks like a Service's name.
 func (a *auditor) routedHost(object *config.Object, field, host string) {
-	if isWildcard(host) || a.aliased(object, field, host) || len(a.Services[host]) > 0 {
+	if isWildcard(host) || a.aliased(object, field, host) || len(a.services.Of(host)) > 0 {
 		return
 	}
-	if len(a.Services[expandShortName(host, "", a.Domain)]) > 0 || namespaceOf(host) != "" && !a.mayExist(host) {
+	if len(a.services.Of(expandShortName(host, "", a.Domain))) > 0 || namespaceOf(host) != "" && !a.mayExist(host) {
 		a.warn(object, field, a.noService(host), "the routes apply to this name alone, and to no service")
 	}
 }

@@ -26,15 +26,16 @@ func (a *auditor) reportDefeats(defeats map[defeat][]sample, all []sample) {
 // rivalRoutes reports VirtualServices for one host, of which a client gets only one.
 func (a *auditor) rivalRoutes(host string) {
 	p := a.Plan(host)
-	if len(p.virtualServices) < 2 {
+	named := p.virtualServices.named(host)
+	if len(named) < 2 {
 		return
 	}
-	all, defeats := samples(nil, p), map[defeat][]sample{}
+	all, defeats := a.samples(nil, p), map[defeat][]sample{}
 	for _, s := range all {
 		client := s.client()
 		winner, _ := p.virtualServiceFor(client)
-		for _, rule := range p.virtualServices {
-			if rule.pattern != host || rule.Object == winner.Object || !p.exportsRoutes(rule, s.namespace) || !p.mesh.imports(client, rule.Ref.Namespace, host) {
+		for _, rule := range named {
+			if rule.Object == winner.Object || !p.exportsRoutes(rule, s.namespace) || !p.mesh.imports(client, rule.Ref.Namespace, host) {
 				continue
 			}
 			// Overriding another namespace's public rule is what a private one is for.
@@ -52,20 +53,22 @@ func (a *auditor) rivalRoutes(host string) {
 // rivalPolicies reports what is lost when DestinationRules for one host merge, and those that no client gets.
 func (a *auditor) rivalPolicies(host string) {
 	p := a.Plan(host)
-	all, defeats, used := samples(nil, p), map[defeat][]sample{}, map[*config.Object]bool{}
+	all, defeats, used := a.samples(nil, p), map[defeat][]sample{}, map[*config.Object]bool{}
 	var usual []destinationRule
 	for _, s := range all {
 		rules := p.destinationRulesFor(s.client(), p.serviceNamespace(s.namespace, ""))
 		if len(usual) == 0 {
 			usual = rules
 		}
-		for i, rule := range rules {
+		// Overriding the namespace's rule is what a selector is for, so only rules of one sort are rivals.
+		var selecting, general merged
+		for _, rule := range rules {
 			used[rule.Object] = true
-			// Overriding the namespace's rule is what a selector is for.
-			peers := slices.DeleteFunc(slices.Clone(rules[:i]), func(other destinationRule) bool {
-				return (other.spec.GetWorkloadSelector() == nil) != (rule.spec.GetWorkloadSelector() == nil)
-			})
-			for _, d := range mergeLosses(rule, peers) {
+			earlier := &general
+			if rule.spec.GetWorkloadSelector() != nil {
+				earlier = &selecting
+			}
+			for _, d := range earlier.add(rule) {
 				if rule.pattern == host {
 					defeats[d] = append(defeats[d], s)
 				}
@@ -73,8 +76,12 @@ func (a *auditor) rivalPolicies(host string) {
 		}
 	}
 	a.reportDefeats(defeats, all)
-	for _, rule := range p.destinationRules {
-		if rule.pattern != host || used[rule.Object] || isWildcard(host) || p.serviceNamespace(rule.Ref.Namespace, "") == "" {
+	// Past that many, a rule may be meant for clients that are not among the samples.
+	if len(all) >= maxSamples {
+		return
+	}
+	for _, rule := range p.destinationRules.named(host) {
+		if used[rule.Object] || isWildcard(host) || p.serviceNamespace(rule.Ref.Namespace, "") == "" {
 			continue
 		}
 		cause := "clients look only in their own namespace, the service's and the root, and none of those that would find it may see it"
@@ -93,18 +100,27 @@ func (p Plan) serviceNamespace(viewer, fallback string) string {
 	return cmp.Or(namespaceOf(p.host), fallback)
 }
 
-// mergeLosses returns the parts of a rule that earlier ones have as well.
-func mergeLosses(rule destinationRule, earlier []destinationRule) []defeat {
-	var losses []defeat
-	first := slices.IndexFunc(earlier, func(other destinationRule) bool { return other.spec.GetTrafficPolicy() != nil })
-	if first >= 0 && rule.spec.GetTrafficPolicy() != nil {
-		losses = append(losses, defeat{rule.Object, earlier[first].Object, "spec.trafficPolicy", "has a trafficPolicy for " + rule.pattern})
+// merged says which rule has each part, among those that were merged so far.
+type merged struct {
+	policy  *config.Object
+	subsets map[string]*config.Object
+}
+
+// add merges a rule, and returns the parts of it that earlier ones have as well.
+func (m *merged) add(rule destinationRule) (losses []defeat) {
+	if rule.spec.GetTrafficPolicy() != nil {
+		if m.policy = cmp.Or(m.policy, rule.Object); m.policy != rule.Object {
+			losses = append(losses, defeat{rule.Object, m.policy, "spec.trafficPolicy", "has a trafficPolicy for " + rule.pattern})
+		}
+	}
+	if m.subsets == nil {
+		m.subsets = make(map[string]*config.Object, len(rule.spec.GetSubsets()))
 	}
 	for i, subset := range rule.spec.GetSubsets() {
-		first := slices.IndexFunc(earlier, func(other destinationRule) bool { return subsetOf([]destinationRule{other}, subset.GetName()) != nil })
-		if first >= 0 {
-			what := fmt.Sprintf("defines subset %q of %s", subset.GetName(), rule.pattern)
-			losses = append(losses, defeat{rule.Object, earlier[first].Object, config.ItemPath("spec.subsets", i), what})
+		name := subset.GetName()
+		if m.subsets[name] = cmp.Or(m.subsets[name], rule.Object); m.subsets[name] != rule.Object {
+			what := fmt.Sprintf("defines subset %q of %s", name, rule.pattern)
+			losses = append(losses, defeat{rule.Object, m.subsets[name], config.ItemPath("spec.subsets", i), what})
 		}
 	}
 	return losses
@@ -112,12 +128,13 @@ func mergeLosses(rule destinationRule, earlier []destinationRule) []defeat {
 
 // sidecar reports a Sidecar that not even a client made to fit it gets.
 func (a *auditor) sidecar(object *config.Object, spec *networking.Sidecar) {
-	mesh := a.rules.mesh
-	winner := mesh.sidecarFor(sample{object.Ref.Namespace, model.NewLabels(spec.GetWorkloadSelector().GetLabels())}.client())
-	for _, rule := range mesh.sidecars.in(object.Ref.Namespace) {
-		// A selector on topology is one that the sample cannot meet.
-		if rule.spec == winner && winner != spec && (spec.GetWorkloadSelector() == nil || winner.GetWorkloadSelector() != nil) {
-			a.warn(object, "spec.workloadSelector", nameOf(rule.Object)+" covers the same workloads, and comes first", noEffect)
-		}
+	rules, selector := a.rules.mesh.sidecars.of(object.Ref.Namespace), spec.GetWorkloadSelector().GetLabels()
+	winner := rules.namespaceWide()
+	if len(selector) > 0 {
+		winner = rules.selecting(sample{object.Ref.Namespace, model.NewLabels(selector)}.client())
+	}
+	// A selector on topology is one that the sample may not meet.
+	if winner.Object != nil && winner.Object != object {
+		a.warn(object, "spec.workloadSelector", nameOf(winner.Object)+" covers the same workloads, and comes first", noEffect)
 	}
 }

@@ -18,8 +18,6 @@ const (
 	callsFail    = "calls that go this way fail at once with UNAVAILABLE"
 	// maxShadowers bounds the earlier matches that each is compared with.
 	maxShadowers = 512
-	// maxHinted bounds the findings for which every delegate's name is searched.
-	maxHinted = 64
 )
 
 // virtualService checks one rule, and returns the hosts that it routes for the mesh.
@@ -77,7 +75,7 @@ func (a *auditor) delegations(p Plan, root virtualService) {
 			continue
 		}
 		delegate, ok := p.delegate(root, route)
-		if a.delegated[delegate.Object] = true; ok {
+		if ok {
 			continue
 		}
 		var cause string
@@ -88,23 +86,6 @@ func (a *auditor) delegations(p Plan, root virtualService) {
 		}
 		a.findings = append(a.findings, root.Finding(model.Error, config.ItemPath("spec.http", i)+".delegate", cause, callsFail))
 	}
-}
-
-func (a *auditor) noDelegate(name objectName) string {
-	var known []string
-	if len(a.findings) < maxHinted {
-		for other := range a.rules.delegates {
-			known = append(known, other.namespace+"/"+other.name)
-		}
-		slices.Sort(known)
-	}
-	full := name.namespace + "/" + name.name
-	return fmt.Sprintf("there is no VirtualService %.120q without hosts%s", full, config.Suggest(full, known))
-}
-
-// routePath searches the rule's routes. For many branches of one rule, use places.
-func (b branch) routePath() string {
-	return config.ItemPath("spec.http", slices.Index(b.owner.spec.GetHttp(), b.route))
 }
 
 // places tells where branches are written. It indexes a rule when it is first asked about it.

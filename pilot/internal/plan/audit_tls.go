@@ -2,8 +2,8 @@ package plan
 
 import (
 	"cmp"
+	"iter"
 	"maps"
-	"slices"
 
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
@@ -12,95 +12,47 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// knowsPeerModes is false for files without a PeerAuthentication, since a cluster may hold those.
-func (a *auditor) knowsPeerModes() bool { return !a.Partial || a.rules.mesh.peerAuthentications != nil }
-
-// peerAuthentication reports a rule that gives way to an older one, or that reaches less far than it seems to.
-func (a *auditor) peerAuthentication(object *config.Object, spec *security.PeerAuthentication) {
-	labels, namespace := spec.GetSelector().GetMatchLabels(), object.Ref.Namespace
-	if len(labels) > 0 && namespace == a.rules.mesh.rootNamespace() {
-		a.warn(object, "spec.selector", "only a PeerAuthentication without a selector is mesh-wide", "it applies only to workloads in "+namespace)
-	}
-	for _, older := range a.rules.mesh.peerAuthentications.in(namespace) {
-		others := older.spec.GetSelector().GetMatchLabels()
-		switch {
-		case older.Object == object:
-			return
-		case (len(labels) == 0) != (len(others) == 0):
-		case model.NewLabels(labels).Contains(model.NewLabels(others)):
-			a.warn(object, "spec.selector", nameOf(older.Object)+" covers the same workloads, and comes first", noEffect)
-			return
-		case overlap(labels, others):
-			a.warn(object, "spec.selector", nameOf(older.Object)+" covers some of the same workloads, and comes first", "this one is ignored for those")
-		}
-	}
-}
-
-// overlap reports whether two selectors agree on a label and differ on none.
-// Those with no label in common are taken to be about different workloads.
-func overlap(a, b map[string]string) (shared bool) {
-	for key, value := range a {
-		if other, both := b[key]; both && other != value {
-			return false
-		} else if both {
-			shared = true
-		}
-	}
-	return shared
-}
-
-// modes says which sorts of server there are in a group.
-type modes struct{ strict, plaintext bool }
-
-// serverModes goes by selectors and not by endpoints, so that findings do not come and go with pods.
-func (a *auditor) serverModes(namespace string, selector map[string]string, port uint16) modes {
-	var found modes
-	add := func(more map[string]string) {
-		labels := map[string]string{}
-		maps.Copy(labels, selector)
-		maps.Copy(labels, more)
-		strict := a.rules.mesh.peerModes(namespace).Strict(&model.Workload{Labels: model.NewLabels(labels)}, "", port)
-		found = modes{found.strict || strict, found.plaintext || !strict}
-	}
-	add(nil)
-	for _, rule := range a.rules.mesh.peerAuthentications.in(namespace) {
-		if labels := rule.spec.GetSelector().GetMatchLabels(); len(selector) == 0 || overlap(selector, labels) {
-			add(labels)
-		}
-	}
-	return found
-}
-
 // mismatch is a finding that may hold for many clusters.
 type mismatch struct {
 	object               *config.Object
 	field, cause, effect string
 }
 
-// transports reports the clusters whose clients and servers disagree about TLS.
-func (a *auditor) transports() {
-	if !a.knowsPeerModes() {
-		return
+// transportsOf yields the hosts on whose TLS an object may get a finding.
+func (a *auditor) transportsOf(object *config.Object) iter.Seq[string] {
+	if spec, ok := object.Spec.(*networking.DestinationRule); ok {
+		return a.services.Matching(a.rules.mesh.fullHost(spec.GetHost(), object.Ref.Namespace))
 	}
-	found := map[mismatch][]string{}
-	for host, services := range a.Services {
-		p := a.rules.Plan(host, services)
-		if len(p.destinationRules) == 0 && p.mesh.peerAuthentications == nil {
-			continue
+	return func(yield func(string) bool) {
+		spec, _ := object.Spec.(*security.PeerAuthentication)
+		selector := spec.GetSelector().GetMatchLabels()
+		if len(selector) == 0 {
+			return
 		}
-		for _, s := range samples(nil, p) {
-			if service := p.ServiceFor(s.client()); service != nil && !service.Outside && service.Resolution != model.Alias {
-				a.serviceTransports(service, p.destinationRulesFor(s.client(), service.Namespace), found)
+		for service := range a.services.In(object.Ref.Namespace) {
+			// A subset's labels add to the service's.
+			hasSubsets := len(a.rules.destinationRules.lookup(service.Host)) > 0
+			if (hasSubsets || overlap(maps.Collect(service.Selector.All()), selector)) && !yield(service.Host) {
+				return
 			}
 		}
 	}
-	for m, targets := range found {
-		slices.Sort(targets)
-		a.warn(m.object, m.field, m.cause+": "+some(slices.Compact(targets)), m.effect)
+}
+
+// transports notes the clusters of a host whose clients and servers disagree about TLS.
+func (a *auditor) transports(host string) {
+	p := a.rules.Plan(host, a.services.Of(host))
+	if !a.knowsPeerModes() || len(p.destinationRules) == 0 && p.mesh.peerAuthentications == nil {
+		return
+	}
+	for _, s := range a.samples(nil, p) {
+		if service := p.ServiceFor(s.client()); service != nil && !service.Outside && service.Resolution != model.Alias {
+			a.serviceTransports(service, p.destinationRulesFor(s.client(), service.Namespace))
+		}
 	}
 }
 
-func (a *auditor) serviceTransports(service *model.Service, rules []destinationRule, found map[mismatch][]string) {
+func (a *auditor) serviceTransports(service *model.Service, rules []destinationRule) {
 	subsets := []*networking.Subset{nil}
 	for _, rule := range rules {
 		subsets = append(subsets, rule.spec.GetSubsets()...)
@@ -109,19 +61,23 @@ func (a *auditor) serviceTransports(service *model.Service, rules []destinationR
 		selector := maps.Collect(service.Selector.All())
 		maps.Copy(selector, subset.GetLabels())
 		for _, port := range service.Ports {
-			servers := a.serverModes(service.Namespace, selector, cmp.Or(port.TargetNumber, port.Number))
+			servers := a.serversOf(service.Namespace, selector).on(cmp.Or(port.TargetNumber, port.Number))
 			if len(selector) == 0 && servers.strict && servers.plaintext {
 				continue // Nothing says which of the namespace's workloads these are.
 			}
 			tls := a.rules.mesh.policy(rules, subset, port.Number).TLS
 			m, faulty := tlsMismatch(tls, servers)
-			if tls != nil {
-				m.object, m.field = placeOfTLS(rules, tls)
-			} else if faulty {
+			switch {
+			case !faulty:
+				continue
+			case tls != nil:
+				place := a.placeOfTLS(rules, tls)
+				m.object, m.field = place.object, place.field
+			default:
 				m.object, m.field = a.divider(service.Namespace, selector), "spec.selector"
 			}
-			if faulty && m.object != nil {
-				found[m] = append(found[m], HostPort(service.Host, port.Number))
+			if m.object != nil {
+				a.tlsMismatches[m] = append(a.tlsMismatches[m], HostPort(service.Host, port.Number))
 			}
 		}
 	}
@@ -144,33 +100,22 @@ func tlsMismatch(tls *networking.ClientTLSSettings, servers modes) (mismatch, bo
 	}
 }
 
-// divider returns the first PeerAuthentication that selects only a part of some workloads, or nil.
-func (a *auditor) divider(namespace string, selector map[string]string) *config.Object {
-	for _, rule := range a.rules.mesh.peerAuthentications.in(namespace) {
-		if labels := rule.spec.GetSelector().GetMatchLabels(); overlap(selector, labels) && !model.NewLabels(selector).Contains(model.NewLabels(labels)) {
-			return rule.Object
-		}
+// placeOfTLS finds the rule and the field that hold the settings. It goes through each rule once in an audit.
+func (a *auditor) placeOfTLS(rules []destinationRule, tls *networking.ClientTLSSettings) mismatch {
+	if place, ok := a.tlsPlaces[tls]; ok {
+		return place
 	}
-	return nil
-}
-
-// placeOfTLS finds the rule and the field that hold the settings.
-func placeOfTLS(rules []destinationRule, tls *networking.ClientTLSSettings) (*config.Object, string) {
 	for _, rule := range rules {
-		policies := map[string]*networking.TrafficPolicy{"spec.trafficPolicy": rule.spec.GetTrafficPolicy()}
-		for i, subset := range rule.spec.GetSubsets() {
-			policies[config.ItemPath("spec.subsets", i)+".trafficPolicy"] = subset.GetTrafficPolicy()
-		}
-		for path, policy := range policies {
-			if policy.GetTls() == tls {
-				return rule.Object, path + ".tls.mode"
-			}
+		note := func(path string, policy *networking.TrafficPolicy) {
+			a.tlsPlaces[policy.GetTls()] = mismatch{object: rule.Object, field: path + ".tls.mode"}
 			for i, forPort := range policy.GetPortLevelSettings() {
-				if forPort.GetTls() == tls {
-					return rule.Object, config.ItemPath(path+".portLevelSettings", i) + ".tls.mode"
-				}
+				a.tlsPlaces[forPort.GetTls()] = mismatch{object: rule.Object, field: config.ItemPath(path+".portLevelSettings", i) + ".tls.mode"}
 			}
+		}
+		note("spec.trafficPolicy", rule.spec.GetTrafficPolicy())
+		for i, subset := range rule.spec.GetSubsets() {
+			note(config.ItemPath("spec.subsets", i)+".trafficPolicy", subset.GetTrafficPolicy())
 		}
 	}
-	return nil, ""
+	return a.tlsPlaces[tls]
 }

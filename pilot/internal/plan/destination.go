@@ -9,7 +9,21 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-type destinationRule = hostRule[*networking.DestinationRule]
+type destinationRule = hostRule[*indexedDestinationRule]
+
+// indexedDestinationRule finds a subset without a search.
+type indexedDestinationRule struct {
+	*networking.DestinationRule
+	subsets map[string]*networking.Subset
+}
+
+func indexSubsets(spec *networking.DestinationRule) *indexedDestinationRule {
+	indexed := &indexedDestinationRule{spec, make(map[string]*networking.Subset, len(spec.GetSubsets()))}
+	for _, subset := range slices.Backward(spec.GetSubsets()) {
+		indexed.subsets[subset.GetName()] = subset
+	}
+	return indexed
+}
 
 // Policy is the traffic policy in force for one cluster. It points into
 // immutable rules, so it is comparable. Any part may be nil.
@@ -24,32 +38,39 @@ type Policy struct {
 // merge in order. They come from the first namespace that has any: the client's,
 // the service's, or the root. Within it, only the most specific host counts.
 func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string) []destinationRule {
-	root := p.mesh.rootNamespace()
-	steps := [...]func(destinationRule) bool{
-		func(rule destinationRule) bool {
-			// Mesh-wide rules come last for the root namespace's clients too.
-			meshWide := rule.Ref.Namespace == root && p.appliesTo(rule, stranger())
-			return !meshWide && client.In(rule.Ref.Namespace)
-		},
-		func(rule destinationRule) bool { return rule.Ref.Namespace == serviceNamespace },
-		func(rule destinationRule) bool { return rule.Ref.Namespace == root },
+	if len(p.destinationRules) == 0 {
+		return nil
 	}
-	for _, inStep := range steps {
-		var rules []destinationRule
-		for _, rule := range p.destinationRules {
-			if !inStep(rule) || !p.appliesTo(rule, client) || len(rules) > 0 && rule.pattern != rules[0].pattern {
-				continue
+	root := p.mesh.rootNamespace()
+	rules := p.destinationRulesIn(client, client.Namespace, func(rule destinationRule) bool {
+		// Mesh-wide rules come last for the root namespace's clients too.
+		meshWide := rule.Ref.Namespace == root && p.appliesTo(rule, stranger())
+		return !meshWide && client.In(rule.Ref.Namespace)
+	})
+	for _, namespace := range [...]string{serviceNamespace, root} {
+		if len(rules) == 0 {
+			rules = p.destinationRulesIn(client, func() string { return namespace }, func(rule destinationRule) bool { return rule.Ref.Namespace == namespace })
+		}
+	}
+	slices.SortStableFunc(rules, func(a, b destinationRule) int {
+		return model.TrueFirst(a.spec.GetWorkloadSelector() != nil, b.spec.GetWorkloadSelector() != nil)
+	})
+	return rules
+}
+
+// destinationRulesIn returns the most specific of a namespace's rules that count and apply to the client.
+func (p Plan) destinationRulesIn(client *model.Viewer, namespace func() string, counts func(destinationRule) bool) (rules []destinationRule) {
+	for _, set := range p.destinationRules {
+		for _, rule := range set.including(namespace) {
+			if counts(rule) && p.appliesTo(rule, client) {
+				rules = append(rules, rule)
 			}
-			rules = append(rules, rule)
 		}
 		if len(rules) > 0 {
-			slices.SortStableFunc(rules, func(a, b destinationRule) int {
-				return model.TrueFirst(a.spec.GetWorkloadSelector() != nil, b.spec.GetWorkloadSelector() != nil)
-			})
-			return rules
+			break
 		}
 	}
-	return nil
+	return rules
 }
 
 func (p Plan) appliesTo(rule destinationRule, client *model.Viewer) bool {
@@ -65,10 +86,8 @@ func stranger() *model.Viewer { return new(model.Client).View() }
 // subsetOf returns the first subset of a name, or nil.
 func subsetOf(rules []destinationRule, name string) *networking.Subset {
 	for _, rule := range rules {
-		for _, subset := range rule.spec.GetSubsets() {
-			if subset.GetName() == name {
-				return subset
-			}
+		if subset := rule.spec.subsets[name]; subset != nil {
+			return subset
 		}
 	}
 	return nil

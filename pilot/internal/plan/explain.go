@@ -16,7 +16,7 @@ import (
 func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.Verdict) {
 	p := r.Catalog.Plan(route.Host)
 	winner, _ := p.virtualServiceFor(r.Client)
-	for _, rule := range p.virtualServices {
+	for rule := range p.virtualServices.all() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
 		case rule == winner:
@@ -54,7 +54,7 @@ func (r Resolver) DestinationRuleVerdicts(name ClusterName) (verdicts []report.V
 	}
 	p := to.plan
 	winners := p.destinationRulesFor(r.Client, to.service.Namespace)
-	for _, rule := range p.destinationRules {
+	for rule := range p.destinationRules.all() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch namespace := rule.Ref.Namespace; {
 		case slices.Contains(winners, rule):

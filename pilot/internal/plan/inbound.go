@@ -3,7 +3,6 @@ package plan
 import (
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -13,9 +12,29 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// inboundHost is no real host. Its plan holds the authorization policies, so
-// that an edit to one concerns only servers.
-const inboundHost = "|inbound"
+type authorizationPolicy = workloadRule[*security.AuthorizationPolicy]
+
+const inboundPrefix = "|inbound|"
+
+// inboundHost is no real host. Its plan holds the authorization policies that have one
+// selector in one namespace, so that an edit concerns only the servers that it selects.
+func inboundHost(s selection) string { return inboundPrefix + keyOf(s.selector, s.namespace) }
+
+func parseInboundHost(host string) (s selection, ok bool) {
+	rest, ok := strings.CutPrefix(host, inboundPrefix)
+	s.selector, s.namespace, _ = strings.Cut(rest, keyOf("", ""))
+	return s, ok
+}
+
+// inboundPlan also has, under the empty selector, what all of a namespace's servers need.
+func (r *Rules) inboundPlan(s selection) Plan {
+	policies := r.authorization.of(s.namespace)
+	p := Plan{mesh: r.mesh, authorization: policies.withSelector(s.selector)}
+	if s.selector == "" {
+		p.workloads = workloadPlan{peerModes: r.mesh.peerModes(s.namespace), authorizationShapes: policies.selectorShapes()}
+	}
+	return p
+}
 
 // serverListenerPrefixes are Istio's template for a server's listener, and gRPC's customary one.
 var serverListenerPrefixes = []string{"xds.istio.io/grpc/lds/inbound/", "grpc/server?xds.resource.listening_address="}
@@ -30,6 +49,8 @@ type ServerListener struct {
 	Route  ServerRouteName
 	// Inline, if set, has the policies for the listener itself. Node 1.14 ignores those in routes.
 	Inline ServerRoute
+	// Unread is as in ServerRoute.
+	Unread bool
 }
 
 // ServerRouteName names a server's route configuration.
@@ -73,6 +94,8 @@ type ServerRoute struct {
 	// Policies holds the AuthorizationPolicies to enforce.
 	Policies     model.List[*config.Object]
 	TrustDomains model.List[string]
+	// Unread means that the server may have a policy that pilotd has never read. No call passes then.
+	Unread bool
 }
 
 // Reads implements Variant.
@@ -97,37 +120,46 @@ func (r Resolver) serverListener(name, address string) Variant {
 	if _, err := netip.ParseAddr(ip); err != nil || !validPort {
 		return nil
 	}
-	p := r.Catalog.Plan(inboundHost)
-	strict, guarded := p.requiresTLS(r.Client, port), !r.Client.MayLackRBAC() || len(p.authorizationFor(r.Client)) > 0
-	listener := ServerListener{Name: name, IP: ip, Strict: strict, Route: ServerRouteName{Port: port, Guarded: guarded, BehindTLS: strict && !guarded}}
+	route := r.serverRoute(ServerRouteName{Port: port})
+	guarded := !r.Client.MayLackRBAC() || route.Restricts()
+	route.Name.Guarded, route.Name.BehindTLS = guarded, route.Strict && !guarded
+	listener := ServerListener{Name: name, IP: ip, Strict: route.Strict, Route: route.Name, Unread: route.Unread}
 	if guarded && r.Client.MayLackRBAC() {
-		listener.Inline = r.serverRoute(listener.Route)
+		listener.Inline = route
 	}
 	return listener
 }
 
-func (p Plan) requiresTLS(server *model.Viewer, port uint16) bool {
-	return p.mesh.peerModes(server.Namespace()).strict(server.Matches, port)
-}
+// Restricts reports whether the server needs the authorization filters.
+func (r ServerRoute) Restricts() bool { return r.Unread || !r.Policies.Empty() }
 
 func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
-	p := r.Catalog.Plan(inboundHost)
+	namespace := r.Client.Namespace()
+	p := r.Catalog.Plan(inboundHost(selection{namespace: namespace}))
+	policies := r.authorizationIn(namespace)
+	if root := p.mesh.rootNamespace(); root != namespace {
+		policies = append(policies, r.authorizationIn(root)...)
+	}
 	return ServerRoute{
-		Name: name, Strict: p.requiresTLS(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC(),
-		Policies: model.ListOf(p.authorizationFor(r.Client)...), TrustDomains: p.mesh.trustDomains(),
+		Name: name, Strict: p.workloads.peerModes.strict(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC(),
+		Policies: model.ListOf(policies...), TrustDomains: p.mesh.trustDomains(),
+		Unread: p.workloads.peerModes.unread || p.mesh.mayLack(config.AuthorizationPolicy, namespace),
 	}
 }
 
-// authorizationFor returns the policies that decide on a server's calls: those
-// of the root namespace and of its own that select it.
-func (p Plan) authorizationFor(server *model.Viewer) []*config.Object {
-	var policies []*config.Object
-	for _, namespace := range slices.Compact([]string{p.mesh.rootNamespace(), server.Namespace()}) {
-		for _, policy := range p.authorization.in(namespace) {
-			if enforced(policy.Object, policy.spec) && server.Matches(policy.spec.GetSelector().GetMatchLabels()) {
+// authorizationIn returns the policies of a namespace that decide on a server's calls.
+func (r Resolver) authorizationIn(namespace string) (policies []*config.Object) {
+	add := func(p Plan) {
+		for _, policy := range p.authorization {
+			if enforced(policy.Object, policy.spec) && r.Client.Matches(policy.selector) {
 				policies = append(policies, policy.Object)
 			}
 		}
+	}
+	wide := r.Catalog.Plan(inboundHost(selection{namespace: namespace}))
+	add(wide)
+	for keys := range wide.workloads.authorizationShapes.All() {
+		add(r.Catalog.Plan(inboundHost(selection{namespace, selectorKey(keys, r.Client.Label)})))
 	}
 	return policies
 }

@@ -7,6 +7,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -16,37 +17,57 @@ import (
 // A gRPC server cannot accept TLS and plaintext on one port, so PERMISSIVE, like
 // DISABLE, means plaintext.
 type PeerModes struct {
-	policies        *namespaceIndex[*security.PeerAuthentication]
-	namespace, root string
+	own      *namespaceRules[*security.PeerAuthentication]
+	meshWide peerMode
+	// unread means that there may be a PeerAuthentication which pilotd has never read.
+	unread bool
+}
+
+type (
+	peerMode           = security.PeerAuthentication_MutualTLS_Mode
+	peerAuthentication = workloadRule[*security.PeerAuthentication]
+)
+
+func (m mesh) meshWideMode() peerMode {
+	return m.peerAuthentications.of(m.rootNamespace()).namespaceWide().spec.GetMtls().GetMode()
 }
 
 func (m mesh) peerModes(namespace string) PeerModes {
-	root := m.rootNamespace()
-	if len(m.peerAuthentications.in(namespace))+len(m.peerAuthentications.in(root)) == 0 {
-		return PeerModes{}
+	modes := PeerModes{meshWide: m.meshWideMode(), unread: m.mayLack(config.PeerAuthentication, namespace)}
+	if namespace != m.rootNamespace() { // There, Istio ignores a rule that has a selector.
+		modes.own = m.peerAuthentications.of(namespace)
 	}
-	return PeerModes{m.peerAuthentications, namespace, root}
+	return modes
 }
 
-// Strict applies the first mode that is set: the port's, the workload's, the namespace's or the mesh's.
+// Unread reports whether the modes may be others, by a rule that pilotd has never read.
+func (p PeerModes) Unread() bool { return p.unread }
+
+// Strict reports whether a workload requires mutual TLS on a port.
 func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
-	return p.strict(func(selector map[string]string) bool { return workload.Matches(selector, cluster) }, port)
+	return p.strict(workloadIn{workload, cluster}, port)
 }
 
-func (p PeerModes) strict(selectedBy func(selector map[string]string) bool, port uint16) bool {
-	if p.policies == nil {
-		return false
-	}
-	selectsAll := func(spec *security.PeerAuthentication) bool { return len(spec.GetSelector().GetMatchLabels()) == 0 }
-	own := p.policies.first(p.namespace, func(spec *security.PeerAuthentication) bool {
-		return !selectsAll(spec) && selectedBy(spec.GetSelector().GetMatchLabels())
-	})
-	return security.PeerAuthentication_MutualTLS_STRICT == cmp.Or(
-		own.GetPortLevelMtls()[uint32(port)].GetMode(),
-		own.GetMtls().GetMode(),
-		p.policies.first(p.namespace, selectsAll).GetMtls().GetMode(),
-		p.policies.first(p.root, selectsAll).GetMtls().GetMode(),
-	)
+func (p PeerModes) strict(workload labelled, port uint16) bool {
+	return p.mode(workload, port) == security.PeerAuthentication_MutualTLS_STRICT
+}
+
+// mode returns the first that is set: the port's, the workload's, the namespace's or the mesh's.
+func (p PeerModes) mode(workload labelled, port uint16) peerMode {
+	own := p.own.selecting(workload).spec
+	return cmp.Or(own.GetPortLevelMtls()[uint32(port)].GetMode(), own.GetMtls().GetMode(), p.own.namespaceWide().spec.GetMtls().GetMode(), p.meshWide)
+}
+
+// workloadIn is a workload of a cluster, as selectors see it.
+type workloadIn struct {
+	workload *model.Workload
+	cluster  string
+}
+
+func (w workloadIn) Label(key string) string { return w.workload.Label(key, w.cluster) }
+
+func (w workloadIn) Matches(selector map[string]string) bool {
+	return w.workload.Matches(selector, w.cluster)
 }
 
 // MeshTLS says which of a cluster's endpoints are called with the mesh's certificates.

@@ -12,9 +12,10 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
-	security "istio.io/api/security/v1beta1"
+	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -26,11 +27,27 @@ type Plan struct {
 	clusterLocal bool
 	// services holds at most one definition per namespace, in order of precedence.
 	services         []*model.Service
-	destinationRules []destinationRule
-	virtualServices  []virtualService
-	delegates        []virtualService
-	// authorization is set only for inboundHost.
-	authorization *namespaceIndex[*security.AuthorizationPolicy]
+	destinationRules hostRules[*indexedDestinationRule]
+	virtualServices  hostRules[*networking.VirtualService]
+	delegates        map[objectName]virtualService
+	// workloads and authorization are set only for the made-up hosts.
+	workloads     workloadPlan
+	authorization []authorizationPolicy
+}
+
+// workloadPlan is what a made-up host says of a namespace's own workloads.
+type workloadPlan struct {
+	sidecars            *namespaceRules[*networking.Sidecar]
+	peerModes           PeerModes
+	authorizationShapes model.List[shape]
+}
+
+// sortedServices puts a host's definitions in order of precedence, and leaves its argument alone.
+func sortedServices(services []*model.Service) []*model.Service {
+	if slices.IsSortedFunc(services, compareServices) {
+		return services
+	}
+	return slices.SortedFunc(slices.Values(services), compareServices)
 }
 
 func compareServices(a, b *model.Service) int {
@@ -39,10 +56,14 @@ func compareServices(a, b *model.Service) int {
 
 // Equal reports whether two plans resolve every name alike.
 func (p Plan) Equal(other Plan) bool {
-	return p.mesh == other.mesh && p.authorization == other.authorization &&
-		slices.EqualFunc(p.services, other.services, (*model.Service).Equal) &&
+	sameService := func(a, b *model.Service) bool {
+		return a.Equal(b) && p.mesh.peerModes(a.Namespace) == other.mesh.peerModes(a.Namespace)
+	}
+	return p.mesh.sameForAll(other.mesh) && p.workloads == other.workloads &&
+		slices.EqualFunc(p.authorization, other.authorization, func(a, b authorizationPolicy) bool { return a.Object == b.Object }) &&
+		slices.EqualFunc(p.services, other.services, sameService) &&
 		slices.Equal(p.destinationRules, other.destinationRules) &&
-		slices.Equal(p.virtualServices, other.virtualServices) && slices.Equal(p.delegates, other.delegates)
+		slices.Equal(p.virtualServices, other.virtualServices) && maps.Equal(p.delegates, other.delegates)
 }
 
 // Services returns the host's definitions, which the caller must not change.

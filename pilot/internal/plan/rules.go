@@ -2,8 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strings"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
@@ -30,18 +28,46 @@ type mesh struct {
 	sidecars            *namespaceIndex[*networking.Sidecar]
 	peerAuthentications *namespaceIndex[*security.PeerAuthentication]
 	gateways            model.List[model.Gateway]
+	// unread has a key for each policy that has never been read, under its unreadScope.
+	unread tree[bool]
 }
 
 func (m mesh) rootNamespace() string { return cmp.Or(m.config.GetRootNamespace(), m.Namespace) }
+
+// sameForAll compares what concerns every host and client, and leaves out the rules of single namespaces.
+func (m mesh) sameForAll(other mesh) bool {
+	root := m.rootNamespace()
+	return m.config == other.config && m.gateways == other.gateways && m.unread == other.unread &&
+		(m.sidecars == nil) == (other.sidecars == nil) && m.sidecars.of(root) == other.sidecars.of(root) &&
+		m.meshWideMode() == other.meshWideMode()
+}
+
+func unreadScope(kind, namespace string) string { return kind + "/" + namespace }
+
+// mayLack reports whether text that has never been read may hold a policy of a kind for a namespace.
+func (m mesh) mayLack(kind *config.Kind, namespace string) bool {
+	if m.unread.len() == 0 {
+		return false
+	}
+	for _, scope := range [...]string{"", m.rootNamespace(), namespace} {
+		for range m.unread.under(keyOf(unreadScope(kind.Name, scope), "")) {
+			return true
+		}
+	}
+	return false
+}
 
 // Rules is an immutable index of the mesh's policy. Plans made from two Rules
 // are equal where the objects that concern them are the same.
 type Rules struct {
 	mesh             mesh
-	destinationRules hostIndex[*networking.DestinationRule]
+	objects          tree[*config.Object]
+	destinationRules hostIndex[*indexedDestinationRule]
 	virtualServices  hostIndex[*networking.VirtualService]
-	delegates        map[objectName]virtualService
-	authorization    *namespaceIndex[*security.AuthorizationPolicy]
+	delegates        tree[virtualService]
+	// roots holds the VirtualServices that delegate, under the name of each delegate.
+	roots         tree[virtualService]
+	authorization *namespaceIndex[*security.AuthorizationPolicy]
 }
 
 // IsRule reports whether an object belongs in Rules, as opposed to a registry.
@@ -57,54 +83,27 @@ func IsRule(object *config.Object) bool {
 // NewRules returns the rules of a mesh that has no objects.
 func NewRules(settings Settings) *Rules { return &Rules{mesh: mesh{Settings: settings}} }
 
-// Replace returns the rules made of objects alone, and takes ownership of the slice.
-func (r *Rules) Replace(objects []*config.Object) *Rules {
-	slices.SortFunc(objects, func(a, b *config.Object) int {
-		if order := a.Created.Compare(b.Created); order != 0 {
-			return order
-		}
-		return cmp.Or(cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
-	})
-	next := NewRules(r.mesh.Settings)
-	next.delegates = map[objectName]virtualService{}
-	next.mesh.sidecars = indexNamespaces(objects, r.mesh.sidecars)
-	next.mesh.peerAuthentications = indexNamespaces(objects, r.mesh.peerAuthentications)
-	next.authorization = indexNamespaces(objects, r.authorization)
-	for _, object := range objects {
-		switch spec := object.Spec.(type) {
-		case *meshv1.MeshConfig:
-			next.mesh.config = spec
-		case *networking.DestinationRule:
-			next.destinationRules.add(object, spec, next.mesh.fullHost(spec.GetHost(), object.Ref.Namespace))
-		case *networking.VirtualService:
-			next.addVirtualService(object, spec)
-		}
-	}
-	return next
-}
-
-// ChangedSince returns the hosts whose plans may differ from those under old, or else that all may.
-func (r *Rules) ChangedSince(old *Rules) (hosts []string, all bool) {
-	governed, someGoverned := r.destinationRules.changedSince(&old.destinationRules)
-	routed, someRouted := r.virtualServices.changedSince(&old.virtualServices)
-	if r.mesh != old.mesh || !someGoverned || !someRouted || !maps.Equal(r.delegates, old.delegates) {
-		return nil, true
-	}
-	return slices.Concat(governed, routed, []string{inboundHost}), false
-}
-
-// Plan makes a host's plan from its definitions, and takes ownership of the slice.
+// Plan makes a host's plan from its definitions.
 func (r *Rules) Plan(host string, services []*model.Service) Plan {
-	if host == inboundHost {
-		return Plan{mesh: r.mesh, authorization: r.authorization}
+	if selected, ok := parseInboundHost(host); ok {
+		return r.inboundPlan(selected)
 	}
-	slices.SortFunc(services, compareServices)
+	if namespace, ok := strings.CutPrefix(host, ScopeHost("")); ok {
+		return Plan{mesh: r.mesh, workloads: workloadPlan{sidecars: r.mesh.sidecars.of(namespace)}}
+	}
 	routes := r.virtualServices.lookup(host)
 	return Plan{
-		host: host, mesh: r.mesh, services: services, clusterLocal: len(services) > 0 && r.mesh.clusterLocal(host),
+		host: host, mesh: r.mesh, services: sortedServices(services), clusterLocal: len(services) > 0 && r.mesh.clusterLocal(host),
 		destinationRules: r.destinationRules.lookup(host), virtualServices: routes, delegates: r.delegatesOf(routes),
 	}
 }
+
+// ScopeHost is no real host. Its plan changes with a namespace's Sidecars, so
+// whatever was resolved by a client's namespace must count as having read it.
+func ScopeHost(namespace string) string { return "|scope|" + namespace }
+
+// HasScopes reports whether any client may have a Sidecar. When that changes, so does every plan.
+func (r *Rules) HasScopes() bool { return r.mesh.sidecars != nil }
 
 // fullHost expands a host as a rule writes it: a name without a dot is a Service in the rule's namespace.
 func (m mesh) fullHost(host, namespace string) string {
@@ -148,3 +147,6 @@ func (m mesh) clusterLocal(host string) bool {
 	}
 	return local
 }
+
+// HasUnread reports whether any policy may be in text that has never been read.
+func (r *Rules) HasUnread() bool { return r.mesh.unread.len() > 0 }

@@ -21,34 +21,65 @@ func matchForMesh(spec *networking.VirtualService, match *networking.HTTPMatchRe
 	return config.ForMesh(spec.GetGateways())
 }
 
-func (r *Rules) addVirtualService(object *config.Object, spec *networking.VirtualService) {
-	if len(spec.GetHosts()) == 0 {
-		r.delegates[objectName{object.Ref.Namespace, object.Ref.Name}] = virtualService{Object: object, spec: spec}
-	} else if config.ForMesh(spec.GetGateways()) && len(spec.GetHttp()) > 0 {
-		for _, host := range spec.GetHosts() {
-			r.virtualServices.add(object, spec, r.mesh.fullHost(host, object.Ref.Namespace))
+// routedHosts returns, in full, the hosts that a VirtualService routes for the mesh.
+func (r *Rules) routedHosts(rule virtualService) (hosts []string) {
+	if config.ForMesh(rule.spec.GetGateways()) && len(rule.spec.GetHttp()) > 0 {
+		for _, host := range rule.spec.GetHosts() {
+			hosts = append(hosts, r.mesh.fullHost(host, rule.Ref.Namespace))
 		}
 	}
+	return hosts
 }
 
 type objectName struct {
 	namespace, name string
 }
 
+func (n objectName) String() string { return n.namespace + "/" + n.name }
+
+func (r hostRule[S]) name() objectName { return objectName{r.Ref.Namespace, r.Ref.Name} }
+
 func delegateName(root virtualService, route *networking.HTTPRoute) objectName {
 	return objectName{cmp.Or(route.GetDelegate().GetNamespace(), root.Ref.Namespace), route.GetDelegate().GetName()}
 }
 
-// delegatesOf returns the delegates that the given rules name and that exist.
-func (r *Rules) delegatesOf(roots []virtualService) []virtualService {
-	var delegates []virtualService
-	for _, root := range roots {
+// delegateNames yields what a VirtualService delegates to.
+func delegateNames(root virtualService) iter.Seq[objectName] {
+	return func(yield func(objectName) bool) {
 		for _, route := range root.spec.GetHttp() {
-			if route.GetDelegate() == nil {
-				continue
+			if route.GetDelegate() != nil && !yield(delegateName(root, route)) {
+				return
 			}
-			if delegate, ok := r.delegates[delegateName(root, route)]; ok {
-				delegates = append(delegates, delegate)
+		}
+	}
+}
+
+// editDelegation enters a VirtualService as a delegate or as a root, or takes it out.
+func (r *Rules) editDelegation(rule virtualService, present bool) {
+	if len(rule.spec.GetHosts()) == 0 {
+		r.delegates = r.delegates.with(rule.name().String(), rule, present)
+	} else if config.ForMesh(rule.spec.GetGateways()) {
+		for name := range delegateNames(rule) {
+			r.roots = r.roots.with(keyOf(name.String(), rule.name().String()), rule, present)
+		}
+	}
+}
+
+// rootsOf yields the mesh's VirtualServices that delegate to a name.
+func (r *Rules) rootsOf(delegate objectName) iter.Seq[virtualService] {
+	return r.roots.under(keyOf(delegate.String(), ""))
+}
+
+// delegatesOf returns the delegates that the given rules name and that exist.
+func (r *Rules) delegatesOf(roots hostRules[*networking.VirtualService]) map[objectName]virtualService {
+	if r.delegates.len() == 0 || len(roots) == 0 {
+		return nil
+	}
+	delegates := map[objectName]virtualService{}
+	for root := range roots.all() {
+		for name := range delegateNames(root) {
+			if delegate := r.delegates.get(name.String()); delegate.Object != nil {
+				delegates[name] = delegate
 			}
 		}
 	}
@@ -57,12 +88,8 @@ func (r *Rules) delegatesOf(roots []virtualService) []virtualService {
 
 // delegate finds the target of a route's delegation, if it is exported to the root's namespace.
 func (p Plan) delegate(root virtualService, route *networking.HTTPRoute) (virtualService, bool) {
-	for _, delegate := range p.delegates {
-		if (objectName{delegate.Ref.Namespace, delegate.Ref.Name}) == delegateName(root, route) {
-			return delegate, p.exportsRoutes(delegate, root.Ref.Namespace)
-		}
-	}
-	return virtualService{}, false
+	delegate, found := p.delegates[delegateName(root, route)]
+	return delegate, found && p.exportsRoutes(delegate, root.Ref.Namespace)
 }
 
 func (p Plan) exportsRoutes(rule virtualService, namespace string) bool {
@@ -80,7 +107,7 @@ func (p Plan) virtualServiceFor(client *model.Viewer) (best virtualService, foun
 	rank := func(rule virtualService) int {
 		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(client.In(rule.Ref.Namespace), true)
 	}
-	for _, rule := range p.virtualServices {
+	for rule := range p.virtualServices.all() {
 		if !client.Sees(p.exportOfRoutes(rule), rule.Ref.Namespace) || !p.mesh.imports(client, rule.Ref.Namespace, p.host) {
 			continue
 		}
