@@ -45,11 +45,7 @@ func admit(t *testing.T, ns *lab.Namespace, manifest string) (stored corev1.Pod,
 }
 
 func testInjection(t *testing.T, cluster *lab.APIServer) {
-	namespace := func(name, labels string) *lab.Namespace {
-		ns := cluster.Namespace(t, name)
-		ns.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, labels: {%s}}}", name, labels))
-		return ns
-	}
+	namespace := func(name, labels string) *lab.Namespace { return labelledNamespace(t, cluster, name, labels) }
 	plain, moved, istiods := namespace("plain", ""), namespace("moved", "istio.io/rev: pilotd"), namespace("istiods", "istio.io/rev: stable")
 	strict := namespace("strict", "istio-injection: enabled, pod-security.kubernetes.io/enforce: restricted")
 	shop := namespace("enabled", "istio-injection: enabled")

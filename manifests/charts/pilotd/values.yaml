@@ -9,6 +9,11 @@ image:
 # This cluster's id in the mesh.
 clusterID: Kubernetes
 domain: cluster.local
+# pilotd's value of the label istio.io/rev. Beside istiod, give it one, such as "pilotd". Empty means "default",
+# which also injects where istio-injection=enabled.
+revision: ""
+# Overwrites each istio-ca-root-cert that holds other roots, also if no pilotd wrote it. Never set it beside istiod.
+replaceForeignRoots: false
 # Fields of Istio's MeshConfig. pilotd follows changes without a restart.
 meshConfig: {}
 

@@ -66,6 +66,7 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.SecureGRPCAddr, "secureGRPCAddr", ":15012", "`address` for the CA and for xDS over TLS, with authentication")
 	flags.StringSliceVar(&options.ServingNames, "servingNames", nil, "more DNS `names` or IP addresses for the certificate of --secureGRPCAddr")
 	flags.StringVar(&options.CADir, "caDir", "", "`folder` that holds the CA, created if empty (default: the cluster's secrets, else ca in --dataDir)")
+	flags.BoolVar(&options.ReplaceForeignRoots, "replaceForeignRoots", false, "overwrite each istio-ca-root-cert that holds other roots, also if no pilotd wrote it")
 	flags.StringVar(&options.HTTPAddr, "httpAddr", ":8080", "`address` for /ready and /livez")
 	flags.StringVar(&options.MonitoringAddr, "monitoringAddr", ":15014", "`address` for /metrics and /debug/")
 	flags.StringVar(&options.HTTPSAddr, "httpsAddr", ":15017", "`address` for the webhooks; the default needs Kubernetes and --secureGRPCAddr")

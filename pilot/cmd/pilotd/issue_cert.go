@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/authn"
 	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/durable"
 	"github.com/pilotd/pilotd/pilot/internal/server"
 )
 
@@ -38,26 +37,29 @@ cert-chain.pem and root-cert.pem. The workload's agent renews them from then on.
 			if id.Namespace == "" || id.ServiceAccount == "" || outDir == "" {
 				return errors.New("--namespace, --serviceAccount and --out are required")
 			}
-			if len(validation.IsDNS1123Subdomain(trustDomain)) > 0 {
+			if cmd.Flags().Changed("trustDomain") && len(validation.IsDNS1123Subdomain(trustDomain)) > 0 {
 				return fmt.Errorf("--trustDomain %q is not a DNS name such as cluster.local", trustDomain)
 			}
-			signer, err := server.OpenCA(cmd.Context(), control, slog.New(slog.DiscardHandler))
+			issuer, err := server.OpenIssuer(cmd.Context(), control, trustDomain)
 			if err != nil {
 				return err
+			}
+			if made := issuer.MadeFor(); trustDomain == "" && made != "" && made != issuer.TrustDomain {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: the CA was made for the trust domain %s; if the mesh still uses that, give --trustDomain or --meshConfig\n", made)
 			}
 			key, keyPEM, err := ca.NewKey()
 			if err != nil {
 				return err
 			}
-			chain, err := signer.Issue(key.Public(), id, trustDomain, ttl)
+			chain, err := issuer.Issue(key.Public(), id, issuer.TrustDomain, ttl)
 			if err != nil {
 				return err
 			}
-			files := map[string][]byte{"key.pem": keyPEM, "cert-chain.pem": bytes.Join(chain, nil), "root-cert.pem": signer.RootsPEM()}
+			files := map[string][]byte{"key.pem": keyPEM, "cert-chain.pem": bytes.Join(chain, nil), "root-cert.pem": issuer.RootsPEM()}
 			if err := writePrivateFiles(outDir, files); err != nil {
 				return fmt.Errorf("--out: %w", err)
 			}
-			fmt.Fprintf(cmd.OutOrStdout(), "wrote the certificate of %s to %s\n", id.SPIFFE(trustDomain), outDir)
+			fmt.Fprintf(cmd.OutOrStdout(), "wrote the certificate of %s to %s\n", id.SPIFFE(issuer.TrustDomain), outDir)
 			return nil
 		},
 	}
@@ -67,7 +69,8 @@ cert-chain.pem and root-cert.pem. The workload's agent renews them from then on.
 	flags.StringVar(&id.ServiceAccount, "serviceAccount", "", "the workload's service account")
 	flags.StringVarP(&outDir, "out", "o", "", "`folder` to write to")
 	flags.DurationVar(&ttl, "ttl", ca.DefaultTTL, "the certificate's lifetime")
-	flags.StringVar(&trustDomain, "trustDomain", "cluster.local", "the mesh's trust domain")
+	flags.StringVar(&trustDomain, "trustDomain", "", "the mesh's trust domain (default: from --meshConfig, else from the cluster, else "+server.DefaultTrustDomain+")")
+	flags.StringVar(&control.MeshConfig, "meshConfig", "", "the control plane's --meshConfig `file`")
 	flags.StringVar(&control.Kubeconfig, "kubeconfig", "", "`file` that names the cluster with the CA's secret (default: the cluster that this runs in, if any)")
 	flags.StringVar(&control.Namespace, "istioNamespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "istio-system"), "the control plane's namespace; $POD_NAMESPACE sets the default")
 	flags.StringVar(&control.CADir, "caDir", "", "the control plane's --caDir `folder`")
@@ -80,20 +83,12 @@ func writePrivateFiles(dir string, files map[string][]byte) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	staging, err := os.MkdirTemp(dir, ".issue-")
+	staging, err := durable.Stage(dir, files)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(staging) }()
-	for name, data := range files {
-		if err := os.WriteFile(filepath.Join(staging, name), data, 0o600); err != nil {
-			return err
-		}
-	}
-	for name := range files {
-		if err := os.Rename(filepath.Join(staging, name), filepath.Join(dir, name)); err != nil {
-			return err
-		}
+	if err := durable.Unstage(staging); err != nil {
+		return errors.Join(err, os.RemoveAll(staging))
 	}
 	return nil
 }

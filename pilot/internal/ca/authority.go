@@ -31,9 +31,12 @@ type Options struct {
 	Store Store
 	// TrustDomain is the mesh's, which may change.
 	TrustDomain func() string
-	Findings    *model.Findings
-	Log         *slog.Logger
-	Metrics     prometheus.Registerer
+	// ReplaceForeignRoots lets it overwrite a published root that no pilotd wrote.
+	ReplaceForeignRoots bool
+
+	Findings *model.Findings
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
 }
 
 // Authority follows a Store, and keeps the last good Signer. It is safe for concurrent use.
@@ -43,6 +46,8 @@ type Authority struct {
 	// storeChanged wakes the loader, and publishDue the publisher.
 	storeChanged, publishDue signal
 	loading                  sync.Mutex
+	// publisher is nil if Kubernetes is off.
+	publisher *publisher
 }
 
 // state is the outcome of the last load. A signer may outlast its store's health.
@@ -65,6 +70,9 @@ func (s signal) raise() {
 func New(options Options) *Authority {
 	a := &Authority{options: options, storeChanged: make(signal, 1), publishDue: make(signal, 1)}
 	a.state.Store(&state{err: errors.New("not loaded yet")})
+	if options.Store.Cluster != nil {
+		a.publisher = newPublisher(a)
+	}
 	expiry := func(name, help string, of func(*Signer) time.Time) {
 		promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
 			if signer := a.state.Load().signer; signer != nil {
@@ -105,6 +113,14 @@ func (a *Authority) CurrentRoots() ([]byte, error) {
 	return now.signer.rootsPEM, nil
 }
 
+// TrustedIn says why the pods of a namespace cannot trust this CA, if that is known and will last.
+func (a *Authority) TrustedIn(namespace string) error {
+	if a.publisher == nil || !a.publisher.shutOutOf(namespace) {
+		return nil
+	}
+	return fmt.Errorf("the ConfigMap %s/%s holds another CA's root, so the agent could not trust pilotd; %s", namespace, RootConfigMap, foreignRootAdvice)
+}
+
 // Check says why the store could not be loaded at the last attempt, if so. An
 // outage of the API server has a check of its own, and counts only before the first load.
 func (a *Authority) Check(context.Context) error {
@@ -121,11 +137,11 @@ func (a *Authority) Run(ctx context.Context, tried func()) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	store := a.options.Store
-	if store.Cluster != nil {
-		background.Go(func() { newPublisher(a).run(ctx) })
+	if a.publisher != nil {
+		background.Go(func() { a.publisher.run(ctx) })
 	}
 	if store.Cluster != nil && store.Dir == "" {
-		for _, name := range []string{pluggedSecret, selfSignedSecret} {
+		for _, name := range []string{pluggedSecret, selfSignedSecret, separateSecret} {
 			secret := store.secrets()
 			secret.FieldSelector = "metadata.name=" + name
 			background.Go(func() {

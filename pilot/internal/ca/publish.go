@@ -1,6 +1,7 @@
 package ca
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -19,23 +20,20 @@ import (
 
 const (
 	// RootConfigMap holds the mesh's roots in every namespace.
-	RootConfigMap = "istio-ca-root-cert"
-	// writerAnnotation holds the namespace of the control plane that wrote the root.
-	writerAnnotation = "pilotd.io/control-plane"
+	RootConfigMap    = "istio-ca-root-cert"
 	defaultNamespace = "istio-system"
 
 	writesPerSecond = 50
 	// Writes to one namespace are spaced further and further, in case something undoes them.
 	firstRewritePause, maxRewritePause = 100 * time.Millisecond, time.Minute
+	// headStart is how long another CA, if there is one, gets to fill a new namespace first.
+	headStart = 5 * time.Second
+
+	foreignRootAdvice = "give pilotd that CA in the Secret cacerts, or once its publisher is gone, start pilotd with --replaceForeignRoots"
 )
 
-// published is what a namespace's ConfigMap holds.
-type published struct {
-	roots, writer string
-}
-
-func publishedIn(configMap *corev1.ConfigMap) published {
-	return published{roots: strings.TrimSpace(configMap.Data[istioLayout.roots]), writer: configMap.Annotations[writerAnnotation]}
+func configMapsIn(namespace string) kubeclient.Resource {
+	return kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: namespace}
 }
 
 // attempt is the last write to a namespace.
@@ -52,6 +50,8 @@ type publisher struct {
 	client   *kubeclient.Client
 	writes   *rate.Limiter
 	attempts map[string]attempt
+	// emptySince has the namespaces that had no root at the last pass.
+	emptySince map[string]time.Time
 
 	mu sync.Mutex
 	// Each map is nil until it has been listed.
@@ -110,10 +110,10 @@ func mirror[T any](p *publisher, objects *map[kubeclient.Key]T) func(kubeclient.
 // publish makes one pass, and reports whether there was nothing to do.
 func (p *publisher) publish(ctx context.Context) (settled bool) {
 	maps.DeleteFunc(p.attempts, func(_ string, last attempt) bool { return time.Since(last.at) > 2*maxRewritePause })
-	stale := p.staleNamespaces()
+	stale, foreign := p.survey()
 	due := slices.DeleteFunc(slices.Clone(stale), func(namespace string) bool {
 		last := p.attempts[namespace]
-		return time.Since(last.at) < last.pause
+		return time.Since(last.at) < last.pause || len(foreign) > 0 && time.Since(p.emptySince[namespace]) < headStart
 	})
 	if len(due) > 0 {
 		// What looks wrong may be a new root, which another replica saw first.
@@ -126,39 +126,57 @@ func (p *publisher) publish(ctx context.Context) (settled bool) {
 		pause := min(max(2*p.attempts[namespace].pause, firstRewritePause), maxRewritePause)
 		p.attempts[namespace] = attempt{err: p.write(ctx, namespace), at: time.Now(), pause: pause}
 	}
-	p.report(stale)
+	p.report(stale, foreign)
 	return len(stale) == 0
 }
 
-func (p *publisher) wanted() (roots string, known bool) {
-	pem, err := p.CurrentRoots()
-	return string(pem), err == nil
-}
-
-func (p *publisher) staleNamespaces() (stale []string) {
-	roots, known := p.wanted()
+// survey returns the namespaces to write to, and those where a foreign ConfigMap lacks one of the mesh's roots.
+func (p *publisher) survey() (stale, foreign []string) {
+	bundle, err := p.CurrentRoots()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !known || p.configMaps == nil {
-		return nil
+	if err != nil || p.configMaps == nil {
+		return nil, nil
 	}
+	roots, emptySince := rootSetOf(bundle), map[string]time.Time{}
 	for namespace, active := range p.active {
-		if active && p.mustWrite(namespace.Name, p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: RootConfigMap}], roots) {
+		switch have := p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: RootConfigMap}]; {
+		case !active:
+		case p.mustWrite(namespace.Name, have, roots):
 			stale = append(stale, namespace.Name)
+			if len(have.roots) == 0 {
+				emptySince[namespace.Name] = cmp.Or(p.emptySince[namespace.Name], time.Now())
+			}
+		case have.foreign && !have.roots.hasAll(roots):
+			foreign = append(foreign, namespace.Name)
 		}
 	}
+	p.emptySince = emptySince
 	slices.Sort(stale)
-	return stale
+	slices.Sort(foreign)
+	return stale, foreign
 }
 
-// mustWrite also settles which of two control planes with different roots has
+// shutOutOf reports whether a namespace has none of the mesh's roots, and will get none.
+func (p *publisher) shutOutOf(namespace string) bool {
+	bundle, err := p.CurrentRoots()
+	roots := rootSetOf(bundle)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	have := p.configMaps[kubeclient.Key{Namespace: namespace, Name: RootConfigMap}]
+	return err == nil && !slices.ContainsFunc(roots, have.roots.has) && !p.mustWrite(namespace, have, roots)
+}
+
+// mustWrite also settles which of two pilotds with different roots has
 // a namespace: the one that lives there, else that of istio-system, else the first.
-func (p *publisher) mustWrite(namespace string, have published, roots string) bool {
+func (p *publisher) mustWrite(namespace string, have published, roots rootSet) bool {
 	own := p.options.Store.Namespace
 	switch {
-	case have.roots == strings.TrimSpace(roots):
+	case have.roots.hasAll(roots) && roots.hasAll(have.roots):
 		return false
-	case have.roots == "", have.writer == "", have.writer == own, namespace == own:
+	case have.foreign:
+		return p.options.ReplaceForeignRoots
+	case len(have.roots) == 0, have.writer == own, namespace == own:
 		return true
 	default:
 		return own == defaultNamespace && have.writer != namespace
@@ -166,7 +184,7 @@ func (p *publisher) mustWrite(namespace string, have published, roots string) bo
 }
 
 func (p *publisher) write(ctx context.Context, namespace string) error {
-	resource := kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: namespace}
+	resource := configMapsIn(namespace)
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: RootConfigMap}}
 	save := p.client.Replace
 	if err := p.client.Get(ctx, resource, RootConfigMap, configMap); kubeclient.IsNotFound(err) {
@@ -174,14 +192,14 @@ func (p *publisher) write(ctx context.Context, namespace string) error {
 	} else if err != nil {
 		return err
 	}
-	roots, known := p.wanted()
-	if !known || !p.mustWrite(namespace, publishedIn(configMap), roots) {
-		return nil
+	bundle, err := p.CurrentRoots()
+	if err != nil || !p.mustWrite(namespace, publishedIn(configMap), rootSetOf(bundle)) {
+		return nil //nolint:nilerr // the CA has a finding of its own
 	}
 	if configMap.Data == nil {
 		configMap.Data = map[string]string{}
 	}
-	configMap.Data[istioLayout.roots] = roots
+	configMap.Data[istioLayout.roots] = string(bundle)
 	delete(configMap.BinaryData, istioLayout.roots)
 	metav1.SetMetaDataLabel(&configMap.ObjectMeta, "istio.io/config", "true")
 	metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, writerAnnotation, p.options.Store.Namespace)
@@ -191,8 +209,8 @@ func (p *publisher) write(ctx context.Context, namespace string) error {
 	return nil // The watch will tell what became of it.
 }
 
-// report raises one finding, however many namespaces fail.
-func (p *publisher) report(stale []string) {
+// report raises one finding of each kind, however many namespaces it concerns.
+func (p *publisher) report(stale, foreign []string) {
 	var cause error
 	if health := p.client.Health(); health.Status() != 0 {
 		cause = health.Err // An API server that is out of reach has its own check.
@@ -205,6 +223,18 @@ func (p *publisher) report(stale []string) {
 		findings = append(findings, model.Finding{
 			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
 			Cause: cause.Error(), Effect: "workloads may lack the mesh's root until a retry succeeds",
+		})
+	}
+	if len(foreign) > 0 {
+		const shown = 5
+		names := strings.Join(foreign[:min(len(foreign), shown)], ", ")
+		if len(foreign) > shown {
+			names += " and other namespaces"
+		}
+		findings = append(findings, model.Finding{
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
+			Cause:  "in " + names + " it holds another CA's root and lacks one of pilotd's",
+			Effect: "it is left alone, and workloads there may not trust pilotd; " + foreignRootAdvice,
 		})
 	}
 	p.options.Findings.Set("ca/publish", findings...)

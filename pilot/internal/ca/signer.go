@@ -17,6 +17,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/pilotd/pilotd/pilot/internal/authn"
 )
 
@@ -43,6 +45,15 @@ type Signer struct {
 
 // RootsPEM returns the bundle that workloads must trust.
 func (s *Signer) RootsPEM() []byte { return s.rootsPEM }
+
+// MadeFor returns the trust domain for which pilotd or istiod made this root, or "" if it does not look like one of theirs.
+func (s *Signer) MadeFor() string {
+	subject := s.cert.Subject
+	if len(s.intermediates) > 0 || len(subject.Names) != 1 || len(subject.Organization) != 1 || len(validation.IsDNS1123Subdomain(subject.Organization[0])) > 0 {
+		return ""
+	}
+	return subject.Organization[0]
+}
 
 // Issue returns a workload's certificate and then the intermediates, each in PEM.
 func (s *Signer) Issue(key crypto.PublicKey, id authn.Identity, trustDomain string, ttl time.Duration) ([][]byte, error) {

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +14,8 @@ import (
 const (
 	pluggedSecret    = "cacerts"
 	selfSignedSecret = "istio-ca-secret"
+	// separateSecret takes selfSignedSecret's place beside another CA, whose istiod might load that one.
+	separateSecret = "pilotd-ca-secret"
 	// mountedDir is where Istio's chart mounts the plugged secret.
 	mountedDir = "/etc/cacerts"
 )
@@ -62,7 +60,7 @@ func (s Store) Open(ctx context.Context) (signer *Signer, place Place, err error
 
 func (s Store) read(ctx context.Context) (stored material, place Place, err error) {
 	if s.Dir != "" {
-		stored, err = readDir(s.Dir)
+		stored, err = readOwnDir(s.Dir)
 		return stored, Place{name: "folder " + s.Dir}, err
 	}
 	if stored, err = readDir(mountedDir); !errors.Is(err, ErrNoRoot) || s.Cluster == nil {
@@ -71,10 +69,14 @@ func (s Store) read(ctx context.Context) (stored material, place Place, err erro
 	if stored, err = s.readSecret(ctx, pluggedSecret); !errors.Is(err, ErrNoRoot) {
 		return stored, s.secretPlace(pluggedSecret), err
 	}
-	stored, err = s.readSecret(ctx, selfSignedSecret)
-	// istiod takes this secret's signing certificate for the root, whatever else it holds.
-	delete(stored, istioLayout.roots)
-	return stored, s.secretPlace(selfSignedSecret), err
+	for _, name := range []string{selfSignedSecret, separateSecret} {
+		if stored, err = s.readSecret(ctx, name); !errors.Is(err, ErrNoRoot) {
+			// istiod takes this secret's signing certificate for the root, whatever else it holds.
+			delete(stored, istioLayout.roots)
+			return stored, s.secretPlace(name), err
+		}
+	}
+	return nil, s.secretPlace(selfSignedSecret), ErrNoRoot
 }
 
 func (s Store) secrets() kubeclient.Resource {
@@ -92,52 +94,32 @@ func (s Store) readSecret(ctx context.Context, name string) (material, error) {
 	return secret.Data, err
 }
 
-func readDir(dir string) (material, error) {
-	stored := material{}
-	for _, name := range slices.Concat(istioLayout.names(), tlsLayout.names()) {
-		data, err := os.ReadFile(filepath.Join(dir, name))
-		if err == nil {
-			stored[name] = data
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-	}
-	if len(stored) == 0 {
-		return nil, ErrNoRoot
-	}
-	return stored, nil
-}
-
 // create stores root, unless another replica was first.
 func (s Store) create(ctx context.Context, root material) error {
 	if s.Dir != "" {
 		return createDir(s.Dir, root)
 	}
-	err := s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: selfSignedSecret}, Type: "istio.io/ca-root", Data: root,
+	name, err := s.nameForNewRoot(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name}, Type: "istio.io/ca-root", Data: root,
 	})
 	if err != nil && !kubeclient.IsConflict(err) {
-		return fmt.Errorf("creating secret %s/%s: %w", s.Namespace, selfSignedSecret, err)
+		return fmt.Errorf("creating secret %s/%s: %w", s.Namespace, name, err)
 	}
 	return nil
 }
 
-// createDir lets whoever creates the key's file write the rest.
-func createDir(dir string, root material) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
+// nameForNewRoot takes Istio's name only if it is known that no other CA serves the namespace.
+func (s Store) nameForNewRoot(ctx context.Context) (string, error) {
+	var configMap corev1.ConfigMap
+	switch err := s.Cluster.Get(ctx, configMapsIn(s.Namespace), RootConfigMap, &configMap); {
+	case kubeclient.IsOutage(err):
+		return "", fmt.Errorf("%w: %w", errOutage, err)
+	case kubeclient.IsNotFound(err), err == nil && !publishedIn(&configMap).foreign:
+		return selfSignedSecret, nil
 	}
-	for _, name := range []string{istioLayout.key, istioLayout.roots, istioLayout.cert} {
-		file, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		if errors.Is(err, fs.ErrExist) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		_, err = file.Write(root[name])
-		if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
+	return separateSecret, nil
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"path/filepath"
 	"slices"
 
@@ -26,7 +25,7 @@ func (s *server) startIdentity(ctx context.Context) {
 	s.engine.Settle() // The mesh's trust domain goes into a new root.
 	authority := ca.New(ca.Options{
 		Store: s.options.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
-		Findings: s.findings, Log: s.log, Metrics: s.metrics,
+		ReplaceForeignRoots: s.options.ReplaceForeignRoots, Findings: s.findings, Log: s.log, Metrics: s.metrics,
 	})
 	s.authority, s.authenticator.Roots = authority, authority.Roots
 	s.checks.Add("ca", authority.Check)
@@ -80,26 +79,4 @@ func (o *Options) caStore(local *kubeclient.Client) ca.Store {
 		store.Dir = filepath.Join(o.DataDir, "ca")
 	}
 	return store
-}
-
-// OpenCA returns the CA that a server with these options uses. It never creates one.
-func OpenCA(ctx context.Context, options Options, log *slog.Logger) (*ca.Signer, error) {
-	var local *kubeclient.Client
-	if options.CADir == "" {
-		cluster, err := options.localCluster()
-		if err != nil {
-			return nil, err
-		}
-		if cluster != nil {
-			if local, err = kubeclient.New(cluster, log, nil); err != nil {
-				return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
-			}
-			defer local.Close()
-		}
-	}
-	signer, _, err := options.caStore(local).Open(ctx)
-	if errors.Is(err, ca.ErrNoRoot) {
-		err = fmt.Errorf("%w; give the --kubeconfig, --caDir or --dataDir of a pilotd discovery that has run", err)
-	}
-	return signer, err
 }

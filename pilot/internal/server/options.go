@@ -45,8 +45,9 @@ type Options struct {
 	AgentImage        string
 	DiscoveryAddress  string
 
-	CADir        string
-	ServingNames []string
+	CADir               string
+	ServingNames        []string
+	ReplaceForeignRoots bool
 
 	AckTimeout       time.Duration
 	ShutdownDrain    time.Duration

@@ -27,14 +27,15 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 		bundles := webhook.Bundles{Client: s.local, Name: o.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
 		s.background.Go(func() { bundles.Run(ctx) })
 	}
-	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{Mesh: o.meshForPods(), Audit: s.engine.Preview, Metrics: s.metrics}))
+	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{Mesh: s.meshForPods(), Audit: s.engine.Preview, Metrics: s.metrics}))
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
 	return l
 }
 
-func (o *Options) meshForPods() webhook.Mesh {
-	mesh := webhook.Mesh{ClusterID: o.ClusterID, Domain: o.Domain, AgentImage: o.AgentImage}
+func (s *server) meshForPods() webhook.Mesh {
+	o := s.options
+	mesh := webhook.Mesh{ClusterID: o.ClusterID, Domain: o.Domain, AgentImage: o.AgentImage, TrustedIn: s.authority.TrustedIn}
 	if o.SecureGRPCAddr != "" {
 		mesh.SecureAddress = o.DiscoveryAddress
 	}

@@ -32,6 +32,7 @@ func (i *injector) review(_ context.Context, request *admissionv1.AdmissionReque
 	var pod corev1.Pod
 	v := verdict{refusal: json.Unmarshal(request.Object.Raw, &pod)}
 	if v.refusal == nil {
+		pod.Namespace = request.Namespace
 		v = i.inject(&pod)
 	}
 	if v.refusal != nil {
@@ -44,11 +45,8 @@ func (i *injector) review(_ context.Context, request *admissionv1.AdmissionReque
 
 func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	known, unknown := templatesOf(pod)
-	switch {
-	case len(known) == 0 || optsOut(pod):
+	if len(known) == 0 || optsOut(pod) {
 		return v
-	case len(known) > 1:
-		return verdict{refusal: fmt.Errorf("%s names both %s and %s; choose one", templatesAnnotation, known[0], known[1])}
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if c.Name != agentContainer && c.Name != bootstrapContainer {
@@ -60,6 +58,9 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 		}
 		return v // It is a copy of an injected pod, or another injector came first.
 	}
+	if len(known) > 1 {
+		return verdict{refusal: fmt.Errorf("%s names both %s and %s; choose one", templatesAnnotation, known[0], known[1])}
+	}
 	parts, err := templates[known[0]](i.mesh, pod)
 	if err != nil {
 		return verdict{refusal: err}
@@ -67,6 +68,7 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	for _, name := range unknown {
 		v.warnings = append(v.warnings, fmt.Sprintf("%s: pilotd has no template %.60q; it is ignored", templatesAnnotation, name))
 	}
+	v.patch.setKeys("/metadata/labels", pod.Labels, parts.labels)
 	appendTo(&v.patch, "/spec/initContainers", pod.Spec.InitContainers, parts.container)
 	appendTo(&v.patch, "/spec/volumes", pod.Spec.Volumes, parts.volumes...)
 	for n, c := range pod.Spec.Containers {

@@ -1,6 +1,11 @@
 package webhook
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+)
 
 // patch is a JSON Patch that only adds. Fields that this build's API types lack therefore survive it.
 type patch []addition
@@ -19,6 +24,17 @@ func appendTo[T any](p *patch, path string, existing []T, items ...T) {
 	}
 	for _, item := range items {
 		*p = append(*p, addition{"add", path + "/-", encode(item)})
+	}
+}
+
+// setKeys puts entries in the map at path, which now holds existing. No key may have a tilde.
+func (p *patch) setKeys(path string, existing, entries map[string]string) {
+	if len(existing) == 0 && len(entries) > 0 {
+		*p = append(*p, addition{"add", path, encode(entries)})
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		*p = append(*p, addition{"add", path + "/" + strings.ReplaceAll(key, "/", "~1"), encode(entries[key])})
 	}
 }
 

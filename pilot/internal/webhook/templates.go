@@ -36,6 +36,8 @@ type Mesh struct {
 	ClusterID, Domain, AgentImage string
 	// SecureAddress and PlaintextAddress are where pods reach pilotd. Each is empty if they cannot.
 	SecureAddress, PlaintextAddress string
+	// TrustedIn, unless it is nil, says why the root that a namespace's pods mount is not the mesh's.
+	TrustedIn func(namespace string) error
 }
 
 // parts is what a template adds to a pod. Its container is an init container,
@@ -43,6 +45,7 @@ type Mesh struct {
 type parts struct {
 	container corev1.Container
 	volumes   []corev1.Volume
+	labels    map[string]string
 	// env and mounts go into each of the application's containers.
 	env    []corev1.EnvVar
 	mounts []corev1.VolumeMount
@@ -57,6 +60,12 @@ func grpcAgent(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	case pod.Spec.HostNetwork:
 		return p, fmt.Errorf("grpc-agent cannot serve a pod with hostNetwork, since the agent's port %d would be the node's", statusPort)
 	}
+	if mesh.TrustedIn != nil {
+		if err := mesh.TrustedIn(pod.Namespace); err != nil {
+			return p, err
+		}
+	}
+	p.labels = canonicalLabels(pod)
 	if p.container, err = newContainer(agentContainer, mesh, pod); err != nil {
 		return p, err
 	}

@@ -33,6 +33,7 @@ func (p *RunningPod) start(c corev1.Container) {
 	if k.Images[image] == "" {
 		t.Fatalf("the kubelet has no image %q", c.Image)
 	}
+	p.checkAccess(c)
 	root := t.TempDir()
 	files := map[string]string{"program": "", "etc/hosts": k.hostsFile()}
 	if limit := c.Resources.Limits.Memory(); !limit.IsZero() {
@@ -102,7 +103,7 @@ func (p *RunningPod) fillVolumes() {
 		dir, files := t.TempDir(), map[string]string{}
 		switch {
 		case volume.EmptyDir != nil:
-			Must(t, os.Chmod(dir, 0o777))
+			Must(t, os.Chmod(dir, p.emptyDirMode(volume.EmptyDir)))
 		case volume.ConfigMap != nil:
 			var configMap corev1.ConfigMap
 			Eventually(t, func() error { return p.ns.get("ConfigMap", volume.ConfigMap.Name, &configMap) })

@@ -39,7 +39,7 @@ func (n *Namespace) Expired(token string) string {
 func (n *Namespace) MeshRoot() []byte {
 	n.t.Helper()
 	path, want := "/api/v1/namespaces/"+n.Name, systemNamespace
-	for _, secret := range []string{"cacerts", "istio-ca-secret"} {
+	for _, secret := range []string{"cacerts", "istio-ca-secret", "pilotd-ca-secret"} {
 		if n.Cluster.do(http.MethodGet, path+"/secrets/"+secret, nil, nil) == nil {
 			want = n.Name
 		}

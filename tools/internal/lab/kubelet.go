@@ -19,7 +19,8 @@ import (
 // Kubelet runs a cluster's pods as their specs say: each in a network namespace of its
 // own, and each container as a process in a read-only root with the spec's mounts. It also
 // does the little that tests need of controllers, kube-proxy and DNS. It enforces no
-// limits, switches no users, restarts nothing, and fills a volume only once.
+// limits, restarts nothing, and fills a volume only once. It switches no users, but
+// checks that each container's user could use the files that it shares with another's.
 type Kubelet struct {
 	// Images maps the last part of an image's name, without the tag, to the program that it holds.
 	Images map[string]string

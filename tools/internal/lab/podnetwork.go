@@ -31,22 +31,27 @@ printf '%s\n' 'link set lo up' "address add $4/$5 dev eth0" 'link set eth0 up' "
 
 func newPodNetwork(t T) podNetwork {
 	t.Helper()
-	holder := &process{name: hostProgram(t, "unshare"), args: []string{"--net", "sh", "-c", "echo entered; exec sleep 3600"}}
-	t.Cleanup(holder.kill)
-	Must(t, holder.start())
-	Must(t, holder.await(func() error { return sameNames("output", []string{holder.log.String()}, []string{"entered\n"}) }))
-
 	n := lastPodNetwork.Add(1)
 	subnet := netip.MustParsePrefix(fmt.Sprintf("10.244.%d.0/24", n))
 	if mainFamily == IPv6 {
 		subnet = netip.MustParsePrefix(fmt.Sprintf("fd00:10:244:%x::/64", n))
 	}
 	gateway := subnet.Addr().Next()
-	network := podNetwork{ip: gateway.Next(), pid: strconv.Itoa(holder.cmd.Process.Pid)}
+	network := podNetwork{ip: gateway.Next(), pid: holdNamespace(t, "--net", "true")}
 	_, err := output(exec.Command("sh", "-ec", wirePod, FindTool(t, "ip"),
 		network.pid, fmt.Sprint("pod", n), gateway.String(), network.ip.String(), strconv.Itoa(subnet.Bits())))
 	Must(t, err)
 	return network
+}
+
+// holdNamespace makes the namespace that a flag of unshare names, runs a command in it, and returns the pid that keeps it.
+func holdNamespace(t T, flag, setup string) string {
+	t.Helper()
+	holder := &process{name: hostProgram(t, "unshare"), args: []string{flag, "sh", "-ec", setup + "; echo entered; exec sleep 3600"}}
+	t.Cleanup(holder.kill)
+	Must(t, holder.start())
+	Must(t, holder.await(func() error { return sameNames("output", []string{holder.log.String()}, []string{"entered\n"}) }))
+	return strconv.Itoa(holder.cmd.Process.Pid)
 }
 
 // hostProgram returns the path of one of util-linux's programs.

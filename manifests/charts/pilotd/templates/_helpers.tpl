@@ -7,6 +7,15 @@ pilotd-{{ .Release.Namespace }}
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 
+{{- define "pilotd.revision" -}}
+{{ .Values.revision | default "default" }}
+{{- end }}
+
+{{/* istioctl and Istio's dashboards take what has app=istiod for an istiod, so pilotd has it only in istiod's place. */}}
+{{- define "pilotd.appLabel" -}}
+app: {{ .Values.service.name }}
+{{- end }}
+
 {{- define "pilotd.selector" -}}
 app.kubernetes.io/name: pilotd
 app.kubernetes.io/component: discovery

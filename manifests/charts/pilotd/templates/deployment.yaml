@@ -8,7 +8,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- /* Istio's dashboards select pods named istiod-*, the label app=istiod and the container "discovery". */}}
+  {{- /* Istio's dashboards select pods named istiod-* and the container "discovery". */}}
   {{- include "pilotd.metadata" (list . "istiod-pilotd") | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
@@ -24,7 +24,7 @@ spec:
       labels:
         {{- include "pilotd.selector" . | nindent 8 }}
         {{- /* Without istio=pilot or istio.io/rev, no Service of a real istiod selects these pods. */}}
-        app: istiod
+        {{- include "pilotd.appLabel" . | nindent 8 }}
         sidecar.istio.io/inject: "false"
       annotations:
         {{- mergeOverwrite (dict "prometheus.io/scrape" "true" "prometheus.io/port" "15014") .Values.podAnnotations | toYaml | nindent 8 }}
@@ -52,6 +52,12 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --clusterID={{ .Values.clusterID }}
             - --domain={{ .Values.domain }}
+            {{- with .Values.revision }}
+            - --revision={{ . }}
+            {{- end }}
+            {{- if .Values.replaceForeignRoots }}
+            - --replaceForeignRoots
+            {{- end }}
             - --meshConfig=/etc/istio/config/mesh
             - --grpcAddr={{ if .Values.plaintext }}:15010{{ end }}
             - --secureGRPCAddr=:15012

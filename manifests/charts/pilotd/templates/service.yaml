@@ -2,7 +2,7 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "pilotd.metadata" (list . .Values.service.name) | nindent 2 }}
-    app: istiod
+    {{- include "pilotd.appLabel" . | nindent 4 }}
   annotations: {{ toJson .Values.service.annotations }}
 spec:
   type: {{ .Values.service.type }}

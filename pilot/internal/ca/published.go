@@ -1,0 +1,71 @@
+package ca
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/pem"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// writerAnnotation holds the namespace of the control plane that wrote the root.
+	writerAnnotation = "pilotd.io/control-plane"
+	// fieldManager is the API server's name for pilotd, from its user agent.
+	fieldManager = "pilotd"
+)
+
+// rootSet holds the hashes of a bundle's certificates. Their order, and the text around them, do not count.
+type rootSet [][sha256.Size]byte
+
+func rootSetOf(bundle []byte) (set rootSet) {
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			set = append(set, sha256.Sum256(block.Bytes))
+		}
+	}
+	return set
+}
+
+func (s rootSet) has(root [sha256.Size]byte) bool { return slices.Contains(s, root) }
+
+func (s rootSet) hasAll(other rootSet) bool {
+	return !slices.ContainsFunc(other, func(root [sha256.Size]byte) bool { return !s.has(root) })
+}
+
+// published is what a namespace's ConfigMap holds. The zero value is an absent or empty one.
+type published struct {
+	roots rootSet
+	// writer is the namespace of the pilotd that wrote the roots, and foreign means that no pilotd did.
+	writer  string
+	foreign bool
+}
+
+func publishedIn(configMap *corev1.ConfigMap) published {
+	text := strings.TrimSpace(cmp.Or(configMap.Data[istioLayout.roots], string(configMap.BinaryData[istioLayout.roots])))
+	roots, writer := rootSetOf([]byte(text)), configMap.Annotations[writerAnnotation]
+	if text != "" && writer == "" || len(roots) > 0 && takenOver(configMap) {
+		return published{roots: roots, foreign: true}
+	}
+	return published{roots: roots, writer: writer}
+}
+
+// takenOver reports whether the root was last set by another writer, who kept pilotd's annotation, as istiod does.
+// One who set the annotation too has only restored a copy.
+func takenOver(configMap *corev1.ConfigMap) (taken bool) {
+	for _, entry := range configMap.ManagedFields {
+		sets := func(key string) bool {
+			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:`+key+`"`))
+		}
+		if sets(istioLayout.roots) {
+			if entry.Manager == fieldManager || sets(writerAnnotation) {
+				return false
+			}
+			taken = true
+		}
+	}
+	return taken
+}

@@ -1,0 +1,87 @@
+package lab
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// emptyDirMode is the mode that a kubelet leaves on an emptyDir. One in memory is a tmpfs, whose root is sticky.
+func (p *RunningPod) emptyDirMode(source *corev1.EmptyDirVolumeSource) fs.FileMode {
+	mode := fs.ModePerm
+	if source.Medium == corev1.StorageMediumMemory {
+		mode |= fs.ModeSticky
+	}
+	if security := p.Spec.SecurityContext; security != nil && security.FSGroup != nil {
+		mode |= fs.ModeSetgid
+	}
+	return mode
+}
+
+// userOf returns the user that a container runs as. Both of the project's images name 65532.
+func (p *RunningPod) userOf(c corev1.Container) int64 {
+	if own := c.SecurityContext; own != nil && own.RunAsUser != nil {
+		return *own.RunAsUser
+	}
+	if shared := p.Spec.SecurityContext; shared != nil && shared.RunAsUser != nil {
+		return *shared.RunAsUser
+	}
+	return 65532
+}
+
+// checkAccess fails the test if a container could not use what another user's init container left in a volume.
+// The lab has only one user, so the kernel cannot be the judge.
+func (p *RunningPod) checkAccess(c corev1.Container) {
+	p.ns.t.Helper()
+	for _, writer := range p.Spec.InitContainers {
+		for _, m := range writer.VolumeMounts {
+			shared := slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.Name == m.Name })
+			if !shared || m.ReadOnly || p.userOf(writer) == p.userOf(c) {
+				continue
+			}
+			if err := usableByAnother(p.volumes[m.Name]); err != nil {
+				p.ns.t.Fatalf("container %s, as user %d, is locked out of the volume %s: %v", c.Name, p.userOf(c), m.Name, err)
+			}
+		}
+	}
+}
+
+// usableByAnother applies Linux's rules for a user who is not the owner of dir's files, but is in the pod's fsGroup.
+func usableByAnother(dir string) error {
+	folder, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		if entry.Type() == fs.ModeSymlink && folder.Mode()&fs.ModeSticky != 0 {
+			return fmt.Errorf("%s is a link in a sticky folder, which fs.protected_symlinks lets only its owner follow", entry.Name())
+		}
+		info, err := os.Stat(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return err
+		}
+		granted, needed := info.Mode(), fs.FileMode(0o4)
+		if folder.Mode()&fs.ModeSetgid != 0 {
+			granted >>= 3
+		}
+		if info.Mode().Type() == fs.ModeSocket {
+			needed = 0o2
+		}
+		if granted&needed == 0 {
+			return fmt.Errorf("%s has the mode %s", entry.Name(), info.Mode())
+		}
+	}
+	return nil
+}
