@@ -52,18 +52,19 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return err
 	}
 	var tasks []task
+	var certificates *keeper
+	if security.CAAddr != "" {
+		certificates = newKeeper(security, workload, file.keepUpWith, log)
+		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
+		tasks = append(tasks, certificates.run)
+	}
 	if options.Registration.wanted() {
 		registrar, err := newRegistrar(options.Registration, options.Workload, log)
 		if err != nil {
 			return err
 		}
+		registrar.certificates = certificates
 		tasks = append(tasks, registrar.run)
-	}
-	var certificates *keeper
-	if security.CAAddr != "" {
-		certificates = &keeper{security: security, workload: workload, log: log, announce: file.keepUpWith}
-		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
-		tasks = append(tasks, certificates.run)
 	}
 	if options.StatusAddr != "" {
 		socket, err := net.Listen("tcp", options.StatusAddr)
@@ -87,7 +88,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
 		file.workload.ServerURI = (&url.URL{Scheme: "unix", Path: path}).String()
 		server := &upstream{addr: workload.ServerURI, security: security, identity: certificates.identity}
-		tasks = append(tasks, (&relay{upstream: server, clusterID: workload.ClusterID, log: log}).serve(socket))
+		tasks = append(tasks, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
 	}
 
 	if certificates != nil {
@@ -144,7 +145,7 @@ func (f *bootstrapFile) keepUpWith(life time.Duration) error {
 func readiness(bootstrapFile string, certificates *keeper) probe.Check {
 	return func(context.Context) error {
 		if certificates != nil {
-			if _, err := certificates.identity(); err != nil {
+			if err := certificates.ready(); err != nil {
 				return err
 			}
 		}

@@ -7,10 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/durable"
 )
 
 // The three names are links through currentLink to a folder that holds one version,
-// so that a single rename replaces them all.
+// so that a single rename replaces them all. In a sticky folder, such as a pod's emptyDir
+// in memory, Linux lets no other user follow those, so there they are hard links.
 const (
 	chainName = "cert-chain.pem"
 	keyName   = "key.pem"
@@ -52,13 +55,24 @@ func (d certDir) write(files pemFiles, audience fs.FileMode) error {
 	return d.publish(files, audience)
 }
 
+func (d certDir) sticky() bool {
+	info, err := os.Stat(string(d))
+	return err == nil && info.Mode()&fs.ModeSticky != 0
+}
+
 func (d certDir) linked() bool {
-	for _, name := range []string{chainName, keyName, rootsName} {
-		if target, _ := os.Readlink(d.path(name)); target != filepath.Join(currentLink, name) {
-			return false
-		}
+	return d.leadsToCurrent(chainName) && d.leadsToCurrent(keyName) && d.leadsToCurrent(rootsName)
+}
+
+func (d certDir) leadsToCurrent(name string) bool {
+	target := filepath.Join(currentLink, name)
+	if !d.sticky() {
+		found, _ := os.Readlink(d.path(name))
+		return found == target
 	}
-	return true
+	have, _ := os.Lstat(d.path(name)) // what is absent is the same as nothing
+	want, _ := os.Stat(d.path(target))
+	return os.SameFile(have, want)
 }
 
 func (d certDir) publish(files pemFiles, audience fs.FileMode) error {
@@ -69,32 +83,36 @@ func (d certDir) publish(files pemFiles, audience fs.FileMode) error {
 	}
 	// The files come before the chmod, which clears the setgid bit that gives them their group.
 	err = errors.Join(
-		writeSynced(filepath.Join(version, chainName), files.chain, 0o644),
-		writeSynced(filepath.Join(version, keyName), files.key, 0o644&audience),
-		writeSynced(filepath.Join(version, rootsName), files.roots, 0o644),
+		durable.Create(filepath.Join(version, chainName), files.chain, 0o644),
+		durable.Create(filepath.Join(version, keyName), files.key, 0o644&audience),
+		durable.Create(filepath.Join(version, rootsName), files.roots, 0o644),
 		os.Chmod(version, 0o755),
-		syncDir(version))
+		durable.SyncDir(version))
 	if err == nil {
-		err = d.link(currentLink, filepath.Base(version))
+		err = d.link(os.Symlink, currentLink, filepath.Base(version))
 	}
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(version))
 	}
 	if !d.linked() {
+		makeLink, from := os.Symlink, currentLink
+		if d.sticky() {
+			makeLink, from = os.Link, version
+		}
 		for _, name := range []string{rootsName, keyName, chainName} {
-			if err := d.link(name, filepath.Join(currentLink, name)); err != nil {
+			if err := d.link(makeLink, name, filepath.Join(from, name)); err != nil {
 				return err
 			}
 		}
 	}
 	// The previous version stays for a reader that is half-way through the links.
-	return errors.Join(syncDir(string(d)), d.prune(filepath.Base(version), previous))
+	return errors.Join(durable.SyncDir(string(d)), d.prune(filepath.Base(version), previous))
 }
 
-func (d certDir) link(name, target string) error {
+func (d certDir) link(makeLink func(target, path string) error, name, target string) error {
 	next := d.path(".next")
-	_ = os.Remove(next) // there only after a crash; Symlink reports what matters
-	if err := os.Symlink(target, next); err != nil {
+	_ = os.Remove(next) // there only after a crash; makeLink reports what matters
+	if err := makeLink(target, next); err != nil {
 		return err
 	}
 	return os.Rename(next, d.path(name))
@@ -108,22 +126,4 @@ func (d certDir) prune(current, previous string) error {
 		}
 	}
 	return err
-}
-
-func writeSynced(path string, data []byte, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Chmod(mode), file.Sync(), file.Close())
-}
-
-// syncDir makes a rename outlast a power cut: a VM has no other copy of its key.
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -2,11 +2,13 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -25,6 +27,10 @@ type keeper struct {
 	log      *slog.Logger
 	// announce learns how long a certificate lives, before the workload can read it.
 	announce func(life time.Duration) error
+
+	standing standing
+	// settled is closed once the first certificate has been looked for, and shown to pilotd.
+	settled chan struct{}
 
 	current atomic.Pointer[identity]
 	failure atomic.Pointer[error]
@@ -46,11 +52,40 @@ func (k *keeper) identity() (*identity, error) {
 	return nil, errors.New("waiting for a certificate from " + k.security.CAAddr)
 }
 
+func newKeeper(security Security, workload Workload, announce func(time.Duration) error, log *slog.Logger) *keeper {
+	k := &keeper{security: security, workload: workload, log: log, announce: announce, settled: make(chan struct{})}
+	k.standing = standing{addr: workload.ServerURI, security: security, workload: workload}
+	if security.Plaintext {
+		k.standing.addr = security.CAAddr
+	}
+	return k
+}
+
+// ready says why the workload cannot take part in the mesh, if so. An outage of pilotd is no reason.
+func (k *keeper) ready() error {
+	if _, err := k.identity(); err != nil {
+		return err
+	}
+	select {
+	case <-k.settled:
+		return k.standing.err()
+	default:
+		return errors.New("showing the certificate to " + k.standing.addr)
+	}
+}
+
 func (k *keeper) run(ctx context.Context) error {
 	var logged time.Time
+	settle := sync.OnceFunc(func() { close(k.settled) })
 	for retry := firstRetry; ; {
 		var pause time.Duration
 		err := k.tend(ctx)
+		k.standing.note(err)
+		if id := k.current.Load(); id.valid() {
+			k.standing.confirm(ctx, id)
+			err = cmp.Or(k.standing.err(), err)
+		}
+		settle()
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // being stopped is no failure
 		}
@@ -62,7 +97,7 @@ func (k *keeper) run(ctx context.Context) error {
 			k.failure.Store(&err)
 			if time.Since(logged) > time.Minute {
 				logged = time.Now()
-				k.log.Warn("cannot get a certificate; still trying", "ca", k.security.CAAddr, "err", err)
+				k.log.Warn("cannot get a certificate that pilotd accepts; still trying", "ca", k.security.CAAddr, "err", err)
 			}
 			pause = retry/2 + rand.N(retry/2) //nolint:gosec // jitter
 			retry = min(2*retry, maxRetry, refreshInterval(k.security.TTL))
@@ -93,7 +128,7 @@ func (k *keeper) tend(ctx context.Context) error {
 	}
 	// New roots must reach the workload before peers begin to use them.
 	roots, _, err := k.security.serverRoots()
-	if found != nil && time.Now().Before(k.due) && (err != nil || bytes.Equal(roots, k.roots)) {
+	if found != nil && time.Now().Before(k.due) && !k.standing.refuses(k.current.Load()) && (err != nil || bytes.Equal(roots, k.roots)) {
 		return nil
 	}
 
@@ -129,5 +164,6 @@ func (k *keeper) hold(id *identity, message string) {
 	k.due = id.received.Add(time.Duration(float64(id.life()) * (0.45 + rand.Float64()/10))).Round(0) //nolint:gosec // jitter
 	k.roots, _, _ = k.security.serverRoots()                                                         // the next handshake names the cause
 	k.current.Store(id)
+	k.standing.confirmed.Store(false)
 	k.log.Info(message, "identity", id.pair.Leaf.URIs[0].String(), "expires", id.expires(), "renewal", k.due)
 }

@@ -99,7 +99,9 @@ func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
 	}{
 		{false, 0o755, 0o600, 0o600},
 		{false, 0o777, 0o600, 0o600},
-		{true, 0o777 | fs.ModeSticky, 0o600, 0o600},
+		{false, 0o777 | fs.ModeSticky, 0o600, 0o600},
+		{true, 0o777 | fs.ModeSticky, 0o644, 0o666},
+		{true, 0o777 | fs.ModeSticky | fs.ModeSetgid, 0o640, 0o660},
 		{true, 0o777 | fs.ModeSetgid, 0o640, 0o660},
 		{true, 0o777, 0o644, 0o666},
 	} {
@@ -120,6 +122,23 @@ func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
 		_, err = k.security.listen(t.Context(), filepath.Join(dir, "XDS"))
 		wantError(t, err, "another process")
 		must(t, socket.Close())
+	}
+}
+
+func TestAStickyFolderGetsNoSymbolicLinks(t *testing.T) {
+	dir := certDir(t.TempDir())
+	// The first version has the links that the folder may hold from before.
+	for _, text := range [][]byte{[]byte("1"), []byte("2"), []byte("3")} {
+		must(t, dir.write(pemFiles{text, text, text}, 0o777))
+		if files, _, _ := dir.read(); !files.equal(pemFiles{text, text, text}) || !dir.linked() {
+			t.Errorf("after writing %s, the folder holds %s", text, files)
+		}
+		must(t, os.Chmod(string(dir), 0o777|fs.ModeSticky))
+	}
+	for _, name := range []string{chainName, keyName, rootsName} {
+		if target, err := os.Readlink(dir.path(name)); err == nil {
+			t.Errorf("%s is a link to %s", name, target)
+		}
 	}
 }
 

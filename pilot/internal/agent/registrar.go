@@ -13,13 +13,15 @@ import (
 	"github.com/pilotd/pilotd/pkg/register"
 )
 
-// registrar keeps the workload in etcd for as long as its probe passes.
+// registrar keeps the workload in etcd for as long as its probe passes, and pilotd does not refuse it.
 type registrar struct {
 	etcd      clientv3.Config
 	endpoints []register.Config
 	check     probe.Check
 	schedule  probe.Schedule
 	log       *slog.Logger
+	// certificates is nil if the workload gets none.
+	certificates *keeper
 
 	held []*register.Registration
 }
@@ -54,7 +56,7 @@ func (r *registrar) run(ctx context.Context) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	var failure error
-	r.schedule.Run(ctx, r.check, func(verdict error) {
+	r.schedule.Run(ctx, r.checkAfterStanding(ctx), func(verdict error) {
 		if verdict != nil {
 			r.log.Warn("the workload fails its probe", "err", verdict)
 			r.leave()
@@ -66,6 +68,23 @@ func (r *registrar) run(ctx context.Context) error {
 		}
 	})
 	return failure
+}
+
+// checkAfterStanding waits for pilotd's first answer, and returns the probe that heeds it.
+func (r *registrar) checkAfterStanding(ctx context.Context) probe.Check {
+	if r.certificates == nil {
+		return r.check
+	}
+	select {
+	case <-r.certificates.settled:
+	case <-ctx.Done():
+	}
+	return func(ctx context.Context) error {
+		if err := r.certificates.standing.err(); err != nil {
+			return err
+		}
+		return r.check(ctx)
+	}
 }
 
 // connect tries until etcd lets the client in. It returns nil if ctx ends first.

@@ -32,6 +32,8 @@ type relay struct {
 	upstream  *upstream
 	clusterID string
 	log       *slog.Logger
+	// ended, unless it is nil, learns how each stream ended.
+	ended func(error)
 }
 
 func (r *relay) serve(socket net.Listener) task {
@@ -85,6 +87,9 @@ func (r *relay) pass(client grpc.ServerStream, method string) error {
 }
 
 func (r *relay) report(client grpc.ServerStream, err error) error {
+	if r.ended != nil {
+		r.ended(err)
+	}
 	if err != nil && client.Context().Err() == nil {
 		r.log.Warn("an xDS stream ended", "err", err)
 	}

@@ -102,8 +102,8 @@ func (s Security) audience(dir string) (fs.FileMode, error) {
 	case info.Mode()&fs.ModeSetgid != 0:
 		// A pod's fsGroup, or an administrator, has named the group.
 		return 0o770, nil
-	case s.inPod && info.Mode()&(fs.ModePerm|fs.ModeSticky) == fs.ModePerm:
-		// An emptyDir: only containers that mount it can look, and their users are unknown.
+	case s.inPod && info.Mode().Perm() == fs.ModePerm:
+		// An emptyDir, which in memory is also sticky: only containers that mount it can look, and their users are unknown.
 		return 0o777, nil
 	}
 	return 0o700, nil
