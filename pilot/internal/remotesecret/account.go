@@ -18,6 +18,7 @@ const (
 	roleName       = "pilotd-reader"
 	managedByLabel = "app.kubernetes.io/managed-by"
 	manager        = "pilotd"
+	istiosAccount  = "istio-reader-service-account"
 
 	rolesPath    = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 	bindingsPath = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
@@ -60,6 +61,14 @@ func (j *job) ensureAccount(ctx context.Context) error {
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: j.Namespace, Name: j.ServiceAccount}},
 	})
 	return err
+}
+
+// warnOfIstiod is needed because istiod reads the same Secret, and lists kinds that pilotd's role does not allow.
+func (j *job) warnOfIstiod(ctx context.Context) {
+	if _, err := get[corev1.ServiceAccount](ctx, j.admin, j.path("serviceaccounts")+"/"+istiosAccount); err == nil && j.ServiceAccount != istiosAccount {
+		j.say("warning: an istiod may read this cluster, since it has the ServiceAccount %s/%s. This Secret replaces istioctl's, "+
+			"with too few rights for istiod: apply it only where istiod has been stopped", j.Namespace, istiosAccount)
+	}
 }
 
 // ensureRole brings pilotd's own role up to date, and neither changes nor uses anyone else's.

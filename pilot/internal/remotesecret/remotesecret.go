@@ -98,6 +98,7 @@ func (j *job) run(ctx context.Context) ([]byte, error) {
 	if err := j.ensureAccount(ctx); err != nil {
 		return nil, explain(err, admin.Host, "check the kubeconfig")
 	}
+	j.warnOfIstiod(ctx)
 	token, err := j.token(ctx)
 	if err != nil {
 		return nil, explain(err, admin.Host, "check the kubeconfig")
