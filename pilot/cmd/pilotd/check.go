@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/pilot/internal/check"
+	"github.com/pilotd/pilotd/pilot/internal/config"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -47,6 +48,7 @@ The exit status is 1 if there is an error, and 0 if there are only warnings.`,
 	flags := cmd.Flags()
 	flags.StringVar(&options.MeshConfig, "meshConfig", "", "`file` with Istio's MeshConfig")
 	flags.StringVarP(&options.Namespace, "namespace", "n", "istio-system", "the control plane's namespace, which holds mesh-wide rules")
+	flags.StringVar(&options.Revision, "revision", config.DefaultRevision, "`name` of the control plane in the label istio.io/rev")
 	flags.StringVar(&options.Domain, "domain", "cluster.local", "DNS suffix of Kubernetes services")
 	flags.StringVarP(&output, "output", "o", "text", "`format`: text or json")
 	return cmd

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 
@@ -23,6 +24,8 @@ type Options struct {
 	Stdin io.Reader
 	// MeshConfig names a file, if there is one.
 	MeshConfig string
+	// Revision is the control plane's. Empty means the default one.
+	Revision string
 }
 
 // Report is the outcome of a check.
@@ -44,7 +47,7 @@ func Run(options Options) Report {
 	shards.UpdateShards(services)
 
 	audit := plan.Audit{Settings: options.Settings, Services: map[string][]*model.Service{}, Partial: true}
-	store := config.NewStore(findings, "")
+	store := config.NewRevisionStore(findings, "", cmp.Or(options.Revision, config.DefaultRevision))
 	store.Observe(entries.ApplyConfig)
 	store.Observe(func(changes []config.Change) {
 		for _, change := range changes {

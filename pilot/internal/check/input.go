@@ -76,5 +76,8 @@ func (in *input) read(name string, from io.Reader, parse parser) {
 		in.findings = append(in.findings, config.Unreadable(name, err))
 	} else {
 		in.files = append(in.files, parse(name, "", data))
+		if len(data) == 0 && name != stdinName {
+			in.findings = append(in.findings, config.Empty(name))
+		}
 	}
 }

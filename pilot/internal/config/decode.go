@@ -25,10 +25,11 @@ var (
 // server sends. The caller names the object, so even unreadable JSON has an owner.
 func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	ref.Kind = k.Name
-	r := &report{object: &Object{Ref: ref}}
+	// With a Spec, even a policy that cannot be decoded gets its stand-in.
+	r := &report{object: &Object{Ref: ref, Spec: k.newSpec()}}
 	switch documents, err := parseJSON(data); {
 	case err != nil:
-		r.refuse("", "%s", err.cause)
+		r.cannotServe("", "%s", err.cause)
 	case len(documents) != 1:
 		r.refuse("", "expected one JSON object, found %d", len(documents))
 	default:
@@ -39,7 +40,8 @@ func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 
 // read fills in the report's object, all but its Ref, and validates it.
 func (r *report) read(kind *Kind, root *node) {
-	r.object.Spec = kind.newSpec()
+	r.object.Spec, r.root = kind.newSpec(), root
+	r.asksForTLS = kind == DestinationRule && r.object.Ref.File != "" && asksForTLS(root)
 	for field, m := range r.members("", root) {
 		switch m.key {
 		case "apiVersion":
@@ -50,7 +52,7 @@ func (r *report) read(kind *Kind, root *node) {
 			r.message(field, m.value, r.object.Spec.ProtoReflect())
 		case "kind", "status":
 		default:
-			r.unknownField(field, m, objectFields)
+			r.unknownField(field, m, func() []string { return objectFields })
 		}
 	}
 	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
@@ -73,7 +75,7 @@ func (r *report) read(kind *Kind, root *node) {
 
 func (r *report) apiVersion(kind *Kind, n *node) {
 	if group, version, _ := strings.Cut(n.text, "/"); group != kind.Group || !slices.Contains(kind.Versions, version) {
-		r.refuse("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
+		r.cannotServe("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
 	}
 }
 
@@ -98,7 +100,7 @@ func (r *report) metadata(n *node) {
 			}
 		default:
 			if !slices.Contains(metadataFields, m.key) {
-				r.unknownField(field, m, metadataFields)
+				r.unknownField(field, m, func() []string { return metadataFields })
 			}
 		}
 	}

@@ -5,24 +5,57 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/proto"
+	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 	typev1 "istio.io/api/type/v1beta1"
 )
 
+var (
+	strictMTLS = &security.PeerAuthentication_MutualTLS{Mode: security.PeerAuthentication_MutualTLS_STRICT}
+	meshTLS    = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+)
+
 // guardsAccess reports whether ignoring a field could open what its author meant to close.
-func (r *report) guardsAccess(field string, value *node) bool {
+func (r *report) guardsAccess(field string, m member) bool {
 	switch r.object.Spec.(type) {
 	case *security.AuthorizationPolicy, *security.PeerAuthentication:
 		// Outside the spec, an API server sends only fields that it knows, though we may not.
 		return strings.HasPrefix(field, "spec.") || r.object.Ref.File != ""
 	case *networking.DestinationRule:
-		hidesTLS := asksForTLS(value)
+		hidesTLS := asksForTLS(m.value)
 		r.lostTLS = r.lostTLS || hidesTLS
-		return hidesTLS || strings.Contains(field, ".tls.")
+		return hidesTLS || strings.Contains(field, ".tls.") || r.misplacesTLS(field, m.key)
+	case *meshv1.MeshConfig:
+		return hidesMeshSecurity(m)
 	default:
 		return false
 	}
+}
+
+// misplacesTLS reports whether a key may be the namespace of a rule that asks for TLS.
+func (r *report) misplacesTLS(field, key string) bool {
+	return r.asksForTLS && strings.Count(field, ".") <= 1 && resembles(key, "namespace")
+}
+
+// meshSecurityFields decide which policies apply, whom they name, and whether clients follow them.
+var meshSecurityFields = []string{"rootNamespace", "trustDomain", "trustDomainAliases", "enableAutoMtls"}
+
+// hidesMeshSecurity finds one of meshSecurityFields that is misspelt, misplaced, or quoted under another key.
+func hidesMeshSecurity(m member) bool {
+	return slices.ContainsFunc(m.value.members, hidesMeshSecurity) || slices.ContainsFunc(meshSecurityFields, func(field string) bool {
+		return resembles(m.key, field) || strings.Contains(m.value.text, field+":")
+	})
+}
+
+// namespaceInDoubt reports whether a fault may have put an object in another namespace than its author meant.
+func (r *report) namespaceInDoubt() bool {
+	given := r.root.get("metadata").get("namespace").text != ""
+	return slices.ContainsFunc(r.faults, func(field string) bool {
+		key := field[strings.LastIndex(field, ".")+1:]
+		return field == "metadata" || field == "metadata.namespace" ||
+			!given && !strings.HasPrefix(field, "spec.rules") && (resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
+	})
 }
 
 // asksForTLS finds a TLS mode at any depth, as under a misspelt or misplaced key.
@@ -45,14 +78,15 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 	}
 	switch spec := r.object.Spec.(type) {
 	case *security.PeerAuthentication:
-		strict := &security.PeerAuthentication_MutualTLS{Mode: security.PeerAuthentication_MutualTLS_STRICT}
-		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strict}, "the workloads that it selects are STRICT"
+		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strictMTLS}, "the workloads that it selects are STRICT"
 	case *security.AuthorizationPolicy:
 		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
 		onlyRules := !slices.ContainsFunc(r.faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
 		switch action := spec.GetAction(); {
-		case onlyRules && (action == security.AuthorizationPolicy_AUDIT || spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0):
+		case action == security.AuthorizationPolicy_AUDIT && !faulty("spec.action"):
 			return nil, ""
+		case (spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0) && spec.GetSelector() == nil && !faulty("elector"):
+			return nil, "" // It is for a gateway or a waypoint, whatever else is wrong with it.
 		case onlyRules && action == security.AuthorizationPolicy_ALLOW:
 			return closed, "it allows no call"
 		}
@@ -65,7 +99,7 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 				exportTo = nil
 			}
 			if tls == nil || faulty(".tls") {
-				tls = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+				tls = meshTLS
 			}
 			return &networking.DestinationRule{
 				Host: spec.GetHost(), ExportTo: exportTo, WorkloadSelector: selector(spec.GetWorkloadSelector()),

@@ -1,9 +1,7 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -14,6 +12,12 @@ const (
 	keptEffect    = "the file's last good content, if any, stays in force"
 	skippedEffect = "the document is skipped, and no object that this file held is removed"
 )
+
+// maxUnread bounds the unread parts of a file that are told apart.
+const maxUnread = 1000
+
+// maxFileFindings bounds the findings of all the objects in a file. Past it, only the cause of a refusal is kept.
+const maxFileFindings = 20_000
 
 // File is the outcome of reading one file.
 type File struct {
@@ -27,48 +31,66 @@ type File struct {
 	// Services holds the Kubernetes Services, unread.
 	Services []Manifest
 
-	skipped int
+	// unread holds the parts that could not be read, and notes the other Findings.
+	unread []unreadText
+	notes  []model.Finding
+	// broken is set by a fault in the text itself, such as a syntax error.
+	broken bool
+	// overflowed means that one unread part stands for all those past maxUnread.
+	overflowed bool
+	// These count towards the limits of a file.
+	findingCount, endpoints int
 }
 
 // ParseFile reads and validates the YAML or JSON documents in data. The
 // objects belong to cluster, and path only serves to name the file.
 func ParseFile(path, cluster string, data []byte) File {
-	documents, err := parseDocuments(path, data)
-	if err != nil {
-		return unreadableFile(model.Error, model.ObjectRef{File: path, Line: err.line}, err.cause)
-	}
 	var file File
-	for _, document := range documents {
-		file.add(model.ObjectRef{File: path, Cluster: cluster}, document)
+	for d := range documentsOf(path, data) {
+		if d.fault == nil {
+			file.add(model.ObjectRef{File: path, Cluster: cluster}, d.root)
+			continue
+		}
+		g, identified := guessAt(d.text)
+		if !identified {
+			g.kinds, g.namespaces = anything.kinds, anything.namespaces
+		}
+		file.breakAt(model.ObjectRef{File: path, Line: d.fault.line}, d.fault.cause, g)
 	}
+	if file.findingCount > maxFileFindings {
+		file.notes = append(file.notes, model.Finding{
+			Severity: model.Warning, Object: model.ObjectRef{File: path},
+			Cause: fmt.Sprintf("the file has more than %d findings", maxFileFindings), Effect: "of the rest, only one for each refused object is listed",
+		})
+	}
+	file.Findings = file.findings(false)
 	return file
 }
 
-func unreadableFile(severity model.Severity, place model.ObjectRef, cause string) File {
-	return File{Partial: true, Findings: []model.Finding{{Severity: severity, Object: place, Cause: cause, Effect: keptEffect}}}
+func unreadableFile(path, cause string, g guess) File {
+	var file File
+	file.breakAt(model.ObjectRef{File: path}, cause, g)
+	return file
 }
 
-func parseDocuments(path string, data []byte) ([]*node, *syntaxError) {
-	if len(data) > maxFileBytes {
-		return nil, &syntaxError{cause: fmt.Sprintf("the file is larger than %d MiB", maxFileBytes>>20)}
+func (f *File) breakAt(place model.ObjectRef, cause string, g guess) {
+	f.Partial, f.broken = true, true
+	f.unread = append(f.unread, unreadText{guess: g, severity: model.Error, place: place, cause: cause, effect: keptEffect})
+}
+
+// findings is told whether the stand-ins for the unread parts are in force.
+func (f *File) findings(inForce bool) []model.Finding {
+	findings := slices.Clone(f.notes)
+	guards := 0
+	for i, part := range f.unread {
+		if part.guardsAccess() {
+			guards++
+		}
+		if i < maxFindings || part.guardsAccess() && guards <= maxFindings {
+			findings = append(findings, part.finding(inForce))
+		}
 	}
-	data, err := plainText(data)
-	if err != nil {
-		return nil, err
-	}
-	namedJSON := strings.EqualFold(filepath.Ext(path), ".json")
-	if start := bytes.TrimSpace(data); len(start) == 0 || !namedJSON && start[0] != '{' && start[0] != '[' {
-		return parseYAML(data)
-	}
-	documents, jsonErr := parseJSON(data)
-	if jsonErr == nil {
-		return documents, nil
-	}
-	// YAML's flow style starts as JSON does, and covers JSON with trailing commas.
-	if documents, err = parseYAML(data); err != nil && namedJSON {
-		return nil, jsonErr
-	}
-	return documents, err
+	return findings
 }
 
 // add reads one document, or one item of a list.
@@ -83,27 +105,50 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 			f.add(ref, item)
 		}
 	case root.typ != mapNode:
-		f.skip(model.Error, ref, "expected an object with apiVersion and kind, found "+root.describe())
+		// This is all that is left of a document that was cut short in its first line.
+		f.skipAs(anything, model.Error, ref, "expected an object with apiVersion and kind, found "+root.describe())
 	case secondKindLine(root) > 0:
 		ref.Line = secondKindLine(root)
-		f.skip(model.Error, ref, `kind is given twice (is a "---" line missing between two objects?)`)
+		f.skip(root, ref, `kind is given twice (is a "---" line missing between two objects?)`)
 	case strings.HasSuffix(name, "List") && items.typ == listNode:
 		f.add(ref, items)
 	case name == "List":
-		f.skip(model.Error, ref, "items: expected a list, found "+items.describe())
+		f.skip(root, ref, "items: expected a list, found "+items.describe())
 	case name == "" || apiVersion == "":
-		severity := model.Warning
-		if kind != nil || isIstioGroup(group) {
-			severity = model.Error
-		}
-		f.skip(severity, ref, "the document needs both apiVersion and kind")
-	case kind != nil && (isIstioGroup(group) || suggest(group, []string{kind.Group}) != "" || group == apiVersion):
+		f.addIncomplete(ref, root, kind != nil || isIstioGroup(group))
+	case root.size() > maxDocumentValues:
+		f.skip(root, ref, tooManyValues(0, "object", maxDocumentValues).cause)
+	case kind != nil && (isIstioGroup(group) || nearest(group, []string{kind.Group}) != "" || group == apiVersion || looksLikePolicy(name, root)):
 		f.addObject(kind, ref, root)
 	case name == "Service" && apiVersion == "v1":
 		f.Services = append(f.Services, Manifest{ref, root})
-	case isIstioGroup(group):
+	case isIstioGroup(group) || looksLikePolicy(name, root):
 		f.addUnsupported(ref, root)
 	}
+}
+
+// looksLikePolicy tells a policy under a wrong apiVersion from another project's kind of the same name.
+func looksLikePolicy(kind string, root *node) bool {
+	return slices.ContainsFunc(policyKinds, func(k *Kind) bool { return resembles(kind, k.Name) }) &&
+		slices.ContainsFunc(root.get("spec").members, func(m member) bool {
+			return slices.Contains([]string{"action", "rules", "selector", "mtls"}, m.key)
+		})
+}
+
+// addIncomplete tells a damaged object from a file that has some other use.
+func (f *File) addIncomplete(ref model.ObjectRef, root *node, ofIstio bool) {
+	const cause = "the document needs both apiVersion and kind"
+	if ofIstio {
+		f.skip(root, ref, cause)
+		return
+	}
+	var g guess
+	if slices.ContainsFunc(root.members, func(m member) bool {
+		return slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "items"}, m.key)
+	}) {
+		g, _ = guessAt(root.words(nil))
+	}
+	f.skipAs(g, model.Warning, ref, cause)
 }
 
 func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
@@ -111,19 +156,54 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 	ref.Kind = kind.Name
 	if !isObjectName(name.text) {
 		ref.Line = name.line
-		f.skip(model.Error, ref, "metadata.name: expected a name, found "+name.describe())
+		f.skip(root, ref, "metadata.name: expected a name, found "+name.describe())
 		return
 	}
 	ref.Name = name.text
-	// An object whose namespace is invalid gets refused, and may be any that the file held.
 	if namespace := namespaceOf(root); isNamespace(namespace) {
 		ref.Namespace = namespace
-	} else {
-		f.Partial = true
 	}
 	r := &report{object: &Object{Ref: ref, lines: map[string]int{}}}
 	r.read(kind, root)
-	f.Results = append(f.Results, r.result())
+	f.countEndpoints(r)
+	result := r.result()
+	switch {
+	case ref.Namespace == "" || r.namespaceInDoubt():
+		// It may be any object that the file held.
+		result.Ref.Namespace, result.StandIn, f.Partial = "", nil, true
+		g, _ := guessAt(root.words(nil))
+		g.namespaces = anything.namespaces
+		f.addUnplaced(g, &result)
+	case kind == DestinationRule && result.Object == nil && result.StandIn == nil:
+		g, _ := guessAt(root.words(nil))
+		f.addUnplaced(guess{tls: g.tls, names: g.names}, &result)
+	}
+	if f.findingCount += len(result.Findings); f.findingCount > maxFileFindings {
+		result.Findings = onlyRefusal(result.Findings)
+	}
+	f.Results = append(f.Results, result)
+}
+
+// addUnplaced takes a refused security rule for unread text, since where it applies is not known.
+func (f *File) addUnplaced(g guess, result *Result) {
+	if !g.guardsAccess() {
+		return
+	}
+	for i, finding := range result.Findings {
+		if finding.Severity == model.Error {
+			result.Findings[i].Effect = refusedEffect
+		}
+	}
+	f.skipAs(g, model.Error, result.Ref, "where the rule applies cannot be told")
+}
+
+func onlyRefusal(findings []model.Finding) []model.Finding {
+	for _, finding := range findings {
+		if finding.Severity == model.Error {
+			return []model.Finding{finding}
+		}
+	}
+	return nil
 }
 
 // addUnsupported tells a misspelt kind from one that pilotd does not act on.
@@ -131,22 +211,34 @@ func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 	kind := root.get("kind")
 	ref.Line = kind.line
 	if !slices.Contains(istioKinds, kind.text) {
-		f.skip(model.Error, ref, "unknown kind "+kind.describe()+suggest(kind.text, istioKinds))
+		f.skip(root, ref, "unknown kind "+kind.describe()+Suggest(kind.text, istioKinds))
 		return
 	}
 	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); isObjectName(name) && isNamespace(namespace) {
 		ref.Namespace, ref.Name = namespace, name
 	}
-	f.Findings = append(f.Findings, model.Finding{
-		Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + kind.describe(), Effect: "the object is ignored",
-	})
+	if f.findingCount++; f.findingCount <= maxFileFindings {
+		f.notes = append(f.notes, model.Finding{
+			Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + kind.describe(), Effect: "the object is ignored",
+		})
+	}
 }
 
-func (f *File) skip(severity model.Severity, ref model.ObjectRef, cause string) {
+func (f *File) skip(root *node, ref model.ObjectRef, cause string) {
+	g, _ := guessAt(root.words(nil))
+	f.skipAs(g, model.Error, ref, cause)
+}
+
+func (f *File) skipAs(g guess, severity model.Severity, ref model.ObjectRef, cause string) {
 	f.Partial = true
-	if f.skipped++; f.skipped <= maxFindings {
-		f.Findings = append(f.Findings, model.Finding{Severity: severity, Object: ref, Cause: cause, Effect: skippedEffect})
+	switch {
+	case len(f.unread) < maxFindings, g.guardsAccess() && len(f.unread) < maxUnread:
+	case g.guardsAccess() && !f.overflowed:
+		g, f.overflowed = anything, true
+	default:
+		return
 	}
+	f.unread = append(f.unread, unreadText{g, severity, ref, cause, skippedEffect})
 }
 
 func isIstioGroup(group string) bool { return strings.HasSuffix(group, ".istio.io") }

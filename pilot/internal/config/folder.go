@@ -3,121 +3,256 @@ package config
 import (
 	"errors"
 	"io/fs"
-	"maps"
-	"slices"
+	"os"
+	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// removalGrace is how long an object outlives its definition. It bridges an
-// editor's delete-and-create, and a move from one file to another.
-const removalGrace = 250 * time.Millisecond
+// Files above these sizes are read aside, one of each class at a time, so that smaller ones do not wait for them.
+const (
+	mediumFileBytes = 64 << 10
+	largeFileBytes  = 1 << 20
+)
 
-// folder turns listings into store updates. It has no clock and no goroutine of its own.
+// folder turns listings into store updates. It has no clock of its own.
 type folder struct {
 	store  *Store
 	source sourceID
 	parse  parser
-	files  map[string]*trackedFile
-	// published is the last update. vanished says since when some of its keys have been in no file.
-	published map[Key][]*Result
-	vanished  map[Key]time.Time
-	// unknown says since when some paths could not be looked at.
+	// blind is the guess for a path that cannot be read.
+	blind guess
+	// starting is set until the first listing has been read, as far as it can be.
+	starting bool
+
+	// files holds every path, pending those that something is awaited of, and doubtful those with unread parts.
+	files, pending, doubtful map[string]*trackedFile
+	definitions              *definitions
+	// unknown says since when some paths could not be looked at, and unsure that some have not yet been reported.
 	unknown map[string]time.Time
+	unsure  bool
+	// medium and large are held while a file of that class is read.
+	medium, large sync.Mutex
 }
 
 // parser is ParseFile or ParseMeshConfig.
 type parser func(path, cluster string, data []byte) File
 
 func newFolder(store *Store, source sourceID, parse parser) *folder {
-	return &folder{store: store, source: source, parse: parse, files: map[string]*trackedFile{}}
+	f := &folder{
+		store: store, source: source, parse: parse, definitions: newDefinitions(),
+		files: map[string]*trackedFile{}, pending: map[string]*trackedFile{}, doubtful: map[string]*trackedFile{},
+	}
+	if source == (sourceID{}) {
+		f.blind = anything
+	}
+	return f
 }
 
-// sync brings the store up to date; touched holds real paths that were written
-// to. It reports whether it is waiting for something, and so must be called again soon.
+// sync brings the store up to date; touched holds real paths that were written to. It returns the findings
+// of the listing itself, and reports whether it is waiting for something, and so must be called again soon.
 func (f *folder) sync(l *listing, touched map[string]bool, now time.Time) (findings []model.Finding, waiting bool) {
 	listed := make(map[string]bool, len(l.files))
 	for _, file := range l.files {
-		if f.files[file.path] == nil {
-			f.files[file.path] = &trackedFile{}
-		}
-		tracked := f.files[file.path]
-		tracked.refresh(file, f.parse, f.store.localCluster, touched[file.realPath], now)
+		f.see(file, touched[file.realPath], now)
 		listed[file.path] = true
-		waiting = waiting || tracked.stale
 	}
-	results := make(map[Key][]*Result, len(f.published))
-	for _, path := range slices.Sorted(maps.Keys(f.files)) {
-		tracked := f.files[path]
-		if !listed[path] && !l.hides(path) {
-			// The content is remembered for a while, in case the file comes back broken.
-			if tracked.missingSince.IsZero() {
-				tracked.missingSince = now
-			} else if now.Sub(tracked.missingSince) >= removalGrace {
-				delete(f.files, path)
-			}
-			waiting = true
-			continue
-		}
-		findings = append(findings, tracked.findings...)
-		for _, result := range tracked.results {
-			key := keyOf(result.Ref)
-			results[key] = append(results[key], result)
+	findings = f.noteUnknown(l, now)
+	for path, t := range f.files {
+		switch {
+		case listed[path]:
+		case l.hides(path):
+			f.restore(t)
+			t.info, t.stale = nil, false
+		case t.missingSince.IsZero():
+			t.missingSince, f.pending[path] = now, t
+			f.offer(t)
 		}
 	}
-	f.keepVanished(results, now)
-	f.published = results
-	f.store.apply(update{source: f.source, results: results, complete: true})
-	unknown, young := f.reportUnknown(l, now)
-	return append(findings, unknown...), waiting || young || len(f.vanished) > 0
+	return findings, f.advance(now) || f.unsure
 }
 
-// keepVanished adds to results the objects whose grace has not yet run out.
-func (f *folder) keepVanished(results map[Key][]*Result, now time.Time) {
-	vanished := map[Key]time.Time{}
-	for key, old := range f.published {
-		if results[key] != nil {
-			continue
+// syncTouched is sync for a listing that still holds. It is not ok if the folder must be listed again.
+func (f *folder) syncTouched(l *listing, touched map[string]bool, now time.Time) (waiting, ok bool) {
+	look := func(path, realPath string) bool {
+		info, err := os.Lstat(realPath)
+		if err != nil || !info.Mode().IsRegular() {
+			return false
 		}
-		since, known := f.vanished[key]
-		if !known {
-			since = now
-		}
-		if now.Sub(since) < removalGrace {
-			vanished[key], results[key] = since, old
+		f.see(listedFile{path, realPath, info}, touched[realPath], now)
+		return true
+	}
+	for realPath := range touched {
+		if path := l.targets[realPath]; path == "" || !look(path, realPath) {
+			return false, false
 		}
 	}
-	f.vanished = vanished
+	for path, t := range f.pending {
+		if t.stale && t.missingSince.IsZero() && !look(path, t.realPath) {
+			return false, false
+		}
+	}
+	return !f.unsure && f.advance(now), !f.unsure
 }
 
-// reportUnknown passes over paths that only just went missing, as they do in
-// the middle of a deletion or a ConfigMap update. It says whether there are any.
-func (f *folder) reportUnknown(l *listing, now time.Time) (findings []model.Finding, young bool) {
+// track returns the record of a path. What turns up in a folder that could not be read at the start was there too.
+func (f *folder) track(path string) *trackedFile {
+	if f.files[path] == nil {
+		t := &trackedFile{listedFile: listedFile{path: path}, unknown: f.starting}
+		for dir := path; !t.unknown && dir != filepath.Dir(dir); {
+			dir = filepath.Dir(dir)
+			t.unknown = f.doubtful[dir] != nil && f.doubtful[dir].unknown
+		}
+		f.files[path] = t
+	}
+	return f.files[path]
+}
+
+func (f *folder) see(file listedFile, touched bool, now time.Time) {
+	t := f.track(file.path)
+	f.restore(t)
+	if t.see(file, touched, now); t.stale {
+		f.pending[t.path] = t
+	}
+}
+
+// restore brings back the content of a file that was missing for a moment.
+func (f *folder) restore(t *trackedFile) {
+	if !t.missingSince.IsZero() {
+		t.missingSince = time.Time{}
+		f.offer(t)
+	}
+}
+
+// noteUnknown does not report paths that only just went missing, as they do in
+// the middle of a deletion or a ConfigMap update.
+func (f *folder) noteUnknown(l *listing, now time.Time) (findings []model.Finding) {
 	unknown := make(map[string]time.Time, len(l.unknown))
+	f.unsure = false
 	for path, err := range l.unknown {
 		since, known := f.unknown[path]
 		if !known {
 			since = now
 		}
 		unknown[path] = since
-		if errors.Is(err, fs.ErrNotExist) && now.Sub(since) < removalGrace {
-			young = true
-			continue
+		part := unreadText{
+			severity: model.Error, place: model.ObjectRef{File: path},
+			cause: "cannot read it: " + reason(err).Error(), effect: "its last good content, if any, stays in force",
 		}
-		findings = append(findings, model.Finding{
-			Severity: model.Error, Object: model.ObjectRef{File: path},
-			Cause: "cannot read it: " + reason(err).Error(), Effect: "its last good content, if any, stays in force",
-		})
+		if mayHoldConfig(path) {
+			part.guess = f.blind
+		}
+		t := f.track(path)
+		if !t.parsed && len(t.unread) == 0 && part.guardsAccess() {
+			t.unread, t.unreadSince = []unreadText{part}, now
+			f.offer(t)
+		}
+		if errors.Is(err, fs.ErrNotExist) && now.Sub(since) < removalGrace {
+			f.unsure = true
+		} else {
+			findings = append(findings, part.finding(t.unknown && !t.parsed))
+		}
 	}
 	f.unknown = unknown
-	return findings, young
+	return findings
+}
+
+// advance reads the files that have settled, and publishes what has changed.
+func (f *folder) advance(now time.Time) (waiting bool) {
+	reading := false
+	for path, t := range f.pending {
+		switch {
+		case t.missingSince.IsZero():
+			f.read(t, now)
+			if t.stale || t.reading != nil {
+				reading = true
+			} else {
+				delete(f.pending, path)
+			}
+		case now.Sub(t.missingSince) >= removalGrace:
+			// The content was remembered for a while, in case the file came back broken.
+			delete(f.pending, path)
+			delete(f.files, path)
+		}
+	}
+	held, leaving := f.definitions.expire(f.doubtful, reading, now)
+	f.store.findings.Set(f.owner("held"), held...)
+	f.store.apply(update{source: f.source, results: f.definitions.changes()})
+	return len(f.pending) > 0 || leaving
+}
+
+// read starts or ends the reading of a file that has changed and then settled.
+func (f *folder) read(t *trackedFile, now time.Time) {
+	if t.reading == nil && t.stale && now.Sub(t.changedAt) >= settleTime {
+		read, done := t.reader(f.parse, f.store.localCluster, now), make(chan reading, 1)
+		t.stale, t.reading = false, done
+		if lane := f.lane(t.info.Size()); lane == nil {
+			done <- read()
+		} else {
+			go func() {
+				lane.Lock()
+				defer lane.Unlock()
+				done <- read()
+			}()
+		}
+	}
+	select {
+	case r := <-t.reading:
+		if t.reading = nil; t.take(r, f.blind, now) {
+			f.offer(t)
+		}
+	default:
+	}
+}
+
+// lane returns nil for a file to be read at once. At the start all are, since nothing is served before that.
+func (f *folder) lane(size int64) *sync.Mutex {
+	switch {
+	case f.starting || size <= mediumFileBytes:
+		return nil
+	case size <= largeFileBytes:
+		return &f.medium
+	default:
+		return &f.large
+	}
+}
+
+// offer replaces what a file contributes: its objects, its findings and its doubts.
+func (f *folder) offer(t *trackedFile) {
+	var content []*Result
+	var findings []model.Finding
+	delete(f.doubtful, t.path)
+	if t.missingSince.IsZero() {
+		content, findings = t.content(f.store.localCluster), t.findings
+	}
+	if len(t.unread) > 0 && t.missingSince.IsZero() {
+		f.doubtful[t.path] = t
+	}
+	f.definitions.replace(t.path, t.offered, content)
+	t.offered = content
+	f.store.findings.Set(f.owner("file/"+t.path), findings...)
+}
+
+func (f *folder) owner(part string) string { return "config/folder/" + f.source.kind + "/" + part }
+
+// endStart stops waiting for the files that are still being written. They count as unread until they settle.
+func (f *folder) endStart(now time.Time) {
+	f.starting = false
+	for _, t := range f.pending {
+		if !t.parsed && t.stale && f.blind.guardsAccess() {
+			t.adopt(unreadableFile(t.path, errUnsettled.Error(), f.blind), now)
+			f.offer(t)
+		}
+	}
+	f.store.apply(update{source: f.source, results: f.definitions.changes()})
 }
 
 // suspend restarts every grace period, for a time when the folder cannot be listed.
 func (f *folder) suspend() {
-	clear(f.vanished)
-	for _, tracked := range f.files {
-		tracked.missingSince = time.Time{}
+	f.definitions.suspend()
+	for _, t := range f.pending {
+		f.restore(t)
 	}
 }

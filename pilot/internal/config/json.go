@@ -15,6 +15,7 @@ type jsonReader struct {
 	data    []byte
 	// line is the line at offset.
 	line, offset int
+	values       int
 }
 
 func parseJSON(data []byte) ([]*node, *syntaxError) {
@@ -49,6 +50,9 @@ func (r *jsonReader) value(depth int) (*node, *syntaxError) {
 	token, err := r.token()
 	if err != nil {
 		return nil, err
+	}
+	if r.values++; r.values > maxFileValues {
+		return nil, tooManyValues(r.line, "file", maxFileValues)
 	}
 	n := &node{line: r.line}
 	switch token := token.(type) {

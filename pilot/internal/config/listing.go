@@ -15,8 +15,11 @@ type listing struct {
 	files []listedFile
 	// unknown holds the paths that could not be looked at, and why.
 	unknown map[string]error
-	// dirs and targets hold the real paths of the folders and files that were found.
-	dirs, targets map[string]bool
+	// dirs holds the real paths of the folders that were found, and targets the paths of the files by their real paths.
+	dirs    map[string]bool
+	targets map[string]string
+	// links holds the symbolic links in those folders, hidden ones too. It is nil if no folder was read.
+	links map[string]bool
 
 	root string
 	// watch is called for a folder before it is read, so that no change falls in between.
@@ -29,7 +32,7 @@ type listedFile struct {
 }
 
 func newListing(root string, watch func(realDir string)) *listing {
-	return &listing{unknown: map[string]error{}, dirs: map[string]bool{}, targets: map[string]bool{}, root: root, watch: watch}
+	return &listing{unknown: map[string]error{}, dirs: map[string]bool{}, targets: map[string]string{}, root: root, watch: watch}
 }
 
 // listFile lists one file of any name. If it is missing it is unknown, not removed.
@@ -68,6 +71,7 @@ func listFolder(dir string, watch func(realDir string)) (*listing, error) {
 	if info, err := os.Stat(root); err == nil && !info.IsDir() {
 		return nil, errors.New("not a folder")
 	}
+	l.links = map[string]bool{}
 	return l, l.walk(dir, root)
 }
 
@@ -79,9 +83,12 @@ func (l *listing) walk(dir, realDir string) error {
 		return err
 	}
 	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			l.links[filepath.Join(realDir, entry.Name())] = true
+		}
 		// Hidden names cover editors' files, and the ..data folders of a ConfigMap
 		// mount, whose files are reached through the visible links.
-		if name := entry.Name(); !strings.ContainsAny(name[:1], ".#~") && (!entry.Type().IsRegular() || isConfigName(name)) {
+		if name := entry.Name(); !isHidden(name) && (!entry.Type().IsRegular() || isConfigName(name)) {
 			path := filepath.Join(dir, name)
 			if err := l.visit(path, filepath.Join(realDir, name), entry.Type()&fs.ModeSymlink != 0); err != nil {
 				l.unknown[path] = err
@@ -105,7 +112,7 @@ func (l *listing) visit(path, target string, isLink bool) (err error) {
 		if !l.dirs[target] && !isWithin(l.root, target) {
 			return l.walk(path, target)
 		}
-	case isConfigName(path) && !l.targets[target]:
+	case isConfigName(path) && l.targets[target] == "":
 		return l.add(listedFile{path, target, info})
 	}
 	return nil
@@ -116,7 +123,7 @@ func (l *listing) add(file listedFile) error {
 		return errNotRegular
 	}
 	l.watch(filepath.Dir(file.realPath)) // A link may lead out of the folder.
-	l.targets[file.realPath] = true
+	l.targets[file.realPath] = file.path
 	l.files = append(l.files, file)
 	return nil
 }
@@ -129,6 +136,24 @@ func (l *listing) hides(path string) bool {
 		}
 	}
 	return false
+}
+
+// ignores reports whether nothing depends on a real path, as with the draft of a file.
+func (l *listing) ignores(realPath string) bool {
+	name := filepath.Base(realPath)
+	if l.links == nil || len(l.unknown) > 0 || !l.dirs[filepath.Dir(realPath)] || l.dirs[realPath] || l.links[realPath] {
+		return false
+	}
+	info, err := os.Lstat(realPath)
+	return (isHidden(name) || !isConfigName(name)) && (err == nil && info.Mode().IsRegular() || errors.Is(err, fs.ErrNotExist) && !isHidden(name))
+}
+
+// isHidden also covers the folder that only root may read at the top of a volume.
+func isHidden(name string) bool { return strings.ContainsAny(name[:1], ".#~") || name == "lost+found" }
+
+// mayHoldConfig reports whether a path that cannot be looked at may be a config file or a folder.
+func mayHoldConfig(path string) bool {
+	return !slices.Contains([]string{".md", ".txt", ".bak", ".orig", ".log", ".lock", ".pid", ".sock", ".swp", ".tmp"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func isConfigName(name string) bool {

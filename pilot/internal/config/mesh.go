@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
 
@@ -29,6 +30,9 @@ func WatchMeshConfig(ctx context.Context, path string, store *Store, findings *m
 			return fmt.Errorf("%s: %w", path, reason(err))
 		}
 		file := w.folder.files[path]
+		if !file.parsed && file.stale {
+			return fmt.Errorf("%s: %w", path, errUnsettled)
+		}
 		problems := slices.Clone(file.findings)
 		for _, result := range file.results {
 			problems = append(problems, result.Findings...)
@@ -45,9 +49,15 @@ func WatchMeshConfig(ctx context.Context, path string, store *Store, findings *m
 
 // ParseMeshConfig is like ParseFile for a file that holds the fields of Istio's MeshConfig.
 func ParseMeshConfig(path, cluster string, data []byte) File {
-	documents, err := parseDocuments(path, data)
-	if err != nil {
-		return unreadableFile(model.Error, model.ObjectRef{File: path, Line: err.line}, err.cause)
+	var documents []*node
+	for d := range documentsOf(path, data) {
+		if d.fault != nil {
+			var file File
+			file.breakAt(model.ObjectRef{File: path, Line: d.fault.line}, d.fault.cause, guess{})
+			file.Findings = file.findings(false)
+			return file
+		}
+		documents = append(documents, d.root)
 	}
 	spec := &meshv1.MeshConfig{}
 	r := &report{object: &Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}}}
@@ -71,6 +81,10 @@ func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	if root := spec.GetRootNamespace(); root != "" && !isNamespace(root) {
 		r.refuse("rootNamespace", "%.60q is not a namespace name", root)
 	}
+	validateTrustDomain(r, "trustDomain", spec.GetTrustDomain())
+	for i, alias := range spec.GetTrustDomainAliases() {
+		validateTrustDomain(r, ItemPath("trustDomainAliases", i), alias)
+	}
 	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
 	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
 	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
@@ -91,5 +105,12 @@ func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	}
 	if spec.GetServiceEntryVisibility() != nil {
 		r.warn("serviceEntryVisibility", "pilotd does not act on it", "only exportTo limits who sees a ServiceEntry")
+	}
+}
+
+// validateTrustDomain refuses what no certificate can have, since a DENY of its principals would match nobody.
+func validateTrustDomain(r *report, path, name string) {
+	if strings.ContainsAny(name, "/, \t\n") {
+		r.refuse(path, "%.80q is not a trust domain (write one name, without spiffe://)", name)
 	}
 }

@@ -7,9 +7,12 @@ import (
 
 // Limits on input. docs/config-files.md states them.
 const (
-	maxFileBytes     = 16 << 20
-	maxNesting       = 64
-	maxAliasedValues = 250_000
+	maxFileBytes = 16 << 20
+	// Keys count as values, and so does all that aliases expand to.
+	maxFileValues     = 1_000_000
+	maxDocumentValues = 400_000
+	maxNesting        = 64
+	maxAliasedValues  = 250_000
 )
 
 type nodeType uint8
@@ -50,6 +53,18 @@ func (n *node) get(key string) *node {
 	return &node{line: n.line}
 }
 
+// size counts the keys and values in a node.
+func (n *node) size() int {
+	size := 1
+	for _, item := range n.items {
+		size += item.size()
+	}
+	for _, m := range n.members {
+		size += 1 + m.value.size()
+	}
+	return size
+}
+
 // describe names the value for an error message.
 func (n *node) describe() string {
 	switch n.typ {
@@ -66,7 +81,7 @@ func (n *node) describe() string {
 	}
 }
 
-// syntaxError makes a whole input unusable. Its line is 0 if unknown.
+// syntaxError makes a document, or a whole file, unusable. Its line is 0 if unknown.
 type syntaxError struct {
 	line  int
 	cause string
@@ -74,4 +89,8 @@ type syntaxError struct {
 
 func tooDeep(line int) *syntaxError {
 	return &syntaxError{line, "values are nested more than " + strconv.Itoa(maxNesting) + " levels deep"}
+}
+
+func tooManyValues(line int, part string, limit int) *syntaxError {
+	return &syntaxError{line, fmt.Sprintf("the %s has more than %d keys and values (split it up)", part, limit)}
 }

@@ -76,4 +76,9 @@ type Result struct {
 	// StandIn is the safe substitute for a refused security rule that never had a valid version.
 	StandIn  *Object
 	Findings []model.Finding
+	// Invalid means that Istio refuses the object too. It is not set for one that pilotd alone cannot serve.
+	Invalid bool
+
+	// revision is nil if the object is for all revisions.
+	revision *string
 }

@@ -36,6 +36,11 @@ func Unreadable(path string, err error) model.Finding {
 	}
 }
 
+// Empty is the finding for a file of zero bytes, which is what a failed write leaves.
+func Empty(path string) model.Finding {
+	return model.Finding{Severity: model.Warning, Object: model.ObjectRef{File: path}, Cause: "the file is empty", Effect: "nothing that it was to hold is in force"}
+}
+
 // ReadAll reads up to just past the size that ParseFile accepts.
 func ReadAll(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, maxFileBytes+1)) }
 
@@ -108,9 +113,6 @@ func (r *report) plain(path string, n *node) any {
 		return nil
 	}
 }
-
-// Suggest returns a hint such as ` (did you mean "x"?)`, or "" if no known name is near.
-func Suggest(name string, known []string) string { return suggest(name, known) }
 
 // IsProtocol reports whether Istio knows a protocol, given in upper case.
 func IsProtocol(name string) bool { return slices.Contains(protocols, name) }

@@ -24,13 +24,34 @@ type report struct {
 	faults []string
 	// lostTLS means that a part which could not be read asks for TLS.
 	lostTLS bool
+	// asksForTLS is set for a DestinationRule in a file that does so anywhere.
+	asksForTLS bool
+	// invalid is set by an error for which Istio refuses the object too. While ownRules is set, no error is of that sort.
+	invalid, ownRules bool
+	// root is the object as it is written.
+	root *node
+	// regexCost adds up the cost of the object's regular expressions.
+	regexCost int
 }
 
 func (r *report) refuse(field, format string, args ...any) {
-	r.faults = append(r.faults, field)
+	r.faults, r.invalid = append(r.faults, field), r.invalid || !r.ownRules
 	if r.errors++; r.errors <= maxFindings {
 		r.findings = append(r.findings, r.object.Finding(model.Error, field, fmt.Sprintf(format, args...), refusedEffect))
 	}
+}
+
+// beyondIstio runs checks that Istio does not make. What fails only those is not served, but must be admitted.
+func (r *report) beyondIstio(checks func()) {
+	before := r.ownRules
+	r.ownRules = true
+	checks()
+	r.ownRules = before
+}
+
+// cannotServe refuses what Istio may accept.
+func (r *report) cannotServe(field, format string, args ...any) {
+	r.beyondIstio(func() { r.refuse(field, format, args...) })
 }
 
 func (r *report) warn(field, cause, effect string) {
@@ -39,12 +60,23 @@ func (r *report) warn(field, cause, effect string) {
 	}
 }
 
-func (r *report) unknownField(field string, m member, known []string) {
-	if r.guardsAccess(field, m.value) {
-		r.refuse(field, "unknown field%s", suggest(m.key, known))
-		return
+func (r *report) unknownField(field string, m member, known func() []string) {
+	// The field may be from a later Istio, and make up for whatever else seems to be missing.
+	r.ownRules = r.ownRules || strings.HasPrefix(field, "spec.")
+	switch {
+	case r.guardsAccess(field, m):
+		r.cannotServe(field, "unknown field%s", r.hint(m.key, known))
+	case r.warnings < maxFindings:
+		r.warn(field, "unknown field"+r.hint(m.key, known), "it is ignored")
 	}
-	r.warn(field, "unknown field"+suggest(m.key, known), "it is ignored")
+}
+
+// hint is Suggest, for as long as findings are kept.
+func (r *report) hint(name string, known func() []string) string {
+	if r.errors >= maxFindings {
+		return ""
+	}
+	return Suggest(name, known())
 }
 
 // locate notes the line of a field.
@@ -55,7 +87,7 @@ func (r *report) locate(field string, line int) {
 }
 
 func (r *report) result() Result {
-	result := Result{Ref: r.object.Ref, Findings: r.findings}
+	result := Result{Ref: r.object.Ref, Findings: r.findings, Invalid: r.invalid, revision: revisionOf(r.root)}
 	if r.errors == 0 {
 		result.Object = r.object
 	} else if spec, effect := r.standIn(); spec != nil {
@@ -72,36 +104,4 @@ func (r *report) result() Result {
 		}
 	}
 	return result
-}
-
-// suggest returns a hint at the known name that is nearest to name, or "" if none is near.
-func suggest(name string, known []string) string {
-	hint, limit := "", min(len(name)/3+2, 6)
-	for _, candidate := range known {
-		if len(name) >= len(candidate)+limit {
-			continue
-		}
-		if distance := editDistance(strings.ToLower(name), strings.ToLower(candidate)); distance < limit {
-			hint, limit = fmt.Sprintf(" (did you mean %q?)", candidate), distance
-		}
-	}
-	return hint
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

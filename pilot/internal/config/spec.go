@@ -36,7 +36,7 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 			r.locate(field, m.line)
 			const repeated = "the key is given again further on"
 			switch {
-			case last[m.key] != i && r.guardsAccess(field, m.value):
+			case last[m.key] != i && r.guardsAccess(field, m):
 				r.refuse(field, repeated)
 			case last[m.key] != i:
 				r.warn(field, repeated, "the last value is used")
@@ -81,7 +81,9 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 			descriptor = fields.ByTextName(m.key)
 		}
 		if descriptor == nil {
-			r.unknownField(field, m, names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() }))
+			r.unknownField(field, m, func() []string {
+				return names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() })
+			})
 			continue
 		}
 		r.locate(childPath(path, descriptor.JSONName()), m.line)
@@ -204,7 +206,8 @@ func (r *report) enum(path string, n *node, values protoreflect.EnumValueDescrip
 	}
 	if value == nil {
 		known := names(values.Len(), func(i int) string { return string(values.Get(i).Name()) })
-		r.refuse(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), suggest(n.text, known))
+		// An API server lets through only the values in its CRD, which may be that of a later Istio.
+		r.cannotServe(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), r.hint(n.text, func() []string { return known }))
 		return 0
 	}
 	return value.Number()

@@ -20,6 +20,7 @@ type Change struct {
 type Store struct {
 	findings     *model.Findings
 	localCluster string
+	revision     string
 	generations  atomic.Uint64
 
 	// mu is held while observers run, which keeps their batches in order.
@@ -48,6 +49,8 @@ type claim struct {
 	results []*Result
 	// valid is the version that the source stands by: the last valid one, if any.
 	valid *Object
+	// others holds the definitions that are for another revision.
+	others []*Result
 }
 
 // update replaces some or all of one source's objects.
@@ -61,9 +64,14 @@ type update struct {
 	complete bool
 }
 
-// NewStore returns an empty store, in which the folder counts as part of localCluster.
+// NewStore returns an empty store for the default revision, in which the folder counts as part of localCluster.
 func NewStore(findings *model.Findings, localCluster string) *Store {
-	return &Store{findings: findings, localCluster: localCluster, sources: map[sourceID]*source{}, inForce: map[Key]*Object{}}
+	return NewRevisionStore(findings, localCluster, DefaultRevision)
+}
+
+// NewRevisionStore is NewStore for any revision.
+func NewRevisionStore(findings *model.Findings, localCluster, revision string) *Store {
+	return &Store{findings: findings, localCluster: localCluster, revision: revision, sources: map[sourceID]*source{}, inForce: map[Key]*Object{}}
 }
 
 // Observe calls notify with the objects that exist already, if any, and then
@@ -144,14 +152,17 @@ func (s *Store) apply(u update) {
 			}
 		}
 	}
-	for key, results := range u.results {
+	for key, all := range u.results {
+		results, others := byRevision(all, s.revision)
 		switch old := src.claims[key]; {
-		case slices.Equal(old.results, results):
+		case slices.Equal(old.results, results) && slices.Equal(old.others, others):
 			continue
-		case len(results) == 0:
+		case len(results)+len(others) == 0:
 			delete(src.claims, key)
+		case len(results) == 0:
+			src.claims[key] = claim{others: others}
 		default:
-			src.claims[key] = claim{results, standBy(results, old.valid)}
+			src.claims[key] = claim{results, standBy(results, old.valid), others}
 		}
 		touched = append(touched, key)
 	}
@@ -162,6 +173,9 @@ func (s *Store) apply(u update) {
 // version, so that a typo does not hand the key to a duplicate in another file.
 func standBy(results []*Result, previous *Object) *Object {
 	for i, result := range results {
+		if result.StandIn != nil && previous == nil {
+			break // After a restart, too, a duplicate must not take the place of a security rule.
+		}
 		if result.Object == nil {
 			continue
 		}
@@ -213,6 +227,9 @@ func (s *Store) resolve(key Key) *Object {
 		}
 		claim := s.sources[id].claims[key]
 		winner = cmp.Or(winner, claim.inForce())
+		for _, other := range claim.others {
+			findings = append(findings, other.revisionFinding(s.revision))
+		}
 		for _, result := range claim.results {
 			findings = append(findings, result.Findings...)
 			if result.Object != nil && result.Object != winner {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// plainText returns a file's content as UTF-8 with "\n" line ends and no byte order marks.
+// plainText returns a file's content with "\n" line ends and no byte order marks, and as UTF-8 if it was UTF-16.
 func plainText(data []byte) ([]byte, *syntaxError) {
 	if order, ok := utf16Order(data); ok {
 		if len(data)%2 != 0 {
@@ -22,19 +22,26 @@ func plainText(data []byte) ([]byte, *syntaxError) {
 	data = bytes.TrimLeft(data, "\ufeff")
 	// Files that were joined with cat have a mark at the start of each part.
 	for _, old := range []string{"\r\n", "\r", "\n\ufeff"} {
-		data = bytes.ReplaceAll(data, []byte(old), []byte("\n"))
+		if bytes.Contains(data, []byte(old)) {
+			data = bytes.ReplaceAll(data, []byte(old), []byte("\n"))
+		}
 	}
+	return data, nil
+}
+
+// checkCharacters finds what is not text in UTF-8.
+func checkCharacters(data []byte) *syntaxError {
 	for offset := 0; offset < len(data); {
 		char, width := utf8.DecodeRune(data[offset:])
 		switch {
 		case char == utf8.RuneError && width == 1:
-			return nil, &syntaxError{lineAt(data, offset), fmt.Sprintf("byte %#x is not valid UTF-8 (save the file as UTF-8)", data[offset])}
+			return &syntaxError{lineAt(data, offset), fmt.Sprintf("byte %#x is not valid UTF-8 (save the file as UTF-8)", data[offset])}
 		case char < ' ' && char != '\n' && char != '\t', char >= 0x7f && char < 0xa0 && char != 0x85:
-			return nil, &syntaxError{lineAt(data, offset), fmt.Sprintf("control character %U (save the file as UTF-8 text)", char)}
+			return &syntaxError{lineAt(data, offset), fmt.Sprintf("control character %U (save the file as UTF-8 text)", char)}
 		}
 		offset += width
 	}
-	return data, nil
+	return nil
 }
 
 // utf16Order recognises UTF-16 by its mark, or by the zero byte of a first ASCII character.

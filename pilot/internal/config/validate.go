@@ -33,12 +33,16 @@ func isHostname(name string) bool {
 		!slices.ContainsFunc(labels, func(label string) bool { return !dnsLabel.MatchString(label) })
 }
 
-// validateHostPattern accepts a DNS name, which may start with "*", or an IP address.
-func validateHostPattern(r *report, path, host string) {
+// isHostPattern accepts a DNS name, which may start with "*", or an IP address.
+func isHostPattern(host string) bool {
 	rest, wildcard := strings.CutPrefix(host, "*")
+	return isHostname(host) || isIP(host) || wildcard && isHostname("x"+rest)
+}
+
+func validateHostPattern(r *report, path, host string) {
 	if host == "" {
 		r.refuse(path, "it is missing")
-	} else if !isHostname(host) && !isIP(host) && (!wildcard || !isHostname("x"+rest)) {
+	} else if !isHostPattern(host) {
 		r.refuse(path, "%.80q is not a DNS name", host)
 	}
 }

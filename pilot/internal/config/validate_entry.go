@@ -12,6 +12,13 @@ import (
 // UnixPrefix starts the address of a workload that listens on a Unix socket.
 const UnixPrefix = "unix://"
 
+// Limits on what ServiceEntries expand to. Each host is a service of its own, with each endpoint once for each port.
+const (
+	maxEntryHostPorts = 20_000
+	maxEntryEndpoints = 250_000
+	maxFileEndpoints  = 1_000_000
+)
+
 var protocols = []string{"GRPC", "GRPC-WEB", "HTTP", "HTTP2", "HTTPS", "HTTP_PROXY", "TCP", "TLS", "UDP", "MONGO", "MYSQL", "REDIS"}
 
 func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
@@ -31,6 +38,27 @@ func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
 	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
 	validateEndpoints(r, spec, validateServicePorts(r, spec.GetPorts()))
+	if hosts, ports := len(spec.GetHosts()), len(spec.GetPorts()); hosts*ports > maxEntryHostPorts {
+		r.cannotServe("spec.hosts", "%d hosts times %d ports is more than %d", hosts, ports, maxEntryHostPorts)
+	} else if expandedEndpoints(spec) > maxEntryEndpoints {
+		r.cannotServe("spec.endpoints", "%d hosts times %d ports times %d endpoints is more than %d", hosts, ports, len(spec.GetEndpoints()), maxEntryEndpoints)
+	}
+}
+
+func expandedEndpoints(spec *networking.ServiceEntry) int {
+	return len(spec.GetHosts()) * len(spec.GetPorts()) * max(1, len(spec.GetEndpoints()))
+}
+
+// countEndpoints refuses a ServiceEntry that takes its file past the limit.
+func (f *File) countEndpoints(r *report) {
+	spec, isEntry := r.object.Spec.(*networking.ServiceEntry)
+	switch count := f.endpoints + expandedEndpoints(spec); {
+	case !isEntry || r.errors > 0:
+	case count > maxFileEndpoints:
+		r.cannotServe("spec", "with the file's earlier ServiceEntries, hosts times ports times endpoints is more than %d", maxFileEndpoints)
+	default:
+		f.endpoints = count
+	}
 }
 
 // validateServicePorts returns the names of the ports.
@@ -49,7 +77,7 @@ func validateServicePorts(r *report, ports []*networking.ServicePort) map[string
 			r.refuse(path+".name", "two ports are named %.60q", port.GetName())
 		}
 		if protocol := port.GetProtocol(); protocol != "" && !slices.Contains(protocols, strings.ToUpper(protocol)) {
-			r.refuse(path+".protocol", "unknown protocol %.60q%s", protocol, suggest(protocol, protocols))
+			r.refuse(path+".protocol", "unknown protocol %.60q%s", protocol, Suggest(protocol, protocols))
 		}
 		names[port.GetName()], numbers[port.GetNumber()] = true, true
 	}
@@ -72,7 +100,7 @@ func validateEndpoints(r *report, spec *networking.ServiceEntry, portNames map[s
 		validateWorkload(r, path, endpoint)
 		for _, name := range slices.Sorted(maps.Keys(endpoint.GetPorts())) {
 			if !portNames[name] && r.errors < maxFindings {
-				r.refuse(childPath(path+".ports", name), "spec.ports has no port of this name%s", suggest(name, known))
+				r.refuse(childPath(path+".ports", name), "spec.ports has no port of this name%s", Suggest(name, known))
 			}
 		}
 	}

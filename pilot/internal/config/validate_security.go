@@ -65,7 +65,7 @@ func validateAuthorizationPolicy(r *report, spec *security.AuthorizationPolicy) 
 		for j, when := range rule.GetWhen() {
 			path, tests := ItemPath(path+".when", j), slices.Collect(ConditionTests(when))
 			if len(tests) > 0 && tests[0].Attribute == Unknown {
-				r.refuse(path+".key", "unknown key %.80q%s", when.GetKey(), suggest(when.GetKey(), slices.Sorted(maps.Keys(conditionKeys))))
+				r.refuse(path+".key", "unknown key %.80q%s", when.GetKey(), Suggest(when.GetKey(), slices.Sorted(maps.Keys(conditionKeys))))
 			}
 			validateTests(r, path, tests, effect)
 		}

@@ -68,13 +68,21 @@ type dirWatcher struct {
 	entry   string
 	// touched holds the real paths written to since the last scan.
 	touched map[string]bool
+	// listedAt is when the folder was last listed, or zero if that listing may be out of date.
+	listedAt time.Time
 }
 
 // load scans until every file has been read, or one has kept changing for too long.
 func (w *dirWatcher) load(ctx context.Context) error {
+	w.folder.starting = true
 	for deadline := time.Now().Add(writerPatience + time.Second); ; {
-		if waiting, err := w.scan(); err != nil || !waiting || time.Now().After(deadline) {
+		waiting, err := w.scan()
+		if err != nil {
 			return err
+		}
+		if !waiting || time.Now().After(deadline) {
+			w.folder.endStart(time.Now())
+			return nil
 		}
 		select {
 		case <-ctx.Done():
@@ -97,7 +105,7 @@ func (w *dirWatcher) follow(ctx context.Context) {
 			wake = w.note(event)
 		case err := <-w.events.Errors:
 			w.log.Warn("file events may have been lost; scanning the config folder", "dir", w.dir, "error", err)
-			wake = true
+			wake, w.listedAt = true, time.Time{}
 		case <-timer.C:
 			imminent = false
 			timer.Reset(w.rescan())
@@ -112,17 +120,30 @@ func (w *dirWatcher) follow(ctx context.Context) {
 // note reports whether an event may have changed the folder's content.
 func (w *dirWatcher) note(event fsnotify.Event) bool {
 	path := filepath.Clean(event.Name)
-	if w.listing.targets[path] {
+	if w.listing.targets[path] != "" {
 		w.touched[path] = true
 		return true
 	}
 	parent := filepath.Dir(path)
-	return event.Op != fsnotify.Write &&
+	changed := event.Op != fsnotify.Write && !w.listing.ignores(path) &&
 		(path == w.entry || w.listing.dirs[path] || w.listing.dirs[parent] || parent != filepath.Dir(w.entry))
+	if changed {
+		w.listedAt = time.Time{}
+	}
+	return changed
 }
 
 // rescan scans, and returns the time until the next scan if no event comes.
 func (w *dirWatcher) rescan() time.Duration {
+	// An edit of known files needs no new listing.
+	if left := rescanInterval - time.Since(w.listedAt); left > 0 {
+		if waiting, ok := w.folder.syncTouched(w.listing, w.touched, time.Now()); ok {
+			if clear(w.touched); waiting {
+				return settleTime
+			}
+			return left
+		}
+	}
 	waiting, err := w.scan()
 	w.folder.store.noteScan(w.folder.source, err)
 	switch {
@@ -141,6 +162,7 @@ func (w *dirWatcher) rescan() time.Duration {
 }
 
 func (w *dirWatcher) scan() (waiting bool, err error) {
+	w.listedAt = time.Time{}
 	var problems []model.Finding
 	watched := map[string]bool{}
 	// Watches are added again at every scan, since a path may have come to name another folder.
@@ -167,7 +189,7 @@ func (w *dirWatcher) scan() (waiting bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	w.listing = listing
+	w.listing, w.listedAt = listing, time.Now()
 	findings, waiting := w.folder.sync(listing, w.touched, time.Now())
 	clear(w.touched)
 	w.findings.Set(w.owner + "/folder")
@@ -176,7 +198,7 @@ func (w *dirWatcher) scan() (waiting bool, err error) {
 		if !watched[dir] {
 			// A renamed folder shares its watch with its old name, so the next scan adds it anew.
 			_ = w.events.Remove(dir)
-			waiting = true
+			waiting, w.listedAt = true, time.Time{}
 		}
 	}
 	return waiting, nil

@@ -12,24 +12,43 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-func parseYAML(data []byte) ([]*node, *syntaxError) {
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	var reader yamlReader
+// parseChecked first makes sure that the piece is text, and small enough to parse.
+func (r *yamlReader) parseChecked(p piece) ([]*node, *syntaxError) {
+	if fault := checkCharacters(p.text); fault != nil {
+		return nil, &syntaxError{p.above + fault.line, fault.cause}
+	}
+	if estimateValues(p.text) > maxDocumentValues {
+		return nil, tooManyValues(p.above+1, "document", maxDocumentValues)
+	}
+	return r.parse(p)
+}
+
+func (r *yamlReader) parse(p piece) ([]*node, *syntaxError) {
+	decoder := yaml.NewDecoder(bytes.NewReader(p.text))
 	var documents []*node
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, yamlError(err, data)
+			return nil, yamlError(err, p)
 		}
 		for _, content := range document.Content {
-			root, err := reader.value(content, 0)
+			moveDown(content, p.above)
+			root, err := r.value(content, 0)
 			if err != nil {
 				return nil, err
 			}
 			documents = append(documents, root)
 		}
+	}
+}
+
+// moveDown turns the lines of a piece into those of its file.
+func moveDown(source *yaml.Node, lines int) {
+	source.Line += lines
+	for _, child := range source.Content {
+		moveDown(child, lines)
 	}
 }
 
@@ -40,7 +59,8 @@ var (
 )
 
 // yamlError recovers the line from the parser's message, which leaves it out for the first line.
-func yamlError(err error, data []byte) *syntaxError {
+func yamlError(err error, p piece) *syntaxError {
+	data := p.text
 	parts := yamlErrorText.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause := parts[2]
@@ -48,22 +68,28 @@ func yamlError(err error, data []byte) *syntaxError {
 		line = lineAt(data, max(0, bytes.Index(data, []byte("*"+anchor[1]))))
 	}
 	if at := bytes.IndexRune(data, '\u00a0'); at >= 0 {
-		cause += fmt.Sprintf(" (line %d has a no-break space)", lineAt(data, at))
+		cause += fmt.Sprintf(" (line %d has a no-break space)", p.above+lineAt(data, at))
 	} else if at := tabIndent.FindIndex(data); at != nil {
-		cause += fmt.Sprintf(" (line %d is indented with a tab)", lineAt(data, at[0]))
+		cause += fmt.Sprintf(" (line %d is indented with a tab)", p.above+lineAt(data, at[0]))
 	}
-	return &syntaxError{max(line, 1), "invalid YAML: " + cause}
+	return &syntaxError{p.above + max(line, 1), fmt.Sprintf("invalid YAML: %.300s", cause)}
 }
 
-// yamlReader builds nodes from YAML, and bounds what aliases expand to.
+// yamlReader builds the nodes of one file from YAML, and bounds them.
 type yamlReader struct {
 	// aliasLine is the line of the outermost alias being expanded, or 0.
-	aliasLine int
-	aliased   int
+	aliasLine                     int
+	values, aliased, aliasedBytes int
 }
 
 func (r *yamlReader) value(source *yaml.Node, depth int) (*node, *syntaxError) {
+	if r.values++; r.values > maxFileValues {
+		return nil, tooManyValues(source.Line, "file", maxFileValues)
+	}
 	if r.aliasLine > 0 {
+		if r.aliasedBytes += len(source.Value); r.aliasedBytes > maxFileBytes {
+			return nil, &syntaxError{r.aliasLine, fmt.Sprintf("aliases expand to more than %d MiB", maxFileBytes>>20)}
+		}
 		if r.aliased++; r.aliased > maxAliasedValues {
 			return nil, &syntaxError{r.aliasLine, fmt.Sprintf("aliases expand to more than %d values", maxAliasedValues)}
 		}

@@ -58,7 +58,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	limitMemory(log)
 	s := &server{options: options, log: log, findings: model.NewFindings(log)}
-	s.config = config.NewStore(s.findings, options.ClusterID)
+	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
 		Cluster: options.ClusterID, Settings: plan.Settings{Domain: options.Domain, Namespace: options.Namespace},

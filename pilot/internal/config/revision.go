@@ -1,0 +1,47 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// DefaultRevision is that of a control plane that is given none.
+const DefaultRevision = "default"
+
+const revisionLabel = "istio.io/rev"
+
+// revisionOf takes a label that is no valid value for none, so that the object is refused and not passed over.
+func revisionOf(root *node) *string {
+	if root == nil {
+		return nil
+	}
+	if label := root.get("metadata").get("labels").get(revisionLabel); label.typ == textNode && labelValue.MatchString(label.text) {
+		return new(label.text)
+	}
+	return nil
+}
+
+// InRevision reports whether a control plane is to act on the object. One without the label is for all of them.
+func (r *Result) InRevision(revision string) bool {
+	return r.revision == nil || *r.revision == revision
+}
+
+// byRevision leaves out a cluster's objects of other revisions, where they are nothing to remark on.
+func byRevision(all []*Result, revision string) (own, others []*Result) {
+	for _, result := range all {
+		if result.InRevision(revision) {
+			own = append(own, result)
+		} else if result.Ref.File != "" {
+			others = append(others, result)
+		}
+	}
+	return own, others
+}
+
+func (r *Result) revisionFinding(revision string) model.Finding {
+	return model.Finding{
+		Severity: model.Warning, Object: r.Ref, Field: childPath("metadata.labels", revisionLabel),
+		Cause: fmt.Sprintf("it is for revision %.63q, and --revision is %q", *r.revision, revision), Effect: "the object is ignored",
+	}
+}

@@ -1,0 +1,99 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// This file decides what is in force in place of text that has never been read.
+
+// unreadName starts the names of the stand-ins. No real object's name has a space.
+const unreadName = "unread text in "
+
+// unreadText is a part of a file that could not be read, and why.
+type unreadText struct {
+	guess
+	severity model.Severity
+	place    model.ObjectRef
+	cause    string
+	// effect is what happens in any case.
+	effect string
+}
+
+// finding gives the cause and the effect. Where no earlier reading is known, the guess is in force.
+func (u unreadText) finding(inForce bool) model.Finding {
+	finding := model.Finding{Severity: u.severity, Object: u.place, Cause: u.cause, Effect: u.effect}
+	var effects []string
+	if len(u.kinds) > 0 {
+		where := "every namespace"
+		if u.namespaces[0] != "" {
+			where = fmt.Sprintf("namespace %.200s", strings.Join(u.namespaces, ", "))
+		}
+		effects = append(effects, "the policy of the servers in "+where+" is withheld (running ones keep theirs, and new ones do not serve)")
+	}
+	if len(u.tls) > 0 {
+		hosts := u.tls[0].host
+		if len(u.tls) > 1 {
+			hosts += fmt.Sprintf(" and %d more", len(u.tls)-1)
+		}
+		effects = append(effects, "calls to "+hosts+" need mutual TLS")
+	}
+	switch closed := strings.Join(effects, ", and "); {
+	case closed == "":
+		return finding
+	case inForce:
+		finding.Effect = "it may hold a security rule and has never been read, so until it is mended " + closed
+	default:
+		finding.Effect += "; it may hold a security rule, so once pilotd starts or restarts with it, " + closed
+	}
+	finding.Severity = model.Error
+	return finding
+}
+
+func (g guess) guardsAccess() bool { return len(g.kinds)+len(g.tls) > 0 }
+
+// mayHold reports whether the text may define an object of this kind and namespace.
+func (g guess) mayHold(key Key) bool {
+	if key.Kind == DestinationRule.Name {
+		return len(g.tls) > 0 || len(g.kinds) > 0 && g.names == nil
+	}
+	return slices.Contains(g.kinds, FindKind(key.Kind)) &&
+		(key.Namespace == "" || g.namespaces[0] == "" || slices.Contains(g.namespaces, key.Namespace))
+}
+
+// unreadStandIns returns the strictest objects that the unread parts of a file may amount to.
+func unreadStandIns(path, cluster string, parts []unreadText) []*Result {
+	var results []*Result
+	seen := map[Key]bool{}
+	add := func(kind *Kind, namespace, suffix string, spec proto.Message) {
+		ref := model.ObjectRef{Kind: kind.Name, Namespace: namespace, Name: unreadName + path + suffix, Cluster: cluster, File: path}
+		if !seen[keyOf(ref)] {
+			seen[keyOf(ref)] = true
+			results = append(results, &Result{Ref: ref, Object: &Object{Ref: ref, Spec: spec, Unread: kind != DestinationRule}})
+		}
+	}
+	strictest := map[*Kind]proto.Message{
+		AuthorizationPolicy: &security.AuthorizationPolicy{Action: security.AuthorizationPolicy_DENY, Rules: []*security.Rule{{}}},
+		PeerAuthentication:  &security.PeerAuthentication{Mtls: strictMTLS},
+	}
+	for _, part := range parts {
+		for _, kind := range part.kinds {
+			for _, namespace := range part.namespaces {
+				add(kind, namespace, "", strictest[kind])
+			}
+		}
+		for _, rule := range part.tls {
+			add(DestinationRule, rule.namespace, " for "+rule.host, &networking.DestinationRule{
+				Host: rule.host, TrafficPolicy: &networking.TrafficPolicy{Tls: meshTLS},
+			})
+		}
+	}
+	return results
+}
