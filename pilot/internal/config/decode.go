@@ -10,7 +10,10 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-const healthChecksAnnotation = "proxy.istio.io/health-checks-enabled"
+const (
+	healthChecksAnnotation   = "proxy.istio.io/health-checks-enabled"
+	routeSemanticsAnnotation = "internal.istio.io/route-semantics"
+)
 
 var (
 	objectFields   = []string{"apiVersion", "kind", "metadata", "spec", "status"}
@@ -59,6 +62,8 @@ func (r *report) read(kind *Kind, root *node) {
 	if root.get("spec").typ == nullNode && kind.Group != securityGroup {
 		r.refuse("spec", "it is missing")
 	}
+	// Istio checks less in what it has itself derived from the Gateway API.
+	r.ownRules = r.ownRules || root.get("metadata").get("annotations").get(routeSemanticsAnnotation).text != ""
 	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
 	if kind == AuthorizationPolicy {
 		r.object.DryRun, _ = strconv.ParseBool(root.get("metadata").get("annotations").get(dryRunAnnotation).text)

@@ -193,7 +193,7 @@ func (r *report) boolean(path string, n *node) bool {
 func (r *report) integer(path string, n *node, lowest, highest int64) int64 {
 	number, err := strconv.ParseFloat(n.text, 64)
 	if err != nil || number != math.Trunc(number) || number < float64(lowest) || number > float64(highest) {
-		r.refuse(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
+		r.cannotServe(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
 		return 0
 	}
 	return int64(number)

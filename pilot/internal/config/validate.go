@@ -5,6 +5,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -43,8 +44,30 @@ func validateHostPattern(r *report, path, host string) {
 	if host == "" {
 		r.refuse(path, "it is missing")
 	} else if !isHostPattern(host) {
-		r.refuse(path, "%.80q is not a DNS name", host)
+		r.refuseHost(path, host, "%.80q is not a DNS name")
 	}
+}
+
+// refuseHost allows for Istio, which takes a last label of digits if it is the only one, is very long, or ends in a dot.
+func (r *report) refuseHost(path, host, format string) {
+	labels := strings.Split(host, ".")
+	if _, err := strconv.Atoi(labels[len(labels)-1]); (err != nil || len(labels) == 1) && isHostPattern(strings.TrimSuffix(host, ".")+".x") ||
+		len(host) > maxNameLength-len(".x") && len(host) <= maxNameLength {
+		r.cannotServe(path, format, host)
+	} else {
+		r.refuse(path, format, host)
+	}
+}
+
+// validateSelector allows for Istio, which refuses only wildcards and an empty name.
+func validateSelector(r *report, path string, labels map[string]string) {
+	for key, value := range labels {
+		if key == "" || strings.Contains(key+value, "*") {
+			validateLabels(r, path, labels)
+			return
+		}
+	}
+	r.beyondIstio(func() { validateLabels(r, path, labels) })
 }
 
 func validateLabels(r *report, path string, labels map[string]string) {

@@ -21,7 +21,7 @@ const (
 func validateDestinationRule(r *report, spec *networking.DestinationRule) {
 	validateHostPattern(r, "spec.host", spec.GetHost())
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
-	validateLabels(r, "spec.workloadSelector.matchLabels", spec.GetWorkloadSelector().GetMatchLabels())
+	validateSelector(r, "spec.workloadSelector.matchLabels", spec.GetWorkloadSelector().GetMatchLabels())
 	validateTrafficPolicy(r, "spec.trafficPolicy", spec.GetTrafficPolicy())
 	seen := map[string]bool{}
 	for i, subset := range spec.GetSubsets() {
@@ -49,20 +49,20 @@ func validateTrafficPolicy(r *report, path string, policy *networking.TrafficPol
 	validatePortPolicy(r, path, policy)
 	for i, forPort := range policy.GetPortLevelSettings() {
 		path := ItemPath(path+".portLevelSettings", i)
-		validatePort(r, path+".port.number", forPort.GetPort().GetNumber())
+		r.beyondIstio(func() { validatePort(r, path+".port.number", forPort.GetPort().GetNumber()) })
 		validatePortPolicy(r, path, forPort)
 	}
 }
 
 func validatePortPolicy(r *report, path string, policy portPolicy) {
-	validateLoadBalancer(r, path+".loadBalancer", policy.GetLoadBalancer())
+	validateLocalitySetting(r, path+".loadBalancer.localityLbSetting", policy.GetLoadBalancer().GetLocalityLbSetting())
+	r.beyondIstio(func() { validateLoadBalancer(r, path+".loadBalancer", policy.GetLoadBalancer()) })
 	validateClientTLS(r, path+".tls", policy.GetTls())
 	validateConnectionPool(r, path+".connectionPool", policy.GetConnectionPool())
 	validateOutlierDetection(r, path+".outlierDetection", policy.GetOutlierDetection())
 }
 
 func validateLoadBalancer(r *report, path string, settings *networking.LoadBalancerSettings) {
-	validateLocalitySetting(r, path+".localityLbSetting", settings.GetLocalityLbSetting())
 	hash := settings.GetConsistentHash()
 	if name := hash.GetHttpHeaderName(); name != "" {
 		validateHeaderName(r, path+".consistentHash.httpHeaderName", name)
@@ -86,7 +86,7 @@ func validateConnectionPool(r *report, path string, pool *networking.ConnectionP
 	validateRange(r, path+".tcp.maxConnections", tcp.GetMaxConnections(), math.MaxInt32)
 	validateDuration(r, path+".tcp.connectTimeout", tcp.GetConnectTimeout(), time.Millisecond)
 	validateDuration(r, path+".tcp.maxConnectionDuration", tcp.GetMaxConnectionDuration(), time.Millisecond)
-	validateDuration(r, path+".tcp.idleTimeout", tcp.GetIdleTimeout(), 0)
+	r.beyondIstio(func() { validateDuration(r, path+".tcp.idleTimeout", tcp.GetIdleTimeout(), 0) })
 	validateDuration(r, path+".tcp.tcpKeepalive.time", tcp.GetTcpKeepalive().GetTime(), 0)
 	validateDuration(r, path+".tcp.tcpKeepalive.interval", tcp.GetTcpKeepalive().GetInterval(), 0)
 	validateRange(r, path+".http.http1MaxPendingRequests", http.GetHttp1MaxPendingRequests(), math.MaxInt32)
@@ -104,12 +104,16 @@ func validateOutlierDetection(r *report, path string, outlier *networking.Outlie
 	validateDuration(r, path+".baseEjectionTime", outlier.GetBaseEjectionTime(), time.Millisecond)
 	validateRange(r, path+".maxEjectionPercent", outlier.GetMaxEjectionPercent(), 100)
 	validateRange(r, path+".minHealthPercent", outlier.GetMinHealthPercent(), 100)
-	validateRange(r, path+".failurePercentageThreshold", outlier.GetFailurePercentageThreshold().GetValue(), 100)
+	r.beyondIstio(func() {
+		validateRange(r, path+".failurePercentageThreshold", outlier.GetFailurePercentageThreshold().GetValue(), 100)
+	})
 }
 
 func validateLocalitySetting(r *report, path string, setting *networking.LocalityLoadBalancerSetting) {
-	if len(setting.GetDistribute()) > 0 && len(setting.GetFailover())+len(setting.GetFailoverPriority()) > 0 {
-		r.refuse(path+".distribute", "it cannot be set together with failover or failoverPriority")
+	if len(setting.GetDistribute()) > 0 && len(setting.GetFailover()) > 0 {
+		r.refuse(path+".distribute", "it cannot be set together with failover")
+	} else if len(setting.GetDistribute()) > 0 && len(setting.GetFailoverPriority()) > 0 {
+		r.warn(path+".failoverPriority", "distribute is set too", ignored)
 	}
 	for i, distribute := range setting.GetDistribute() {
 		path := ItemPath(path+".distribute", i)
@@ -125,13 +129,16 @@ func validateLocalitySetting(r *report, path string, setting *networking.Localit
 	}
 	for i, failover := range setting.GetFailover() {
 		path, from, to := ItemPath(path+".failover", i), failover.GetFrom(), failover.GetTo()
-		if from == "" || to == "" || from == to || strings.ContainsAny(from+to, "/*") {
-			r.refuse(path, "from and to must be two different regions, without zones or wildcards")
+		const cause = "from and to must be two different regions, without zones or wildcards"
+		if from == to || strings.ContainsAny(from+to, "/*") {
+			r.refuse(path, cause)
+		} else if from == "" || to == "" {
+			r.cannotServe(path, cause)
 		}
 	}
 	for i, label := range setting.GetFailoverPriority() {
 		if key, value, _ := strings.Cut(label, "="); !labelKey.MatchString(key) || !labelValue.MatchString(value) {
-			r.refuse(ItemPath(path+".failoverPriority", i), "expected a label as KEY or KEY=VALUE, found %.60q", label)
+			r.cannotServe(ItemPath(path+".failoverPriority", i), "expected a label as KEY or KEY=VALUE, found %.60q", label)
 		}
 	}
 }
@@ -139,7 +146,7 @@ func validateLocalitySetting(r *report, path string, setting *networking.Localit
 func validateLocalityPattern(r *report, path, pattern string) {
 	parts := strings.Split(pattern, "/")
 	if len(parts) > 3 || slices.ContainsFunc(parts, func(part string) bool { return part == "" || part != "*" && strings.Contains(part, "*") }) {
-		r.refuse(path, `expected a locality such as "region/zone/*", found %.60q`, pattern)
+		r.cannotServe(path, `expected a locality such as "region/zone/*", found %.60q`, pattern)
 	}
 }
 

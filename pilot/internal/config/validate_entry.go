@@ -27,7 +27,7 @@ func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
 	}
 	for i, host := range spec.GetHosts() {
 		if rest, wild := strings.CutPrefix(host, "*"); !isHostname(host) && (!wild || rest == "" || !isHostname("x"+rest)) {
-			r.refuse(ItemPath("spec.hosts", i), "%.80q is not a DNS name", host)
+			r.refuseHost(ItemPath("spec.hosts", i), host, "%.80q is not a DNS name")
 		}
 	}
 	for i, address := range spec.GetAddresses() {
@@ -36,7 +36,7 @@ func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
 		}
 	}
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
-	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
+	validateSelector(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
 	validateEndpoints(r, spec, validateServicePorts(r, spec.GetPorts()))
 	if hosts, ports := len(spec.GetHosts()), len(spec.GetPorts()); hosts*ports > maxEntryHostPorts {
 		r.cannotServe("spec.hosts", "%d hosts times %d ports is more than %d", hosts, ports, maxEntryHostPorts)
@@ -112,7 +112,7 @@ func validateWorkload(r *report, path string, spec *networking.WorkloadEntry) {
 		r.refuse(path+".address", "it is missing")
 	case address == "", isIP(address), isHostname(address), strings.HasPrefix(address, UnixPrefix):
 	default:
-		r.refuse(path+".address", "%.80q is neither an IP address nor a DNS name (write it without a port or brackets)", address)
+		r.refuseHost(path+".address", address, "%.80q is neither an IP address nor a DNS name (write it without a port or brackets)")
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.GetPorts())) {
 		validatePort(r, childPath(path+".ports", name), spec.GetPorts()[name])

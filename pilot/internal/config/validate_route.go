@@ -26,7 +26,10 @@ var headerName = regexp.MustCompile("^:?[-!#$%&'*+.^_`|~0-9a-zA-Z]+$")
 func validateVirtualService(r *report, spec *networking.VirtualService) {
 	isDelegate := len(spec.GetHosts()) == 0
 	for i, host := range spec.GetHosts() {
-		validateHostPattern(r, ItemPath("spec.hosts", i), host)
+		// A gateway may route by the server name that a sidecar makes up for a cluster.
+		if ForMesh(spec.GetGateways()) || !strings.HasPrefix(host, "outbound_") {
+			validateHostPattern(r, ItemPath("spec.hosts", i), host)
+		}
 	}
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
 	if len(spec.GetHttp())+len(spec.GetTcp())+len(spec.GetTls()) == 0 {
@@ -57,9 +60,9 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 		}
 	}
 	if routes > MaxRoutes {
-		r.refuse("spec.http", "it expands to more than %d routes (each withoutHeaders value doubles its match)", MaxRoutes)
+		r.cannotServe("spec.http", "it expands to more than %d routes (each withoutHeaders value doubles its match)", MaxRoutes)
 	} else if size > maxRouteBytes {
-		r.refuse("spec.http", "it expands to more than %d MiB of routes (each withoutHeaders value doubles its match)", maxRouteBytes>>20)
+		r.cannotServe("spec.http", "it expands to more than %d MiB of routes (each withoutHeaders value doubles its match)", maxRouteBytes>>20)
 	}
 }
 
@@ -76,10 +79,14 @@ func actionSize(route *networking.HTTPRoute) int {
 func validateAction(r *report, path string, route *networking.HTTPRoute) {
 	actions := []bool{len(route.GetRoute()) > 0, route.GetRedirect() != nil, route.GetDirectResponse() != nil, route.GetDelegate() != nil}
 	if len(slices.DeleteFunc(actions, func(set bool) bool { return !set })) != 1 {
-		r.refuse(path, "exactly one of route, redirect, directResponse and delegate is needed")
+		refuse := r.refuse
+		if route.GetDelegate() != nil && route.GetDirectResponse() != nil {
+			refuse = r.cannotServe
+		}
+		refuse(path, "exactly one of route, redirect, directResponse and delegate is needed")
 	}
 	if delegate := route.GetDelegate(); delegate != nil && delegate.GetName() == "" {
-		r.refuse(path+".delegate.name", "it is missing")
+		r.cannotServe(path+".delegate.name", "it is missing")
 	}
 	if response := route.GetDirectResponse(); response != nil {
 		validateHTTPStatus(r, path+".directResponse.status", int64(response.GetStatus()))
@@ -99,8 +106,11 @@ func validateAction(r *report, path string, route *networking.HTTPRoute) {
 		validateRange(r, path+".weight", to.GetWeight(), math.MaxInt32)
 		total += int64(to.GetWeight())
 	}
-	if len(route.GetRoute()) > 1 && (total <= 0 || total > math.MaxInt32) {
-		r.refuse(path+".route", "the weights must add up to between 1 and %d, not %d", math.MaxInt32, total)
+	const badTotal = "the weights must add up to between 1 and %d, not %d"
+	if len(route.GetRoute()) > 1 && total <= 0 {
+		r.refuse(path+".route", badTotal, math.MaxInt32, total)
+	} else if total > math.MaxInt32 {
+		r.cannotServe(path+".route", badTotal, math.MaxInt32, total)
 	}
 }
 
@@ -123,9 +133,18 @@ func validateMatch(r *report, path string, match *networking.HTTPMatchRequest) f
 
 func validateHeaders(r *report, path string, headers map[string]*networking.StringMatch) {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		validateHeaderName(r, childPath(path, name), name)
+		if !isClaim(name) {
+			validateHeaderName(r, childPath(path, name), name)
+		} else if ForMesh(r.object.Spec.(*networking.VirtualService).GetGateways()) {
+			r.refuse(childPath(path, name), "only a VirtualService that is for gateways alone can route by a JWT's claims")
+		}
 		validateStringMatch(r, childPath(path, name), headers[name])
 	}
+}
+
+// isClaim reports whether a header's name stands for a claim of the request's JWT.
+func isClaim(name string) bool {
+	return strings.HasPrefix(strings.ToLower(name), "@request.auth.claims")
 }
 
 func validateHeaderName(r *report, path, name string) {
@@ -135,19 +154,8 @@ func validateHeaderName(r *report, path, name string) {
 }
 
 func validateStringMatch(r *report, path string, match *networking.StringMatch) {
-	if _, isRegex := match.GetMatchType().(*networking.StringMatch_Regex); !isRegex || MatchesAnything(match) {
-		return
-	}
-	const longest = 1024
-	// Clients anchor the expression, which an unclosed \Q would defeat.
-	_, err := regexp.Compile(match.GetRegex())
-	if err == nil {
-		_, err = regexp.Compile("^(?:" + match.GetRegex() + ")$")
-	}
-	if length := len(match.GetRegex()); length == 0 || length > longest {
-		r.refuse(path+".regex", "expected 1 to %d characters, found %d", longest, length)
-	} else if err != nil {
-		r.refuse(path+".regex", "%s", err)
+	if _, isRegex := match.GetMatchType().(*networking.StringMatch_Regex); isRegex && !MatchesAnything(match) {
+		validateRegex(r, path+".regex", match.GetRegex())
 	}
 }
 
@@ -174,10 +182,10 @@ func validateRetries(r *report, path string, retries *networking.HTTPRetry) {
 func validateFault(r *report, path string, fault *networking.HTTPFaultInjection) {
 	if delay := fault.GetDelay(); delay != nil {
 		validateRange(r, path+".delay.percentage.value", delay.GetPercentage().GetValue(), 100)
-		validateRange(r, path+".delay.percent", delay.GetPercent(), 100) //nolint:staticcheck // Older rules have it.
+		r.beyondIstio(func() { validateRange(r, path+".delay.percent", delay.GetPercent(), 100) }) //nolint:staticcheck // Older rules have it.
 		validateDuration(r, path+".delay.fixedDelay", delay.GetFixedDelay(), time.Millisecond)
 		if delay.GetHttpDelayType() == nil {
-			r.refuse(path+".delay.fixedDelay", "it is missing")
+			r.warn(path+".delay.fixedDelay", "it is missing", "no call is delayed")
 		}
 	}
 	abort := fault.GetAbort()
@@ -191,7 +199,7 @@ func validateFault(r *report, path string, fault *networking.HTTPFaultInjection)
 		}
 	case nil:
 		if abort != nil {
-			r.refuse(path+".abort", "httpStatus or grpcStatus is needed")
+			r.warn(path+".abort", "it has neither httpStatus nor grpcStatus", "no call is aborted")
 		}
 	}
 }
@@ -204,13 +212,16 @@ func ParseStatusCode(name string) (codes.Code, bool) {
 }
 
 func validateHTTPStatus(r *report, path string, status int64) {
-	if status < 200 || status > 599 {
-		r.refuse(path, "expected an HTTP status from 200 to 599, found %d", status)
+	const outOfRange = "expected an HTTP status from 200 to 599, found %d"
+	if status == 600 { // Istio's check is one off.
+		r.cannotServe(path, outOfRange, status)
+	} else if status < 200 || status > 599 {
+		r.refuse(path, outOfRange, status)
 	}
 }
 
 func validateSidecar(r *report, spec *networking.Sidecar) {
-	validateLabels(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
+	validateSelector(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
 	for i, listener := range spec.GetEgress() {
 		path := ItemPath("spec.egress", i) + ".hosts"
 		if len(listener.GetHosts()) == 0 {
@@ -218,6 +229,9 @@ func validateSidecar(r *report, spec *networking.Sidecar) {
 		}
 		for j, entry := range listener.GetHosts() {
 			namespace, host, ok := strings.Cut(entry, "/")
+			if namespace != "~" { // Before a namespace, it makes the item an exclusion.
+				namespace = strings.TrimPrefix(namespace, "~")
+			}
 			if !ok || !isNamespace(namespace) && !slices.Contains([]string{"*", ".", "~"}, namespace) {
 				r.refuse(ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
 			} else {

@@ -14,7 +14,7 @@ import (
 const dryRunAnnotation = "istio.io/dry-run"
 
 func validatePeerAuthentication(r *report, spec *security.PeerAuthentication) {
-	validateLabels(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
+	validateSelector(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
 	validateMTLSMode(r, "spec.mtls.mode", spec.GetMtls())
 	for _, port := range slices.Sorted(maps.Keys(spec.GetPortLevelMtls())) {
 		path := "spec.portLevelMtls." + strconv.Itoa(int(port))
@@ -33,7 +33,7 @@ func validateMTLSMode(r *report, path string, mtls *security.PeerAuthentication_
 }
 
 func validateAuthorizationPolicy(r *report, spec *security.AuthorizationPolicy) {
-	validateLabels(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
+	validateSelector(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
 	if (spec.GetAction() == security.AuthorizationPolicy_CUSTOM) != (spec.GetProvider().GetName() != "") {
 		r.refuse("spec.provider", "a provider's name is needed with action CUSTOM, and allowed with no other")
 	}
@@ -65,7 +65,9 @@ func validateAuthorizationPolicy(r *report, spec *security.AuthorizationPolicy) 
 		for j, when := range rule.GetWhen() {
 			path, tests := ItemPath(path+".when", j), slices.Collect(ConditionTests(when))
 			if len(tests) > 0 && tests[0].Attribute == Unknown {
-				r.refuse(path+".key", "unknown key %.80q%s", when.GetKey(), Suggest(when.GetKey(), slices.Sorted(maps.Keys(conditionKeys))))
+				// Istio is lax about what stands in brackets, and its later versions add keys.
+				known := func() []string { return slices.Sorted(maps.Keys(conditionKeys)) }
+				r.cannotServe(path+".key", "unknown key %.80q%s", when.GetKey(), r.hint(when.GetKey(), known))
 			}
 			validateTests(r, path, tests, effect)
 		}
@@ -82,7 +84,11 @@ func validateTests(r *report, path string, tests []Test, opaqueEffect string) {
 		}
 		for i, value := range test.Values {
 			if expected := expectedValue(test.Attribute, value); expected != "" {
-				r.refuse(ItemPath(path+"."+test.Field, i), "expected %s, found %.80q", expected, value)
+				refuse := r.refuse
+				if _, err := strconv.ParseUint(value, 10, 16); test.Attribute == DestinationPort && err == nil || isIP(value) {
+					refuse = r.cannotServe // Istio takes port 0, and an address with a zone.
+				}
+				refuse(ItemPath(path+"."+test.Field, i), "expected %s, found %.80q", expected, value)
 			} else if test.Attribute == SourcePrincipal && strings.HasPrefix(value, "spiffe://") {
 				r.warn(ItemPath(path+"."+test.Field, i), `principals are written without "spiffe://"`, "this value matches no caller")
 			} else if hasLiteralStar(test.Attribute, value) {
@@ -142,10 +148,10 @@ func validTemplate(path string) bool {
 
 func validateClientTLS(r *report, path string, tls *networking.ClientTLSSettings) {
 	if sni := tls.GetSni(); len(sni) > maxNameLength || strings.ContainsFunc(sni, func(c rune) bool { return c <= ' ' }) {
-		r.refuse(path+".sni", "%.80q is not a server name", sni)
+		r.cannotServe(path+".sni", "%.80q is not a server name", sni)
 	}
 	if i := slices.Index(tls.GetSubjectAltNames(), ""); i >= 0 {
-		r.refuse(ItemPath(path+".subjectAltNames", i), "the name is empty")
+		r.cannotServe(ItemPath(path+".subjectAltNames", i), "the name is empty")
 	}
 	if tls.GetMode() == networking.ClientTLSSettings_DISABLE && proto.Size(tls) > 0 {
 		r.warn(path+".mode", "it is missing or DISABLE", "calls are in plaintext, whatever the other fields say")
