@@ -33,8 +33,8 @@ type message interface {
 //
 // Each object goes through slim as soon as it is decoded, and only the result
 // is kept. slim also sees deleted objects, and bookmarks, which are empty.
-// The first update is Complete, and so is the first after any failure. Both
-// functions are called on the caller's goroutine.
+// The first update is Complete, and so is the first after a watch that could not
+// be resumed. Both functions are called on the caller's goroutine.
 func Watch[A any, P Object[A], T any](ctx context.Context, c *Client, r Resource, slim func(P) T, apply func(Update[T])) {
 	w := &watcher[T]{client: c, resource: r, format: protobufFormat[A, P, T]{slim}, apply: apply}
 	w.run(ctx, w.list)
@@ -86,7 +86,7 @@ func (protobufFormat[A, P, T]) Events(body io.Reader) func() (watch.EventType, [
 			if err := unmarshalEnvelope(event.Object.Raw, &status); err != nil {
 				return "", nil, err
 			}
-			return "", nil, &statusError{code: int(status.Code), message: status.Message}
+			return "", nil, newStatusError(&status)
 		}
 		object, err := openEnvelope(event.Object.Raw)
 		return watch.EventType(event.Type), object, err

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"sync"
 	"time"
 
@@ -49,6 +50,8 @@ type connection struct {
 	discovery discoveryCache
 	events    EventCounter
 	progress  progressTracker
+	recovery  recoverySignal
+	newest    newestVersion
 
 	ctx        context.Context // ends with Close
 	cancel     context.CancelFunc
@@ -170,13 +173,13 @@ func (c *Client) read(ctx context.Context, path string, query url.Values, mediaT
 // open starts a GET. It sits out a short run of 429s, which is how an API
 // server answers while it fills its cache of a kind.
 func (c *Client) open(ctx context.Context, path string, query url.Values, mediaType string) (io.ReadCloser, error) {
-	const attempts = 5
+	const attempts, longestPause = 3, 5 * time.Second
 	target := c.base.JoinPath(path)
 	target.RawQuery = query.Encode()
 	var pause backoff
 	for attempt := 1; ; attempt++ {
 		body, err := c.openOnce(ctx, target.String(), mediaType)
-		if statusCode(err) != http.StatusTooManyRequests || attempt == attempts || !pause.wait(ctx) {
+		if statusCode(err) != http.StatusTooManyRequests || attempt == attempts || retryAfter(err) > longestPause || !sleep(ctx, pause.next(err)) {
 			return body, err
 		}
 	}
@@ -192,8 +195,17 @@ func (c *Client) openOnce(ctx context.Context, target, mediaType string) (io.Rea
 
 // statusError is the API server's refusal of a request.
 type statusError struct {
-	code    int
-	message string
+	code       int
+	message    string
+	retryAfter time.Duration
+}
+
+func newStatusError(status *metav1.Status) *statusError {
+	err := &statusError{code: int(status.Code), message: status.Message}
+	if status.Details != nil {
+		err.retryAfter = time.Duration(status.Details.RetryAfterSeconds) * time.Second
+	}
+	return err
 }
 
 func (e *statusError) Error() string {
@@ -221,5 +233,10 @@ func refusal(response *http.Response) error {
 	} else {
 		_ = json.Unmarshal(body, &status)
 	}
-	return &statusError{code: response.StatusCode, message: status.Message}
+	err := newStatusError(&status)
+	err.code = response.StatusCode
+	if seconds, bad := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32); bad == nil {
+		err.retryAfter = time.Duration(seconds) * time.Second //nolint:gosec // It has 32 bits.
+	}
+	return err
 }

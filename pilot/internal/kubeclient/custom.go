@@ -23,7 +23,7 @@ type CustomResource struct {
 }
 
 // WatchCustom is like Watch, but gives each object as JSON, in the first of
-// r.Versions that is served. While none is, the kind has no objects.
+// r.Versions that is served. Once it is certain that none is, the kind has no objects.
 func WatchCustom(ctx context.Context, c *Client, r CustomResource, apply func(Update[[]byte])) {
 	w := &customWatcher{
 		watcher: watcher[[]byte]{client: c, resource: Resource{Group: r.Group, Plural: r.Plural}, format: jsonFormat{}, apply: apply},
@@ -41,18 +41,24 @@ type customWatcher struct {
 
 // listWhenServed lists the kind, first waiting for its CRD if need be.
 func (w *customWatcher) listWhenServed(ctx context.Context) error {
+	err := w.listAnyVersion(ctx)
+	if !w.noteAbsence(err) {
+		return err
+	}
+	// Deleting a CRD deletes its objects first. If some are left, a starting API server is the likelier cause.
+	if w.objects > 0 && time.Since(w.absentSince) < w.client.timing.absenceToForget {
+		return fmt.Errorf("no longer served: %w", err)
+	}
+	if !sleep(ctx, w.client.timing.discovery-time.Since(w.absentSince)) {
+		return ctx.Err()
+	}
+	if doubt := w.client.confirmAbsence(ctx, w.kind, statusCode(err) == http.StatusForbidden); doubt != nil {
+		// The status of the doubt is not the kind's own, so callers must not see it.
+		return fmt.Errorf("%w, yet the kind may still exist: %s", err, doubt.Error())
+	}
 	for emptied := false; ; emptied = true {
-		err := w.listAnyVersion(ctx)
-		if code := statusCode(err); code != http.StatusNotFound && (code != http.StatusForbidden || !w.kind.Optional) {
-			w.absentSince = time.Time{}
+		if err := w.listAnyVersion(ctx); !w.noteAbsence(err) {
 			return err
-		}
-		if w.absentSince.IsZero() {
-			w.absentSince = time.Now()
-		}
-		// Deleting a CRD deletes its objects first. If some are left, a starting API server is the likelier cause.
-		if w.objects > 0 && time.Since(w.absentSince) < w.client.timing.absenceToForget {
-			return fmt.Errorf("no longer served: %w", err)
 		}
 		if !emptied {
 			w.replace(map[Key][]byte{})
@@ -62,6 +68,18 @@ func (w *customWatcher) listWhenServed(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// noteAbsence reports whether a listing's outcome says that the kind is not served.
+func (w *customWatcher) noteAbsence(err error) bool {
+	if code := statusCode(err); code != http.StatusNotFound && (code != http.StatusForbidden || !w.kind.Optional) {
+		w.absentSince = time.Time{}
+		return false
+	}
+	if w.absentSince.IsZero() {
+		w.absentSince = time.Now()
+	}
+	return true
 }
 
 func (w *customWatcher) listAnyVersion(ctx context.Context) (err error) {
@@ -117,7 +135,7 @@ func (jsonFormat) Events(body io.Reader) func() (watch.EventType, []byte, error)
 			if err := json.Unmarshal(event.Object, &status); err != nil {
 				return "", nil, err
 			}
-			return "", nil, &statusError{code: int(status.Code), message: status.Message}
+			return "", nil, newStatusError(&status)
 		}
 		return event.Type, event.Object, nil
 	}

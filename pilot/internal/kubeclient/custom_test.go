@@ -21,10 +21,49 @@ func (s *script) serveNoVersion() {
 	s.expect("/apis/example.com/v1/widgets", list).refuse(http.StatusNotFound, "")
 }
 
+const otherGroup = `{"groups":[{"name":"apps"}]}`
+
+// confirmAbsence answers as a ready API server without the CRD does.
+func (s *script) confirmAbsence() {
+	s.t.Helper()
+	s.serveNoVersion()
+	s.expect("/readyz").answer()
+	s.expect("/apis").answer([]byte(otherGroup))
+	s.serveNoVersion()
+}
+
+func TestA404IsDoubted(t *testing.T) {
+	for doubt, answer := range map[string]func(*script){
+		"not ready": func(s *script) { s.expect("/readyz").refuse(http.StatusInternalServerError, "") },
+		"discovery: 503": func(s *script) {
+			s.expect("/readyz").refuse(http.StatusForbidden, "")
+			s.expect("/apis").refuse(http.StatusServiceUnavailable, "")
+		},
+		"no group at all": func(s *script) {
+			s.expect("/readyz").answer()
+			s.expect("/apis").refuse(http.StatusNotFound, "")
+		},
+	} {
+		t.Run(doubt, func(t *testing.T) {
+			s := newScript(t, func(t *timing) { t.absenceToForget = 0 })
+			s.watchWidgets()
+			// First before any listing, and then with an object that is known.
+			for range 2 {
+				s.serveNoVersion()
+				answer(s)
+				s.awaitError(doubt)
+				s.expect(list).answer([]byte(oneWidget))
+				s.expectUpdates("+a complete")
+				s.expect(watching).refuse(http.StatusNotFound, "")
+			}
+		})
+	}
+}
+
 func TestCRDAppearsLater(t *testing.T) {
 	s := newScript(t)
 	s.watchWidgets()
-	s.serveNoVersion()
+	s.confirmAbsence()
 	s.expectUpdates("complete")
 	s.awaitGood()
 
@@ -36,7 +75,7 @@ func TestCRDAppearsLater(t *testing.T) {
 	s.expect("/v1/widgets", watching, "resourceVersion=5").answer([]byte(`
 		{"type":"DELETED","object":{"metadata":{"name":"a","resourceVersion":"6"}}}
 		{"type":"ERROR","object":{"code":410}}`))
-	s.serveNoVersion()
+	s.confirmAbsence()
 	s.expectUpdates("+a complete", "-a", "complete")
 }
 
@@ -56,7 +95,7 @@ func TestLasting404EmptiesTheKind(t *testing.T) {
 	s.watchWidgets()
 	s.expect(list).answer([]byte(oneWidget))
 	s.expect(watching).refuse(http.StatusNotFound, "")
-	s.serveNoVersion()
+	s.confirmAbsence()
 	s.expectUpdates("+a complete", "complete")
 }
 
@@ -86,6 +125,8 @@ func TestOnlyAnOptionalKindMayBeForbidden(t *testing.T) {
 	s, optional := newScript(t), widgets
 	optional.Optional = true
 	go WatchCustom(context.Background(), s.client, optional, record[[]byte](s))
+	s.expect(list).refuse(http.StatusForbidden, "not for you")
+	s.expect("/readyz").answer()
 	s.expect(list).refuse(http.StatusForbidden, "not for you")
 	s.expectUpdates("complete")
 	s.awaitGood()

@@ -17,6 +17,8 @@ type Health struct {
 	Good bool
 	// Err is the cause of a present failure. It is nil while the first listings are merely under way.
 	Err error
+	// Failed is when Err last happened.
+	Failed time.Time
 	// LastCurrent is when the view was last known to be current. It is zero if it never was.
 	LastCurrent time.Time
 }
@@ -42,12 +44,16 @@ const heartbeatCheck = "API server"
 
 // heartbeat notices a connection that hangs, which to a watch looks like a quiet cluster.
 func (c *Client) heartbeat(check *check) {
-	for {
+	for down := false; ; {
 		err := c.ping()
 		if c.ctx.Err() != nil {
 			return
 		}
 		check.report(err)
+		if down && err == nil {
+			c.recovery.fire()
+		}
+		down = err != nil
 		if errors.Is(err, errNoAnswer) {
 			c.dialer.CloseAll()
 		}
@@ -58,6 +64,31 @@ func (c *Client) heartbeat(check *check) {
 		if !sleep(c.ctx, pause) {
 			return
 		}
+	}
+}
+
+// recoverySignal tells the watches that an outage is over, so that they can back off for long during one.
+type recoverySignal struct {
+	mu        sync.Mutex
+	recovered chan struct{}
+}
+
+// next returns a channel that is closed at the next recovery.
+func (s *recoverySignal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.recovered == nil {
+		s.recovered = make(chan struct{})
+	}
+	return s.recovered
+}
+
+func (s *recoverySignal) fire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.recovered != nil {
+		close(s.recovered)
+		s.recovered = nil
 	}
 }
 
@@ -94,6 +125,7 @@ type check struct {
 	name    string
 	good    bool
 	err     error
+	at      time.Time
 }
 
 func (t *healthTracker) add(name string) *check {
@@ -112,7 +144,7 @@ func (t *healthTracker) summarize() Health {
 	for _, check := range t.checks {
 		health.Good = health.Good && check.good
 		if health.Err == nil && check.err != nil {
-			health.Err = fmt.Errorf("%s: %w", check.name, check.err)
+			health.Err, health.Failed = fmt.Errorf("%s: %w", check.name, check.err), check.at
 		}
 	}
 	return health
@@ -129,7 +161,7 @@ func (c *check) report(err error) {
 	t := c.tracker
 	t.mu.Lock()
 	previous, wasGood, notify := c.err, c.good, t.notify
-	c.good, c.err = err == nil, err
+	c.good, c.err, c.at = err == nil, err, time.Now()
 	if t.summarize().Good {
 		t.lastCurrent = time.Now()
 	}

@@ -2,6 +2,7 @@ package kubeclient
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-const list, watching = "limit=500", "watch=true"
+const list, newest, watching = "limit=500", "limit=1", "watch=true"
 
 func TestListsInPagesThenResumesFromBookmark(t *testing.T) {
 	s := newScript(t)
@@ -46,10 +47,11 @@ func TestFailedListingDeliversNothing(t *testing.T) {
 	}
 }
 
-func TestRelistsAfterABrokenWatch(t *testing.T) {
+func TestRelistsAfterAWatchThatCannotBeResumed(t *testing.T) {
 	for name, ending := range map[string][]byte{
 		"410":        event(watch.Error, &metav1.Status{Code: http.StatusGone}),
-		"half frame": event(watch.Added, pod("x", "6"))[:4],
+		"500":        event(watch.Error, &metav1.Status{Code: http.StatusInternalServerError}),
+		"garbled":    {0, 0, 0, 2, 0x0a, 0x7f},
 		"huge frame": {0xff, 0xff, 0xff, 0xff},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,13 +66,81 @@ func TestRelistsAfterABrokenWatch(t *testing.T) {
 	}
 }
 
+func TestResumesABrokenWatch(t *testing.T) {
+	for name, fail := range map[string]func(*call){
+		"half frame":  func(c *call) { c.answer(event(watch.Added, pod("x", "6"))[:4]) },
+		"bad gateway": func(c *call) { c.refuse(http.StatusBadGateway, "") },
+		"starting":    func(c *call) { c.refuse(http.StatusServiceUnavailable, "") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScript(t)
+			s.watchPods()
+			s.expect(list).answer(podList("5", "", "a"))
+			fail(s.expect(watching))
+			s.expect(watching, "resourceVersion=5").send(event(watch.Added, pod("b", "6")))
+			s.expect(newest).answer(podList("6", "more", "a"))
+			s.expectUpdates("+a complete", "+b")
+			s.awaitGood()
+		})
+	}
+}
+
+func TestRelistsAClusterThatWentBack(t *testing.T) {
+	s := newScript(t)
+	s.watchPods()
+	s.expect(list).answer(podList("10", "", "a"))
+	s.expect(watching).refuse(http.StatusBadGateway, "")
+	s.expect(watching, "resourceVersion=10").send()
+	s.expect(newest).answer(podList("9", "", "b"))
+	s.expect(list).answer(podList("9", "", "b"))
+	s.expectUpdates("+a complete", "+b complete")
+}
+
+func TestPausesFollowRetryAfterAndGrow(t *testing.T) {
+	asking := func(code int, seconds string) error {
+		answer := httptest.NewRecorder()
+		answer.Header().Set("Retry-After", seconds)
+		answer.WriteHeader(code)
+		response := answer.Result()
+		defer response.Body.Close()
+		return refusal(response)
+	}
+	for failure, want := range map[error]time.Duration{
+		asking(http.StatusTooManyRequests, "7"):      7 * time.Second,
+		asking(http.StatusServiceUnavailable, "5"):   5 * time.Second,
+		asking(http.StatusTooManyRequests, "999999"): maxRetryAfter,
+		asking(http.StatusTooManyRequests, "soon"):   firstBusyBackoff,
+		newStatusError(&metav1.Status{Code: http.StatusTooManyRequests, Details: &metav1.StatusDetails{RetryAfterSeconds: 9}}): 9 * time.Second,
+	} {
+		if got := new(backoff).next(failure); got < want || got >= 2*want {
+			t.Errorf("after %v: a pause of %v, want %v", failure, got, want)
+		}
+	}
+	var pause backoff
+	for range 20 {
+		pause.next(errNoAnswer)
+	}
+	if got := pause.next(errNoAnswer); got < maxBackoff || got >= 2*maxBackoff {
+		t.Errorf("a long outage gives a pause of %v", got)
+	}
+}
+
+func TestTheEndOfAnOutageEndsTheBackoff(t *testing.T) {
+	client := newScript(t).client
+	w := &watcher[string]{client: client, pause: backoff{limit: maxBackoff}, recovered: client.recovery.next()}
+	client.recovery.fire()
+	if w.awaitRetry(t.Context(), errNoAnswer); w.pause != (backoff{}) {
+		t.Errorf("the backoff is still %v", w.pause)
+	}
+}
+
 func TestUnansweredRequestsAreGivenUp(t *testing.T) {
 	s := newScript(t, func(t *timing) { t.request = 500 * time.Millisecond })
 	s.watchPods()
 	s.expect(list)
 	s.expect(list).answer(podList("5", "", "a"))
 	s.expect(watching)
-	s.expect(list)
+	s.expect(watching)
 	s.awaitError("watch: no answer")
 }
 
@@ -105,8 +175,8 @@ func TestHangingConnectionIsDropped(t *testing.T) {
 	s.frozen.Store(true)
 	s.awaitError("API server: no answer")
 	s.frozen.Store(false)
-	s.expect(list).answer(podList("6", "", "b"))
-	s.expect(watching).send()
+	s.expect(watching, "resourceVersion=5").send()
+	s.expect(newest).answer(podList("6", "", "a"))
 	s.awaitGood()
 }
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	watchLifetime = 5 * time.Minute
 	// steadyAfter is how long a watch must last for earlier failures to be forgotten.
 	steadyAfter = 5 * time.Second
+	// shortWatch is how long a watch that ends cleanly must have lasted for the next to start at once.
+	shortWatch = time.Second
 )
 
 // format decodes one of the API server's encodings into records of type T.
@@ -49,24 +52,33 @@ type watcher[T any] struct {
 	check           *check
 	resourceVersion string
 	objects         int // how many the receiver holds
+
+	pause backoff
+	// recovered is closed when the API server answers again after an outage.
+	recovered <-chan struct{}
+	// brokenAt is when the connection last failed, or zero if the version is known to be good since.
+	brokenAt time.Time
 }
 
-// run calls list and then follows changes, over and over, until ctx ends or the client is closed.
+// run calls list and then follows changes, until ctx ends or the client is
+// closed. It lists again only if the watch cannot be resumed.
 func (w *watcher[T]) run(ctx context.Context, list func(context.Context) error) {
 	ctx, cancel := w.client.untilClosed(ctx)
 	defer cancel()
 	w.check = w.client.health.add(w.resource.String())
 	defer w.check.remove()
+	w.recovered = w.client.recovery.next()
 
-	var pause backoff
-	for {
-		err := list(ctx)
+	for listed := false; ; {
+		var err error
+		if !listed {
+			err, w.brokenAt = list(ctx), time.Time{}
+		}
 		routine := false
 		if err == nil {
-			listed := time.Now()
 			err = w.follow(ctx)
-			if time.Since(listed) > steadyAfter {
-				pause = backoff{}
+			if listed = resumable(err); statusCode(err) != http.StatusTooManyRequests {
+				w.brokenAt = time.Now()
 			}
 			// History was compacted, or a CRD changed. The next listing tells whether anything is wrong.
 			routine = statusCode(err) == http.StatusGone || statusCode(err) == http.StatusNotFound
@@ -77,10 +89,31 @@ func (w *watcher[T]) run(ctx context.Context, list func(context.Context) error) 
 		if !routine {
 			w.check.report(err)
 		}
-		if !pause.wait(ctx) {
+		if !w.awaitRetry(ctx, err) {
 			return
 		}
 	}
+}
+
+// awaitRetry backs off, and reports whether ctx is still live. The end of an
+// outage cuts the pause short, unless the server itself asked for it.
+func (w *watcher[T]) awaitRetry(ctx context.Context, failure error) bool {
+	retry := time.After(w.pause.next(failure))
+	recovered := w.recovered
+	if statusCode(failure) == http.StatusTooManyRequests {
+		recovered = nil
+	}
+	if !sleep(ctx, retryAfter(failure)) {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-retry:
+	case <-recovered:
+		w.pause, w.recovered = backoff{}, w.client.recovery.next()
+	}
+	return true
 }
 
 // list delivers a whole listing, or nothing. It names no resource version, so
@@ -90,16 +123,9 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	query.Set("limit", strconv.Itoa(pageSize))
 	objects := map[Key]T{}
 	for {
-		body, err := w.client.read(ctx, w.resource.path(), query, w.format.MediaType())
+		meta, items, err := w.page(ctx, query)
 		if err != nil {
-			return fmt.Errorf("list: %w", err)
-		}
-		meta, items, err := w.format.Page(body)
-		if err != nil {
-			return fmt.Errorf("decode list: %w", err)
-		}
-		if meta.ResourceVersion == "" {
-			return errors.New("list: the answer has no resource version, so it is not a Kubernetes list")
+			return err
 		}
 		for _, item := range items {
 			object, err := w.format.Object(item)
@@ -117,6 +143,20 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	}
 }
 
+func (w *watcher[T]) page(ctx context.Context, query url.Values) (meta metav1.ListMeta, items [][]byte, err error) {
+	body, err := w.client.read(ctx, w.resource.path(), query, w.format.MediaType())
+	if err != nil {
+		return meta, nil, fmt.Errorf("list: %w", err)
+	}
+	if meta, items, err = w.format.Page(body); err != nil {
+		return meta, nil, fmt.Errorf("decode list: %w", err)
+	}
+	if meta.ResourceVersion == "" {
+		return meta, nil, errors.New("list: the answer has no resource version, so it is not a Kubernetes list")
+	}
+	return meta, items, nil
+}
+
 func (w *watcher[T]) replace(objects map[Key]T) {
 	w.objects = len(objects)
 	w.count("add", len(objects))
@@ -131,9 +171,9 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 		if err := w.watch(ctx); err != nil {
 			return fmt.Errorf("watch: %w", err)
 		}
-		if time.Since(started) > steadyAfter {
+		if time.Since(started) > shortWatch {
 			pause = backoff{}
-		} else if !pause.wait(ctx) {
+		} else if !sleep(ctx, pause.next(nil)) {
 			return ctx.Err()
 		}
 	}
@@ -157,17 +197,37 @@ func (w *watcher[T]) watch(ctx context.Context) error {
 	}
 	defer func() { _ = body.Close() }()
 	limit.Reset(lifetime + w.client.timing.request)
-	w.check.report(nil)
-
-	for next := w.format.Events(body); ; {
-		eventType, data, err := next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
+	if !w.brokenAt.IsZero() {
+		if err := w.checkHistory(ctx); err != nil {
 			return err
 		}
-		if err := w.handle(eventType, data); err != nil {
+		w.brokenAt = time.Time{}
+	}
+	w.check.report(nil)
+
+	opened := time.Now()
+	err = w.receive(body)
+	if time.Since(opened) > steadyAfter {
+		w.pause, w.recovered = backoff{}, w.client.recovery.next()
+	}
+	return err
+}
+
+// receive handles events until the stream ends, and returns nil if it did so cleanly.
+func (w *watcher[T]) receive(body io.Reader) error {
+	stream := &endingReader{Reader: body}
+	for next := w.format.Events(stream); ; {
+		eventType, data, err := next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err == nil:
+			err = w.handle(eventType, data)
+		case stream.ended || statusCode(err) != 0:
 			return err
+		}
+		if err != nil {
+			return fmt.Errorf("%w: %w", errUnreadable, err)
 		}
 	}
 }
@@ -175,7 +235,7 @@ func (w *watcher[T]) watch(ctx context.Context) error {
 func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
 	object, err := w.format.Object(data)
 	if err != nil {
-		return fmt.Errorf("decode event: %w", err)
+		return err
 	}
 	switch eventType {
 	case watch.Added:

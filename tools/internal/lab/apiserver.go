@@ -31,6 +31,7 @@ type APIServer struct {
 	proc       process
 	advertised netip.Addr
 	certPEM    []byte
+	keyPEM     []byte
 	signingKey []byte
 	adminToken string
 	client     *http.Client
@@ -104,7 +105,7 @@ func newAPIServer() (*APIServer, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certPEM)
-	a.certPEM, a.signingKey = certPEM, signingKey
+	a.certPEM, a.keyPEM, a.signingKey = certPEM, keyPEM, signingKey
 	a.client = &http.Client{Timeout: patience, Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
 	}}

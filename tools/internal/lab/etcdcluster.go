@@ -204,6 +204,14 @@ func (m *EtcdMember) Start() {
 // Stop kills the member.
 func (m *EtcdMember) Stop() { m.proc.kill() }
 
+// Metric is [Pilot.Metric] for a member without TLS.
+func (m *EtcdMember) Metric(name string, labels ...string) float64 {
+	m.t.Helper()
+	_, page, err := httpGet(m.DirectURL + "/metrics")
+	Must(m.t, err)
+	return sumMetric(m.t, page, name, labels)
+}
+
 // attempt bounds one try at a request, which may have gone to a member that is cut off.
 func (c *EtcdCluster) attempt(request func(context.Context) error) func() error {
 	return func() error {
@@ -290,5 +298,13 @@ func (c *EtcdCluster) Restore(snapshot string) {
 	c.Stop()
 	Must(c.t, os.RemoveAll(c.dataDir))
 	Must(c.t, os.Rename(snapshot, c.dataDir))
+	c.Start()
+}
+
+// Wipe restarts the cluster with no data, and with the id that it had.
+func (c *EtcdCluster) Wipe() {
+	c.t.Helper()
+	c.Stop()
+	Must(c.t, os.RemoveAll(c.dataDir))
 	c.Start()
 }

@@ -128,9 +128,14 @@ func (p *Pilot) ExpectBody(path string, texts ...string) {
 // Metric("pilot_xds_pushes", "type=eds"). A histogram gives its count.
 func (p *Pilot) Metric(name string, labels ...string) float64 {
 	p.t.Helper()
+	return sumMetric(p.t, p.getOK("/metrics"), name, labels)
+}
+
+func sumMetric(t T, page, name string, labels []string) float64 {
+	t.Helper()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(p.getOK("/metrics")))
-	Must(p.t, err)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(page))
+	Must(t, err)
 	var sum float64
 	for _, m := range families[name].GetMetric() {
 		lacks := func(label string) bool {
