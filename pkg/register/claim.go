@@ -19,6 +19,7 @@ var errSuperseded = errors.New("another registration with the same id holds the 
 // time, except for watch, which reads only what never changes.
 type claim struct {
 	client     *clientv3.Client
+	renewer    *renewer
 	key, value string
 	ttlSeconds int64
 	// interval is the time between renewals.
@@ -42,6 +43,7 @@ func newClaim(client *clientv3.Client, config Config) (*claim, error) {
 	ttl := cmp.Or(config.TTL, DefaultTTL)
 	return &claim{
 		client:     client,
+		renewer:    useRenewer(client),
 		key:        config.key(),
 		value:      value,
 		ttlSeconds: int64(math.Ceil(ttl.Seconds())),
@@ -55,7 +57,7 @@ func newClaim(client *clientv3.Client, config Config) (*claim, error) {
 func (c *claim) assert(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{c.renew, c.write} {
 		// The timeout leaves time to try another member before the lease ends.
-		ctx, cancel := context.WithTimeout(ctx, max(c.interval/2, time.Second))
+		ctx, cancel := context.WithTimeout(ctx, max(c.interval/2, shortestStep))
 		err := step(clientv3.WithRequireLeader(ctx))
 		cancel()
 		if err != nil {
@@ -70,7 +72,7 @@ func (c *claim) assert(ctx context.Context) error {
 
 func (c *claim) renew(ctx context.Context) error {
 	if c.lease != clientv3.NoLease {
-		_, err := c.client.KeepAliveOnce(ctx, c.lease)
+		err := c.renewer.renew(ctx, c.lease)
 		if err == nil {
 			return nil
 		}

@@ -22,6 +22,8 @@ import (
 const (
 	// retryInterval is the longest pause after a failure.
 	retryInterval = time.Second
+	// shortestStep is the least time that a request gets.
+	shortestStep = time.Second
 	// longestInterval bounds how long a loss that no watch reports goes unnoticed.
 	longestInterval = 10 * time.Second
 )
@@ -47,6 +49,7 @@ type Registration struct {
 // Start registers an endpoint in the background until [Registration.Close].
 // It does not wait for etcd, and fails only for bad arguments. Call it once the
 // process is ready to serve. The client must stay open until Close returns.
+// Registrations that share a client renew their leases on one stream.
 func Start(client *clientv3.Client, config Config) (*Registration, error) {
 	if client == nil {
 		return nil, errors.New("register: the etcd client is nil")
@@ -69,6 +72,7 @@ func Start(client *clientv3.Client, config Config) (*Registration, error) {
 	r.close = sync.OnceValue(func() error {
 		cancel()
 		running.Wait()
+		claim.renewer.leave()
 		r.setState(errClosed)
 		if err := claim.release(); err != nil {
 			return fmt.Errorf("deregister %s: %w; it expires with its lease", claim.key, err)
