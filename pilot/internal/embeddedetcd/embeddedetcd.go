@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/netip"
 	"net/url"
@@ -15,56 +14,70 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 )
 
-// Server is a running member.
-type Server struct {
-	// Addr is the HOST:PORT at which clients reach it.
-	Addr string
+// server is one attempt to run the member.
+type server struct {
+	// err says why it did not start. If it did, clients reach it at addr.
+	err   error
+	addr  string
+	crash *crash
 
 	etcd    *embed.Etcd
 	lock    *fileutil.LockedFile
 	closing context.CancelFunc
 }
 
-// Start starts a member that keeps its data under dataDir and listens on addr,
-// and waits until it serves. Nobody is authenticated, so addr must be loopback.
-func Start(dataDir, addr string, log *slog.Logger) (*Server, error) {
-	listen, err := loopback(addr)
-	if err != nil {
-		return nil, err
+// start waits until the member serves or has failed.
+func start(options Options, listen netip.AddrPort) *server {
+	s := &server{crash: newCrash()}
+	dir := filepath.Join(options.DataDir, "etcd")
+	var err error
+	if s.lock, err = claim(dir); err != nil {
+		s.err = fmt.Errorf("--dataDir %s: %w", options.DataDir, err)
+		return s
 	}
-	dir := filepath.Join(dataDir, "etcd")
-	lock, err := claim(dir)
-	if err != nil {
-		return nil, fmt.Errorf("--dataDir %s: %w", dataDir, err)
+	var open context.Context
+	open, s.closing = context.WithCancel(context.Background())
+	config := newConfig(open, dir, listen, newLogger(open, options.Log, s.crash))
+	switch ended := s.crash.guard(func() { err = s.serve(config) }); {
+	case !ended:
+		s.err = s.crash.cause()
+		return s
+	case err == nil:
+		s.addr = s.etcd.Clients[0].Addr().String()
+		s.crash.exit.Store(options.Essential)
+		options.Log.Info("listening", "etcdAddr", s.addr)
+		return s
+	case errors.Is(err, syscall.EADDRINUSE):
+		s.err = fmt.Errorf("--etcdAddr %s is in use; choose another, or give its URL in --etcdEndpoints if an etcd is there", options.Addr)
+	default:
+		s.err = fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
 	}
-	open, closing := context.WithCancel(context.Background())
-	s := &Server{lock: lock, closing: closing}
-	if s.etcd, err = embed.StartEtcd(newConfig(open, dir, listen, log)); err == nil {
-		select {
-		case <-s.etcd.Server.ReadyNotify():
-			s.Addr = s.etcd.Clients[0].Addr().String()
-			return s, nil
-		case <-s.etcd.Server.StopNotify():
-			err = errors.New("it stopped while starting")
-		}
-	}
-	s.Close()
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("--etcdAddr %s is in use; choose another, or give its URL in --etcdEndpoints if an etcd is there", addr)
-	}
-	return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
+	s.close()
+	return s
 }
 
-// Close stops the member and frees its folder.
-func (s *Server) Close() {
-	s.closing()
-	if s.etcd != nil {
-		s.etcd.Close()
+func (s *server) serve(config *embed.Config) (err error) {
+	if s.etcd, err = embed.StartEtcd(config); err != nil {
+		return err
 	}
-	s.lock.Close()
+	select {
+	case <-s.etcd.Server.ReadyNotify():
+		return nil
+	case <-s.etcd.Server.StopNotify():
+		return errors.New("it stopped while starting")
+	}
+}
+
+// close leaves a member that has crashed as it is, and its folder locked.
+func (s *server) close() {
+	s.closing()
+	if s.etcd == nil || s.crash.guard(s.etcd.Close) {
+		s.lock.Close()
+	}
 }
 
 func loopback(addr string) (netip.AddrPort, error) {
@@ -95,7 +108,7 @@ func claim(dir string) (*fileutil.LockedFile, error) {
 }
 
 // newConfig describes a member that is being closed once open has ended.
-func newConfig(open context.Context, dir string, listen netip.AddrPort, log *slog.Logger) *embed.Config {
+func newConfig(open context.Context, dir string, listen netip.AddrPort, log *zap.Logger) *embed.Config {
 	config := embed.NewConfig()
 	config.Dir = dir
 	config.ListenClientUrls = []url.URL{{Scheme: "http", Host: listen.String()}}
@@ -109,6 +122,6 @@ func newConfig(open context.Context, dir string, listen netip.AddrPort, log *slo
 	// Through the JSON gateway, any web page in a local browser could write keys.
 	config.EnableGRPCGateway = false
 	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainStreamInterceptor(endStreamsWith(open))}
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(newLogger(open, log))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
 	return config
 }

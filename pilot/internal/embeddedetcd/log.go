@@ -12,12 +12,13 @@ import (
 
 // newLogger sends etcd's errors to log. Once open has ended it drops all but
 // the fatal ones, since etcd reports each listener that it closes as a failure.
-func newLogger(open context.Context, log *slog.Logger) *zap.Logger {
+func newLogger(open context.Context, log *slog.Logger, crash *crash) *zap.Logger {
 	wanted := zap.LevelEnablerFunc(func(level zapcore.Level) bool {
 		return level > zap.ErrorLevel || level == zap.ErrorLevel && open.Err() == nil
 	})
 	lines := slog.NewLogLogger(log.With("component", "etcd").Handler(), slog.LevelError).Writer()
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(withoutFalseAlarms{lines}), wanted))
+	core := zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(withoutFalseAlarms{lines}), wanted)
+	return zap.New(core, zap.WithFatalHook(crash), zap.WithPanicHook(crash))
 }
 
 // withoutFalseAlarms drops the error of a new member that looks at its storage

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/embeddedetcd"
@@ -39,33 +40,41 @@ func (o *Options) validateEtcd() error {
 	return nil
 }
 
-func (s *server) startEtcd(ctx context.Context) error {
-	client, stopEtcd := s.options.Etcd, func() {}
+// startEtcd starts the registry. If etcd is the only source, an embedded one that fails ends the process.
+func (s *server) startEtcd(ctx context.Context, onlySource bool) error {
+	options := etcd.Options{
+		Client: s.options.Etcd, Services: s.options.EtcdServices, Timeout: s.options.RemoteClusterTimeout,
+		Cluster: s.options.ClusterID, Domain: s.options.Domain, Namespace: s.options.Namespace,
+		Shards: s.engine, Findings: s.findings, Log: s.log, Metrics: s.metrics,
+	}
+	var (
+		embedded *embeddedetcd.Member
+		err      error
+	)
+	healthy, stopEtcd := etcdclient.Health(ctx, s.options.Etcd), func() {}
 	if s.options.EmbedsEtcd() {
-		embedded, err := embeddedetcd.Start(s.options.DataDir, s.options.EtcdAddr, s.log)
+		embedded, err = embeddedetcd.New(embeddedetcd.Options{DataDir: s.options.DataDir, Addr: s.options.EtcdAddr, Essential: onlySource, Log: s.log})
 		if err != nil {
 			return err
 		}
-		s.log.Info("listening", "etcdAddr", embedded.Addr)
-		client.Endpoints, stopEtcd = []string{embedded.Addr}, embedded.Close
+		options.Embedded, healthy, stopEtcd = embedded.Start, embeddedHealth(ctx, embedded), embedded.Close
 	}
-	registry, err := etcd.New(etcd.Options{
-		Client: client, Services: s.options.EtcdServices,
-		Cluster: s.options.ClusterID, Domain: s.options.Domain, Namespace: s.options.Namespace,
-		Shards: s.engine, Findings: s.findings, Log: s.log, Metrics: s.metrics,
-	})
+	registry, err := etcd.New(options)
+	if err == nil && embedded != nil && onlySource {
+		_, err = embedded.Start()
+	}
 	if err != nil {
-		stopEtcd()
 		return err
 	}
 	s.etcd = registry
+	s.engine.ExpectSource(etcd.ShardKey(s.options.ClusterID))
 	synced := s.firstSync.expect("etcd", registry.Err)
 	s.background.Go(func() {
 		defer stopEtcd()
 		registry.Run(ctx, synced)
 	})
 
-	healthy := probe.Shared(etcdCheckTimeout, etcdCheckMaxAge, etcdclient.Health(ctx, client))
+	healthy = probe.Shared(etcdCheckTimeout, etcdCheckMaxAge, healthy)
 	s.checks.Add("etcd", func(ctx context.Context) error {
 		if err := healthy(ctx); err != nil {
 			return err
@@ -74,4 +83,20 @@ func (s *server) startEtcd(ctx context.Context) error {
 		return registry.Err()
 	})
 	return nil
+}
+
+// embeddedHealth connects only once the member runs: until then, its address may be another program's.
+func embeddedHealth(life context.Context, member *embeddedetcd.Member) probe.Check {
+	var (
+		connect sync.Once
+		healthy probe.Check
+	)
+	return func(ctx context.Context) error {
+		addr, err := member.Addr()
+		if err != nil {
+			return err
+		}
+		connect.Do(func() { healthy = etcdclient.Health(life, etcdclient.Options{Endpoints: []string{addr}}) })
+		return healthy(ctx)
+	}
 }

@@ -60,7 +60,7 @@ func (s *server) startSources(ctx context.Context) error {
 		}
 	}
 	if len(s.options.Etcd.Endpoints) > 0 {
-		if err := s.startEtcd(ctx); err != nil {
+		if err := s.startEtcd(ctx, cluster == nil && s.options.ConfigDir == ""); err != nil {
 			return err
 		}
 	}
@@ -95,6 +95,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	s.clusters = multicluster.New(multicluster.Options{
 		Local: client, LocalID: id, Namespace: s.options.Namespace, Domain: s.options.Domain,
 		Timeout: s.options.RemoteClusterTimeout, Expiry: s.options.RemoteClusterExpiry, AllowedPlugins: s.options.AllowedExecPlugins,
+		Expect: s.engine.ExpectSource,
 		Shards: to, Pods: to.pods, Config: to.config, Findings: s.findings, Log: s.log, Metrics: s.metrics, Events: events,
 	})
 	remotesSynced := s.firstSync.expect("remote clusters", s.clusters.Awaited)

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/report"
 )
@@ -22,7 +23,7 @@ func (s *server) sourceStatus() []report.Source {
 		sources = append(sources, report.Source{Name: name, Up: c.Up, StaleSeconds: c.StaleSeconds, Error: c.LastError})
 	}
 	if s.etcd != nil {
-		source := report.Source{Name: model.ShardKey{Provider: model.Etcd, Cluster: s.options.ClusterID}.String(), Up: true}
+		source := report.Source{Name: etcd.ShardKey(s.options.ClusterID).String(), Up: true}
 		if err := s.etcd.Err(); err != nil {
 			source.Up, source.StaleSeconds, source.Error = false, s.etcd.StaleSeconds(), err.Error()
 		}

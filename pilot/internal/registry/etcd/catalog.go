@@ -1,10 +1,8 @@
 package etcd
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -15,15 +13,10 @@ import (
 // fails even the calls that ask to wait for a backend.
 const linger = 30 * time.Second
 
-// entry is a key as one source reads it.
-type entry struct {
-	source source
-	key    string
-}
-
 // service is what the keys say of one service.
 type service struct {
-	endpoints map[entry]model.Endpoint
+	// records holds the keys that have an endpoint.
+	records map[entry]record
 	// ports holds when each port is to be forgotten, or zero while it is in use.
 	ports map[uint16]time.Time
 }
@@ -35,14 +28,22 @@ type catalog struct {
 	services map[model.ServiceKey]*service
 	// dirty services have changed since they were published; lingering ones have an unused port.
 	dirty, lingering map[model.ServiceKey]bool
-	// faulty entries have findings.
-	faulty map[entry]bool
+	// published is false until the first update, which is the complete one.
+	published bool
+	// revision is one at which etcd held the records.
+	revision int64
+	faults   *faults
+	leases   *leases
+	// graces holds when each endpoint that etcd has lost is to go.
+	graces        map[entry]time.Time
+	gracesChecked time.Time
 }
 
 func newCatalog(options Options, sources []source) *catalog {
 	c := &catalog{
 		options: options, sources: sources, services: map[model.ServiceKey]*service{},
-		dirty: map[model.ServiceKey]bool{}, lingering: map[model.ServiceKey]bool{}, faulty: map[entry]bool{},
+		dirty: map[model.ServiceKey]bool{}, lingering: map[model.ServiceKey]bool{},
+		faults: newFaults(options.Findings), leases: newLeases(), graces: map[entry]time.Time{},
 	}
 	for _, s := range sources {
 		if s.fixed != (target{}) {
@@ -55,83 +56,53 @@ func newCatalog(options Options, sources []source) *catalog {
 // touch returns a service that is about to change.
 func (c *catalog) touch(key model.ServiceKey) *service {
 	if c.services[key] == nil {
-		c.services[key] = &service{endpoints: map[entry]model.Endpoint{}, ports: map[uint16]time.Time{}}
+		c.services[key] = &service{records: map[entry]record{}, ports: map[uint16]time.Time{}}
 	}
 	c.dirty[key] = true
 	return c.services[key]
 }
 
-// replace makes a listing the only keys.
-func (c *catalog) replace(listing map[entry][]byte) {
-	for key := range c.services {
-		clear(c.touch(key).endpoints)
-	}
-	for e := range c.faulty {
-		if _, listed := listing[e]; !listed {
-			c.report(e)
+// replace makes a listing the only keys, but for those that get a grace.
+func (c *catalog) replace(listing map[entry]record, missing fate, now time.Time) {
+	for _, s := range c.services {
+		for e, r := range s.records {
+			if _, listed := listing[e]; !listed && !c.spare(e, r, missing, now) {
+				c.remove(e)
+			}
 		}
 	}
-	for e, value := range listing {
-		c.put(e, value)
+	c.faults.keepOnly(listing)
+	for e, r := range listing {
+		c.put(e, r)
 	}
 }
 
-func (c *catalog) put(e entry, value []byte) {
-	const skipped = "the key is skipped"
-	to, id, err := e.source.parseKey(e.key, c.options.Domain)
+func (c *catalog) put(e entry, r record) {
+	c.faults.set(e, r.findings)
+	delete(c.graces, e)
+	to, _, err := e.source.parseKey(e.key, c.options.Domain)
 	if err != nil {
-		c.report(e, model.Finding{Severity: model.Error, Field: "key", Cause: err.Error(), Effect: skipped})
 		return
 	}
-	endpoint, ignored, err := parseValue(value)
-	if err != nil {
-		delete(c.touch(to.service).endpoints, e)
-		c.report(e, model.Finding{Severity: model.Error, Field: "value", Cause: err.Error(), Effect: skipped})
-		return
+	var old record
+	if s := c.services[to.service]; s != nil {
+		old = s.records[e]
 	}
-	endpoint.ServicePort, endpoint.Workload.Name = to.port, printable(id)
-	c.touch(to.service).endpoints[e] = endpoint
-	var findings []model.Finding
-	for _, f := range ignored {
-		findings = append(findings, model.Finding{
-			Severity: model.Warning, Field: "Metadata." + f.name, Cause: "it is not " + f.want, Effect: "the endpoint is served without it",
-		})
+	if r.endpoint != nil {
+		c.touch(to.service).records[e] = r
+		c.leases.count(r.lease, 1)
+	} else if old.endpoint != nil {
+		delete(c.touch(to.service).records, e)
 	}
-	c.report(e, findings...)
+	c.leases.count(old.lease, -1)
 }
 
-func (c *catalog) remove(e entry) {
-	if to, _, err := e.source.parseKey(e.key, c.options.Domain); err == nil {
-		delete(c.touch(to.service).endpoints, e)
-	}
-	c.report(e)
-}
-
-// report replaces an entry's findings.
-func (c *catalog) report(e entry, findings ...model.Finding) {
-	if len(findings) == 0 && !c.faulty[e] {
-		return
-	}
-	for i := range findings {
-		findings[i].Object = model.ObjectRef{Kind: "EtcdKey", Name: printable(e.key)}
-	}
-	c.options.Findings.Set(fmt.Sprintf("etcd/%v/%s", e.source, e.key), findings...)
-	if c.faulty[e] = true; len(findings) == 0 {
-		delete(c.faulty, e)
-	}
-}
-
-// printable quotes a key unless it is plain text: etcd allows any bytes.
-func printable(key string) string {
-	if quoted := strconv.Quote(key); len(quoted) != len(key)+2 {
-		return quoted
-	}
-	return key
-}
+func (c *catalog) remove(e entry) { c.put(e, record{}) }
 
 // publish sends the shards of the services that have changed.
 func (c *catalog) publish(now time.Time) {
-	if len(c.dirty) == 0 {
+	c.faults.publish(now)
+	if c.published && len(c.dirty) == 0 {
 		return
 	}
 	shards := make(map[model.ServiceKey]*model.Shard, len(c.dirty))
@@ -141,11 +112,13 @@ func (c *catalog) publish(now time.Time) {
 		}
 	}
 	clear(c.dirty)
-	c.options.Shards.UpdateShards(model.ShardUpdate{Key: model.ShardKey{Provider: model.Etcd, Cluster: c.options.Cluster}, Shards: shards})
+	c.options.Shards.UpdateShards(model.ShardUpdate{Key: ShardKey(c.options.Cluster), Shards: shards, Complete: !c.published})
+	c.published = true
 }
 
-// expire marks the services with a port that has lingered long enough.
+// expire ends the graces that are over, and marks the services with a port that has lingered long enough.
 func (c *catalog) expire(now time.Time) {
+	c.endGraces(now)
 	for key := range c.lingering {
 		for _, until := range c.services[key].ports {
 			if !until.IsZero() && !now.Before(until) {
@@ -158,7 +131,10 @@ func (c *catalog) expire(now time.Time) {
 // build brings a service's ports up to date and returns its shard, or nil if it has no port left.
 func (c *catalog) build(key model.ServiceKey, now time.Time) *model.Shard {
 	s := c.services[key]
-	endpoints := slices.AppendSeq(make([]model.Endpoint, 0, len(s.endpoints)), maps.Values(s.endpoints))
+	endpoints := make([]model.Endpoint, 0, len(s.records))
+	for _, r := range s.records {
+		endpoints = append(endpoints, *r.endpoint)
+	}
 	model.SortEndpoints(endpoints)
 
 	ports := map[uint16]time.Time{}

@@ -2,7 +2,9 @@ package etcd
 
 import (
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +29,70 @@ func TestPortLingersEmptyAndThenGoes(t *testing.T) {
 	expect(2*linger, "")
 	if left := len(f.services) + len(f.lingering); left != 0 {
 		t.Errorf("%d records are left", left)
+	}
+}
+
+func TestALostEndpointStaysForOneLease(t *testing.T) {
+	const leased, long, endless = 1, 2, 3
+	for name, test := range map[string]struct {
+		missing fate
+		lease   int64
+		want    time.Duration
+	}{
+		"deleted":              {deleted, leased, 0},
+		"compacted, no lease":  {untold, 0, 0},
+		"compacted":            {untold, long, time.Minute},
+		"lost, no lease":       {lost, 0, minGrace},
+		"lost, unknown length": {lost, leased, minGrace},
+		"lost":                 {lost, long, time.Minute},
+		"lost, a day's lease":  {lost, endless, maxGrace},
+	} {
+		f, e, start := newFixture(), entry{native, echoKey}, time.Now()
+		f.catalog.put(e, recordOf(e, []byte("10.0.0.1:80"), test.lease))
+		if length, known := map[int64]time.Duration{long: time.Minute, endless: 24 * time.Hour}[test.lease]; known {
+			f.leases.byID[test.lease].length = length
+		}
+		f.catalog.replace(nil, test.missing, start)
+		// Another member's listing does not end the grace.
+		f.catalog.replace(nil, deleted, start)
+		if got := f.state(start.Add(test.want - time.Second)); test.want > 0 && (!strings.Contains(got, "10.0.0.1") || !strings.Contains(got, "wipe")) {
+			t.Errorf("%s: in the grace, got %q", name, got)
+		}
+		if got := f.state(start.Add(test.want)); strings.Contains(got, "10.0.0.1") || strings.Contains(got, "wipe") || len(f.leases.byID) > 0 {
+			t.Errorf("%s: after the grace, got %q and %d leases", name, got, len(f.leases.byID))
+		}
+	}
+}
+
+func TestEverNewFaultsAreLoggedAtAPace(t *testing.T) {
+	var log strings.Builder
+	f, e, now := newFixture(), entry{native, echoKey}, time.Now()
+	f.faults.findings = model.NewFindings(slog.New(slog.NewTextHandler(&log, nil)))
+	for i := range 5000 {
+		f.remove(e)
+		f.publish(now)
+		f.put(e, fmt.Append(nil, "junk", i))
+		f.publish(now)
+	}
+	if lines := strings.Count(log.String(), "\n"); lines > faultBurst+1 {
+		t.Errorf("%d lines were logged", lines)
+	}
+	f.publish(now.Add(2 * faultInterval))
+	if got := f.faults.findings.List(); len(got) != 1 || !strings.Contains(got[0].Cause, "junk4999") {
+		t.Errorf("once the flood is over, got %v", got)
+	}
+}
+
+func TestOnlyTheMetadataThatIsKeptHasALimit(t *testing.T) {
+	bulk := strings.Repeat("x", maxMetadata)
+	for metadata, want := range map[string]string{
+		`{"own":"` + bulk + `"}`: "10.0.0.1#80", `{"labels":{"a":"` + bulk + `"}}`: "the limit is", `{"locality":"` + bulk + `"}`: "the limit is",
+	} {
+		f := newFixture()
+		f.put(entry{native, echoKey}, []byte(`{"Addr":"10.0.0.1:80","Metadata":`+metadata+`}`))
+		if got := f.state(time.Now()); !strings.Contains(got, want) || len(got) > 500 {
+			t.Errorf("%.20s: got %.500q, want %q", metadata, got, want)
+		}
 	}
 }
 

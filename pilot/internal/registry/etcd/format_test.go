@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -38,6 +40,21 @@ func (f *fixture) UpdateShards(update model.ShardUpdate) {
 			delete(f.shards, key)
 		}
 	}
+}
+
+func recordOf(e entry, value []byte, lease int64) record {
+	return newRecord(e, &mvccpb.KeyValue{Key: []byte(e.key), Value: value, Lease: lease, ModRevision: 1}, "cluster.local")
+}
+
+func (f *fixture) put(e entry, value []byte) { f.catalog.put(e, recordOf(e, value, 0)) }
+
+// replace takes a listing from an etcd that has lost nothing.
+func (f *fixture) replace(values map[entry][]byte) {
+	listing := map[entry]record{}
+	for e, value := range values {
+		listing[e] = recordOf(e, value, 0)
+	}
+	f.catalog.replace(listing, deleted, time.Now())
 }
 
 // state describes the ports, endpoints and findings at a time.

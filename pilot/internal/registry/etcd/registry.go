@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +36,10 @@ const window = 4 << 20
 // Options configures a Registry.
 type Options struct {
 	Client etcdclient.Options
+	// Embedded, if set, gives the address of the only member, and Client.Endpoints is not used.
+	Embedded func() (addr string, err error)
+	// Timeout is how long etcd may delay the first sync. Zero means for ever.
+	Timeout time.Duration
 	// Services holds the values of --etcdService.
 	Services []string
 	Cluster  string
@@ -48,6 +53,11 @@ type Options struct {
 	Metrics  prometheus.Registerer
 }
 
+// ShardKey names the source of the registry's shards.
+func ShardKey(cluster string) model.ShardKey {
+	return model.ShardKey{Provider: model.Etcd, Cluster: cluster}
+}
+
 // Registry keeps the shard Etcd/<cluster> up to date. While etcd cannot be read, the last state stays.
 type Registry struct {
 	options Options
@@ -58,9 +68,13 @@ type Registry struct {
 
 // New checks the options. It does not touch the network.
 func New(options Options) (*Registry, error) {
-	config, err := options.Client.Config()
-	if err != nil {
-		return nil, err
+	members := []string{"embedded"}
+	if options.Embedded == nil {
+		config, err := options.Client.Config()
+		if err != nil {
+			return nil, err
+		}
+		members = config.Endpoints
 	}
 	sources := []source{{prefix: registrations}}
 	for _, text := range options.Services {
@@ -73,8 +87,8 @@ func New(options Options) (*Registry, error) {
 		}
 	}
 	return &Registry{
-		options: options, members: config.Endpoints,
-		catalog: newCatalog(options, sources), health: newHealth(options.Log, options.Metrics),
+		options: options, members: members,
+		catalog: newCatalog(options, sources), health: newHealth(options.Log, options.Findings, options.Metrics),
 	}, nil
 }
 
@@ -84,18 +98,16 @@ func (r *Registry) Err() error { return r.health.err() }
 // StaleSeconds returns the time since the view was current.
 func (r *Registry) StaleSeconds() float64 { return r.health.staleSeconds() }
 
-// Run follows one member after another until ctx ends. It calls synced once, after the first listing.
+// Run follows one member after another until ctx ends. It calls synced once, after the first listing or the timeout.
 func (r *Registry) Run(ctx context.Context, synced func()) {
+	synced = sync.OnceFunc(synced)
+	if r.options.Timeout > 0 {
+		defer time.AfterFunc(r.options.Timeout, func() { r.health.timeOut(); synced() }).Stop()
+	}
 	for pause := minPause; ; pause = min(2*pause, maxPause) {
 		for _, member := range r.members {
 			began := time.Now()
-			err := r.followMember(ctx, member, func() {
-				r.health.confirm(member)
-				if synced != nil {
-					synced()
-					synced = nil
-				}
-			})
+			err := r.followMember(ctx, member, func() { r.health.confirm(member); synced() })
 			if ctx.Err() != nil {
 				return
 			}
@@ -113,11 +125,18 @@ func (r *Registry) Run(ctx context.Context, synced func()) {
 // followMember has a client of its own, which cannot drift to a member that is
 // cut off, and which takes up credentials that have been rotated.
 func (r *Registry) followMember(ctx context.Context, member string, current func()) error {
-	config, err := r.options.Client.Config()
+	options := r.options.Client
+	if r.options.Embedded != nil {
+		var err error
+		if member, err = r.options.Embedded(); err != nil {
+			return err
+		}
+	}
+	options.Endpoints = []string{member}
+	config, err := options.Config()
 	if err != nil {
 		return err
 	}
-	config.Endpoints = []string{member}
 	config.DialOptions = append(config.DialOptions, grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
 	client, err := etcdclient.Connect(ctx, config)
 	if err != nil {

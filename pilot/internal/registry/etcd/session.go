@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	pageSize = 1000
 	// A member is checked every checkInterval, and given up if it takes checkTimeout to answer.
 	checkInterval = time.Second
 	checkTimeout  = 3 * time.Second
@@ -57,10 +56,11 @@ func follow(ctx context.Context, conn *grpc.ClientConn, catalog *catalog, curren
 	err = s.openWatch(ctx, conn, start)
 	tooSlow.Stop()
 	if err == nil {
-		responses := make(chan *pb.WatchResponse, backlog)
+		responses := make(chan batch, backlog)
 		background.Go(func() { end(s.receive(ctx, responses)) })
 		background.Go(func() { end(s.check(ctx, start)) })
 		if err = s.list(ctx, start); err == nil {
+			background.Go(func() { catalog.leases.learn(ctx, pb.NewLeaseClient(conn)) })
 			err = s.applyAll(ctx, responses, current)
 		}
 	}
@@ -87,7 +87,7 @@ func (s *session) openWatch(ctx context.Context, conn *grpc.ClientConn, start in
 	for _, source := range s.catalog.sources {
 		// A failure to send shows, with its cause, when receiving.
 		_ = s.watch.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{
-			Key: []byte(source.prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(source.prefix)), StartRevision: start,
+			Key: []byte(source.prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(source.prefix)), StartRevision: start, Fragment: true,
 		}}})
 	}
 	// etcd answers in order. Events in between are older than the listing to come.
@@ -117,14 +117,40 @@ func (s *session) next() (*pb.WatchResponse, error) {
 	return response, nil
 }
 
-func (s *session) receive(ctx context.Context, responses chan<- *pb.WatchResponse) error {
-	for {
+// batch is one response of the watch, without its keys' bulk.
+type batch struct {
+	changes []change
+	// revision is how far the watch has come with it.
+	revision int64
+}
+
+type change struct {
+	entry
+	record
+}
+
+// receive puts a large response's fragments together, so that a transaction is applied whole.
+func (s *session) receive(ctx context.Context, responses chan<- batch) error {
+	for next := (batch{}); ; {
 		response, err := s.next()
 		if err != nil {
 			return fmt.Errorf("watching: %w", err)
 		}
+		next.revision = response.GetHeader().GetRevision()
+		for _, event := range response.GetEvents() {
+			kv := event.GetKv()
+			c := change{newEntry(s.watched[response.GetWatchId()], kv.GetKey()), record{revision: kv.GetModRevision()}}
+			if event.GetType() != mvccpb.Event_DELETE {
+				c.record = newRecord(c.entry, kv, s.catalog.options.Domain)
+			}
+			next.changes, next.revision = append(next.changes, c), c.revision
+		}
+		if response.GetFragment() {
+			continue
+		}
 		select {
-		case responses <- response:
+		case responses <- next:
+			next = batch{}
 		case <-ctx.Done():
 			return nil
 		}
@@ -152,34 +178,7 @@ func wentBack(from, to int64) error {
 	return fmt.Errorf("the revision went back from %d to %d", from, to)
 }
 
-// list reads every source at one revision, and changes the catalog only once it has them all.
-func (s *session) list(ctx context.Context, start int64) error {
-	listing := map[entry][]byte{}
-	for _, source := range s.catalog.sources {
-		from, end := source.prefix, clientv3.GetPrefixRangeEnd(source.prefix)
-		for more := true; more; {
-			page, err := s.kv.Range(ctx, &pb.RangeRequest{Key: []byte(from), RangeEnd: []byte(end), Limit: pageSize, Revision: s.listed}, anySize)
-			if err != nil {
-				return fmt.Errorf("listing %s: %w", printable(source.prefix), plain(err))
-			}
-			if s.listed == 0 {
-				s.listed = page.GetHeader().GetRevision()
-			}
-			for _, kv := range page.GetKvs() {
-				key := string(kv.GetKey())
-				listing[entry{source, key}], from = kv.GetValue(), key+"\x00"
-			}
-			more = page.GetMore()
-		}
-	}
-	if s.listed < start {
-		return wentBack(start, s.listed)
-	}
-	s.catalog.replace(listing)
-	return nil
-}
-
-func (s *session) applyAll(ctx context.Context, responses <-chan *pb.WatchResponse, current func()) error {
+func (s *session) applyAll(ctx context.Context, responses <-chan batch, current func()) error {
 	for {
 		now := time.Now()
 		s.catalog.expire(now)
@@ -199,16 +198,11 @@ func (s *session) applyAll(ctx context.Context, responses <-chan *pb.WatchRespon
 	}
 }
 
-func (s *session) apply(response *pb.WatchResponse) {
-	for _, event := range response.GetEvents() {
-		kv := event.GetKv()
-		e := entry{s.watched[response.GetWatchId()], string(kv.GetKey())}
-		switch {
-		case kv.GetModRevision() <= s.listed: // the listing has it, or something newer
-		case event.GetType() == mvccpb.Event_DELETE:
-			s.catalog.remove(e)
-		default:
-			s.catalog.put(e, kv.GetValue())
+func (s *session) apply(response batch) {
+	for _, c := range response.changes {
+		if c.revision > s.listed { // Or else the listing has it, or something newer.
+			s.catalog.put(c.entry, c.record)
 		}
 	}
+	s.catalog.revision = max(s.catalog.revision, response.revision)
 }

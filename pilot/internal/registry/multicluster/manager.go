@@ -35,6 +35,9 @@ type Options struct {
 	// AllowedPlugins holds the commands that a kubeconfig may run.
 	AllowedPlugins []string
 
+	// Expect hears of each source that serving may start without. Shards later gets a complete update for it.
+	Expect func(model.ShardKey)
+
 	Shards   model.ShardSink
 	Pods     model.PodSink
 	Config   *config.Store
@@ -59,12 +62,15 @@ type Manager struct {
 	// secrets is nil until they have been listed.
 	secrets map[kubeclient.Key][]claim
 	remotes map[string]*remote
+	listing secretsListing
 }
 
 type report struct {
 	remotes []Status
 	// clients has every cluster that a secret names, with nil for one that has not joined.
 	clients map[string]*kubeclient.Client
+	// unlisted means that the secrets may name clusters that are not known yet.
+	unlisted bool
 	// awaited is what the first sync still waits for, or nil.
 	awaited error
 }
@@ -80,7 +86,7 @@ func New(options Options) *Manager {
 		options: options, started: time.Now(), woken: make(chan struct{}, 1),
 		secretsClient: options.Local.Aside(), remotes: map[string]*remote{},
 	}
-	m.report.Store(&report{awaited: errNoSecrets})
+	m.report.Store(&report{awaited: errNoSecrets, unlisted: true})
 	m.secretsClient.OnHealthChange(m.wake)
 	m.registerMetrics()
 	return m
@@ -98,7 +104,7 @@ func (m *Manager) Client(id string) (*kubeclient.Client, error) {
 	switch client, named := last.clients[id]; {
 	case client != nil:
 		return client, nil
-	case named || errors.Is(last.awaited, errNoSecrets):
+	case named || last.unlisted:
 		return nil, fmt.Errorf("cluster %.100q has not joined yet", id)
 	default:
 		return nil, fmt.Errorf("unknown cluster %.100q: %w", id, ErrUnknown)
@@ -106,7 +112,7 @@ func (m *Manager) Client(id string) (*kubeclient.Client, error) {
 }
 
 // Run follows the secrets until ctx ends. It calls synced once, when they have
-// been listed or that is forbidden, and each of their clusters has synced or timed out.
+// been listed, or that is forbidden or has timed out, and each of their clusters has synced or timed out.
 func (m *Manager) Run(ctx context.Context, synced func()) {
 	synced = sync.OnceFunc(synced)
 	updates := make(chan kubeclient.Update[[]claim])
@@ -170,6 +176,9 @@ func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
 	for id, winner := range winners {
 		if m.remotes[id] == nil {
 			m.remotes[id] = &remote{Manager: m, id: id, added: now, atStart: first}
+			if first && !m.listing.forbidden {
+				m.remotes[id].unread = m.expect(id)
+			}
 		}
 		m.remotes[id].wanted = winner
 	}
@@ -178,10 +187,12 @@ func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
 			if r.disconnect(); r.active != nil {
 				r.withdraw()
 			}
+			r.unread.giveUp()
 			delete(m.remotes, id)
 			m.options.Log.Info("remote cluster removed", "cluster", id)
 		}
 	}
+	m.listing.unread.giveUp()
 }
 
 func (m *Manager) step() {
@@ -203,12 +214,13 @@ func (m *Manager) step() {
 			awaited = append(awaited, id)
 		}
 	}
-	if m.secrets == nil && !forbidden(m.secretsClient) {
+	if m.secrets == nil && m.awaitsSecrets(now) {
 		next.awaited = errNoSecrets
 	} else if len(awaited) > 0 {
 		next.awaited = errors.New(strings.Join(awaited, ", "))
 	}
-	if err := m.secretsFailure.of(m.secretsClient); err != nil && forbidden(m.secretsClient) {
+	next.unlisted = m.secrets == nil && !m.listing.forbidden
+	if err := m.secretsFailure.of(m.secretsClient); err != nil && (forbidden(m.secretsClient) || m.secrets == nil && m.listing.timedOut) {
 		findings = append(findings, model.Finding{
 			Severity: model.Warning, Object: model.ObjectRef{Kind: "Namespace", Name: m.options.Namespace},
 			Cause: err.Error(), Effect: "no remote cluster is added, changed or removed until a retry succeeds",

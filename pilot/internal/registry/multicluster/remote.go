@@ -1,6 +1,7 @@
 package multicluster
 
 import (
+	"context"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -19,26 +20,40 @@ type remote struct {
 	handover *handover
 	// connectErr is why there is no candidate for a claim that was not refused.
 	connectErr error
-	// entries runs on the active connection, unless the cluster has expired.
+	// opening is set while the active connection's view is on its way into the mesh. That
+	// may wait for the DNS names of its gateways, so it is done aside from the other clusters.
+	opening *task
+	// entries runs on the active connection once that is done, unless the cluster has expired.
 	entries *entryWatch
 	// inherited is set while the store may hold a predecessor's WorkloadEntries.
 	inherited bool
 	expired   bool
+	// joined is set once the mesh has had a view of the cluster.
+	joined bool
 
 	added time.Time
 	// atStart is set if the cluster was in the first listing of secrets.
 	atStart           bool
 	settled, timedOut bool
+	unread            expectation
 }
 
 // step moves the cluster towards what its secret asks for.
 func (r *remote) step(now time.Time) {
-	r.chooseCandidate()
-	if r.mayPromote(now) {
-		r.promote()
+	if r.opening != nil && r.opening.synced.Load() {
+		r.opening, r.joined, r.entries = nil, true, r.watchEntries(r.active)
 	}
-	if r.active != nil && r.handover == nil {
-		r.applyExpiry(now)
+	if r.opening == nil {
+		r.chooseCandidate()
+		if r.mayPromote(now) {
+			r.promote()
+		} else if r.active != nil && r.handover == nil {
+			r.applyExpiry(now)
+		}
+	}
+	// No retry mends a kubeconfig that is refused or makes no client.
+	if expiry := r.options.Expiry; r.candidate == nil || expiry > 0 && now.Sub(r.added) >= expiry {
+		r.unread.giveUp()
 	}
 	if r.entries != nil {
 		r.followEntries()
@@ -77,14 +92,18 @@ func (r *remote) promote() {
 	r.stopEntries()
 	r.active.close()
 	r.active, r.candidate, r.handover = r.candidate, nil, nil
-	r.publish()
-	r.options.Log.Info(message, "cluster", r.id, "secret", r.active.claim.secret.Name)
+	r.publish(message)
 }
 
-func (r *remote) publish() {
-	r.expired = false
-	r.active.gate.open()
-	r.entries = r.watchEntries(r.active)
+// publish logs the message when it is done.
+func (r *remote) publish(message string) {
+	r.expired, r.unread = false, expectation{}
+	gate, log := r.active.gate, r.options.Log.With("cluster", r.id, "secret", r.active.claim.secret.Name)
+	r.opening = r.start(func(_ context.Context, opened func()) {
+		gate.open()
+		log.Info(message)
+		opened()
+	})
 }
 
 // withdraw takes the cluster's shards, pods and WorkloadEntries out of the mesh.
@@ -97,8 +116,7 @@ func (r *remote) applyExpiry(now time.Time) {
 	health := r.active.client.Health()
 	switch expiry := r.options.Expiry; {
 	case r.expired && health.Good:
-		r.publish()
-		r.options.Log.Info("remote cluster is back", "cluster", r.id)
+		r.publish("remote cluster is back")
 	case !r.expired && expiry > 0 && staleness(health, r.added, now) >= expiry:
 		r.expired = true
 		r.withdraw()
@@ -134,6 +152,9 @@ func (r *remote) dropEntries() {
 
 // disconnect leaves what was published in place.
 func (r *remote) disconnect() {
+	if r.opening != nil {
+		r.opening.stop()
+	}
 	r.stopEntries()
 	r.candidate.close()
 	r.active.close()
@@ -141,7 +162,7 @@ func (r *remote) disconnect() {
 
 // holdsUpReadiness is true while the cluster is worth waiting for.
 func (r *remote) holdsUpReadiness() bool {
-	return r.atStart && !r.settled && !r.timedOut && r.wanted.refusal == nil
+	return r.atStart && !r.settled && !r.timedOut && r.wanted.refusal == nil && r.connectErr == nil
 }
 
 func (r *remote) findings() (findings []model.Finding) {
@@ -164,7 +185,7 @@ func (r *remote) findings() (findings []model.Finding) {
 			add(c.claim, model.Error, err, "the cluster has been stale for longer than --remoteClusterExpiry, so its endpoints are dropped until it recovers")
 		case err != nil:
 			add(c.claim, model.Warning, err, "the cluster's last known endpoints stay in use")
-		default:
+		case r.entries != nil:
 			add(c.claim, model.Warning, r.entries.failure.of(r.entries.client), "the cluster's WorkloadEntries are not followed until a retry succeeds")
 		}
 	}

@@ -62,7 +62,7 @@ func (r *remote) status(now time.Time) Status {
 	switch {
 	case r.expired:
 		status.SyncStatus = statusExpired
-	case r.active != nil:
+	case r.joined:
 		status.SyncStatus = statusSynced
 	case r.wanted.refusal != nil:
 		status.SyncStatus = statusRefused
