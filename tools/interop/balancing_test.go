@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -113,6 +114,40 @@ func outlierDetection(s *scene) {
 	c.expect("a", "b")
 	b.Fail(codes.Internal)
 	c.expect("a")
+}
+
+// expectFailover has the near backend fail, and then the far one too, which must still be called.
+func (s *scene) expectFailover(service string, near, far *lab.Backend) {
+	s.save(service, policy("echo", "outlierDetection: {consecutive5xxErrors: 3, interval: 0.2s, baseEjectionTime: 300s, maxEjectionPercent: 100}"))
+	c := s.dial("echo")
+	c.expect(near.Name)
+	near.Fail(codes.Internal)
+	c.expect(far.Name)
+	far.Fail(codes.Internal)
+	far.Delay(10 * time.Millisecond) // So that the calls span several intervals.
+	if counts, failure := c.tally(80); counts["Internal"] != 80 {
+		s.Errorf("got %v, want every call to arrive; %s", counts, failure)
+	}
+}
+
+func outlierFailover(s *scene) {
+	a, b := s.pair()
+	s.expectFailover(static("echo", at(a, "locality: eu/a"), at(b, "locality: eu/b")), a, b)
+}
+
+func outlierFailoverByDNS(s *scene) {
+	a, near := s.named("a", "locality: eu/a")
+	b, far := s.named("b", "locality: eu/b")
+	if s.language != node {
+		s.expectFailover(entry("echo", "DNS", near, far), a, b)
+		return
+	}
+	// Node gives a DNS name pick_first, which heeds no ejection. It still moves when the connection fails.
+	s.save(entry("echo", "DNS", near, far), policy("echo", "outlierDetection: {}"))
+	c := s.dial("echo")
+	c.expect("a")
+	a.Stop()
+	c.expect("b")
 }
 
 // fill starts n calls that the backend holds, and returns a function that lets them finish and checks them.

@@ -46,20 +46,25 @@ func dualStack(s *scene) {
 	s.dialTarget(ns.Target("echo")).expectShares(map[string]float64{"both": 33, "only4": 33, "only6": 33})
 }
 
+// named starts a backend, and returns it as a DNS endpoint with any further fields.
+// The lab has no DNS server, so the names differ only in their ports.
+func (s *scene) named(name, fields string) (*lab.Backend, string) {
+	addr := netip.MustParseAddrPort(lab.NewAddr())
+	return lab.StartBackendAt(s, name, addr.Port(), addr.Addr()), fmt.Sprintf("{address: localhost, ports: {grpc: %d}, %s}", addr.Port(), fields)
+}
+
 func dnsEntries(s *scene) {
-	// The lab has no DNS server, so the names differ only in their ports.
-	named := func(name string) (*lab.Backend, string) {
-		addr := netip.MustParseAddrPort(lab.NewAddr())
-		return lab.StartBackendAt(s, name, addr.Port(), addr.Addr()), fmt.Sprintf("{address: localhost, ports: {grpc: %d}}", addr.Port())
-	}
-	a, first := named("a")
-	_, second := named("b")
-	s.save(entry("one", "DNS", second), entry("several", "DNS", first, second))
-	s.dial("one").expect("b")
-	several := s.dial("several")
-	several.expect("a")
-	a.Stop()
-	several.expect("b")
+	_, far := s.named("a", "locality: us/a, weight: 3")
+	b, near := s.named("b", "locality: eu/a")
+	s.save(entry("one", "DNS", far), entry("weighted", "DNS", far, near),
+		entry("near", "DNS", far, near), policy("near", "loadBalancer: {localityLbSetting: {enabled: true}}"))
+	s.dial("one").expect("a")
+	weighted, nearFirst := s.dial("weighted"), s.dial("near")
+	weighted.expectShares(map[string]float64{"a": 75, "b": 25})
+	nearFirst.expect("b")
+	b.Stop()
+	weighted.expect("a")
+	nearFirst.expect("a")
 }
 
 func locality(s *scene) {

@@ -48,6 +48,25 @@ func matches(s *scene) {
 	c.in("query").expectNext("a")
 }
 
+// decidedMatches has conditions on what the transport adds after a route is chosen.
+func decidedMatches(s *scene) {
+	s.save(versions(s.pair()), routes(
+		`match: [
+          {headers: {x-case: {exact: type}, content-type: {exact: application/grpc}}},
+          {headers: {x-case: {exact: te}, te: {exact: trailers}}},
+          {headers: {x-case: {exact: line}}, method: {exact: POST}, scheme: {exact: http}},
+          {headers: {x-case: {exact: without}}, withoutHeaders: {content-type: {prefix: application/grpc}}},
+          {authority: {exact: "echo:7070"}}], `+to("b"),
+		to("a")))
+	c := s.dial("echo")
+	c.expect("a")
+	for _, name := range []string{"type", "te", "line"} {
+		c.in(name).expectNext("b")
+	}
+	c.in("without").expectNext("a")
+	s.dialTarget("echo:7070").expectNext("b")
+}
+
 // noUsableRoute has VirtualServices that leave a gRPC client nothing to match.
 func noUsableRoute(s *scene) {
 	a := lab.StartBackend(s, "a")

@@ -6,30 +6,36 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
-	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
 func cluster(v plan.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
+	shards = narrow(v.Backends, shards)
 	c := &clusterv3.Cluster{Name: v.Name.String(), TransportSocket: upstreamTLS(v, shards)}
 	members := inlineMembers(v, shards)
-	hasName := slices.ContainsFunc(members, func(m member) bool { return m.Hostname != "" })
+	var parts []plan.Part
+	if v.Proxyless && len(members) > 1 {
+		parts = partsOf(v, members)
+	}
 	switch {
-	case !hasName:
+	case len(parts) > 0:
+		aggregate(c, v, parts)
+	case !slices.ContainsFunc(members, member.named) || v.Proxyless && len(members) > 1:
 		discoverByEDS(c, v)
 	case len(members) == 1 && (v.Proxyless || v.Resolution != model.DNS):
-		discoverByDNS(c, clusterv3.Cluster_LOGICAL_DNS, members)
-	case v.Proxyless:
-		aggregate(c, v.Name, members)
+		discoverByDNS(c, clusterv3.Cluster_LOGICAL_DNS, groupMembers(members, plan.Preference{}, plan.ByLocality))
 	default:
-		discoverByDNS(c, clusterv3.Cluster_STRICT_DNS, members)
+		discoverByDNS(c, clusterv3.Cluster_STRICT_DNS, groupMembers(members, v.Preference, plan.ByLocality))
 	}
-	if v.Proxyless {
-		configureGRPC(c, v)
-	} else {
+	if !v.Proxyless {
 		configureEnvoy(c, v)
+		return c
+	}
+	configureGRPC(c, v)
+	if len(parts) == 0 {
+		c.OutlierDetection = failurePercentageEjection(v, shards)
 	}
 	return c
 }
@@ -39,11 +45,11 @@ func inlineMembers(v plan.Cluster, shards model.EndpointShards) []member {
 	named := func(host string, port uint16) []member {
 		return []member{{Address: model.Address{Hostname: host}, port: port, weight: 1, workload: &model.Workload{}}}
 	}
-	switch {
-	case v.Name.Member == plan.IPMember || v.Resolution == model.Static:
+	switch part := v.Name.Part(); {
+	case part == plan.IPMember || v.Resolution == model.Static:
 		return nil
-	case v.Name.Member != "":
-		host, port, _ := plan.SplitTarget(v.Name.Member)
+	case part != "":
+		host, port, _ := plan.SplitTarget(part)
 		return named(host, port)
 	case v.Resolution == model.Alias:
 		return named(v.AliasFor, v.Name.Port)
@@ -82,27 +88,7 @@ func edsSource(source model.EDSSource) *corev3.ConfigSource {
 	}
 }
 
-func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, members []member) {
+func discoverByDNS(c *clusterv3.Cluster, kind clusterv3.Cluster_DiscoveryType, groups []group) {
 	c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: kind}
-	groups := groupMembers(members, plan.Preference{}, plan.ByLocality)
 	c.LoadAssignment = decode(appendGroups(nil, c.GetName(), groups), &endpointv3.ClusterLoadAssignment{})
-}
-
-// aggregate is the nearest that gRPC has to a cluster of several DNS names: it
-// tries the IP endpoints, then each name in turn.
-func aggregate(c *clusterv3.Cluster, name plan.ClusterName, members []member) {
-	var parts []string
-	if slices.ContainsFunc(members, func(m member) bool { return m.Hostname == "" }) {
-		name.Member = plan.IPMember
-		parts = append(parts, name.String())
-	}
-	for _, m := range members {
-		if m.Hostname != "" {
-			name.Member = plan.HostPort(m.Hostname, m.port)
-			parts = append(parts, name.String())
-		}
-	}
-	c.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
-		Name: "envoy.clusters.aggregate", TypedConfig: typed(&aggregatev3.ClusterConfig{Clusters: parts}),
-	}}
 }

@@ -32,7 +32,7 @@ const (
 func appendAssignment(buffer []byte, v plan.Assignment, shards model.EndpointShards) []byte {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
-	members := merger{Backends: v.Backends, shards: shards, scratch: work}.members()
+	members := merger{Backends: v.Backends, shards: narrow(v.Backends, shards), scratch: work}.members()
 	return appendGroups(buffer, v.Name.String(), groupMembers(members, v.Preference, v.Layout))
 }
 

@@ -15,8 +15,11 @@ import (
 // Explain says what becomes of each endpoint of a cluster's port. It runs the
 // very merge that builds the resource.
 func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) report.Cluster {
+	if a.Backends.Hostname != "" {
+		shards = narrow(a.Backends, shards)
+	}
 	explained := report.Cluster{Name: c.Name.String(), Balancer: c.Policy.Balancer(c.Proxyless).String(), Transport: "plaintext"}
-	if upstreamTLS(c, shards) != nil {
+	if upstreamTLS(c, narrow(c.Backends, shards)) != nil {
 		explained.Transport = "mutual TLS"
 		if c.Policy.TLS.GetMode() == networking.ClientTLSSettings_SIMPLE {
 			explained.Transport = "TLS"
@@ -34,7 +37,7 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 		}
 	}
 
-	for _, g := range groupsAsTried(members, a) {
+	for _, g := range groupsAsTried(members, c, a) {
 		var total uint64
 		for _, m := range g.members {
 			total += m.weight
@@ -66,20 +69,34 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 	return explained
 }
 
-// groupsAsTried follows cluster: a gRPC client gets the addresses by EDS and then
-// tries each DNS name in turn, and no locality rule applies to a name.
-func groupsAsTried(members []member, a plan.Assignment) []group {
-	isName := func(m member) bool { return m.Hostname != "" }
-	groups := groupMembers(slices.DeleteFunc(slices.Clone(members), isName), a.Preference, a.Layout)
-	for i, m := range members {
-		if !isName(m) {
-			continue
+// groupsAsTried follows cluster: each part of an aggregate comes after all priorities of the one before.
+func groupsAsTried(members []member, c plan.Cluster, a plan.Assignment) []group {
+	if len(members) == 1 && members[0].named() {
+		return []group{{weight: members[0].weight, members: members}}
+	}
+	byPart := map[string][]member{}
+	for _, m := range members {
+		part := plan.PartOf(m.Address, m.port)
+		byPart[part] = append(byPart[part], m)
+	}
+	parts := partsOf(c, members)
+	if len(parts) == 0 {
+		parts = []plan.Part{{Name: plan.IPMember}}
+	}
+	var groups []group
+	for _, part := range parts {
+		next := []group{{weight: part.Weight, members: byPart[part.Name]}}
+		if part.Name == plan.IPMember {
+			next = groupMembers(byPart[part.Name], a.Preference, a.Layout)
 		}
-		next := group{weight: m.weight, members: members[i : i+1]}
+		first := 0
 		if len(groups) > 0 {
-			next.priority = groups[len(groups)-1].priority + 1
+			first = groups[len(groups)-1].priority + 1
 		}
-		groups = append(groups, next)
+		for _, g := range next {
+			g.priority += first
+			groups = append(groups, g)
+		}
 	}
 	return groups
 }

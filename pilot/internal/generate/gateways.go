@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
 // replaceByGateways puts gateways in the place of the ranked members behind
@@ -50,13 +51,13 @@ func replaceByGateways(members []member) []member {
 }
 
 // distributeMembers is distribute for members that are not yet grouped.
-func distributeMembers(members []member, percentages map[string]uint32) []member {
+func distributeMembers(members []member, preference plan.Preference) []member {
 	groups := make([]group, len(members))
 	for i, m := range members {
 		groups[i] = group{locality: m.locality, weight: m.weight, members: members[i : i+1]}
 	}
 	var kept []member
-	for _, g := range distribute(groups, percentages) {
+	for _, g := range distribute(groups, preference) {
 		g.members[0].weight = g.weight
 		kept = append(kept, g.members[0])
 	}

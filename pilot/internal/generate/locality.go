@@ -3,10 +3,8 @@ package generate
 import (
 	"cmp"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/plan"
@@ -23,10 +21,10 @@ type group struct {
 // groupMembers arranges members as clients require: each locality once per
 // priority, with a weight of at least one, and priorities from 0 with no gap.
 func groupMembers(members []member, preference plan.Preference, layout plan.Layout) []group {
-	wanted := slices.Collect(preference.Labels.All())
+	rank := preference.Ranking()
 	for i := range members {
 		m := &members[i]
-		m.rank = labelRank(m, wanted)*localityRanks + localityRank(m.workload.Locality, preference)
+		m.rank = rank(m.workload, m.shard.Cluster)
 		if layout == plan.ByLocality || layout == plan.ByLocalityAndWeight {
 			m.locality = m.workload.Locality
 		}
@@ -34,7 +32,7 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 	// A gateway stands for several localities, so their shares are settled before it takes their place.
 	distributed := preference.Distribute != nil && slices.ContainsFunc(members, func(m member) bool { return len(m.gateways) > 0 })
 	if distributed {
-		members = distributeMembers(members, preference.Distribute.GetTo())
+		members = distributeMembers(members, preference)
 	}
 	members = replaceByGateways(members)
 	fitWeights(members)
@@ -57,7 +55,7 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 		last.weight += m.weight
 	}
 	if preference.Distribute != nil && !distributed {
-		groups = distribute(groups, preference.Distribute.GetTo())
+		groups = distribute(groups, preference)
 	}
 	if layout == plan.ByLocalityAndWeight || layout == plan.ByWeight {
 		groups = splitByWeight(groups)
@@ -94,55 +92,15 @@ func splitByWeight(groups []group) []group {
 	return split
 }
 
-// labelRank counts the wanted labels from the first mismatch on.
-func labelRank(m *member, wanted []plan.Label) int {
-	for i, label := range wanted {
-		if m.workload.Label(label.Key, m.shard.Cluster) != label.Value {
-			return len(wanted) - i
-		}
-	}
-	return 0
-}
-
-const localityRanks = 5
-
-func localityRank(to model.Locality, preference plan.Preference) int {
-	switch from := preference.From; {
-	case from == model.Locality{} || from == to:
-		return 0
-	case from.Region == to.Region && from.Zone == to.Zone:
-		return 1
-	case from.Region == to.Region:
-		return 2
-	case preference.FailoverRegion == "" || preference.FailoverRegion == to.Region:
-		return 3
-	default:
-		return 4
-	}
-}
-
-// distribute splits each pattern's percentage among its localities by their
-// weights. A locality belongs to its most specific pattern, and without one gets no traffic.
-func distribute(groups []group, percentages map[string]uint32) []group {
-	const unitsPerPercent = 10_000
-	patterns := slices.SortedFunc(maps.Keys(percentages), func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(strings.TrimRight(b, "/*")), len(strings.TrimRight(a, "/*"))), cmp.Compare(a, b))
-	})
-	patternOf := func(g group) string {
-		if i := slices.IndexFunc(patterns, g.locality.Within); i >= 0 {
-			return patterns[i]
-		}
-		return ""
-	}
-	groups = slices.DeleteFunc(groups, func(g group) bool { return percentages[patternOf(g)] == 0 })
-	totals := map[string]float64{}
-	for _, g := range groups {
-		totals[patternOf(g)] += float64(g.weight)
-	}
+// distribute gives each group its share, and drops those that have none.
+func distribute(groups []group, preference plan.Preference) []group {
+	shares := make([]plan.Share, len(groups))
 	for i, g := range groups {
-		pattern := patternOf(g)
-		share := float64(percentages[pattern]) * float64(g.weight) / totals[pattern]
-		groups[i].weight = uint64(math.Ceil(share * unitsPerPercent))
+		shares[i] = plan.Share{Locality: g.locality, Weight: g.weight}
 	}
-	return groups
+	preference.Divide(shares)
+	for i, share := range shares {
+		groups[i].weight = share.Weight
+	}
+	return slices.DeleteFunc(groups, func(g group) bool { return g.weight == 0 })
 }

@@ -28,6 +28,20 @@ type member struct {
 	locality model.Locality
 }
 
+func (m member) named() bool { return m.Hostname != "" }
+
+// narrow returns the part of the shards that a pod's or a node's backends can be in, without a search.
+func narrow(backends plan.Backends, shards model.EndpointShards) model.EndpointShards {
+	switch {
+	case backends.Hostname != "":
+		return shards.OfPod(backends.Home, backends.Hostname)
+	case backends.NodeLocal:
+		return shards.OnNode(backends.Cluster, backends.Node)
+	default:
+		return shards
+	}
+}
+
 // merge picks the endpoints that get traffic: the ready ones of every shard or,
 // if there are none, those that still serve while they terminate. Each address
 // appears once, as the first shard to name it describes it.
@@ -105,13 +119,14 @@ func (mg merger) inHealth(health model.Health) []member {
 // admit completes a member, or says why it gets no traffic.
 func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusal string) {
 	e, cluster := m.origin, m.shard.Cluster
+	if refusal := mg.Excludes(e.Workload, cluster); refusal != "" {
+		return refusal
+	}
 	switch {
-	case mg.Cluster != "" && cluster != mg.Cluster:
-		return "the host is cluster-local"
-	case mg.Subset != nil && !e.Workload.Matches(mg.Subset.GetLabels(), cluster):
-		return "it lacks the subset's labels"
 	case e.Hostname != "" && !mg.withNames:
 		return "it is a DNS name, in a service of IP addresses"
+	case e.Health == model.Unready && e.Workload.Draining():
+		return "it is labelled as draining"
 	case e.Health == model.Unready:
 		return "it is not ready"
 	case e.Health != health:

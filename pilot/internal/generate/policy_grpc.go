@@ -18,19 +18,11 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-const (
-	// defaultFailureThreshold is the share of failed calls, in percent, past which gRPC ejects an endpoint.
-	defaultFailureThreshold = 85
-	// defaultConsecutiveErrors is Istio's.
-	defaultConsecutiveErrors = 5
-)
-
 func configureGRPC(c *clusterv3.Cluster, v plan.Cluster) {
 	// gRPC's own default is 1,024.
 	c.CircuitBreakers = &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
 		MaxRequests: limit(v.Policy.ConnectionPool.GetHttp().GetHttp2MaxRequests()),
 	}}}
-	c.OutlierDetection = failurePercentageEjection(v.Policy.Outlier)
 	if v.Sticky {
 		c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{OverrideHostStatus: &corev3.HealthStatusSet{
 			Statuses: []corev3.HealthStatus{corev3.HealthStatus_UNKNOWN, corev3.HealthStatus_HEALTHY},
@@ -88,52 +80,6 @@ func utilization(settings *networking.LoadBalancerSettings_BackendUtilizationLB)
 		policy.ErrorUtilizationPenalty = wrapperspb.Float(float32(percent) / 100)
 	}
 	return policy
-}
-
-// failurePercentageEjection is the nearest that gRPC has to counting consecutive
-// errors: an endpoint is ejected if it had that many calls in an interval, and nearly all failed.
-func failurePercentageEjection(outlier *networking.OutlierDetection) *clusterv3.OutlierDetection {
-	volume := fewestErrors(outlier)
-	threshold := outlier.GetFailurePercentageThreshold().GetValue()
-	if outlier == nil || volume == 0 && threshold == 0 {
-		return nil
-	}
-	detection := ejectionTiming(outlier)
-	detection.EnforcingFailurePercentage = wrapperspb.UInt32(100)
-	// gRPC ejects above the threshold, not at it.
-	detection.FailurePercentageThreshold = wrapperspb.UInt32(min(cmp.Or(threshold, defaultFailureThreshold), 99))
-	detection.FailurePercentageRequestVolume = wrapperspb.UInt32(cmp.Or(volume, defaultConsecutiveErrors))
-	// Two, so that a lone endpoint is never ejected. The default is five.
-	detection.FailurePercentageMinimumHosts = wrapperspb.UInt32(2)
-	return detection
-}
-
-// fewestErrors returns the lowest of a rule's error counts, or 0 if it turns them all off.
-func fewestErrors(outlier *networking.OutlierDetection) uint32 {
-	fewest := uint32(defaultConsecutiveErrors)
-	if count := outlier.GetConsecutive_5XxErrors(); count != nil {
-		fewest = count.GetValue()
-	}
-	for _, count := range []uint32{gatewayErrors(outlier), outlier.GetConsecutiveLocalOriginFailures().GetValue()} {
-		if count > 0 && (fewest == 0 || count < fewest) {
-			fewest = count
-		}
-	}
-	return fewest
-}
-
-func gatewayErrors(outlier *networking.OutlierDetection) uint32 {
-	return cmp.Or(outlier.GetConsecutiveGatewayErrors().GetValue(), uint32(max(outlier.GetConsecutiveErrors(), 0))) //nolint:staticcheck // Older rules have it.
-}
-
-// ejectionTiming holds what gRPC and Envoy read alike. Istio has no success-rate ejection, which is on unless told.
-func ejectionTiming(outlier *networking.OutlierDetection) *clusterv3.OutlierDetection {
-	return &clusterv3.OutlierDetection{
-		Interval:             outlier.GetInterval(),
-		BaseEjectionTime:     outlier.GetBaseEjectionTime(),
-		MaxEjectionPercent:   positive(outlier.GetMaxEjectionPercent()),
-		EnforcingSuccessRate: wrapperspb.UInt32(0),
-	}
 }
 
 // positive takes zero to mean unset.

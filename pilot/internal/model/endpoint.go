@@ -55,6 +55,9 @@ type Workload struct {
 	Weight uint32
 }
 
+// Draining reports whether the workload has Istio's label for taking it out of its services.
+func (w *Workload) Draining() bool { return w.Labels.Get("istio.io/draining") != "" }
+
 // Address is where a workload listens: an IP, one IP of each family, or a DNS name.
 type Address struct {
 	// IP has no zone and is never IPv4-mapped. It is unset if Hostname is set.
@@ -88,6 +91,8 @@ func (e Endpoint) Equal(other Endpoint) bool {
 	return e.Address == other.Address && e.ServicePort == other.ServicePort && e.Port == other.Port &&
 		e.Health == other.Health && (e.Workload == other.Workload || *e.Workload == *other.Workload)
 }
+
+func equalEndpoints(a, b []Endpoint) bool { return slices.EqualFunc(a, b, Endpoint.Equal) }
 
 // SortEndpoints puts endpoints in a total order, by service port and then by
 // address, so that equal sets give equal slices.

@@ -16,6 +16,13 @@ type Pod struct {
 	Address
 	Health   Health
 	Workload *Workload
+	Ports    List[ContainerPort]
+}
+
+// ContainerPort is a TCP port that a pod has a name for.
+type ContainerPort struct {
+	Name   string
+	Number uint16
 }
 
 // PodUpdate replaces some or all of one cluster's pods.

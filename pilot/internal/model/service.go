@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -61,7 +62,17 @@ type Service struct {
 	// SubjectAltNames are identities that the service may have beside those of its workloads.
 	SubjectAltNames List[string]
 	Gateway         GatewayRole
+	// Headless marks a Service without a cluster IP. Its pods have names of their own.
+	Headless bool
+	// NodeLocal keeps calls on the client's node.
+	NodeLocal bool
+	// DNSEndpoints holds the endpoints by cluster, if there is a DNS name among several.
+	// They belong to the definition then, since gRPC's routes have to divide the calls.
+	DNSEndpoints map[string][]Endpoint
 }
+
+// MaxBalancedNames bounds the DNS names among which a route divides a service's calls.
+const MaxBalancedNames = 16
 
 // Equal reports whether two services, either of which may be nil, say the same.
 func (s *Service) Equal(other *Service) bool {
@@ -72,7 +83,8 @@ func (s *Service) Equal(other *Service) bool {
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.Outside == other.Outside && s.SubjectAltNames == other.SubjectAltNames &&
-		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo)
+		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
+		s.NodeLocal == other.NodeLocal && maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
 }
 
 // Port finds a port by number.

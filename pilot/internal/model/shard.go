@@ -6,6 +6,7 @@ package model
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -34,6 +35,9 @@ type Shard struct {
 	Service *Service
 	// Endpoints is in the order of SortEndpoints.
 	Endpoints []Endpoint
+	// ByHostname holds those of a headless Service's pods, and ByNode those of a node-local
+	// Service. Each pod or node has resources of its own, which must not search them all.
+	ByHostname, ByNode map[string][]Endpoint
 }
 
 // Equal reports whether two shards, either of which may be nil, say the same.
@@ -41,7 +45,8 @@ func (s *Shard) Equal(other *Shard) bool {
 	if s == nil || other == nil {
 		return s == other
 	}
-	return s.Service.Equal(other.Service) && slices.EqualFunc(s.Endpoints, other.Endpoints, Endpoint.Equal)
+	return s.Service.Equal(other.Service) && equalEndpoints(s.Endpoints, other.Endpoints) &&
+		maps.EqualFunc(s.ByHostname, other.ByHostname, equalEndpoints)
 }
 
 // ShardUpdate replaces some or all of one source's shards.
@@ -96,6 +101,34 @@ func (s EndpointShards) With(key ShardKey, shard *Shard, localCluster string) En
 		)
 	})
 	return next
+}
+
+// OnNode leaves out the endpoints that are known not to be on a node of a cluster.
+func (s EndpointShards) OnNode(cluster, node string) EndpointShards {
+	var narrowed EndpointShards
+	for _, shard := range s {
+		if shard.Key.Cluster != cluster {
+			shard.Shard = &Shard{Service: shard.Service}
+		} else if shard.ByNode != nil {
+			shard.Shard = &Shard{Service: shard.Service, Endpoints: shard.ByNode[node]}
+		}
+		narrowed = append(narrowed, shard)
+	}
+	return narrowed
+}
+
+// OfPod returns the endpoints with a hostname in one cluster: the given one if it has any, or else the first that has.
+func (s EndpointShards) OfPod(cluster, hostname string) EndpointShards {
+	found := -1
+	for i, shard := range s {
+		if len(shard.ByHostname[hostname]) > 0 && (found < 0 || shard.Key.Cluster == cluster) {
+			found = i
+		}
+	}
+	if found < 0 {
+		return EndpointShards{{Shard: &Shard{Service: s.Service()}}}
+	}
+	return EndpointShards{{s[found].Key, &Shard{Service: s[found].Service, Endpoints: s[found].ByHostname[hostname]}}}
 }
 
 // Service merges the shards' definitions: the first one stands, with the ports

@@ -120,6 +120,9 @@ func (v *Viewer) Families() Families { return v.look(networkTrait).Families }
 // Locality returns the client's locality.
 func (v *Viewer) Locality() Locality { return v.look(localityTrait).Locality }
 
+// Node returns the name of the client's node.
+func (v *Viewer) Node() string { return v.look(nodeTrait).Node }
+
 // Label is Workload.Label for the client.
 func (v *Viewer) Label(key string) string {
 	c := v.look(traitBehind(key))

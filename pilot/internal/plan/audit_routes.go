@@ -45,26 +45,26 @@ func (a *auditor) virtualService(rule virtualService) []string {
 	return hosts
 }
 
-// conditions reports the parts of a match that gRPC cannot check.
+// conditions reports the parts of a match that no gRPC call meets, or that cannot be checked.
 func (a *auditor) conditions(object *config.Object, path string, match *networking.HTTPMatchRequest) {
-	const hidden = "gRPC does not route by pseudo-headers or binary headers"
-	check := func(field, cause string, alone *networking.HTTPMatchRequest) {
-		if !reachable(alone) {
-			a.warn(object, path+field, cause, neverMatches)
-		}
+	if len(match.GetQueryParams()) > 0 {
+		a.warn(object, path+".queryParams", "a gRPC call has no query", neverMatches)
 	}
-	check(".method", "every gRPC call is a POST", &networking.HTTPMatchRequest{Method: match.GetMethod()})
-	check(".scheme", "gRPC does not route by scheme", &networking.HTTPMatchRequest{Scheme: match.GetScheme()})
-	check(".authority", "gRPC does not route by authority", &networking.HTTPMatchRequest{Authority: match.GetAuthority()})
-	check(".queryParams", "a gRPC call has no query", &networking.HTTPMatchRequest{QueryParams: match.GetQueryParams()})
-	for name := range match.GetHeaders() {
-		if config.HiddenHeader(name) {
-			a.warn(object, path+".headers."+name, hidden, neverMatches)
-		}
-	}
-	for name := range match.GetWithoutHeaders() {
-		if config.HiddenHeader(name) {
-			a.warn(object, path+".withoutHeaders."+name, hidden, "calls match whether they have it or not")
+	for c := range conditionsOf(match) {
+		field := path + "." + c.field
+		const hidden = "gRPC does not route by binary headers, or by those that its transport adds"
+		switch {
+		case c.unseen() && c.without:
+			a.warn(object, field, hidden, "calls match whether they have it or not")
+		case c.unseen():
+			a.warn(object, field, hidden, neverMatches)
+		case c.verdict("") != unmet:
+		case c.header == ":method":
+			a.warn(object, field, "every gRPC call is a POST", neverMatches)
+		case fixedHeaders[c.header] != "":
+			a.warn(object, field, fmt.Sprintf("every gRPC call is routed as having %s %q", c.header, fixedHeaders[c.header]), neverMatches)
+		default:
+			a.warn(object, field, "every gRPC call has this header", neverMatches)
 		}
 	}
 }
@@ -139,10 +139,10 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 	resolved := map[dialled]RouteRule{}
 	own := func(b branch) branch { return branch{owner: b.owner, route: b.route, match: b.match} }
 	for b := range p.branches(root) {
-		if !reachable(b.rootMatch) || !reachable(b.match) {
+		if !reachable(b.rootMatch, "") || !reachable(b.match, "") {
 			continue
 		}
-		alternatives := narrow(b.rootMatch, b.match)
+		alternatives := narrow(b.rootMatch, b.match, "")
 		rule, known := resolved[dialled{b.route, b.port()}]
 		if !known {
 			rule = a.resolver(sample{namespace: root.Ref.Namespace}.client()).routeRule(p, b, b.port())
@@ -166,7 +166,9 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 			}
 			dead[own(b)] = place + " comes first, and takes every call that this would"
 		} else {
-			live = append(live, b)
+			if live = append(live, b); asksAuthority(b.rootMatch) || asksAuthority(b.match) {
+				continue // It leaves the calls of those who dial another name.
+			}
 			for _, match := range alternatives[:min(len(alternatives), maxShadowers-len(earlier))] {
 				earlier = append(earlier, shadower{b, match})
 			}

@@ -11,18 +11,20 @@ type destination struct {
 	name    ClusterName
 	plan    Plan
 	service *model.Service
-	port    model.Port
-	subset  *networking.Subset
-	policy  Policy
+	// hostname is set if the name is that of one pod.
+	hostname string
+	port     model.Port
+	subset   *networking.Subset
+	policy   Policy
 }
 
 // destination reports false if the service, its port or the subset does not exist.
 func (r Resolver) destination(name ClusterName) (destination, bool) {
-	service := r.service(name.Host)
+	service, hostname := r.serviceOrPod(name.Host, name.Port)
 	if service == nil {
 		return destination{}, false
 	}
-	to := destination{name: name, plan: r.Catalog.Plan(service.Host), service: service}
+	to := destination{name: name, plan: r.Catalog.Plan(service.Host), service: service, hostname: hostname}
 	rules := to.plan.destinationRulesFor(r.Client, service.Namespace)
 	to.subset = subsetOf(rules, name.Subset)
 	to.policy = to.plan.mesh.policy(rules, to.subset, name.Port)
@@ -36,10 +38,33 @@ func (r Resolver) backends(to destination) Backends {
 		Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
 		TLS: to.plan.mesh.meshTLS(to.service, to.policy), Reach: to.plan.mesh.reach(r.Client, to.name),
 	}
-	if to.plan.clusterLocal {
+	if to.plan.clusterLocal || to.service.NodeLocal {
 		backends.Cluster = r.Client.Cluster()
 	}
+	if to.service.NodeLocal {
+		backends.NodeLocal, backends.Node = true, r.Client.Node()
+	}
+	if to.hostname != "" {
+		backends.Hostname, backends.Home = to.hostname, r.Client.Cluster()
+		backends.Reach.SNI = false // A gateway knows services, and not their pods.
+	}
 	return backends
+}
+
+// preference is none where the name or the node has chosen the endpoints already.
+func (r Resolver) preference(to destination) Preference {
+	if to.hostname != "" || to.service.NodeLocal {
+		return Preference{}
+	}
+	return to.plan.mesh.preference(r.Client, to.service, to.policy)
+}
+
+// distribution is the part of preference that leaves endpoints out. It looks at the client only if a rule has one.
+func (r Resolver) distribution(to destination) Preference {
+	if len(to.policy.LoadBalancer.GetLocalityLbSetting().GetDistribute())+len(to.plan.mesh.config.GetLocalityLbSetting().GetDistribute()) == 0 {
+		return Preference{}
+	}
+	return Preference{Distribute: r.preference(to).Distribute}
 }
 
 func (r Resolver) cluster(name ClusterName) Variant {
@@ -56,25 +81,45 @@ func (r Resolver) cluster(name ClusterName) Variant {
 	}
 	cluster.Policy, cluster.Resolution, cluster.AliasFor = to.policy, to.service.Resolution, to.service.AliasFor
 	cluster.Sticky = to.service.SessionCookie != ""
-	byDNS := cluster.Resolution == model.DNS || cluster.Resolution == model.DNSRoundRobin
-	if name.Member != "" {
-		_, memberPort, _ := SplitTarget(name.Member)
-		if !byDNS || !cluster.Proxyless || name.Member != IPMember && memberPort == 0 {
-			return nil
-		}
+	if name.Member != "" && !r.hasMember(to) {
+		return nil
+	}
+	byDNS, counted := name.Part() == "" && to.byDNS(), !name.HasFallback() && cluster.Proxyless && to.policy.Outlier != nil
+	if byDNS {
+		cluster.Preference = r.preference(to)
+	} else if counted {
+		cluster.Preference = r.distribution(to)
 	}
 	backends := r.backends(to)
 	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.wantsTLS(); mayUseTLS {
-		cluster.Backends, cluster.Identity = backends, to.plan.mesh.identity(to.service, to.policy)
+		cluster.Backends, cluster.Identity = backends, to.identity()
 		cluster.SystemRoots = r.Client.SystemRoots()
-	} else if byDNS && name.Member == "" {
+	} else if byDNS || counted {
 		cluster.Backends = backends
 	}
 	if !cluster.Proxyless {
 		cluster.HTTP2 = to.port.Protocol == "GRPC" || to.port.Protocol == "HTTP2" || to.port.Protocol == "GRPC-WEB"
-		cluster.WeighLocalities = to.plan.mesh.preference(r.Client, to.service, to.policy).Distribute != nil
+		cluster.WeighLocalities = r.distribution(to).Distribute != nil
 	}
 	return cluster
+}
+
+// identity lets a pod's own certificate name the pod, where it could name the service.
+func (to destination) identity() Identity {
+	identity := to.plan.mesh.identity(to.service, to.policy)
+	if to.hostname != "" && identity.ExtraNames == model.ListOf(to.service.Host) {
+		identity.ExtraNames = model.ListOf(to.service.Host, to.hostname+"."+to.service.Host)
+	}
+	return identity
+}
+
+func (to destination) byDNS() bool {
+	return to.service.Resolution == model.DNS || to.service.Resolution == model.DNSRoundRobin
+}
+
+// hasMember does not ask whether the service has such an endpoint, so that a part outlives the aggregates that list it.
+func (r Resolver) hasMember(to destination) bool {
+	return to.byDNS() && r.Client.Proxyless() && to.name.hasValidMember()
 }
 
 func (r Resolver) assignment(name ClusterName) Variant {
@@ -82,10 +127,10 @@ func (r Resolver) assignment(name ClusterName) Variant {
 		return Assignment{Name: name}
 	}
 	to, ok := r.destination(name)
-	if !ok {
+	if !ok || name.Member != "" {
 		return nil
 	}
-	a := Assignment{Name: name, Backends: r.backends(to), Preference: to.plan.mesh.preference(r.Client, to.service, to.policy)}
+	a := Assignment{Name: name, Backends: r.backends(to), Preference: r.preference(to)}
 	a.NeedsTLS = to.policy.wantsTLS()
 	switch balancer := to.policy.Balancer(r.Client.Proxyless()); {
 	case !r.Client.Proxyless():

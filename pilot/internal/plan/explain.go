@@ -15,7 +15,7 @@ import (
 // VirtualServiceVerdicts says which of a host's VirtualServices the client gets, and why not the others.
 func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.Verdict) {
 	p := r.Catalog.Plan(route.Host)
-	winner, _ := p.virtualServiceFor(r.Client)
+	winner, _ := p.onPort(r.Client, route.Port).virtualServiceFor(r.Client)
 	for rule := range p.virtualServices.all() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
@@ -25,7 +25,7 @@ func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.V
 			}
 		case !p.exportsRoutes(rule, r.Client.Namespace()):
 			verdict.LostBecause = notExported(r.Client)
-		case !p.mesh.imports(r.Client, rule.Ref.Namespace, route.Host):
+		case !p.mesh.importsOn(r.Client, rule.Ref.Namespace, route.Host, route.Port):
 			verdict.LostBecause = "the client's Sidecar does not import it"
 		case rule.pattern != winner.pattern:
 			verdict.LostBecause = "its host " + rule.pattern + " is less specific"
@@ -80,11 +80,15 @@ func notExported(client *model.Viewer) string {
 
 // WhyUnknown says why a target has no listener. Hosts holds every service's host, for a suggestion.
 func (r Resolver) WhyUnknown(target string, hosts []string) string {
-	host, _, ok := SplitTarget(target)
+	host, port, ok := SplitTarget(target)
 	if !ok {
 		return "it is not of the form HOST or HOST:PORT"
 	}
-	for _, candidate := range r.candidateHosts(host) {
+	candidates := r.candidateHosts(host)
+	if headless, _ := r.pod(r.podHost(host), 0); headless != nil {
+		candidates = append(candidates, headless.Host)
+	}
+	for _, candidate := range candidates {
 		p, service := r.Catalog.Plan(candidate), r.service(candidate)
 		switch {
 		case len(p.services) == 0:
@@ -94,6 +98,8 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 			return candidate + " is an alias that leads round in a circle"
 		case !p.mesh.imports(r.Client, service.Namespace, service.Host):
 			return "the client's Sidecar does not import " + service.Host
+		case port != 0 && !r.importsPort(service, port):
+			return "the client's Sidecar does not import this port of " + service.Host
 		case len(service.Ports) == 0 && service.Resolution != model.Alias:
 			return service.Host + " has no ports"
 		default:

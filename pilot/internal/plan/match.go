@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,10 +93,14 @@ func (m TextMatch) covers(other TextMatch, compiled expressions) bool {
 }
 
 func pathMatch(match *networking.HTTPMatchRequest) TextMatch {
-	if path := textMatch(match.GetUri()); path != (TextMatch{Prefix, "/"}) {
-		return path
+	return anyPath(textMatch(match.GetUri()))
+}
+
+func anyPath(path TextMatch) TextMatch {
+	if path == (TextMatch{Prefix, "/"}) {
+		return TextMatch{}
 	}
-	return TextMatch{}
+	return path
 }
 
 // selects applies the conditions that only the control plane can check. A nil match has none.
@@ -107,26 +110,15 @@ func selects(match *networking.HTTPMatchRequest, client *model.Viewer, port uint
 		client.Matches(match.GetSourceLabels())
 }
 
-// reachable reports whether a gRPC call can meet a match: it is a POST without a query.
-func reachable(match *networking.HTTPMatchRequest) bool {
-	for name := range match.GetHeaders() {
-		if config.HiddenHeader(name) {
-			return false
-		}
-	}
-	return textMatch(match.GetMethod()).matches("POST", nil) && len(match.GetQueryParams()) == 0 &&
-		config.MatchesAnything(match.GetScheme()) && config.MatchesAnything(match.GetAuthority())
-}
-
 // narrow returns the alternatives that together match what both a root's match
 // and its delegate's do. Either may be nil. There are none if no call can meet
 // them, or if the delegate's path is not within the root's, which Istio forbids.
-func narrow(root, own *networking.HTTPMatchRequest) []Match {
+func narrow(root, own *networking.HTTPMatchRequest, authority string) []Match {
 	path, ignoreCase := pathMatch(own), own.GetIgnoreUriCase()
 	if path.Kind == AnyText {
 		path, ignoreCase = pathMatch(root), root.GetIgnoreUriCase()
 	}
-	if !reachable(root) || !reachable(own) || !pathMatch(root).covers(path, nil) {
+	if !reachable(root, authority) || !reachable(own, authority) || !pathMatch(root).covers(path, nil) {
 		return nil
 	}
 	alternatives := [][]HeaderMatch{nil}
@@ -140,19 +132,24 @@ func narrow(root, own *networking.HTTPMatchRequest) []Match {
 		alternatives = next
 	}
 	for _, match := range [...]*networking.HTTPMatchRequest{root, own} {
-		for _, name := range slices.Sorted(maps.Keys(match.GetHeaders())) {
-			require(HeaderMatch{Name: strings.ToLower(name), TextMatch: textMatch(match.GetHeaders()[name])})
-		}
-		for _, name := range slices.Sorted(maps.Keys(match.GetWithoutHeaders())) {
-			absent := HeaderMatch{Name: strings.ToLower(name), Invert: true}
-			switch value := textMatch(match.GetWithoutHeaders()[name]); {
-			case config.HiddenHeader(name):
-			case value.Kind == AnyText:
+		for c := range conditionsOf(match) {
+			absent := HeaderMatch{Name: c.header, Invert: true}
+			switch {
+			case c.verdict(authority) == met:
+			case c.isPath() && path.covers(c.TextMatch, nil):
+				path, ignoreCase = anyPath(c.TextMatch), false
+			case c.isPath():
+				if !anyPath(c.TextMatch).covers(path, nil) {
+					return nil
+				}
+			case !c.without:
+				require(HeaderMatch{Name: c.header, TextMatch: c.TextMatch})
+			case c.Kind == AnyText:
 				require(absent)
 			case len(alternatives) >= config.MaxRoutes:
 				return nil
 			default:
-				require(absent, HeaderMatch{absent.Name, value, true})
+				require(absent, HeaderMatch{c.header, c.TextMatch, true})
 			}
 		}
 	}

@@ -7,18 +7,15 @@ import (
 )
 
 // ClusterName is "outbound|PORT|SUBSET|HOST", which names clusters, their
-// endpoints and, with no subset, route configurations. The parts of an
-// aggregate cluster add "|MEMBER".
+// endpoints and, with no subset, route configurations. Some add "|MEMBER".
 type ClusterName struct {
 	Host   string
 	Port   uint16
 	Subset string
-	// Member is IPMember or the "name:port" of one DNS endpoint.
+	// Member, in a cluster's name, is a Part with or without a prefix. In that of a
+	// route configuration it is the authority, where that decides a match.
 	Member string
 }
-
-// IPMember is the part of an aggregate cluster that holds its IP endpoints.
-const IPMember = "ips"
 
 // BlackHole is a cluster that always exists and has no endpoint. Routes name it
 // in place of a missing one, which a gRPC client would wait 15 seconds for.

@@ -44,7 +44,7 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 	}
 	name, ok := ParseClusterName(text)
 	switch {
-	case !ok || name.Member != "" && typ != ads.Cluster:
+	case !ok:
 		return nil
 	case typ == ads.Cluster:
 		return r.cluster(name)
@@ -53,6 +53,9 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 	case name == BlackHole || name.Subset != "":
 		return nil
 	default:
+		if _, _, ok := SplitTarget(name.authority()); !ok {
+			return nil
+		}
 		return r.route(name)
 	}
 }
@@ -60,12 +63,15 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ ads.Type, host string) []string {
 	p := r.Catalog.Plan(host)
-	service := p.ServiceFor(r.Client)
-	if service == nil || !p.mesh.imports(r.Client, service.Namespace, host) {
+	service := r.definition(p)
+	if service == nil {
 		return nil
 	}
 	var names []string
 	for _, port := range service.Ports {
+		if !p.mesh.importsOn(r.Client, service.Namespace, host, port.Number) {
+			continue
+		}
 		if typ == ads.Listener {
 			names = append(names, HostPort(host, port.Number))
 			continue
@@ -92,15 +98,15 @@ func (r Resolver) InWildcard(typ ads.Type, name string) bool {
 		return false
 	}
 	p := r.Catalog.Plan(cluster.Host)
-	service := p.ServiceFor(r.Client)
-	if service == nil || !p.mesh.imports(r.Client, service.Namespace, cluster.Host) {
+	service := r.definition(p)
+	if service == nil || !p.mesh.importsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
 		return false
 	}
 	_, hasPort := service.Port(cluster.Port)
 	return hasPort && (cluster.Subset == "" || subsetOf(p.destinationRulesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }
 
-// listener tries a target as a service, and then as a host that only a VirtualService has.
+// listener tries a target as a service, then as a host that only a VirtualService has, and then as a pod.
 func (r Resolver) listener(target string) Variant {
 	host, port, ok := SplitTarget(target)
 	if !ok {
@@ -108,23 +114,34 @@ func (r Resolver) listener(target string) Variant {
 	}
 	candidates := r.candidateHosts(host)
 	for _, host := range candidates {
-		service := r.service(host)
-		if service == nil || !r.Catalog.Plan(host).mesh.imports(r.Client, service.Namespace, service.Host) {
-			continue
+		if service := r.service(host); service != nil && r.importsPort(service, port) {
+			return r.serviceListener(target, service.Host, service, port)
 		}
-		found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
-		if !ok {
-			return nil
-		}
-		return Listener{Name: target, Route: ClusterName{Host: service.Host, Port: found.Number}, SessionCookie: service.SessionCookie}
 	}
 	for _, host := range candidates {
 		name := ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
-		if _, ok := r.Catalog.Plan(host).virtualServiceFor(r.Client); ok && r.route(name) != nil {
-			return Listener{Name: target, Route: name}
+		if _, ok := r.Catalog.Plan(host).onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok && r.route(name) != nil {
+			return Listener{Name: target, Route: r.routeName(name, target)}
 		}
 	}
+	host = r.podHost(host)
+	if service, _ := r.pod(host, port); service != nil && r.importsPort(service, port) {
+		return r.serviceListener(target, host, service, port)
+	}
 	return nil
+}
+
+// importsPort takes the port as it was dialled, which may be 0.
+func (r Resolver) importsPort(service *model.Service, port uint16) bool {
+	return r.Catalog.Plan(service.Host).mesh.importsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
+}
+
+func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) Variant {
+	found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
+	if !ok {
+		return nil
+	}
+	return Listener{Name: target, Route: r.routeName(ClusterName{Host: host, Port: found.Number}, target), SessionCookie: service.SessionCookie}
 }
 
 // candidateHosts returns what a dialled name may stand for, in order.
@@ -144,7 +161,7 @@ func (r Resolver) candidateHosts(host string) []string {
 func (r Resolver) service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
-		next := r.Catalog.Plan(host).ServiceFor(r.Client)
+		next := r.definition(r.Catalog.Plan(host))
 		if next == nil {
 			return found
 		}

@@ -44,7 +44,7 @@ func (r RouteRule) size() int {
 		size += perHeader + len(header.Name) + len(header.Value)
 	}
 	for target := range r.Targets.All() {
-		size += perTarget + len(target.Cluster.Host) + len(target.Cluster.Subset)
+		size += perTarget + len(target.Cluster.Host) + len(target.Cluster.Subset) + len(target.Cluster.Member)
 	}
 	return size
 }
@@ -77,15 +77,20 @@ func (r Resolver) route(name ClusterName) Variant {
 	defaultRetries := cmp.Or(p.mesh.config.GetDefaultHttpRetryPolicy(), istioDefaultRetries)
 	var rules []RouteRule
 	selected, size := false, 0
-	if root, ok := p.virtualServiceFor(r.Client); ok {
+	authority, names := name.authority(), splitter{r, map[ClusterName][]Part{}}
+	if root, ok := p.onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok {
+		var rule RouteRule
+		var resolved branch
 		for b := range p.branches(root) {
 			if !b.selects(r.Client, name.Port) {
 				continue
 			}
 			selected = true
-			rule := r.routeRule(p, b, name.Port)
-			rule.Retries = cmp.Or(rule.Retries, defaultRetries)
-			for _, rule.Match = range narrow(b.rootMatch, b.match) {
+			if b.route != resolved.route || b.rootRoute != resolved.rootRoute { // A route's matches come together.
+				rule, resolved = r.routeRule(p, b, name.Port), b
+				rule.Retries, rule.Targets = cmp.Or(rule.Retries, defaultRetries), names.split(rule.Targets)
+			}
+			for _, rule.Match = range narrow(b.rootMatch, b.match, authority) {
 				if size += rule.size(); size <= maxRouteSize {
 					rules = append(rules, rule)
 				}
@@ -97,12 +102,12 @@ func (r Resolver) route(name ClusterName) Variant {
 	}
 	// As in Istio, a VirtualService with nothing for this client and port leaves the default route.
 	if !selected {
-		to, ok := r.destination(name)
+		to, ok := r.destination(ClusterName{Host: name.Host, Port: name.Port})
 		if !ok {
 			return nil
 		}
 		rules = []RouteRule{{
-			Name: "default", Targets: model.ListOf(Target{name, 1}),
+			Name: "default", Targets: names.split(model.ListOf(Target{to.name, 1})),
 			Retries: defaultRetries, Hash: to.policy.LoadBalancer.GetConsistentHash(),
 		}}
 	}

@@ -28,10 +28,31 @@ type Backends struct {
 	PortName string
 	// Cluster, if set, is the only one whose endpoints count.
 	Cluster string
+	// NodeLocal leaves only the endpoints on Node, and none if that is unknown.
+	NodeLocal bool
+	Node      string
+	// Hostname, if set, chooses one pod of a headless Service: that of the cluster Home, if it has one.
+	Hostname, Home string
 	// Subset, if set, has the labels that an endpoint needs.
 	Subset *networking.Subset
 	TLS    MeshTLS
 	Reach  Reach
+}
+
+// Excludes says why a workload of a cluster is not among the backends, or returns "".
+func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
+	switch {
+	case b.NodeLocal && b.Node == "":
+		return "the service is node-local, and the client's node is unknown"
+	case b.NodeLocal && (cluster != b.Cluster || workload.Node != b.Node):
+		return "the service is node-local, and it is on another node"
+	case b.Cluster != "" && cluster != b.Cluster:
+		return "the host is cluster-local"
+	case b.Subset != nil && !workload.Matches(b.Subset.GetLabels(), cluster):
+		return "it lacks the subset's labels"
+	default:
+		return ""
+	}
 }
 
 // Cluster is one port of a service, or a part of it.
@@ -42,8 +63,10 @@ type Cluster struct {
 	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
 	Resolution model.Resolution
 	AliasFor   string
-	// Backends is set if the endpoints shape the cluster: by their DNS names, or their identities.
-	Backends    Backends
+	// Backends is set if the endpoints shape the cluster: by their DNS names, their identities or their number.
+	Backends Backends
+	// Preference orders DNS names. For IP addresses it holds only a distribution, which decides their number.
+	Preference  Preference
 	Identity    Identity
 	SystemRoots bool
 	// Sticky lets a session cookie choose the endpoint.

@@ -21,16 +21,20 @@ type builder struct {
 // build makes a service's shards from the objects that exist now. It needs r.mu.
 func (r *Registry) build(key model.ServiceKey) (map[string]*model.Shard, []model.Finding) {
 	b := &builder{key: key, shards: map[string]*model.Shard{}}
-	if entries := slices.SortedFunc(maps.Values(r.entries[key]), oldestFirst); len(entries) > 0 {
-		service := b.define(entries)
+	entries := slices.SortedFunc(maps.Values(r.entries[key]), oldestFirst)
+	var service *model.Service
+	if len(entries) > 0 {
+		service = b.define(entries)
 		for _, entry := range entries {
 			r.addEntryEndpoints(b, entry, service.Resolution)
 		}
-		b.reportFailover(entries[0])
 	}
 	r.addSelectedByKubernetes(b)
 	for _, shard := range b.shards {
 		model.SortEndpoints(shard.Endpoints)
+	}
+	if service != nil && service.Resolution != model.Static {
+		b.noteNames(service, entries[0])
 	}
 	return b.shards, model.SortFindings(b.findings)
 }
@@ -95,7 +99,7 @@ func (r *Registry) addEntryEndpoints(b *builder, entry *serviceEntry, resolution
 	for cluster, pods := range r.options.Pods.Select(b.key.Namespace, entry.selector) {
 		for _, pod := range pods {
 			if pod.IP.IsValid() {
-				add(&workload{Workload: pod.Workload, address: pod.Address, health: pod.Health, cluster: cluster})
+				add(&workload{Workload: pod.Workload, address: pod.Address, health: pod.Health, cluster: cluster, containerPorts: pod.Ports})
 			}
 		}
 	}
@@ -130,18 +134,25 @@ func (r *Registry) addSelectedByKubernetes(b *builder) {
 	}
 }
 
-// reportFailover warns of a DNS name that has other endpoints beside it, since a gRPC cluster holds one name or only IPs.
-func (b *builder) reportFailover(entry *serviceEntry) {
-	addresses, named := map[model.Address]bool{}, false
-	for _, shard := range b.shards {
+// noteNames deals with a DNS name that has other endpoints beside it, since a gRPC cluster holds one name or only IPs.
+func (b *builder) noteNames(service *model.Service, entry *serviceEntry) {
+	byCluster, byPort, named, most := map[string][]model.Endpoint{}, map[uint16]int{}, false, 0
+	for cluster, shard := range b.shards {
+		byCluster[cluster] = shard.Endpoints
 		for _, endpoint := range shard.Endpoints {
-			addresses[endpoint.Address], named = true, named || endpoint.Hostname != ""
+			byPort[endpoint.ServicePort]++
+			named, most = named || endpoint.Hostname != "", max(most, byPort[endpoint.ServicePort])
 		}
 	}
-	if named && len(addresses) > 1 {
-		b.findings = append(b.findings, entry.Finding(model.Warning, "spec.endpoints", "gRPC cannot balance between a DNS name and other endpoints",
-			"gRPC clients fail over instead: to the IP addresses first, then to each name in turn, whatever its weight or locality"))
+	if !named || most < 2 {
+		return
 	}
+	service.DNSEndpoints = byCluster
+	effect := "routes divide gRPC calls by weight among the nearest, or with consistentHash give all to one, and they fail over to the others in turn"
+	if most > model.MaxBalancedNames {
+		effect += fmt.Sprintf("; no more than %d names share calls", model.MaxBalancedNames)
+	}
+	b.findings = append(b.findings, entry.Finding(model.Warning, "spec.endpoints", "gRPC cannot balance between a DNS name and other endpoints", effect))
 }
 
 // admits keeps DNS names out of a service whose endpoints must be IP addresses.
@@ -156,9 +167,12 @@ func (b *builder) admits(w *workload, resolution model.Resolution) bool {
 }
 
 func (b *builder) add(w *workload, servicePort, port uint16) {
-	shard := b.shard(w.cluster)
+	shard, health := b.shard(w.cluster), w.health
+	if w.Draining() {
+		health = model.Unready
+	}
 	shard.Endpoints = append(shard.Endpoints, model.Endpoint{
-		Address: w.address, ServicePort: servicePort, Port: port, Health: w.health, Workload: w.Workload,
+		Address: w.address, ServicePort: servicePort, Port: port, Health: health, Workload: w.Workload,
 	})
 }
 

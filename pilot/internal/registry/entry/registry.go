@@ -158,9 +158,9 @@ func (r *Registry) UpdateServices(update model.ShardUpdate) {
 	r.publish(dirty)
 }
 
-// selectingService returns a shard's Service if that can select workloads.
+// selectingService returns a shard's Service if that can select workloads. As in Istio, a headless one has only its pods.
 func selectingService(shard *model.Shard) *model.Service {
-	if shard == nil || shard.Service == nil || shard.Service.Selector.Empty() || shard.Service.Resolution != model.Static {
+	if shard == nil || shard.Service == nil || shard.Service.Selector.Empty() || shard.Service.Headless || shard.Service.Resolution != model.Static {
 		return nil
 	}
 	return shard.Service

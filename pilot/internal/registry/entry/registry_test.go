@@ -121,7 +121,7 @@ func TestEntriesForOneHostMerge(t *testing.T) {
 	w.set("a", "ServiceEntry", "second", "hosts: [a.test], resolution: STATIC, ports: [{number: 9}], endpoints: [{address: 10.0.0.1}]")
 	w.set("a", "ServiceEntry", "first", grpcPort+"hosts: [a.test, b.test], resolution: DNS, exportTo: [.]")
 	w.expect("External/a a.test:70 a.test:71 ready", "External/a a.test:9 10.0.0.1:9 ready", "External/a b.test:70 b.test:71 ready")
-	w.expectFindings("first: spec.endpoints", "second: spec.resolution", "second: spec.exportTo")
+	w.expectFindings("second: spec.resolution", "second: spec.exportTo")
 	if s := w.shards["External/a"][serviceKey("a.test", "default")].Service; s.Resolution != model.DNS || len(s.Ports) != 2 || s.ExportTo.Includes("default", "other") {
 		t.Errorf("service is %+v", s)
 	}

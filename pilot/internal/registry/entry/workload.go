@@ -22,14 +22,23 @@ type workload struct {
 	cluster string
 	address model.Address
 	health  model.Health
-	ports   map[string]uint32
+	// An entry has ports, and a pod containerPorts.
+	ports          map[string]uint32
+	containerPorts model.List[model.ContainerPort]
 	// origin and addressField say where the address is written. A pod has neither.
 	origin       *config.Object
 	addressField string
 }
 
 // port returns the workload's own number for a named port, or 0.
-func (w *workload) port(name string) uint16 { return uint16(w.ports[name]) }
+func (w *workload) port(name string) uint16 {
+	for port := range w.containerPorts.All() {
+		if port.Name == name {
+			return port.Number
+		}
+	}
+	return uint16(w.ports[name])
+}
 
 // newWorkload converts the spec at path in object; overrides wins over the
 // spec's labels. It returns nil and a finding if no client could dial the address.

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -18,6 +19,7 @@ type podFacts struct {
 	labels               model.Labels
 	serviceAccount, node unique.Handle[string]
 	health               model.Health
+	ports                model.List[model.ContainerPort]
 }
 
 func slimPod(object *corev1.Pod) podFacts {
@@ -28,6 +30,7 @@ func slimPod(object *corev1.Pod) podFacts {
 		serviceAccount: unique.Make(object.Spec.ServiceAccountName),
 		node:           unique.Make(object.Spec.NodeName),
 		health:         podHealth(object),
+		ports:          namedPorts(&object.Spec),
 	}
 	for _, listed := range object.Status.PodIPs {
 		if ip := parseIP(listed.IP); !facts.address.IP.IsValid() {
@@ -37,6 +40,27 @@ func slimPod(object *corev1.Pod) podFacts {
 		}
 	}
 	return facts
+}
+
+// namedPorts lists those of the containers, and then those of the init containers that keep running.
+func namedPorts(spec *corev1.PodSpec) model.List[model.ContainerPort] {
+	var ports []model.ContainerPort
+	add := func(container *corev1.Container) {
+		for _, port := range container.Ports {
+			if number, valid := portNumber(port.ContainerPort); valid && port.Name != "" && isTCP(port.Protocol) {
+				ports = append(ports, model.ContainerPort{Name: port.Name, Number: number})
+			}
+		}
+	}
+	for i := range spec.Containers {
+		add(&spec.Containers[i])
+	}
+	for i := range spec.InitContainers {
+		if container := &spec.InitContainers[i]; ptr.Deref(container.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			add(container)
+		}
+	}
+	return model.ListOf(ports...)
 }
 
 func podHealth(object *corev1.Pod) model.Health {

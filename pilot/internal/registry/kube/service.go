@@ -54,6 +54,9 @@ func slimService(object *corev1.Service) *service {
 		slim.definition.AliasFor = strings.ToLower(strings.TrimSuffix(spec.ExternalName, "."))
 	} else {
 		slim.definition.Selector = model.NewLabels(spec.Selector)
+		slim.definition.Headless = spec.ClusterIP == corev1.ClusterIPNone
+		// The policy is for calls to the cluster IP.
+		slim.definition.NodeLocal = !slim.definition.Headless && ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
 	}
 	return slim
 }

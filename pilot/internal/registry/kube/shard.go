@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"slices"
+	"unique"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -26,20 +27,52 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 			secondary = s.appendCandidates(secondary, service, slice)
 		}
 	}
+	shard.Endpoints = endpointsOf(primary, secondary)
+	if service.definition.Headless {
+		shard.ByHostname = byHostname(primary, secondary)
+	}
+	if service.definition.NodeLocal {
+		shard.ByNode = map[string][]model.Endpoint{}
+		for _, e := range shard.Endpoints {
+			shard.ByNode[e.Workload.Node] = append(shard.ByNode[e.Workload.Node], e)
+		}
+	}
+	return shard
+}
+
+func endpointsOf(primary, secondary []candidate) []model.Endpoint {
 	endpoints := joinFamilies(primary, secondary)
 	model.SortEndpoints(endpoints)
 	// While the controller moves a pod it is in two slices. The healthier copy sorts first, and stays.
-	shard.Endpoints = slices.CompactFunc(endpoints, func(a, b model.Endpoint) bool {
+	return slices.CompactFunc(endpoints, func(a, b model.Endpoint) bool {
 		a.Health = b.Health
 		return a.Equal(b)
 	})
-	return shard
+}
+
+func byHostname(primary, secondary []candidate) map[string][]model.Endpoint {
+	named := map[string][2][]candidate{}
+	for family, candidates := range [...][]candidate{primary, secondary} {
+		for _, c := range candidates {
+			if hostname := c.hostname.Value(); hostname != "" {
+				families := named[hostname]
+				families[family] = append(families[family], c)
+				named[hostname] = families
+			}
+		}
+	}
+	endpoints := make(map[string][]model.Endpoint, len(named))
+	for hostname, families := range named {
+		endpoints[hostname] = endpointsOf(families[0], families[1])
+	}
+	return endpoints
 }
 
 // candidate is an endpoint of one family, with the pod that it stands for.
 type candidate struct {
 	model.Endpoint
-	pod podRef
+	pod      podRef
+	hostname unique.Handle[string]
 }
 
 func (s *state) appendCandidates(candidates []candidate, service *service, slice *slice) []candidate {
@@ -49,10 +82,13 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 		if service.allReady {
 			endpoint.Health = model.Ready
 		}
+		if endpoint.Workload.Draining() {
+			endpoint.Health = model.Unready
+		}
 		for _, port := range slice.ports {
 			if number, ok := service.portNamed(port.name); ok {
 				endpoint.ServicePort, endpoint.Port = number, port.number
-				candidates = append(candidates, candidate{endpoint, member.pod})
+				candidates = append(candidates, candidate{endpoint, member.pod, member.hostname})
 			}
 		}
 	}
@@ -64,14 +100,16 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 func (s *state) workload(slice *slice, m member) *model.Workload {
 	var described model.Workload
 	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == "" || m.pod.uid == p.facts.uid) {
-		if p.view.Workload.Locality != (model.Locality{}) || m.zone.Value() == "" {
+		described = *p.view.Workload
+		if (described.Locality != model.Locality{} || m.zone.Value() == "") && (described.Node != "" || m.node.Value() == "") {
 			return p.view.Workload
 		}
-		described = *p.view.Workload
+		described.Node = cmp.Or(described.Node, m.node.Value())
+		described.Locality = cmp.Or(described.Locality, model.Locality{Zone: m.zone.Value()})
 	} else {
 		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value()), Network: s.network()}
+		described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
 	}
-	described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
 	return new(described)
 }
 

@@ -120,6 +120,7 @@ func TestServiceDefinition(t *testing.T) {
 		Origin:     model.ObjectRef{Kind: "Service", Namespace: namespace, Name: "echo", Cluster: "east"},
 		Selector:   model.NewLabels(map[string]string{"app": "echo"}),
 		ExportTo:   model.ExportTo{".", "bank"},
+		Headless:   true,
 		Ports: []model.Port{
 			{Number: 81, Name: "h2c", Protocol: "HTTP2"},
 			{Number: 82, Name: "tcp", Protocol: "GRPC"},

@@ -36,6 +36,7 @@ type member struct {
 	ip         netip.Addr
 	pod        podRef
 	node, zone unique.Handle[string]
+	hostname   unique.Handle[string]
 	health     model.Health
 }
 
@@ -79,11 +80,12 @@ func slimSlice(object *discoveryv1.EndpointSlice) *slice {
 			continue
 		}
 		slim.members = append(slim.members, member{
-			ip:     ip,
-			pod:    referencedPod(endpoint.TargetRef, object.Namespace),
-			node:   unique.Make(ptr.Deref(endpoint.NodeName, "")),
-			zone:   unique.Make(ptr.Deref(endpoint.Zone, "")),
-			health: memberHealth(endpoint.Conditions),
+			ip:       ip,
+			pod:      referencedPod(endpoint.TargetRef, object.Namespace),
+			node:     unique.Make(ptr.Deref(endpoint.NodeName, "")),
+			zone:     unique.Make(ptr.Deref(endpoint.Zone, "")),
+			hostname: unique.Make(ptr.Deref(endpoint.Hostname, "")),
+			health:   memberHealth(endpoint.Conditions),
 		})
 	}
 	return slim

@@ -219,7 +219,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 // refresh brings a pod's view up to date. Shards use only its Workload, so a
 // change of address or health leaves them alone.
 func (s *state) refresh(p *pod) {
-	view := model.Pod{Address: p.facts.address, Health: p.facts.health}
+	view := model.Pod{Address: p.facts.address, Health: p.facts.health, Ports: p.facts.ports}
 	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()), s.network())
 	if p.view != nil && *p.view.Workload == workload {
 		view.Workload = p.view.Workload

@@ -1,0 +1,178 @@
+package plan
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// A gRPC cluster holds one DNS name or only IP addresses. So a service with more is an aggregate
+// of parts, which the client tries in order. To balance between the parts of the first tier, a
+// route divides its calls among aggregates that each start with another.
+
+const (
+	// IPMember is the part that holds the IP endpoints.
+	IPMember = "ips"
+	// leadPrefix before a part names the aggregate that starts with it. That one's parts follow after a
+	// slash: they are clusters of its own, since C-core finds no leaf that another aggregate has listed.
+	leadPrefix = "first/"
+	// lastPrefix marks an aggregate's last part, where outlier detection must leave an endpoint.
+	lastPrefix = "last/"
+)
+
+// PartOf names the part that holds an endpoint.
+func PartOf(address model.Address, port uint16) string {
+	if address.Hostname == "" {
+		return IPMember
+	}
+	return HostPort(address.Hostname, port)
+}
+
+// member is ClusterName.Member, read as [first/LEAD/][last/]PART or first/LEAD.
+type member struct {
+	lead, part string
+	last       bool
+}
+
+func (n ClusterName) member() (m member) {
+	rest, leads := strings.CutPrefix(n.Member, leadPrefix)
+	if leads {
+		m.lead, rest, _ = strings.Cut(rest, "/")
+	}
+	m.part, m.last = strings.CutPrefix(rest, lastPrefix)
+	return m
+}
+
+// Lead returns the part that an aggregate starts with, if its name says so.
+func (n ClusterName) Lead() string { return n.member().lead }
+
+// Part returns the part that the name is of, or "" if it is of a whole service.
+func (n ClusterName) Part() string { return n.member().part }
+
+// HasFallback reports whether the name is that of a part that an aggregate can go on from.
+func (n ClusterName) HasFallback() bool { return n.Part() != "" && !n.member().last }
+
+// WithPart names a part of the aggregate.
+func (n ClusterName) WithPart(part string, last bool) ClusterName {
+	if last {
+		part = lastPrefix + part
+	}
+	n.Member = path.Join(n.Member, part)
+	return n
+}
+
+func (n ClusterName) hasValidMember() bool {
+	part := cmp.Or(n.Part(), n.Lead())
+	_, port, _ := SplitTarget(part)
+	return part == IPMember || port != 0
+}
+
+// Part is some endpoints of an aggregate cluster.
+type Part struct {
+	Name   string
+	Rank   int
+	Weight uint64
+}
+
+// Placed is an endpoint with its cluster.
+type Placed struct {
+	*model.Endpoint
+	Cluster string
+}
+
+// Parts returns the parts in the order to try them: the nearest, and then the heaviest.
+// The IP endpoints count as their nearest tier.
+func (p Preference) Parts(endpoints []Placed) []Part {
+	shares := make([]Share, len(endpoints))
+	for i, e := range endpoints {
+		shares[i] = Share{e.Workload.Locality, uint64(max(e.Workload.Weight, 1))}
+	}
+	p.Divide(shares)
+	var parts []Part
+	places, rank := map[string]int{}, p.Ranking()
+	for i, e := range endpoints {
+		part := Part{PartOf(e.Address, e.Port), rank(e.Workload, e.Cluster), shares[i].Weight}
+		switch at, listed := places[part.Name]; {
+		case part.Weight == 0:
+		case !listed:
+			places[part.Name] = len(parts)
+			parts = append(parts, part)
+		case part.Rank < parts[at].Rank:
+			parts[at] = part
+		case part.Rank == parts[at].Rank:
+			parts[at].Weight += part.Weight
+		}
+	}
+	slices.SortFunc(parts, func(a, b Part) int {
+		return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(b.Weight, a.Weight),
+			model.TrueFirst(a.Name == IPMember, b.Name == IPMember), cmp.Compare(a.Name, b.Name))
+	})
+	return parts
+}
+
+// firstTier returns the parts that share a cluster's calls. There are none unless it is an aggregate.
+func (r Resolver) firstTier(name ClusterName) []Part {
+	to, ok := r.destination(name)
+	// Dividing calls at random would take a hash's affinity away.
+	if !ok || to.service.DNSEndpoints == nil || to.policy.Balancer(true) == RingHash {
+		return nil
+	}
+	backends := r.backends(to)
+	var usable []Placed
+	for cluster, endpoints := range to.service.DNSEndpoints {
+		for i, e := range endpoints {
+			_, direct := backends.Reach.Via(e.Workload.Network, cluster)
+			if e.ServicePort == name.Port && e.Health == model.Ready && (direct || e.Hostname == "") && backends.Excludes(e.Workload, cluster) == "" {
+				usable = append(usable, Placed{&endpoints[i], cluster})
+			}
+		}
+	}
+	parts := r.preference(to).Parts(usable)
+	if end := slices.IndexFunc(parts, func(part Part) bool { return part.Rank != parts[0].Rank }); end >= 0 {
+		parts = parts[:end]
+	}
+	return parts[:min(len(parts), model.MaxBalancedNames)]
+}
+
+// splitter divides targets among their parts. It keeps each cluster's first tier, for the routes to come.
+type splitter struct {
+	Resolver
+	tiers map[ClusterName][]Part
+}
+
+func (s splitter) split(list model.List[Target]) model.List[Target] {
+	total, divided := 0.0, false
+	for target := range list.All() {
+		tier, known := s.tiers[target.Cluster]
+		if !known && target.Cluster != BlackHole && s.Client.Proxyless() {
+			tier = s.firstTier(target.Cluster)
+			s.tiers[target.Cluster] = tier
+		}
+		total, divided = total+float64(target.Weight), divided || len(tier) > 1
+	}
+	if !divided {
+		return list
+	}
+	const units = 1e8
+	var targets []Target
+	for target := range list.All() {
+		parts, sum := s.tiers[target.Cluster], 0.0
+		if len(parts) == 0 {
+			parts = []Part{{Weight: 1}}
+		}
+		for _, part := range parts {
+			sum += float64(part.Weight)
+		}
+		for i, part := range parts {
+			name := target.Cluster
+			if i > 0 { // The whole cluster starts with the first.
+				name.Member = leadPrefix + part.Name
+			}
+			targets = append(targets, Target{name, max(uint32(units*float64(target.Weight)/total*float64(part.Weight)/sum), 1)})
+		}
+	}
+	return model.ListOf(targets...)
+}
