@@ -101,8 +101,7 @@ var support = map[string]messageSupport{
 		{"outboundTrafficPolicy", noInterception, outboundEffect},
 	}},
 	"WorkloadSelector": {honoured: "labels"},
-	"IstioEgressListener": {honoured: "hosts", omitted: []omission{
-		{"port", "pilotd scopes by host alone", "the hosts are imported on all their ports"},
+	"IstioEgressListener": {honoured: "hosts", elsewhere: "port", omitted: []omission{ // Only a port's number matters.
 		{"bind captureMode", noInterception, ignored},
 	}},
 

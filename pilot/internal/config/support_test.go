@@ -86,7 +86,6 @@ func TestOmissionsAreReported(t *testing.T) {
 		{hash("httpCookie: {name: a}, maglev: {}"), "httpCookie", "round robin"},
 		{hash("httpHeaderName: a-bin"), "httpHeaderName", "at random"},
 		{hash("httpHeaderName: a, minimumRingSize: 4097"), "consistentHash.minimumRingSize", "that size"},
-		{rule("Sidecar", "egress: [{hosts: [./*], port: {number: 80}}]"), "egress[0].port", "all their ports"},
 	} {
 		result := ParseFile("f.yaml", "c", []byte(tc.text)).Results[0]
 		got := result.Findings
