@@ -4,13 +4,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
 
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
@@ -19,8 +17,12 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "pilotd:", err)
+	err := newRootCommand().ExecuteContext(ctx)
+	if err != nil {
+		fmt.Fprintln(stderr, "pilotd:", err)
+	}
+	stderr.Flush(flushPatience)
+	if err != nil {
 		os.Exit(1)
 	}
 }
@@ -53,26 +55,4 @@ func newVersionCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.String()) },
 	}
-}
-
-// logOptions holds the flags of commands that keep a log.
-type logOptions struct {
-	level slog.Level
-	json  bool
-}
-
-func (o *logOptions) addFlags(cmd *cobra.Command) {
-	cmd.Flags().TextVar(&o.level, "logLevel", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
-	cmd.Flags().BoolVar(&o.json, "log_as_json", false, "log JSON lines")
-}
-
-// logger returns a log on standard error, and sends client-go's there too.
-func (o *logOptions) logger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: o.level}
-	log := slog.New(slog.NewTextHandler(os.Stderr, options))
-	if o.json {
-		log = slog.New(slog.NewJSONHandler(os.Stderr, options))
-	}
-	klog.SetSlogLogger(log)
-	return log
 }
