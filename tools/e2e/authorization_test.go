@@ -115,6 +115,9 @@ func TestAuthorizationByEachAttribute(t *testing.T) {
 		{"from", "principals", "*/sa/bob", byBob},
 		{"from", "principals", "*", byAnyone},
 		{"from", "principals", "old.example/ns/$AWAY/sa/bob", byBob},
+		{"from", "principals", "*.example/ns/$AWAY/sa/bob", byBob},
+		{"from", "principals", "old*/ns/$AWAY/sa/bob", byBob},
+		{"from", "principals", "*.other/ns/$AWAY/sa/bob", ""},
 		{"from", "principals", "foreign.example/ns/$AWAY/sa/bob", ""},
 		{"from", "namespaces", "$AWAY", byBob},
 		{"from", "serviceAccounts", "alice", byAlice + byAdmin},
@@ -184,6 +187,13 @@ func TestAuthorizationActionsScopesAndFaults(t *testing.T) {
 			b.expect(b.ns, "", policyOf("action: DENY, "+rule))
 		}
 	}
+	// Istio knows no alias in a part of a principal. Where that would let more through, pilotd does.
+	const partial = "old.example/ns/$AWAY/*"
+	b.expect(b.ns, "", policyOf(ruleOn("from", "principals", partial, false)))
+	b.expect(b.ns, "", policyOf("action: DENY, "+ruleOn("from", "principals", partial, true)))
+	b.expect(b.ns, byAlice+byAdmin, policyOf("action: DENY, "+ruleOn("from", "principals", partial, false)))
+	b.expect(b.ns, byAdmin, policyOf("rules: [{from: [{source: {namespaces: [$AWAY]}}, {source: {namespaces: [$HOME]}}], "+
+		"when: [{key: source.serviceAccount, values: [alice]}, {key: 'request.headers[x-role]', values: [admin]}]}]"))
 	b.expect(b.ns, byAlice+byAdmin, policyOf("rules: [{}]"), policyOf(denyBob))
 	b.expect(b.ns, byAnyone, policyOf("rules: [{}]"), policyOf(""))
 	b.expect(lab.NewNamespace(t), byAnyone, policyOf(""))

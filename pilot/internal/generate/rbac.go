@@ -2,6 +2,7 @@ package generate
 
 import (
 	"fmt"
+	"iter"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -30,23 +31,46 @@ func authorization(v plan.ServerRoute) (deny, allow *rbacv3.RBAC) {
 			Principals: []*rbacv3.Principal{principals.not(identified())}, Permissions: []*rbacv3.Permission{permissions.always()},
 		}
 	}
-	restricted := false
-	for object := range v.Policies.All() {
-		spec := object.Spec.(*security.AuthorizationPolicy)
-		t := translator{namespace: object.Ref.Namespace, trustDomains: slices.Collect(v.TrustDomains.All()), blindToIPs: v.BlindToIPs}
-		into := allow
-		if t.denies = spec.GetAction() != security.AuthorizationPolicy_ALLOW; t.denies {
-			into = deny
-		}
-		restricted = restricted || !t.denies
-		for i, rule := range spec.GetRules() {
-			into.Policies[fmt.Sprintf("ns[%s]-policy[%s]-rule[%d]", object.Ref.Namespace, object.Ref.Name, i)] = t.policy(rule)
+	if v.Unread {
+		return deny, allow // With no policy, it allows nothing.
+	}
+	for rule := range translatedRules(v) {
+		if rule.denies {
+			deny.Policies[rule.name] = rule.policy
+		} else {
+			allow.Policies[rule.name] = rule.policy
 		}
 	}
-	if !restricted {
+	if !slices.ContainsFunc(slices.Collect(v.Policies.All()), func(object *config.Object) bool { return !denies(object) }) {
 		allow.Policies["allow-all"] = translator{}.policy(nil)
 	}
 	return deny, allow
+}
+
+func denies(policy *config.Object) bool {
+	return policy.Spec.(*security.AuthorizationPolicy).GetAction() != security.AuthorizationPolicy_ALLOW
+}
+
+// translatedRule is one rule of an AuthorizationPolicy, which RBAC calls a policy.
+type translatedRule struct {
+	name   string
+	denies bool
+	policy *rbacv3.Policy
+}
+
+func translatedRules(v plan.ServerRoute) iter.Seq[translatedRule] {
+	return func(yield func(translatedRule) bool) {
+		trustDomains := slices.Collect(v.TrustDomains.All())
+		for object := range v.Policies.All() {
+			t := translator{namespace: object.Ref.Namespace, trustDomains: trustDomains, denies: denies(object), blindToIPs: v.BlindToIPs}
+			for i, rule := range object.Spec.(*security.AuthorizationPolicy).GetRules() {
+				name := fmt.Sprintf("ns[%s]-policy[%s]-rule[%d]", object.Ref.Namespace, object.Ref.Name, i)
+				if !yield(translatedRule{name, t.denies, t.policy(rule)}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // translator turns the rules of one policy into RBAC.
@@ -57,7 +81,7 @@ type translator struct {
 	blindToIPs   bool
 }
 
-// policy holds a rule's sources and operations as alternatives, each with the rule's conditions.
+// policy holds a rule's sources and operations as alternatives. Its conditions stand once, beside them all.
 func (t translator) policy(rule *security.Rule) *rbacv3.Policy {
 	var onSource, onOperation []config.Test
 	for _, condition := range rule.GetWhen() {
@@ -71,11 +95,16 @@ func (t translator) policy(rule *security.Rule) *rbacv3.Policy {
 	}
 	policy := &rbacv3.Policy{}
 	for _, from := range orAny(rule.GetFrom()) {
-		policy.Principals = append(policy.Principals, t.source(slices.AppendSeq(slices.Clone(onSource), config.SourceTests(from.GetSource()))))
+		policy.Principals = append(policy.Principals, t.source(slices.Collect(config.SourceTests(from.GetSource()))))
 	}
 	for _, to := range orAny(rule.GetTo()) {
-		tests := slices.AppendSeq(slices.Clone(onOperation), config.OperationTests(to.GetOperation()))
-		policy.Permissions = append(policy.Permissions, allOf(permissions, t.denies, t.permissions, tests))
+		policy.Permissions = append(policy.Permissions, allOf(permissions, t.denies, t.permissions, slices.Collect(config.OperationTests(to.GetOperation()))))
+	}
+	if len(onSource) > 0 {
+		policy.Principals = principals.narrow(policy.Principals, t.source(onSource))
+	}
+	if len(onOperation) > 0 {
+		policy.Permissions = permissions.narrow(policy.Permissions, allOf(permissions, t.denies, t.permissions, onOperation))
 	}
 	return policy
 }
@@ -117,6 +146,11 @@ type algebra[T any] struct {
 	always  func() T
 	not     func(T) T
 	and, or func([]T) T
+}
+
+// narrow adds a condition to every one of some alternatives.
+func (logic algebra[T]) narrow(alternatives []T, condition T) []T {
+	return []T{logic.and([]T{logic.or(alternatives), condition})}
 }
 
 var (
@@ -178,51 +212,10 @@ func (t translator) principals(test config.Test, value string) (ids []*rbacv3.Pr
 	if block, ok := config.ParseIPBlock(value); ok && test.Attribute == config.SourceIP && !t.blindToIPs {
 		return []*rbacv3.Principal{{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidr(block)}}}
 	}
-	for _, name := range t.identities(test.Attribute, value) {
+	for _, name := range t.identities(test, value) {
 		ids = append(ids, named(name))
 	}
 	return ids
-}
-
-// identities returns the SPIFFE ids that a value stands for.
-func (t translator) identities(attribute config.Attribute, value string) (names []plan.TextMatch) {
-	const anySegment = "[^/]*"
-	id := func(domain, namespace, account string) plan.TextMatch {
-		return plan.TextMatch{Kind: plan.Regex, Value: "spiffe://" + domain + "/ns/" + namespace + "/sa/" + account}
-	}
-	glob := func(text string) string { return strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, anySegment) }
-	switch attribute {
-	case config.SourceNamespace:
-		names = append(names, id(anySegment, glob(value), ".*"))
-	case config.SourceServiceAccount:
-		namespace, account, qualified := strings.Cut(value, "/")
-		if !qualified {
-			namespace, account = t.namespace, value
-		}
-		names = append(names, id(anySegment, regexp.QuoteMeta(namespace), regexp.QuoteMeta(account)))
-	case config.SourceTrustDomain:
-		for _, domain := range t.aliases(value) {
-			names = append(names, plan.TextMatch{Kind: plan.Regex, Value: "spiffe://" + glob(domain) + "/.*"})
-		}
-	case config.SourcePrincipal:
-		if strings.HasPrefix(value, "*") {
-			names = append(names, wildcardMatch(value))
-			break
-		}
-		domain, _, _ := strings.Cut(value, "/")
-		for _, alias := range t.aliases(domain) {
-			names = append(names, wildcardMatch("spiffe://"+alias+value[len(domain):]))
-		}
-	}
-	return names
-}
-
-// aliases returns all of the mesh's trust domains for any one of them.
-func (t translator) aliases(domain string) []string {
-	if domain == plan.DefaultTrustDomain || slices.Contains(t.trustDomains, domain) {
-		return t.trustDomains
-	}
-	return []string{domain}
 }
 
 // permissions returns the alternatives for one value, or none if it has no translation.

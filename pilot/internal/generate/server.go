@@ -65,7 +65,7 @@ func serverRoutes(v plan.ServerRoute) *routev3.RouteConfiguration {
 			allowFilter: typed(&rbacfilterv3.RBACPerRoute{Rbac: &rbacfilterv3.RBAC{Rules: allow}}),
 		}
 	}
-	if v.Name.Guarded || v.Policies.Empty() && (v.Name.BehindTLS || !v.Strict) {
+	if v.Name.Guarded || !v.Restricts() && (v.Name.BehindTLS || !v.Strict) {
 		host.Routes = []*routev3.Route{route}
 	}
 	return &routev3.RouteConfiguration{Name: v.Name.String(), VirtualHosts: []*routev3.VirtualHost{host}}
