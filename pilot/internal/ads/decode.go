@@ -14,12 +14,12 @@ import (
 
 // requestFields holds the field numbers of one form of request. Zero stands for a field that it lacks.
 type requestFields struct {
-	node, typeURL, nonce, rejection, names, unsubscribe, initialVersions protowire.Number
+	version, node, typeURL, nonce, rejection, names, unsubscribe, initialVersions protowire.Number
 }
 
 // These are envoy.service.discovery.v3's DiscoveryRequest and DeltaDiscoveryRequest.
 var (
-	sotwFields  = requestFields{node: 2, names: 3, typeURL: 4, nonce: 5, rejection: 6}
+	sotwFields  = requestFields{version: 1, node: 2, names: 3, typeURL: 4, nonce: 5, rejection: 6}
 	deltaFields = requestFields{node: 1, typeURL: 2, names: 3, unsubscribe: 4, initialVersions: 5, nonce: 6, rejection: 7}
 )
 
@@ -34,9 +34,9 @@ type request struct {
 	encoded []byte
 
 	// node is nil if the request has none.
-	node           []byte
-	typeURL, nonce []byte
-	rejection      *statuspb.Status
+	node                    []byte
+	version, typeURL, nonce []byte
+	rejection               *statuspb.Status
 	// names is the whole subscription in the state-of-the-world form, and what is added in the delta form.
 	names           [][]byte
 	unsubscribe     [][]byte
@@ -75,6 +75,8 @@ func (r *request) decode(fields *requestFields) error {
 			r.names = append(r.names, value)
 		case fields.unsubscribe:
 			r.unsubscribe = append(r.unsubscribe, value)
+		case fields.version:
+			r.version = value
 		case fields.typeURL:
 			r.typeURL = value
 		case fields.nonce:

@@ -2,12 +2,21 @@ package ads
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 )
 
-// maxResponseBytes keeps a response that may be split under the 4 MiB that gRPC clients accept.
-const maxResponseBytes = 3 << 20
+// gRPC clients accept responses of up to 4 MiB.
+const (
+	// MaxResourceBytes is the largest resource that fits in one, with its framing.
+	MaxResourceBytes = 4<<20 - 4<<10
+	// maxStateBytes leaves room for the header of a response that cannot be split.
+	maxStateBytes = 4<<20 - 2<<10
+	// maxResponseBytes is where a response that may be split ends.
+	maxResponseBytes = 3 << 20
+)
 
 // entry is one resource name on one stream.
 type entry struct {
@@ -15,7 +24,7 @@ type entry struct {
 	// current is what the source last said. Nil means that it does not exist.
 	current *Resource
 	// sent is what the client has been given.
-	sent version
+	sent Version
 	// sentIn is the number of the response that gave it.
 	sentIn uint64
 	// seen is the last of the ledger's lists that named the entry.
@@ -29,6 +38,8 @@ type entry struct {
 	queued bool
 	// warming marks a cluster sent on this stream whose endpoints must follow.
 	warming bool
+	// withheld means that current is only the source's guess, and the client is to keep what it has.
+	withheld bool
 }
 
 // ledger compares, for one type on one stream, what the client has with what
@@ -36,12 +47,14 @@ type entry struct {
 type ledger struct {
 	typ   Type
 	delta bool
+	// forGRPC is set by ServeGRPC.
+	forGRPC bool
 
 	entries map[string]*entry
 	// queue holds the entries that may need sending.
 	queue []*entry
 	// version combines the sent versions of all entries.
-	version version
+	version Version
 
 	requests   uint64
 	namedCount int
@@ -66,9 +79,22 @@ type ledger struct {
 	oldestQueued, oldestSent time.Time
 	// mayOvertake lets one response pass an unanswered one, because the client asked for it.
 	mayOvertake bool
-	// rejection is the client's message, while its last answer is a NACK.
+	// rejection is the client's message, while its last answer is a NACK or the source holds that one stands.
 	rejection string
+	// judged is the number of the last response that the source had a verdict on, and disputed says that it wants more.
+	judged   uint64
+	disputed bool
+
+	resumed Resumption
+	// withheld counts such entries, and partial means that the wildcard may cover more than the source knows.
+	withheld int
+	partial  bool
+	// waits lets doubt hold back the first whole-state response, which would delete or replace what the client has.
+	waits bool
 }
+
+// wholeState reports whether each response holds all resources.
+func (l *ledger) wholeState() bool { return !l.delta && l.typ.HasWildcard() }
 
 func (l *ledger) put(name string, resource *Resource, changed time.Time) {
 	e := l.entries[name]
@@ -82,9 +108,10 @@ func (l *ledger) put(name string, resource *Resource, changed time.Time) {
 		e.name, e.ownName = name, false
 		l.entries[name] = e // This replaces the key too.
 	}
-	if e.current = resource; e.sent != resource.versionOrZero() {
+	l.setWithheld(e, false)
+	if e.current = resource; e.sent != resource.Version() {
 		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
-	} else if resource != nil {
+	} else if resource != nil && !e.owed {
 		return
 	}
 	l.enqueue(e)
@@ -102,7 +129,7 @@ func (l *ledger) owe(e *entry) {
 	l.enqueue(e)
 }
 
-func (l *ledger) setSent(e *entry, v version) {
+func (l *ledger) setSent(e *entry, v Version) {
 	l.version ^= e.sent ^ v
 	e.sent = v
 }
@@ -110,19 +137,20 @@ func (l *ledger) setSent(e *entry, v version) {
 // forget drops an entry without telling the client. What stays of it in the queue is inert.
 func (l *ledger) forget(e *entry) {
 	l.setSent(e, 0)
+	l.setWithheld(e, false)
 	delete(l.entries, e.name)
 	e.current, e.owed = nil, false
 }
 
 // due reports whether there may be a response to send now.
 func (l *ledger) due() bool {
-	return (l.owed || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake)
+	return (l.owed || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake) && !l.inDoubt()
 }
 
 // respond returns the next response, or nil if the client already has what it
 // should. It calls warmed for each cluster in it that is new to the client.
 func (l *ledger) respond(warmed func(name string)) *response {
-	wholeState := !l.delta && l.typ.HasWildcard()
+	wholeState := l.wholeState()
 	var r *response
 	taken := 0
 	for _, e := range l.queue {
@@ -130,8 +158,10 @@ func (l *ledger) respond(warmed func(name string)) *response {
 			break
 		}
 		taken++
-		e.queued = false
-		if e.owed || e.sent != e.current.versionOrZero() {
+		if e.queued = false; l.silentOn(e) {
+			continue
+		}
+		if e.owed || e.sent != e.current.Version() {
 			if r == nil {
 				r = newResponse(l.typ, len(l.queue))
 			}
@@ -142,7 +172,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 				warmed(e.name)
 			}
 			e.owed, e.sentIn = false, l.responses+1
-			l.setSent(e, e.current.versionOrZero())
+			l.setSent(e, e.current.Version())
 		}
 		if !e.named && e.current == nil && l.entries[e.name] == e {
 			l.forget(e)
@@ -161,15 +191,37 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		r = newResponse(l.typ, 0)
 	}
 	if wholeState {
-		for _, e := range l.entries {
-			if e.current != nil {
-				r.add(e.current, false)
-			}
-		}
+		l.addAll(r)
 	}
 	r.changed, l.oldestSent = changed, cmp.Or(l.oldestSent, changed)
 	l.seal(r)
 	return r
+}
+
+// addAll leaves out the largest resources if need be. A client that cannot take a response
+// keeps all that it had, while one that loses a listener or a cluster stops using it.
+func (l *ledger) addAll(r *response) {
+	for _, e := range l.entries {
+		if e.current != nil {
+			r.add(e.current, false)
+		}
+	}
+	if !l.forGRPC || r.size <= maxStateBytes {
+		return
+	}
+	r.parts, r.size = r.parts[:1], 0
+	bySize := func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.current.Size(), b.current.Size()), cmp.Compare(a.name, b.name))
+	}
+	for _, e := range slices.SortedFunc(maps.Values(l.entries), bySize) {
+		switch {
+		case e.current == nil:
+		case r.size+e.current.Size() <= maxStateBytes:
+			r.add(e.current, false)
+		default:
+			r.leftOut = append(r.leftOut, e.name)
+		}
+	}
 }
 
 // describe adds an entry to a response that lists only changes.
@@ -199,9 +251,10 @@ func (l *ledger) dequeue(count int) {
 func (l *ledger) seal(r *response) {
 	l.responses++
 	l.nonce = strconv.FormatUint(l.responses, 10)
-	l.owed, l.mayOvertake = false, false
+	l.owed, l.mayOvertake, l.waits = false, false, false
 	if l.sentAt.IsZero() {
 		l.sentAt = time.Now()
 	}
-	r.seal(l.version, l.nonce)
+	var room [64]byte
+	r.seal(l.appendVersion(room[:0]), l.nonce)
 }

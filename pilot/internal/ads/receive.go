@@ -2,6 +2,7 @@ package ads
 
 import (
 	"context"
+	"log/slog"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -15,6 +16,8 @@ const (
 	maxNamesPerType   = 100_000
 	maxNameBytes      = 1024
 	maxRejectionBytes = 2048
+	// An Envoy lists its extensions in its node, and Istio adds the pod's annotations, which may have 256 KiB.
+	maxNodeBytes = 512 << 10
 )
 
 // receiveLoop owns the session, and runs until the client or the handler ends the stream.
@@ -47,6 +50,9 @@ func (s *Stream) receiveLoop(ctx context.Context) error {
 }
 
 func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
+	if len(encoded) > maxNodeBytes {
+		return nil, status.Errorf(codes.ResourceExhausted, "a node may have at most %d KiB, with its metadata", maxNodeBytes>>10)
+	}
 	node := &corev3.Node{}
 	if err := proto.Unmarshal(encoded, node); err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "cannot read the node: %v", err)
@@ -76,14 +82,14 @@ func (s *Stream) handle(session Session, r *request) error {
 	}
 
 	// Only this goroutine writes the rejection, so it reads it without the lock.
-	complaint := s.ledgers[typ].rejection
+	before := s.ledgers[typ].rejection
+	if typ == Cluster {
+		s.judge(session, r)
+	}
 	c, err := s.record(typ, r)
 	r.release()
-	if now := s.ledgers[typ].rejection; now != complaint {
-		if now != "" {
-			s.server.log.Warn("client rejected a response", "node", s.nodeID, "type", typ, "message", now)
-		}
-		session.Rejected(typ, now)
+	if now := s.ledgers[typ].rejection; now != before && now != "" {
+		s.server.warn("client rejected a response", slog.String("node", s.nodeID), slog.String("type", typ.String()), slog.String("message", now))
 	}
 	if err != nil || c.empty() {
 		return err
@@ -94,9 +100,21 @@ func (s *Stream) handle(session Session, r *request) error {
 	s.sendHeaders()
 	s.mu.Lock()
 	s.ledgers[typ].updating = false
+	s.ledgers[typ].confirmGuesses()
 	s.mu.Unlock()
 	s.wakeSender()
 	return nil
+}
+
+// judge comes before the answer is recorded, so that nothing which waits for the answer mistakes a NACK for an ACK.
+func (s *Stream) judge(session Session, r *request) {
+	l := &s.ledgers[Cluster]
+	s.mu.Lock()
+	clusters, judges := l.judgedBy(r)
+	s.mu.Unlock()
+	if judges {
+		l.disputed = session.Judged(clusters, r.complaint()) // Only this goroutine reads it.
+	}
 }
 
 // sendHeaders spares the sender its deepest call, which would double its stack for good. The receiver's has grown already.
@@ -109,9 +127,6 @@ func (s *Stream) sendHeaders() {
 
 // record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
 func (s *Stream) record(typ Type, r *request) (change, error) {
-	if r.rejection != nil {
-		r.rejection.Message = truncate(r.rejection.GetMessage(), maxRejectionBytes)
-	}
 	s.mu.Lock()
 	l := &s.ledgers[typ]
 	if len(r.nonce) > 0 && string(r.nonce) != l.nonce {

@@ -1,7 +1,9 @@
 package ads
 
 import (
+	"cmp"
 	"hash/maphash"
+	"strconv"
 	"time"
 )
 
@@ -23,14 +25,41 @@ func (l *ledger) acknowledge(r *request) (changed time.Time) {
 		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
 	}
 	if r.rejection != nil {
-		l.rejection = r.rejection.GetMessage()
-		if l.rejection == "" {
-			l.rejection = "no reason given"
-		}
-	} else if answersLast {
+		l.rejection = truncate(r.complaint(), maxRejectionBytes)
+	} else if answersLast && !l.disputed {
 		l.rejection = ""
 	}
 	return changed
+}
+
+// complaint returns the message of a NACK, which is never empty, or else "".
+func (r *request) complaint() string {
+	if r.rejection == nil {
+		return ""
+	}
+	return cmp.Or(r.rejection.GetMessage(), "no reason given")
+}
+
+// judgedBy returns the resources in the response that a request is the first to answer, if
+// it is a NACK or the source has asked for verdicts. One that was sent again since is not among them.
+func (l *ledger) judgedBy(r *request) (names []string, judges bool) {
+	if r.rejection == nil && !l.disputed {
+		return nil, false
+	}
+	number, err := strconv.ParseUint(string(r.nonce), 10, 64)
+	if err != nil && r.rejection != nil {
+		number = l.responses
+	}
+	if number <= l.judged || number > l.responses {
+		return nil, false
+	}
+	l.judged = number
+	for _, e := range l.entries {
+		if e.sent != 0 && (e.sentIn == number || l.wholeState() && e.sentIn < number) {
+			names = append(names, e.name)
+		}
+	}
+	return names, true
 }
 
 // subscribe applies a request's names. They count whatever its nonce, and in a
@@ -38,6 +67,7 @@ func (l *ledger) acknowledge(r *request) (changed time.Time) {
 func (l *ledger) subscribe(r *request) change {
 	var c change
 	if l.requests++; l.requests == 1 {
+		l.noteResumption(r)
 		size := min(len(r.names), maxNamesPerType)
 		l.entries, l.queue, c.added = make(map[string]*entry, size), make([]*entry, 0, size), make([]string, 0, size)
 	}

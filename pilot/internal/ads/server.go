@@ -1,6 +1,11 @@
 package ads
 
 import (
+	"context"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
 	"log/slog"
 	"maps"
 	"runtime/debug"
@@ -29,6 +34,8 @@ const (
 	// once. gRPC's 32 KiB each is far more than most messages need.
 	readBufferBytes  = 2 << 10
 	writeBufferBytes = 8 << 10
+
+	warningsPerSecond, warningBurst = 1, 100
 )
 
 // Server serves discovery streams from one Source.
@@ -37,6 +44,9 @@ type Server struct {
 	ackTimeout time.Duration
 	log        *slog.Logger
 	metrics    *metrics
+	// warnings paces the lines that clients can cause, and unlogged counts those dropped since the last.
+	warnings *rate.Limiter
+	unlogged atomic.Int64
 
 	mu           sync.Mutex
 	streams      map[*Stream]struct{}
@@ -47,7 +57,7 @@ type Server struct {
 // NewServer returns a server that closes streams which leave a response unanswered for ackTimeout.
 func NewServer(source Source, ackTimeout time.Duration, log *slog.Logger, registry prometheus.Registerer) *Server {
 	return &Server{
-		source: source, ackTimeout: ackTimeout, log: log, metrics: newMetrics(registry),
+		source: source, ackTimeout: ackTimeout, log: log, metrics: newMetrics(registry), warnings: rate.NewLimiter(warningsPerSecond, warningBurst),
 		streams: map[*Stream]struct{}{}, ignoredTypes: map[string]bool{},
 	}
 }
@@ -80,6 +90,8 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 	for typ := range NumTypes {
 		stream.ledgers[typ] = ledger{typ: typ, delta: delta}
 	}
+	// Without ADS, what an earlier stream rejected may still stand.
+	stream.ledgers[Cluster].disputed = only != ""
 	if !s.add(stream) {
 		return errShuttingDown
 	}
@@ -102,7 +114,11 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 				stream.end(status.Error(codes.Internal, "internal error; pilotd's log has the cause"))
 			}
 		}()
-		stream.end(stream.receiveLoop(transport.Context()))
+		err := stream.receiveLoop(transport.Context())
+		stream.end(err)
+		if code := status.Code(err); code == codes.ResourceExhausted || code == codes.InvalidArgument || code == codes.PermissionDenied {
+			s.warn("refused a stream", slog.String("node", stream.nodeID), slog.String("cause", truncate(status.Convert(err).Message(), maxNameBytes)))
+		}
 	}()
 	return stream.sendLoop()
 }
@@ -143,6 +159,18 @@ func (s *Server) openStreams() []*Stream {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.streams))
+}
+
+// warn logs what a client has done, unless clients have caused too many lines of late.
+func (s *Server) warn(message string, attributes ...slog.Attr) {
+	if !s.warnings.Allow() {
+		s.unlogged.Add(1)
+		return
+	}
+	if count := s.unlogged.Swap(0); count > 0 {
+		attributes = append(attributes, slog.Int64("linesLeftOut", count))
+	}
+	s.log.LogAttrs(context.Background(), slog.LevelWarn, message, attributes...)
 }
 
 // ignoreType logs each type that is not served once, up to a number that no honest fleet reaches.

@@ -31,8 +31,9 @@ type Session interface {
 	// Put each added resource that exists, and, under a wildcard, each dropped
 	// one again. An error ends the stream with that status.
 	Update(typ Type, added, dropped []string) error
-	// Rejected is called when the client's complaint about a type changes. It is empty once the client accepts again.
-	Rejected(typ Type, message string)
+	// Judged is told the clusters of a response that the client has answered, with its message if that was a NACK.
+	// It reports whether any rejection stands. While none does, it may hear of no ACK.
+	Judged(clusters []string, rejection string) (standing bool)
 	// Answered is called after each request, since it may have acknowledged something.
 	Answered()
 	// Close ends all subscriptions.

@@ -2,6 +2,7 @@ package ads
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"sync/atomic"
 	"time"
@@ -33,7 +34,7 @@ func (s *Stream) watch() {
 	s.mu.Unlock()
 
 	s.server.metrics.stalls.Inc()
-	s.server.log.Warn("closing a stalled stream", "node", nodeID, "waitingFor", waitingFor)
+	s.server.warn("closing a stalled stream", slog.String("node", nodeID), slog.String("waitingFor", waitingFor))
 	s.end(status.Errorf(codes.Unavailable, "closing the stream: waited %s for %s", s.server.ackTimeout, waitingFor))
 
 	// Only closing the connection frees what is queued on it, or a handler

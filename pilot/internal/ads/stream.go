@@ -29,8 +29,20 @@ type Stream struct {
 	// gathering counts the calls of Together under way.
 	gathering int
 	// ended is why the stream ends, once that is decided.
-	ended    error
-	watchdog *time.Timer
+	ended      error
+	watchdog   *time.Timer
+	onOversize func(typ Type, leftOut []string)
+}
+
+// ServeGRPC says that the client is gRPC's own. Whole-state responses then keep to what it accepts, by leaving
+// resources out. The sender calls onOversize with their names, and with none once all fit again or the stream ends.
+func (s *Stream) ServeGRPC(onOversize func(typ Type, leftOut []string)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onOversize = onOversize
+	for typ := range NumTypes {
+		s.ledgers[typ].forGRPC = true
+	}
 }
 
 // Aggregated reports whether the stream is ADS, and not a service for one type.
@@ -42,9 +54,14 @@ func (s *Stream) Delta() bool { return s.delta }
 // Put says what a resource is now, or with nil that it does not exist. It never blocks.
 // Changed is when the source learnt of the cause, or zero if the client itself asked.
 func (s *Stream) Put(typ Type, name string, resource *Resource, changed time.Time) {
+	s.change(typ, func(l *ledger) { l.put(name, resource, changed) })
+}
+
+// change edits a ledger, and wakes the sender if a response is then due.
+func (s *Stream) change(typ Type, edit func(*ledger)) {
 	s.mu.Lock()
 	l := &s.ledgers[typ]
-	l.put(name, resource, changed)
+	edit(l)
 	due := l.due() && s.gathering == 0
 	s.mu.Unlock()
 	if due {
@@ -79,7 +96,7 @@ func (s *Stream) Acknowledged(typ Type, name string) bool {
 	defer s.mu.Unlock()
 	l := &s.ledgers[typ]
 	e := l.entries[name]
-	return e != nil && !e.owed && e.sent == e.current.versionOrZero() && (e.sentIn <= l.answered || l.sentAt.IsZero())
+	return e != nil && !e.owed && e.sent == e.current.Version() && (e.sentIn <= l.answered || l.sentAt.IsZero())
 }
 
 func (s *Stream) wakeSender() {
@@ -101,10 +118,22 @@ func (s *Stream) end(cause error) {
 
 // sendLoop runs in gRPC's handler until the stream ends.
 func (s *Stream) sendLoop() error {
+	var oversize [NumTypes]bool
+	defer func() {
+		for typ := range NumTypes {
+			if oversize[typ] {
+				s.onOversize(typ, nil)
+			}
+		}
+	}()
 	for {
 		r, err := s.next()
 		switch {
 		case r != nil:
+			if oversize[r.typ] || len(r.leftOut) > 0 {
+				oversize[r.typ] = len(r.leftOut) > 0
+				s.onOversize(r.typ, r.leftOut)
+			}
 			s.server.metrics.sent(r)
 			if err := s.transport.SendMsg(r); err != nil {
 				return err

@@ -32,17 +32,17 @@ const (
 	anyValue   = 2
 )
 
-// version is a hash of content, so that replicas agree on it. Zero means no resource.
-type version uint64
+// Version is a hash of content, so that replicas agree on it. Zero means no resource.
+type Version uint64
 
 // foreignVersion stands for a version that some other server issued.
-const foreignVersion version = 1
+const foreignVersion Version = 1
 
-func (v version) String() string { return strconv.FormatUint(uint64(v), 16) }
+func (v Version) String() string { return strconv.FormatUint(uint64(v), 16) }
 
-func parseVersion(text string) version {
+func parseVersion(text string) Version {
 	if v, err := strconv.ParseUint(text, 16, 64); err == nil && v != 0 {
-		return version(v)
+		return Version(v)
 	}
 	return foreignVersion
 }
@@ -53,7 +53,7 @@ type Resource struct {
 	// of the same name arrive after it, whether or not they changed.
 	Warms bool
 
-	version version
+	version Version
 	// Each is a whole "resources" field of a response. They share their bytes.
 	sotw, delta mem.SliceBuffer
 }
@@ -62,7 +62,7 @@ type Resource struct {
 // Any is field 2 of a state-of-the-world response and also of a delta Resource,
 // so one form is a suffix of the other.
 func NewResource(typ Type, name string, value []byte) *Resource {
-	v := max(version(xxhash.Sum64(value)), foreignVersion+1)
+	v := max(Version(xxhash.Sum64(value)), foreignVersion+1)
 	text := v.String()
 	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value))
 	resourceSize := fieldSize(len(text)) + fieldSize(len(name)) + fieldSize(anySize)
@@ -92,9 +92,10 @@ func (r *Resource) Size() int {
 }
 
 // Equal reports whether two resources, either of which may be nil, have the same content.
-func (r *Resource) Equal(other *Resource) bool { return r.versionOrZero() == other.versionOrZero() }
+func (r *Resource) Equal(other *Resource) bool { return r.Version() == other.Version() }
 
-func (r *Resource) versionOrZero() version {
+// Version returns 0 for nil.
+func (r *Resource) Version() Version {
 	if r == nil {
 		return 0
 	}
@@ -111,6 +112,8 @@ type response struct {
 	size  int
 	// changed is the time of the oldest change in the response, or zero.
 	changed time.Time
+	// leftOut names the resources that did not fit.
+	leftOut []string
 
 	// These hold a usual header and one resource, so that most pushes take one allocation.
 	headerRoom [104]byte
@@ -138,10 +141,8 @@ func (r *response) remove(name string) {
 	r.size += fieldSize(len(name))
 }
 
-func (r *response) seal(v version, nonce string) {
-	var room [16]byte
-	text := strconv.AppendUint(room[:0], uint64(v), 16)
-	r.header = append(appendHeader(r.header, responseVersion, len(text)), text...)
+func (r *response) seal(version []byte, nonce string) {
+	r.header = append(appendHeader(r.header, responseVersion, len(version)), version...)
 	r.header = appendString(r.header, responseTypeURL, r.typ.URL())
 	r.header = appendString(r.header, responseNonce, nonce)
 }

@@ -17,6 +17,9 @@ import (
 func (e *Engine) identify(ctx context.Context, node *corev3.Node) (client model.Client, proved bool, err error) {
 	caller, proved := authn.CallerOf(ctx)
 	client = clientOf(node, cmp.Or(caller.Cluster, e.options.Cluster))
+	if err := checkClaims(client, xdsClusterOf(node)); err != nil {
+		return client, proved, err
+	}
 	if !proved {
 		return client, false, nil
 	}

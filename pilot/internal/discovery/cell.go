@@ -19,6 +19,8 @@ type cell struct {
 	source      *host
 	resource    *ads.Resource
 	subscribers roster[subscription]
+	// oversize means that there is a finding, since the resource stands in for one that is too large.
+	oversize bool
 }
 
 // attach moves a subscription to the cell of variant, which may be nil.
@@ -49,12 +51,14 @@ func (e *Engine) attach(sub *subscription, variant plan.Variant) {
 
 func (e *Engine) detach(sub *subscription) {
 	c := sub.cell
+	e.former.remember(c)
 	c.subscribers.remove(sub.inCell).inCell = sub.inCell
 	if sub.cell = nil; len(c.subscribers) > 0 {
 		return
 	}
 	delete(e.cells, c.variant)
 	e.metrics.cells.Dec()
+	e.reportOversize(c, nil)
 	if c.source != nil {
 		delete(c.source.cells, c)
 		e.releaseHost(c.source)
@@ -101,11 +105,20 @@ func (e *Engine) encode(c *cell) (resource *ads.Resource, err error) {
 	if service, ok := c.variant.Reads(); ok {
 		shards = c.source.shards[service.Namespace]
 	}
-	if e.scratch, err = generate.Append(e.scratch[:0], c.variant, shards); err != nil {
+	encoded, findings, err := generate.AppendFitting(e.scratch[:0], c.variant, shards)
+	if err != nil {
 		return nil, err
 	}
-	resource = ads.NewResource(c.typ, c.name, e.scratch)
+	e.reportOversize(c, findings)
+	e.scratch, resource = encoded, ads.NewResource(c.typ, c.name, encoded)
 	cluster, isCluster := c.variant.(plan.Cluster)
 	resource.Warms = isCluster && !cluster.Proxyless
 	return resource, nil
+}
+
+func (e *Engine) reportOversize(c *cell, findings []model.Finding) {
+	if c.oversize || len(findings) > 0 {
+		c.oversize = len(findings) > 0
+		e.options.Findings.Set(fmt.Sprintf("cell/%p", c), findings...)
+	}
 }

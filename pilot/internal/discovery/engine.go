@@ -75,6 +75,11 @@ type Engine struct {
 	sessionsByPod map[podID]map[*session]struct{}
 	// unread holds the sources that are expected, and have yet to give a complete listing.
 	unread map[model.ShardKey]struct{}
+	// unknown is the sum of the sessions' own.
+	unknown int
+	// proxies holds the rejections that the streams of an Envoy without ADS share.
+	proxies map[proxyID]*rejections
+	former  formerVersions
 }
 
 // New returns an engine that serves nothing until MarkSynced.
@@ -83,7 +88,7 @@ func New(options Options) *Engine {
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, cells: map[plan.Variant]*cell{}, wildcards: map[*session]struct{}{},
 		meanings: map[meaningKey]*meaning{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
-		rules: plan.NewRules(options.Settings), generation: 1,
+		rules: plan.NewRules(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
 		inbox: ruleInbox{edits: plan.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)

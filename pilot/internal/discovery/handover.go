@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,11 +10,12 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// A route change is made before the old way is broken. A client fails calls
-// that are routed to a cluster it does not have, so:
+// A change is made before the old way is broken. A client fails calls that are
+// routed to a cluster it does not have, so:
 //
-//   - a route that names new clusters is held until the client has them, and
-//   - a cluster that stops existing is held until no route of the client names it.
+//   - a route that names new clusters is held until the client has them,
+//   - so is a listener that moves to another route, while the old route names them, and
+//   - a cluster or a route that stops existing is held until nothing of the client's names it.
 //
 // A held resource is the old variant, whose endpoints stay current.
 const (
@@ -29,54 +31,148 @@ const (
 	drainHold = time.Second
 )
 
+// condition is what ends a hold before its deadline.
+type condition uint8
+
+const (
+	// never is for a hold that only takes time.
+	never condition = iota
+	// warmed means that the client has the clusters that it needs.
+	warmed
+	// unrouted means that no route names the cluster, and unnamed that no listener names the route.
+	unrouted
+	unnamed
+	// succeeded means that the listeners which are leaving a route have their new ones.
+	succeeded
+	// clusterAnswered means that the client has accepted or rejected the cluster of these endpoints.
+	clusterAnswered
+)
+
 // hold is a subscription that stays on an old variant. The engine's mutex guards it.
 type hold struct {
-	// next is the variant to move to: a plan.Route, a plan.ServerListener, or nil for a removal.
+	until condition
+	// next is the variant to move to, or nil for a removal.
 	next plan.Variant
-	// needs holds the clusters that next has and the old route lacks.
-	needs               []plan.ClusterName
-	notBefore, deadline time.Time
+	// needs holds the clusters that the client has yet to get, and via is the route that names them.
+	needs []plan.ClusterName
+	via   string
+	// leaving holds the listeners that need this route to stay as it is.
+	leaving                    []*subscription
+	began, notBefore, deadline time.Time
 }
 
 // holdBack returns the variant that a subscription gets now, given the one that it should have in the end.
 func (s *session) holdBack(sub *subscription, next plan.Variant) plan.Variant {
-	if sub.cell == nil || sub.cell.variant == next && s.holds[sub] == nil {
+	old := sub.variant()
+	if h := s.holds[sub]; h != nil {
+		if h.next == next || old == nil || h.until == succeeded {
+			h.next = next
+			return old
+		}
+		s.release(sub)
+	}
+	if old == nil || old == next {
 		return next
 	}
-	if h := s.holds[sub]; h != nil && h.next == next {
-		return sub.cell.variant
-	}
-	s.release(sub)
-	now := time.Now()
-	h := &hold{next: next, notBefore: now, deadline: now.Add(maxHold)}
-	interim := sub.cell.variant
-	old, isRoute := interim.(plan.Route)
-	switch due := s.drained[sub].Add(drainHold); {
-	case now.Before(due) && next != interim && next != nil:
-		h.deadline = due
-	case isRoute && next != nil && len(s.subscriptions[ads.Cluster]) > 0:
-		had := old.Clusters()
-		h.needs = slices.DeleteFunc(next.(plan.Route).Clusters(), func(c plan.ClusterName) bool { return slices.Contains(had, c) })
-		if len(h.needs) == 0 {
-			return next
-		}
-		if slices.Contains(h.needs, plan.BlackHole) {
-			h.notBefore = now.Add(danglingHold)
-		}
-		// Without a wildcard, a client learns of a cluster only from a route.
-		if !s.wildcard[ads.Cluster] {
-			old.Warm = model.ListOf(h.needs...)
-			interim = old
-		}
-	case next != nil || sub.meaning.typ != ads.Cluster && sub.meaning.typ != ads.Endpoint || !s.mayRouteTo(sub.meaning.name):
+	h, interim := s.holdFor(sub, next)
+	if h == nil {
 		return next
 	}
+	h.next = next
+	s.beginHold(sub, h)
+	return interim
+}
+
+// holdFor returns the hold that a change needs, or nil, and the variant to have meanwhile.
+func (s *session) holdFor(sub *subscription, next plan.Variant) (*hold, plan.Variant) {
+	old, typ := sub.variant(), sub.meaning.typ
+	switch next := next.(type) {
+	case plan.ServerListener:
+		if due := s.drained[sub].Add(drainHold); time.Now().Before(due) {
+			return &hold{until: never, deadline: due}, old
+		}
+	case plan.Route:
+		return s.warm(old.(plan.Route), next)
+	case plan.Listener:
+		return s.leaveRoute(sub, next), old
+	case nil:
+		if typ == ads.Route && len(s.subscriptions[ads.Listener]) > 0 {
+			return &hold{until: unnamed}, old
+		}
+		if (typ == ads.Cluster || typ == ads.Endpoint) && (len(s.subscriptions[ads.Route]) > 0 || s.awaitsFirst(ads.Route)) {
+			return &hold{until: unrouted}, old
+		}
+	}
+	return nil, nil
+}
+
+// awaitsFirst reports whether a client that has reconnected has yet to ask for a type again.
+func (s *session) awaitsFirst(typ ads.Type) bool {
+	return s.client.Proxyless && s.subscriptions[typ] == nil && slices.Contains(s.resumed[:], true)
+}
+
+// warm returns a hold if next has clusters that old lacks, and what makes the client fetch those.
+func (s *session) warm(old, next plan.Route) (*hold, plan.Route) {
+	if len(s.subscriptions[ads.Cluster]) == 0 && !s.awaitsFirst(ads.Cluster) {
+		return nil, old
+	}
+	had := setOf(old.Clusters())
+	h := &hold{until: warmed, via: old.Name.String()}
+	if h.needs = slices.DeleteFunc(next.Clusters(), func(c plan.ClusterName) bool { return had[c] }); len(h.needs) == 0 {
+		return nil, old
+	}
+	if slices.Contains(h.needs, plan.BlackHole) {
+		h.notBefore = time.Now().Add(danglingHold)
+	}
+	// Without a wildcard, a client learns of a cluster only from a route.
+	if !s.wildcard[ads.Cluster] {
+		old.Warm = model.ListOf(h.needs...)
+	}
+	return h, old
+}
+
+// leaveRoute returns a hold if a listener's new route has clusters that its old one lacks. The old
+// one names them meanwhile, and does not change again until the client has gone over to the new.
+func (s *session) leaveRoute(listener *subscription, next plan.Listener) *hold {
+	name := listener.variant().(plan.Listener).Route
+	via := s.subscriptions[ads.Route][name.String()]
+	old, used := via.variant().(plan.Route)
+	if !used || name == next.Route {
+		return nil
+	}
+	successor, _ := s.resolver(snapshot{s.engine.rules, s.engine.services}).Resolve(ads.Route, next.Route.String()).(plan.Route)
+	h, interim := s.warm(old, successor)
+	if h == nil {
+		return nil
+	}
+	stay := &hold{until: succeeded, leaving: []*subscription{listener}, deadline: time.Now().Add(2 * maxHold)}
+	if earlier := s.holds[via]; earlier != nil && earlier.until == succeeded {
+		stay.leaving = append(stay.leaving, earlier.leaving...)
+		had := setOf(h.needs)
+		others := slices.DeleteFunc(slices.Collect(old.Warm.All()), func(c plan.ClusterName) bool { return had[c] })
+		interim.Warm = model.ListOf(slices.AppendSeq(others, interim.Warm.All())...)
+	}
+	s.beginHold(via, stay)
+	s.engine.move(via, interim)
+	return h
+}
+
+func setOf[T comparable](items []T) map[T]bool {
+	set := make(map[T]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}
+
+func (s *session) beginHold(sub *subscription, h *hold) {
+	h.began = time.Now()
+	h.deadline = cmp.Or(h.deadline, h.began.Add(maxHold))
 	if s.holds == nil {
 		s.holds = map[*subscription]*hold{}
 	}
 	s.holds[sub] = h
 	s.holding.Store(true)
-	return interim
 }
 
 // noteDrain must come before a subscription moves to a variant.
@@ -92,92 +188,4 @@ func (s *session) noteDrain(sub *subscription, next plan.Variant) {
 func (s *session) release(sub *subscription) {
 	delete(s.holds, sub)
 	s.holding.Store(len(s.holds) > 0)
-}
-
-// Answered implements ads.Session.
-func (s *session) Answered() {
-	if s.holding.Load() {
-		s.engine.mu.Lock()
-		defer s.engine.mu.Unlock()
-		s.settle()
-	}
-}
-
-// settle ends the holds that have done their job or run out of time.
-func (s *session) settle() {
-	if len(s.holds) == 0 {
-		return
-	}
-	now := time.Now()
-	wakeAt := now.Add(maxHold)
-	for sub, h := range s.holds {
-		if !s.engine.isCurrent(sub.meaning) {
-			continue // It would move to what older rules said. Catching up settles it.
-		}
-		if now.Before(h.deadline) && !s.ready(sub, h, now) {
-			for _, at := range [...]time.Time{h.notBefore, h.deadline} {
-				if at.After(now) && at.Before(wakeAt) {
-					wakeAt = at
-				}
-			}
-			continue
-		}
-		s.release(sub)
-		s.engine.move(sub, h.next)
-	}
-	if s.holdTimer != nil {
-		s.holdTimer.Stop()
-	}
-	if len(s.holds) > 0 {
-		s.holdTimer = time.AfterFunc(wakeAt.Sub(now), s.Answered)
-	}
-}
-
-func (s *session) ready(sub *subscription, h *hold, now time.Time) bool {
-	if h.next == nil {
-		return !s.mayRouteTo(sub.meaning.name)
-	}
-	if sub.meaning.typ == ads.Listener {
-		return false // It waits for its deadline.
-	}
-	if !s.stream.Acknowledged(ads.Route, sub.meaning.name) {
-		return false
-	}
-	byDNS := false
-	for _, cluster := range h.needs {
-		name := cluster.String()
-		held := s.subscriptions[ads.Cluster][name]
-		switch {
-		case held == nil && s.wildcard[ads.Cluster] && !s.resolver(currentPlans{s.engine}).InWildcard(ads.Cluster, name):
-			// It will never ask for this one.
-		case held == nil || held.cell == nil || !s.stream.Acknowledged(ads.Cluster, name):
-			return false
-		case held.cell.variant.(plan.Cluster).Resolution != model.Static:
-			byDNS = true
-		case !s.stream.Acknowledged(ads.Endpoint, name):
-			return false
-		}
-	}
-	if h.needs = nil; byDNS && h.notBefore.Before(now.Add(dnsHold)) {
-		h.notBefore = now.Add(dnsHold)
-	}
-	return !now.Before(h.notBefore)
-}
-
-// mayRouteTo reports whether the client may still use a route to a cluster, or to the aggregate that it is part of.
-func (s *session) mayRouteTo(name string) bool {
-	cluster, _ := plan.ParseClusterName(name)
-	cluster.Member = ""
-	for _, sub := range s.subscriptions[ads.Route] {
-		if !s.stream.Acknowledged(ads.Route, sub.meaning.name) {
-			return true
-		}
-		if sub.cell == nil {
-			continue
-		}
-		if route, ok := sub.cell.variant.(plan.Route); ok && slices.Contains(route.Clusters(), cluster) {
-			return true
-		}
-	}
-	return false
 }

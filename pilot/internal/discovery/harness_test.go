@@ -52,11 +52,6 @@ func (s *session) endHolds() {
 	}
 }
 
-type resourceID struct {
-	typ  ads.Type
-	name string
-}
-
 // recorder is an outlet that keeps what it was last given.
 type recorder struct {
 	mu               sync.Mutex
@@ -74,6 +69,12 @@ func (r *recorder) Put(typ ads.Type, name string, resource *ads.Resource, _ time
 		delete(r.held, resourceID{typ, name})
 	}
 }
+
+// Withhold and the rest are for streams that resume, which the tests of ads and the end-to-end ones cover.
+func (r *recorder) Withhold(ads.Type, string, *ads.Resource) {}
+func (r *recorder) SetPartial(ads.Type, bool)                {}
+func (r *recorder) StopWaiting(ads.Type)                     {}
+func (r *recorder) Resumed(ads.Type) ads.Resumption          { return ads.Resumption{} }
 
 func (r *recorder) Together(puts func()) bool {
 	r.mu.Lock()
@@ -110,7 +111,19 @@ func (e *Engine) connect(client model.Client) (*session, *recorder) {
 	return e.start(&session{claimed: client, stream: r}), r
 }
 
-func (s *session) subscribe(typ ads.Type, name string) { s.set(typ, []string{name}, true) }
+func (s *session) subscribe(typ ads.Type, name string) { s.mustSet(typ, []string{name}, true) }
+
+func (s *session) mustSet(typ ads.Type, names []string, subscribed bool) {
+	if err := s.set(typ, names, subscribed); err != nil {
+		panic(err)
+	}
+}
+
+// reject is a client that has no certificate provider, and is given a cluster with TLS.
+func (s *session) reject(cluster string) {
+	s.subscribe(ads.Cluster, cluster)
+	s.Judged([]string{cluster}, "no certificate provider")
+}
 
 // rule parses an object given as "KIND NAMESPACE/NAME SPEC".
 func rule(text string) *config.Object {

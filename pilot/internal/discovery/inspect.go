@@ -88,12 +88,7 @@ func (e *Engine) findClient(client model.Client) (model.Client, []*session, erro
 
 // failedClosed reports whether failClosed has taken a cluster's endpoints from the session.
 func (s *session) failedClosed(name plan.ClusterName) bool {
-	held := func(typ ads.Type) plan.Variant {
-		if sub := s.subscriptions[typ][name.String()]; sub != nil && sub.cell != nil {
-			return sub.cell.variant
-		}
-		return nil
-	}
+	held := func(typ ads.Type) plan.Variant { return s.subscriptions[typ][name.String()].variant() }
 	cluster, _ := held(ads.Cluster).(plan.Cluster)
 	return cluster.Closed || held(ads.Endpoint) == plan.Assignment{Name: name}
 }

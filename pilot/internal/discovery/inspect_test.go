@@ -144,7 +144,8 @@ func TestExplainAClientThatRejectedTLS(t *testing.T) {
 	s.subscribe(ads.Cluster, "outbound|80||db.example.com")
 	expectGist(t, e, "echo", client, defaultRetries, echoEndpoint)
 
-	s.Rejected(ads.Cluster, "no certificate provider")
+	s.reject(clusterName("echo"))
+	s.reject("outbound|80||db.example.com")
 	const why = ": the client rejected this cluster, and a rule forbids plaintext"
 	expectGist(t, e, "echo", client, defaultRetries, "10.0.0.1:7070"+why)
 	expectGist(t, e, "db.example.com", client, defaultRetries, "db.example.com:80"+why)

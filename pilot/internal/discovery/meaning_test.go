@@ -58,10 +58,10 @@ func drawWorkload(t *rapid.T) model.Workload {
 }
 
 func subscribeToEcho(s *session) {
-	s.set(ads.Listener, []string{"echo:7070", "echo.shop:7070", "ghost.shop:7070", "xds.istio.io/grpc/lds/inbound/0.0.0.0:7070"}, true)
-	s.set(ads.Route, []string{clusterName("echo"), "inbound|7070|rbac|"}, true)
-	s.set(ads.Cluster, []string{ads.Wildcard, clusterName("echo")}, true)
-	s.set(ads.Endpoint, []string{clusterName("echo"), subsetName("v1")}, true)
+	s.mustSet(ads.Listener, []string{"echo:7070", "echo.shop:7070", "ghost.shop:7070", "xds.istio.io/grpc/lds/inbound/0.0.0.0:7070"}, true)
+	s.mustSet(ads.Route, []string{clusterName("echo"), "inbound|7070|rbac|"}, true)
+	s.mustSet(ads.Cluster, []string{ads.Wildcard, clusterName("echo")}, true)
+	s.mustSet(ads.Endpoint, []string{clusterName("echo"), subsetName("v1")}, true)
 }
 
 // Sharing is invisible: whoever asked first, and whatever the rules were, a client holds what it would get alone.
@@ -175,7 +175,7 @@ func TestANewcomerNeverJoinsACellThatHasEnded(t *testing.T) {
 		s.subscribe(ads.Endpoint, clusterName("echo"))
 		return s
 	}
-	connect().Rejected(ads.Cluster, "no certificate provider")
+	connect().reject(clusterName("echo"))
 	connect().Close()
 
 	newcomer := watchEndpoints(e, "shop", "echo")

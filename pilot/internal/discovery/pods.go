@@ -2,8 +2,7 @@ package discovery
 
 import (
 	"cmp"
-	"maps"
-	"slices"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -39,41 +38,43 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 		if change.New == nil || change.Old != nil && change.Old.Workload == change.New.Workload {
 			continue
 		}
+		var outdated []*session
 		e.mu.Lock()
 		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
-			e.refreshClient(s)
+			if e.refreshClient(s) {
+				outdated = append(outdated, s)
+				s.askAllAgain()
+			}
 		}
 		e.mu.Unlock()
+		for _, s := range outdated {
+			s.catchUp()
+		}
 	}
 }
 
 // refreshClient lets what the registry knows of a client's pod overrule what
 // the client says. A client that outlives its pod stays as it was last known.
-func (e *Engine) refreshClient(s *session) {
+func (e *Engine) refreshClient(s *session) (changed bool) {
 	id := podOf(s.claimed)
 	pod := e.options.Pods.Get(id.cluster, id.PodKey)
 	if pod == nil || s.proved && !runsAs(pod, s.claimed.ServiceAccount) {
-		return
+		return false
 	}
 	workload := *pod.Workload
 	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
-	if workload != s.client.Workload {
+	if changed = workload != s.client.Workload; changed {
 		s.client.Workload, s.likenesses = workload, nil
-		s.resolveAll()
 	}
+	return changed
 }
 
-// resolveAll works out every subscription again, after a change to the client.
-func (s *session) resolveAll() {
-	for _, subscriptions := range s.subscriptions {
-		for _, sub := range slices.Collect(maps.Values(subscriptions)) {
-			sub.askAgain()
-		}
-	}
+// askAllAgain leaves the session a backlog of all that it has, after a change to the client.
+func (s *session) askAllAgain() {
+	b := s.engine.backlogOf(s, time.Time{})
+	b.outdated = append(b.outdated, s.allSubscriptions()...)
 	if _, wildcard := s.engine.wildcards[s]; wildcard {
-		for _, name := range slices.Collect(maps.Keys(s.engine.hosts)) {
-			s.cover(name)
-		}
+		b.uncover(s.engine.hostNames())
 	}
 }

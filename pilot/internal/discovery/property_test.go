@@ -107,7 +107,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 				for range pick(t, 1, 4) {
 					id := resourceID{typ, pick(t, someNames[typ]...)}
 					wanted[i][id] = !wanted[i][id]
-					sessions[i].set(typ, []string{id.name}, wanted[i][id])
+					sessions[i].mustSet(typ, []string{id.name}, wanted[i][id])
 				}
 			},
 			"": func(t *rapid.T) {

@@ -1,10 +1,17 @@
 package discovery
 
 import (
+	"context"
 	"maps"
+	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/cespare/xxhash/v2"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc/peer"
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
@@ -12,51 +19,145 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-// Rejected implements ads.Session.
-func (s *session) Rejected(typ ads.Type, message string) {
-	if typ != ads.Cluster {
-		return
+// rejections holds what one client has refused. The engine's mutex guards it.
+type rejections struct {
+	// clusters holds those that the client has rejected, and not accepted since.
+	clusters map[string]struct{}
+	// refusedTLS holds, by name, the DNS clusters that the client has rejected while a rule requires TLS.
+	refusedTLS map[string]*networking.ClientTLSSettings
+	// sessions has several members for an Envoy without ADS, which is then known as proxy.
+	sessions map[*session]struct{}
+	proxy    proxyID
+}
+
+// proxyID ties an Envoy's streams together. Node ids may repeat, and anyone can claim one, so the address counts too.
+type proxyID struct {
+	node                      uint64
+	address                   netip.Addr
+	namespace, serviceAccount string
+}
+
+func proxyIDOf(ctx context.Context, node *corev3.Node, client model.Client) proxyID {
+	id := proxyID{node: xxhash.Sum64String(node.GetId()), namespace: client.Namespace, serviceAccount: client.ServiceAccount}
+	if from, ok := peer.FromContext(ctx); ok {
+		socket, _ := netip.ParseAddrPort(from.Addr.String())
+		id.address = socket.Addr()
 	}
-	s.engine.mu.Lock()
-	defer s.engine.mu.Unlock()
-	s.rejectedClusters = message
-	for _, typ := range [...]ads.Type{ads.Cluster, ads.Endpoint} {
-		for _, sub := range slices.Collect(maps.Values(s.subscriptions[typ])) {
-			sub.askAgain()
+	return id
+}
+
+func (s *session) shareRejections(proxy proxyID) {
+	s.inTurn(func() {
+		if s.rejections = s.engine.proxies[proxy]; s.rejections == nil {
+			s.rejections = &rejections{proxy: proxy}
+			s.engine.proxies[proxy] = s.rejections
+		}
+		insert(&s.rejections.sessions, s)
+	})
+}
+
+func (s *session) leaveRejections() {
+	if r := s.rejections; r != nil {
+		if delete(r.sessions, s); len(r.sessions) == 0 && s.engine.proxies[r.proxy] == r {
+			delete(s.engine.proxies, r.proxy)
 		}
 	}
+}
+
+// Judged implements ads.Session.
+func (s *session) Judged(clusters []string, rejection string) (standing bool) {
+	blamed := blamedBy(rejection, clusters)
+	var changed map[string]struct{}
+	inTurns(s, clusters, func(name string) {
+		if s.rejections == nil {
+			s.rejections = &rejections{sessions: map[*session]struct{}{s: {}}}
+		}
+		switch _, stood := s.rejections.clusters[name]; {
+		case blamed[name] && !stood:
+			insert(&s.rejections.clusters, name)
+			insert(&changed, name)
+		case rejection == "" && stood:
+			delete(s.rejections.clusters, name)
+			insert(&changed, name)
+		}
+	})
+
+	var sessions []*session
+	s.inTurn(func() {
+		if r := s.rejections; r != nil {
+			// A cluster that has ceased to exist will be judged anew if it returns.
+			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptions[ads.Cluster][name].variant() == nil })
+			if standing = len(r.clusters) > 0; len(changed) > 0 {
+				sessions = slices.Collect(maps.Keys(r.sessions))
+			}
+		}
+	})
+	inTurns(s, sessions, func(other *session) {
+		b := s.engine.backlogOf(other, time.Time{})
+		for _, typ := range [...]ads.Type{ads.Cluster, ads.Endpoint} {
+			for name, sub := range other.subscriptions[typ] {
+				if _, concerned := changed[name]; concerned {
+					b.outdated = append(b.outdated, sub)
+				}
+			}
+		}
+	})
+	for _, other := range sessions {
+		other.catchUp()
+	}
+	return standing
+}
+
+// clusterMention finds a cluster's name in a client's message, whatever punctuation follows.
+var clusterMention = regexp.MustCompile(`outbound\|[^\s"',;()\[\]\\]*[^\s"',;()\[\]\\:.]`)
+
+// blamedBy returns the clusters that a rejection is about. Clients name them, and apply the others.
+// All are blamed if the message names none, names one that it cannot mean, or was cut short.
+func blamedBy(rejection string, clusters []string) map[string]bool {
+	if rejection == "" {
+		return nil
+	}
+	all, named := make(map[string]bool, len(clusters)), map[string]bool{}
+	for _, name := range clusters {
+		all[name] = true
+	}
+	for _, name := range clusterMention.FindAllString(rejection, -1) {
+		if named[name] = true; !all[name] {
+			return all
+		}
+	}
+	if len(named) == 0 || strings.HasSuffix(rejection, "...") || strings.HasSuffix(rejection, "(truncated)") {
+		return all
+	}
+	return named
 }
 
 // failClosed takes the endpoints away from a client that rejected their cluster
 // while a rule requires TLS. A client without a certificate provider does that,
 // and would go on with the plaintext cluster that it had before.
 func (s *session) failClosed(name string, variant plan.Variant) plan.Variant {
-	if s.rejectedClusters == "" && len(s.refusedTLS) == 0 {
+	r := s.rejections
+	if r == nil {
 		return variant
 	}
+	_, rejected := r.clusters[name]
 	switch v := variant.(type) {
 	case plan.Assignment:
-		if v.NeedsTLS && s.complainsOf(name) {
+		if v.NeedsTLS && rejected {
 			return plan.Assignment{Name: v.Name}
 		}
 	case plan.Cluster:
 		// A DNS name is in the cluster itself, so the client needs another that it
-		// accepts. That ends its complaint, which must therefore be remembered.
+		// accepts. That ends its rejection, which must therefore be remembered.
 		if v.Resolution == model.Static || v.Policy.TLS.GetMode() == networking.ClientTLSSettings_DISABLE {
-			delete(s.refusedTLS, name)
-		} else if s.refusedTLS[name] == v.Policy.TLS || s.complainsOf(name) {
-			if s.refusedTLS == nil {
-				s.refusedTLS = map[string]*networking.ClientTLSSettings{}
+			delete(r.refusedTLS, name)
+		} else if r.refusedTLS[name] == v.Policy.TLS || rejected {
+			if r.refusedTLS == nil {
+				r.refusedTLS = map[string]*networking.ClientTLSSettings{}
 			}
-			s.refusedTLS[name] = v.Policy.TLS
+			r.refusedTLS[name] = v.Policy.TLS
 			return plan.Cluster{Name: v.Name, Proxyless: v.Proxyless, EDS: v.EDS, Closed: true}
 		}
 	}
 	return variant
-}
-
-// complainsOf relies on a complaint naming the clusters that it is about, unless it names none or was cut short.
-func (s *session) complainsOf(cluster string) bool {
-	complaint := s.rejectedClusters
-	return complaint != "" && (strings.Contains(complaint, cluster) || !strings.Contains(complaint, "outbound|") || strings.HasSuffix(complaint, "..."))
 }

@@ -41,10 +41,18 @@ func (e *Engine) replan(h *host, changed time.Time) {
 	}
 	e.replanCause = changed
 	defer func() { e.replanCause = time.Time{} }()
+	var concerned map[*session]struct{}
 	for _, sub := range outdated {
-		sub.askAgain()
+		if s := sub.session; s != nil {
+			if sub.askAgain(); len(s.holds) > 0 {
+				insert(&concerned, s)
+			}
+		}
 	}
 	for s := range e.wildcards {
 		s.cover(h.name)
+	}
+	for s := range concerned {
+		s.settle()
 	}
 }

@@ -130,6 +130,7 @@ func (s *session) catchUpOnBatch() {
 			s.cover(host)
 		default:
 			s.dropBacklog()
+			s.settle()
 			return
 		}
 	}

@@ -1,6 +1,7 @@
 package discovery
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,7 +12,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -29,6 +29,10 @@ var errInterception = status.Error(codes.Unimplemented,
 // outlet is the part of an ads.Stream that the engine uses.
 type outlet interface {
 	Put(typ ads.Type, name string, resource *ads.Resource, changed time.Time)
+	Withhold(typ ads.Type, name string, guess *ads.Resource)
+	SetPartial(typ ads.Type, partial bool)
+	StopWaiting(typ ads.Type)
+	Resumed(typ ads.Type) ads.Resumption
 	Acknowledged(typ ads.Type, name string) bool
 	Together(puts func()) (due bool)
 }
@@ -46,10 +50,17 @@ type session struct {
 	subscriptions [ads.NumTypes]map[string]*subscription
 	wildcard      [ads.NumTypes]bool
 
-	// rejectedClusters is the client's complaint about its last CDS response, if it has one.
-	rejectedClusters string
-	// refusedTLS holds, by name, the DNS clusters that the client has rejected while a rule requires TLS.
-	refusedTLS map[string]*networking.ClientTLSSettings
+	// unknown counts the names that the client asks for and that mean nothing.
+	unknown int
+	// rejections is nil while the client has rejected no cluster, unless its streams share them.
+	rejections *rejections
+
+	// resumed tells for which types the client held something when it connected.
+	// resuming is set during the first request of such a type.
+	resumed  [ads.NumTypes]bool
+	resuming bool
+	// withheld holds the subscriptions of which the client has been told nothing yet, for doubt.
+	withheld map[*subscription]struct{}
 
 	holds     map[*subscription]*hold
 	holdTimer *time.Timer
@@ -74,10 +85,16 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	if err != nil {
 		return nil, err
 	}
-	if !stream.Aggregated() {
-		client.EDS = model.EDSSource{Cluster: xdsClusterOf(node), Delta: stream.Delta()}
+	s := &session{stream: stream, claimed: client, proved: proved}
+	if client.Proxyless {
+		stream.ServeGRPC(e.oversizeReporter(s))
 	}
-	return e.start(&session{stream: stream, claimed: client, proved: proved}), nil
+	if stream.Aggregated() {
+		return e.start(s), nil
+	}
+	s.claimed.EDS = model.EDSSource{Cluster: xdsClusterOf(node), Delta: stream.Delta()}
+	e.start(s).shareRejections(proxyIDOf(ctx, node, client))
+	return s, nil
 }
 
 func (e *Engine) start(s *session) *session {
@@ -95,11 +112,12 @@ func (s *session) inTurn(work func()) {
 	work()
 }
 
-func (s *session) inTurns(names []string, work func(name string)) {
-	for batch := range slices.Chunk(names, batchSize) {
+// inTurns leaves the engine's mutex free after every batch.
+func inTurns[T any](s *session, items []T, work func(T)) {
+	for batch := range slices.Chunk(items, batchSize) {
 		s.inTurn(func() {
-			for _, name := range batch {
-				work(name)
+			for _, item := range batch {
+				work(item)
 			}
 		})
 	}
@@ -113,9 +131,7 @@ func (s *session) Update(typ ads.Type, added, dropped []string) error {
 	// What it asks for now must fit what it holds.
 	s.catchUp()
 	// A delta request may drop a name and add it again, so drops go first.
-	s.set(typ, dropped, false)
-	s.set(typ, added, true)
-	return nil
+	return cmp.Or(s.set(typ, dropped, false), s.set(typ, added, true))
 }
 
 // isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
@@ -123,28 +139,41 @@ func isInterceptionListener(name string) bool {
 	return name == ads.Wildcard || name == "virtualInbound" || name == "virtualOutbound" || strings.Contains(name, "_")
 }
 
-func (s *session) set(typ ads.Type, names []string, subscribed bool) {
+func (s *session) set(typ ads.Type, names []string, subscribed bool) (err error) {
+	if len(names) == 0 {
+		return nil
+	}
+	var resumed ads.Resumption
 	var uncovered []string
-	s.inTurns(names, func(name string) {
-		if name == ads.Wildcard && typ.HasWildcard() {
-			uncovered = s.setWildcard(typ, subscribed)
-		} else {
-			s.ask(s.subscriptionsOf(typ, len(names))[name], question{name, typ, subscribed})
+	var unnamed []*subscription
+	inTurns(s, names, func(name string) {
+		if s.subscriptions[typ] == nil {
+			s.subscriptions[typ], resumed = make(map[string]*subscription, min(len(names), maxUnknownNames)), s.stream.Resumed(typ)
+			s.resumed[typ], s.resuming = resumed.Any(), resumed.Any()
+		}
+		switch {
+		case err != nil:
+		case name == ads.Wildcard && typ.HasWildcard():
+			uncovered, unnamed = s.setWildcard(typ, subscribed)
+		default:
+			before := s.unknown
+			if s.ask(s.subscriptions[typ][name], question{name, typ, subscribed}); s.unknown > before {
+				err = s.checkUnknownNames()
+			}
 		}
 	})
+	inTurns(s, unnamed, (*subscription).askAgain)
 	// A host that changes meanwhile is covered by its replan.
-	s.inTurns(uncovered, s.cover)
-}
-
-func (s *session) subscriptionsOf(typ ads.Type, expected int) map[string]*subscription {
-	if s.subscriptions[typ] == nil {
-		s.subscriptions[typ] = make(map[string]*subscription, expected)
+	inTurns(s, uncovered, s.cover)
+	if resumed.Any() {
+		s.resume(typ, resumed)
 	}
-	return s.subscriptions[typ]
+	s.Answered()
+	return err
 }
 
-// setWildcard returns the hosts that are yet to be covered.
-func (s *session) setWildcard(typ ads.Type, on bool) []string {
+// setWildcard returns the hosts that are yet to be covered, or the subscriptions that may have to end.
+func (s *session) setWildcard(typ ads.Type, on bool) (uncovered []string, unnamed []*subscription) {
 	e := s.engine
 	s.wildcard[typ] = on
 	if slices.Contains(s.wildcard[:], true) {
@@ -152,14 +181,20 @@ func (s *session) setWildcard(typ ads.Type, on bool) []string {
 	} else {
 		delete(e.wildcards, s)
 	}
-	subscriptions := s.subscriptionsOf(typ, 0)
-	if on {
-		return slices.Collect(maps.Keys(e.hosts))
+	if !on {
+		return nil, slices.Collect(maps.Values(s.subscriptions[typ]))
 	}
-	for _, sub := range subscriptions {
-		sub.askAgain()
+	if s.resumed[typ] && len(e.unread) > 0 {
+		s.stream.SetPartial(typ, true)
 	}
-	return nil
+	return e.hostNames(), nil
+}
+
+func (s *session) allSubscriptions() (all []*subscription) {
+	for _, subscriptions := range s.subscriptions {
+		all = slices.AppendSeq(slices.Grow(all, len(subscriptions)), maps.Values(subscriptions))
+	}
+	return all
 }
 
 // cover subscribes to the names of one host that the session's wildcards now include.
@@ -192,14 +227,19 @@ func (s *session) likeness(traits model.Traits) model.Likeness {
 
 // Close implements ads.Session.
 func (s *session) Close() {
+	e := s.engine
+	var all []*subscription
 	s.inTurn(func() {
-		s.dropBacklog()
-		delete(s.engine.wildcards, s)
-		s.engine.unfollowPod(s)
-		for _, subscriptions := range s.subscriptions {
-			for _, sub := range subscriptions {
-				s.engine.unsubscribe(sub)
-			}
+		s.wildcard = [ads.NumTypes]bool{}
+		delete(e.wildcards, s)
+		e.unfollowPod(s)
+		s.leaveRejections()
+		all = s.allSubscriptions()
+	})
+	inTurns(s, all, func(sub *subscription) {
+		if sub.session != nil {
+			e.unsubscribe(sub)
 		}
 	})
+	s.inTurn(s.dropBacklog)
 }

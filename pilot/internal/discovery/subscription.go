@@ -19,25 +19,28 @@ type subscription struct {
 	inMeaning, inCell int32
 }
 
-// ask works out what a name means to the session, and tells the stream. Sub is nil for a new subscription.
+// ask works out what a name means to the session, and tells the stream. Sub is nil for a new
+// subscription. The caller must settle the session once it has asked all that it means to.
 func (s *session) ask(sub *subscription, q question) {
 	e := s.engine
 	if !q.named && !s.wildcard[q.typ] {
 		if sub != nil {
 			s.stream.Put(q.typ, q.name, nil, time.Time{})
 			e.unsubscribe(sub)
-			s.settle()
 		}
 		return
 	}
-	m := e.meaningFor(s, q)
-	if sub == nil {
+	m, isNew := e.meaningFor(s, q), sub == nil
+	if isNew {
 		sub = &subscription{session: s}
 		s.subscriptions[q.typ][m.name] = sub
 	}
 	e.follow(sub, m)
-	e.move(sub, s.holdBack(sub, s.failClosed(m.name, m.variant)))
-	s.settle()
+	next := s.failClosed(m.name, m.variant)
+	if isNew {
+		s.beginInDoubt(sub, next)
+	}
+	e.move(sub, s.holdBack(sub, next))
 }
 
 // askAgain follows a change to a plan or to the client. The subscription may have ended while it waited in a list.
@@ -45,6 +48,21 @@ func (sub *subscription) askAgain() {
 	if sub.session != nil {
 		sub.session.ask(sub, sub.meaning.question)
 	}
+}
+
+// variant returns the one in force, or nil.
+func (sub *subscription) variant() plan.Variant {
+	if sub == nil || sub.cell == nil {
+		return nil
+	}
+	return sub.cell.variant
+}
+
+func (sub *subscription) resource() *ads.Resource {
+	if sub.cell == nil {
+		return nil
+	}
+	return sub.cell.resource
 }
 
 func (e *Engine) follow(sub *subscription, m *meaning) {
@@ -55,10 +73,12 @@ func (e *Engine) follow(sub *subscription, m *meaning) {
 		e.unfollow(sub)
 	}
 	sub.meaning, sub.inMeaning = m, m.subscribers.add(sub)
+	e.countUnknown(sub, 1)
 }
 
 func (e *Engine) unfollow(sub *subscription) {
 	m := sub.meaning
+	e.countUnknown(sub, -1)
 	if m.subscribers.remove(sub.inMeaning).inMeaning = sub.inMeaning; len(m.subscribers) == 0 {
 		e.forgetMeaning(m)
 	}
@@ -66,13 +86,12 @@ func (e *Engine) unfollow(sub *subscription) {
 
 // move puts a variant in force, and ends a subscription that nothing asks for any more.
 func (e *Engine) move(sub *subscription, variant plan.Variant) {
-	sub.session.noteDrain(sub, variant)
+	s, before := sub.session, sub.variant()
+	s.noteDrain(sub, variant)
 	e.attach(sub, variant)
-	var resource *ads.Resource
-	if sub.cell != nil {
-		resource = sub.cell.resource
+	if !s.withholds(sub, before) {
+		s.stream.Put(sub.meaning.typ, sub.meaning.name, sub.resource(), e.replanCause)
 	}
-	sub.session.stream.Put(sub.meaning.typ, sub.meaning.name, resource, e.replanCause)
 	if variant == nil && !sub.meaning.wanted {
 		e.unsubscribe(sub)
 	}
@@ -82,6 +101,7 @@ func (e *Engine) unsubscribe(sub *subscription) {
 	s := sub.session
 	s.release(sub)
 	delete(s.drained, sub)
+	delete(s.withheld, sub)
 	delete(s.subscriptions[sub.meaning.typ], sub.meaning.name)
 	e.attach(sub, nil)
 	e.unfollow(sub)

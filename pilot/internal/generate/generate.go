@@ -77,3 +77,18 @@ func decode[M proto.Message](encoded []byte, into M) M {
 	}
 	return into
 }
+
+// HasEndpoints reports whether any endpoint of a cluster or an assignment gets traffic.
+func HasEndpoints(variant plan.Variant, shards model.EndpointShards) bool {
+	switch v := variant.(type) {
+	case plan.Cluster:
+		return len(merge(v.Backends, shards)) > 0
+	case plan.Assignment:
+		return len(merge(v.Backends, shards)) > 0
+	default:
+		return false
+	}
+}
+
+// UsesTLS reports whether a cluster's calls are encrypted.
+func UsesTLS(v plan.Cluster, shards model.EndpointShards) bool { return upstreamTLS(v, shards) != nil }

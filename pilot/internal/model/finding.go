@@ -59,12 +59,21 @@ func (f Finding) String() string {
 
 // SortFindings orders findings by place, and drops repeats.
 func SortFindings(findings []Finding) []Finding {
-	slices.SortFunc(findings, func(a, b Finding) int {
-		if order := cmp.Or(cmp.Compare(a.Object.File, b.Object.File), cmp.Compare(a.Object.Line, b.Object.Line)); order != 0 {
-			return order
-		}
-		return cmp.Compare(a.String(), b.String())
+	type worded struct {
+		*Finding
+		text string
+	}
+	order := make([]worded, len(findings))
+	for i := range findings {
+		order[i] = worded{&findings[i], findings[i].String()}
+	}
+	slices.SortFunc(order, func(a, b worded) int {
+		return cmp.Or(cmp.Compare(a.Object.File, b.Object.File), cmp.Compare(a.Object.Line, b.Object.Line), cmp.Compare(a.text, b.text))
 	})
+	findings = slices.Clone(findings)
+	for i, next := range order {
+		findings[i] = *next.Finding
+	}
 	return slices.Compact(findings)
 }
 
