@@ -15,6 +15,8 @@ type document struct {
 	fault *syntaxError
 	// text is nil if it is not all at hand.
 	text []byte
+	// whole means that the fault is the file's, so that the documents before it do not count.
+	whole bool
 }
 
 // documentsOf yields a file's documents. A fault hides no more text than it must.
@@ -26,7 +28,8 @@ func documentsOf(path string, data []byte) iter.Seq[document] {
 		}
 		text, fault := plainText(data)
 		values := estimateValues(text)
-		if values > maxFileValues*estimateSlack {
+		// The estimate also counts the punctuation in comments and quoted text.
+		if values > maxFileValues*3/2 {
 			fault = tooManyValues(0, "file", maxFileValues)
 		}
 		if fault != nil {
@@ -95,7 +98,11 @@ func parsePieces(text []byte, yield func(document) bool) {
 		for _, p := range whole.batches() {
 			roots, fault := reader.parseChecked(p)
 			if fault != nil {
-				if faults++; reader.values > maxFileValues || faults >= maxFindings {
+				if reader.values > maxFileValues {
+					yield(document{fault: fault, text: text, whole: true})
+					return
+				}
+				if faults++; faults >= maxFindings {
 					yield(document{fault: fault, text: text[p.offset:]})
 					return
 				}
@@ -182,18 +189,19 @@ func (p piece) items() (batches []piece, tail piece) {
 	return append(batches, last), tail
 }
 
-// estimateSlack allows for the punctuation in comments and quoted text, which estimateValues counts too.
-const estimateSlack = 3
-
 // estimateValues counts keys and values by their punctuation, at a small part of the cost of parsing them.
 func estimateValues(text []byte) int {
-	count := 0
+	count, keyed := 0, false
 	for i, char := range text {
 		spaced := i+1 == len(text) || text[i+1] <= ' '
 		switch {
-		case char == ',', char == '[', char == '{', char == '-' && spaced:
+		case char == '[', char == '{', char == '-' && spaced:
 			count++
-		case char == ':' && (spaced || i > 0 && text[i-1] == '"'), char == '?' && spaced:
+		case char == ':' && (spaced || i > 0 && strings.IndexByte(`"']}`, text[i-1]) >= 0), char == '?' && spaced:
+			count, keyed = count+2, true
+		case char == ',' && keyed:
+			keyed = false
+		case char == ',': // It may end a key that has no colon, and so an empty value too.
 			count += 2
 		}
 	}

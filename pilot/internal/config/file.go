@@ -39,7 +39,7 @@ type File struct {
 	// overflowed means that one unread part stands for all those past maxUnread.
 	overflowed bool
 	// These count towards the limits of a file.
-	findingCount, endpoints int
+	findingCount, hosts, endpoints int
 }
 
 // ParseFile reads and validates the YAML or JSON documents in data. The
@@ -48,14 +48,23 @@ func ParseFile(path, cluster string, data []byte) File {
 	var file File
 	for d := range documentsOf(path, data) {
 		if d.fault == nil {
-			file.add(model.ObjectRef{File: path, Cluster: cluster}, d.root)
-			continue
+			if file.add(model.ObjectRef{File: path, Cluster: cluster}, d.root); len(file.Results) <= maxFileObjects {
+				continue
+			}
+			text, _ := plainText(data)
+			d = document{fault: &syntaxError{cause: fmt.Sprintf("the file has more than %d objects (split it up)", maxFileObjects)}, text: text, whole: true}
+		}
+		if d.whole {
+			file = File{}
 		}
 		g, identified := guessAt(d.text)
 		if !identified {
 			g.kinds, g.namespaces = anything.kinds, anything.namespaces
 		}
 		file.breakAt(model.ObjectRef{File: path, Line: d.fault.line}, d.fault.cause, g)
+		if d.whole {
+			break
+		}
 	}
 	if file.findingCount > maxFileFindings {
 		file.notes = append(file.notes, model.Finding{
@@ -99,7 +108,7 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 	name, apiVersion := root.get("kind").text, root.get("apiVersion").text
 	group, _, _ := strings.Cut(apiVersion, "/")
 	switch items, kind := root.get("items"), FindKind(name); {
-	case root.typ == nullNode:
+	case root.typ == nullNode, len(f.Results) > maxFileObjects:
 	case root.typ == listNode:
 		for _, item := range root.items {
 			f.add(ref, item)

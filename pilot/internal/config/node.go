@@ -10,7 +10,8 @@ const (
 	maxFileBytes = 16 << 20
 	// Keys count as values, and so does all that aliases expand to.
 	maxFileValues     = 1_000_000
-	maxDocumentValues = 400_000
+	maxDocumentValues = 250_000
+	maxFileObjects    = 50_000
 	maxNesting        = 64
 	maxAliasedValues  = 250_000
 )

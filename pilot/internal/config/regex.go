@@ -18,7 +18,7 @@ const (
 )
 
 var (
-	foldFlag  = regexp.MustCompile(`\(\?[msU]*i`)
+	foldFlag  = regexp.MustCompile(`\(\?[imsU]*i`)
 	wideRange = regexp.MustCompile(`-(\\x\{|[^\x00-\xff])`)
 )
 
@@ -32,8 +32,9 @@ func validateRegex(r *report, path, expression string) {
 		return
 	}
 	cost := unicodeClassCost * (strings.Count(expression, `\p`) + strings.Count(expression, `\P`))
-	if foldFlag.MatchString(expression) {
-		cost += foldedRangeCost * len(wideRange.FindAllStringIndex(expression, -1))
+	if ranges := len(wideRange.FindAllStringIndex(expression, -1)); ranges > 0 && foldFlag.MatchString(expression) {
+		cost += foldedRangeCost * ranges
+		expression = foldFlag.ReplaceAllString(expression, "(?s") // It is as valid with another flag, and quick to parse.
 	}
 	if cost <= maxRegexCost {
 		parsed, err := syntax.Parse(expression, syntax.Perl)
@@ -68,7 +69,7 @@ func instructions(expression *syntax.Regexp) int {
 		size += instructions(part)
 	}
 	if expression.Op == syntax.OpRepeat {
-		size *= max(1, expression.Min, expression.Max)
+		size = (size - 1) * max(1, expression.Min, expression.Max)
 	}
 	return size
 }

@@ -16,6 +16,7 @@ const UnixPrefix = "unix://"
 const (
 	maxEntryHostPorts = 20_000
 	maxEntryEndpoints = 250_000
+	maxFileHosts      = 30_000
 	maxFileEndpoints  = 1_000_000
 )
 
@@ -56,8 +57,10 @@ func (f *File) countEndpoints(r *report) {
 	case !isEntry || r.errors > 0:
 	case count > maxFileEndpoints:
 		r.cannotServe("spec", "with the file's earlier ServiceEntries, hosts times ports times endpoints is more than %d", maxFileEndpoints)
+	case f.hosts+len(spec.GetHosts()) > maxFileHosts:
+		r.cannotServe("spec.hosts", "with the file's earlier ServiceEntries, there are more than %d hosts", maxFileHosts)
 	default:
-		f.endpoints = count
+		f.hosts, f.endpoints = f.hosts+len(spec.GetHosts()), count
 	}
 }
 
