@@ -58,7 +58,7 @@ func publishedIn(configMap *corev1.ConfigMap) published {
 func takenOver(configMap *corev1.ConfigMap) (taken bool) {
 	for _, entry := range configMap.ManagedFields {
 		sets := func(key string) bool {
-			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:`+key+`"`))
+			return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
 		}
 		if sets(istioLayout.roots) {
 			if entry.Manager == fieldManager || sets(writerAnnotation) {
