@@ -116,6 +116,7 @@ func TestANamedRevisionTakesOnlyWhatNamesIt(t *testing.T) {
 	release.RunPilotd()
 	lab.Eventually(t, func() error { return admitted(plain, own) })
 	lab.Eventually(t, func() error { return admitted(moved, asking) })
+	lab.Must(t, refusal(plain, route("bad", "labels: {istio.io/rev: grpc}", badRoute), "denied the request"))
 	if stored, _ := admit(t, moved, asking); len(stored.Spec.InitContainers) != 1 {
 		t.Error("a pod of pilotd's revision got no agent")
 	}

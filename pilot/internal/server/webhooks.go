@@ -27,7 +27,9 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 		bundles := webhook.Bundles{Client: s.local, Name: o.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
 		s.background.Go(func() { bundles.Run(ctx) })
 	}
-	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{Mesh: s.meshForPods(), Audit: s.engine.Preview, Metrics: s.metrics}))
+	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{
+		Mesh: s.meshForPods(), Revision: o.Revision, Audit: s.engine.Preview, Metrics: s.metrics,
+	}))
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
 	return l

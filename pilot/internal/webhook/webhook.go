@@ -25,6 +25,8 @@ const maxReviewBytes = 7 << 20
 // Options configures the webhooks.
 type Options struct {
 	Mesh
+	// Revision is empty for the default one.
+	Revision string
 	// Audit returns the findings that an object would have among the mesh's others.
 	Audit   func(*config.Object) []model.Finding
 	Metrics prometheus.Registerer
@@ -50,7 +52,7 @@ func Handler(options Options) http.Handler {
 		failures:  counter("sidecar_injection_failure_total", "Pods that asked for injection and were refused."),
 	}).review)
 	validate := reviewer((&validator{
-		cluster: options.ClusterID, audit: options.Audit, auditing: make(chan struct{}, 1),
+		cluster: options.ClusterID, revision: options.Revision, audit: options.Audit, auditing: make(chan struct{}, 1),
 		passed: counter("galley_validation_passed", "Istio objects that were admitted."),
 		failed: counter("galley_validation_failed", "Istio objects that were refused."),
 	}).review)
