@@ -137,3 +137,63 @@ func TestFilesServeBesideACluster(t *testing.T) {
 	pilot.Dial(t, ns.Target("echo")).Expect(pod)
 	pilot.Dial(t, fileTarget("vm")).Expect(vm)
 }
+
+func TestARestartOnABrokenPolicyFileOpensNothing(t *testing.T) {
+	t.Parallel()
+	ns, other := lab.NewNamespace(t), lab.NewNamespace(t)
+	policy := fmt.Sprintf(`apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: guests, namespace: %s}
+spec:
+  action: DENY
+  rules: [{when: [{key: 'request.headers[x-role]', values: [guest]}]}]
+`, ns.Name)
+	file := filepath.Join(t.TempDir(), "policy.yaml")
+	saveFile(t, file, policy)
+	pilot := ns.StartPilot("--configDir", filepath.Dir(file))
+	workload := ns.StartWorkload(pilot, lab.WorkloadOptions{})
+	server := workload.Serve(lab.Port)
+	ns.Deploy("echo", server)
+	member := pilot.Dial(t, ns.Target("echo"))
+	guest := member.WithHeaders("x-role", "guest")
+	member.Expect(server)
+	guest.ExpectCode(codes.PermissionDenied)
+
+	saveFile(t, file, strings.TrimSuffix(policy, "]\n"))
+	pilot.ExpectBody("/debug/findings", "invalid YAML")
+	pilot.Stop()
+	pilot.Start()
+	// Another namespace is served all the same.
+	elsewhere := other.StartWorkload(pilot, lab.WorkloadOptions{}).Serve(lab.Port)
+	other.Deploy("echo", elsewhere)
+	pilot.Dial(t, other.Target("echo")).Expect(elsewhere)
+	pilot.ExpectBody("/debug/syncz", workload.Name+"."+ns.Name)
+	for range 200 {
+		if _, err := guest.Call(); err == nil {
+			t.Fatal("a denied call has passed")
+		}
+	}
+	pilot.ExpectBody("/debug/findings", "policy.yaml", "has never been read")
+
+	saveFile(t, file, strings.Replace(policy, "[guest]", "[nobody]", 1))
+	guest.Expect(server)
+}
+
+func TestOnlyARevisionsOwnConfigIsLive(t *testing.T) {
+	t.Parallel()
+	ns := lab.NewNamespace(t)
+	pod, vm := lab.StartBackend(t, "pod"), lab.StartBackend(t, "vm")
+	ns.Deploy("echo", pod)
+	label := func(revision string) {
+		ns.Apply(fmt.Sprintf(`{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: echo, labels: {istio.io/rev: %s}},
+			spec: {hosts: [echo], http: [{route: [{destination: {host: vm}}]}]}}`, revision))
+	}
+	ns.Deploy("vm", vm)
+	label("canary")
+	stable, canary := ns.StartPilot().Dial(t, ns.Target("echo")), ns.StartPilot("--revision", "canary").Dial(t, ns.Target("echo"))
+	stable.Expect(pod)
+	canary.Expect(vm)
+	label("default")
+	stable.Expect(vm)
+	canary.Expect(pod)
+}

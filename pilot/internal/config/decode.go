@@ -90,6 +90,8 @@ func (r *report) metadata(n *node) {
 		case "namespace":
 			if name := r.text(field, m.value); name != "" && !isNamespace(name) {
 				r.refuse(field, "%s is not a namespace name", m.value.describe())
+			} else {
+				warnOfCapitals(r, field, name)
 			}
 		case "labels":
 			labels := map[string]string{}

@@ -110,6 +110,20 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 	return nil, ""
 }
 
+// wasAdmitted reports whether a refused object is a cluster's, and was taken there as sound.
+func (r *Result) wasAdmitted() bool { return r.Ref.File == "" && !r.Invalid }
+
+// supersedes reports whether the stand-in must replace the last valid version too.
+// Whoever made an edit that was admitted counts on it, and it may have closed something.
+func (r *Result) supersedes(previous *Object) bool {
+	old, isRule := previous.Spec.(*networking.DestinationRule)
+	if !isRule {
+		return r.wasAdmitted()
+	}
+	standIn := r.StandIn.Spec.(*networking.DestinationRule)
+	return r.wasAdmitted() && (old.GetHost() != standIn.GetHost() || !proto.Equal(firstTLS(old), firstTLS(standIn)))
+}
+
 // firstTLS returns the first settings of a rule that turn TLS on, or nil.
 func firstTLS(spec *networking.DestinationRule) *networking.ClientTLSSettings {
 	policies := []*networking.TrafficPolicy{spec.GetTrafficPolicy()}

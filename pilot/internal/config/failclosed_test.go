@@ -70,3 +70,36 @@ func TestAValidVersionBeatsAStandIn(t *testing.T) {
 		t.Errorf("in force, in turn: %s", got)
 	}
 }
+
+func TestAnAdmittedEditThatCannotBeServedFailsClosed(t *testing.T) {
+	const denySome = `"action": "DENY", "rules": [{"to": [{"operation": {"ports": ["1"]}}]}`
+	const simple, laterPolicy = `"tls": {"mode": "SIMPLE"}`, `"loadBalancer": {"simple": "LATER"}`
+	rule := func(policy string) string {
+		return `"host": "a", "subsets": [{"name": "b"}], "trafficPolicy": {` + policy + "}"
+	}
+	for _, c := range []struct {
+		kind                *Kind
+		before, after, want string
+	}{
+		{AuthorizationPolicy, denySome + "]", denySome + `, {"later": true}]`, "{rules:[{}],action:DENY}"},
+		{AuthorizationPolicy, denySome + "]", denySome + `, {"to": [{}]}]`, "{rules:[{to:[{operation:{ports:[1]}}]}],action:DENY}"},
+		{PeerAuthentication, `"mtls": {"mode": "DISABLE"}`, `"mtls": {"mode": "LATER"}`, "{mtls:{mode:STRICT}}"},
+		{DestinationRule, rule(""), rule(simple + "," + laterPolicy), "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},
+		{DestinationRule, rule(simple), rule(simple + "," + laterPolicy), "{host:a,trafficPolicy:{tls:{mode:SIMPLE}},subsets:[{name:b}]}"},
+	} {
+		store := NewStore(model.NewFindings(slog.New(slog.DiscardHandler)), "local")
+		for _, spec := range []string{c.before, c.after} {
+			result := c.kind.Decode([]byte(`{"spec": {`+spec+"}}"), model.ObjectRef{})
+			store.apply(update{results: map[Key][]*Result{keyOf(result.Ref): {&result}}})
+		}
+		if got := specText(store.Objects()[0]); got != c.want {
+			t.Errorf("%s:\n got %s\nwant %s", c.after, got, c.want)
+		}
+	}
+}
+
+func TestAGatewaysRefusedPolicyClosesNoServer(t *testing.T) {
+	if result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]"); result.StandIn != nil {
+		t.Errorf("the stand-in is %s", specText(result.StandIn))
+	}
+}

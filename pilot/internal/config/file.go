@@ -114,8 +114,14 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 			f.add(ref, item)
 		}
 	case root.typ != mapNode:
-		// This is all that is left of a document that was cut short in its first line.
-		f.skipAs(anything, model.Error, ref, "expected an object with apiVersion and kind, found "+root.describe())
+		var g guess
+		// It may be all that is left of a document that was cut short in its first line.
+		if slices.ContainsFunc(objectFields, func(key string) bool {
+			return root.text != "" && strings.HasPrefix(key, root.text) || strings.HasPrefix(root.text, key)
+		}) {
+			g = anything
+		}
+		f.skipAs(g, model.Error, ref, "expected an object with apiVersion and kind, found "+root.describe())
 	case secondKindLine(root) > 0:
 		ref.Line = secondKindLine(root)
 		f.skip(root, ref, `kind is given twice (is a "---" line missing between two objects?)`)

@@ -92,6 +92,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		{edit("  resolution: STATIC\n", ""), "f.yaml:4" + object + "spec.resolution: endpoints need", 0},
 		{serviceYAML + "    labels: {version: 1}\n", "labels.version: expected text, found 1 (put it in quotes)", 0},
 		{serviceYAML + "    ports: {grcp: 1}\n", `(did you mean "grpc"?)`, 0},
+		{edit("echo}", "echo, namespace: Shop}"), `another namespace than "shop"`, 1},
 		{edit("v1beta1", "v2"), "f.yaml:1" + object + "apiVersion", 0},
 		{edit("ServiceEntry", "ServiceEntyr"), `f.yaml:2: unknown kind "ServiceEntyr" (did you mean "ServiceEntry"?)`, 0},
 		{edit("ServiceEntry", "EnvoyFilter"), `does not act on kind "EnvoyFilter"`, 0},

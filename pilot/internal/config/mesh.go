@@ -80,6 +80,8 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	if root := spec.GetRootNamespace(); root != "" && !isNamespace(root) {
 		r.refuse("rootNamespace", "%.60q is not a namespace name", root)
+	} else {
+		warnOfCapitals(r, "rootNamespace", root)
 	}
 	validateTrustDomain(r, "trustDomain", spec.GetTrustDomain())
 	for i, alias := range spec.GetTrustDomainAliases() {

@@ -97,9 +97,17 @@ func (r *report) result() Result {
 			// Only the oldest of them counts, and this one may have lost the selector that set it apart.
 			standIn.Created = time.Time{}.Add(-1)
 		}
+		switch {
+		case !result.wasAdmitted():
+			effect = refusedEffect + "; without one, " + effect
+		case result.Ref.Kind == DestinationRule.Name:
+			effect = "the object is refused; unless its last valid version asks for the same TLS, " + effect
+		default:
+			effect = "the object is refused, and " + effect
+		}
 		for i, finding := range result.Findings {
 			if finding.Severity == model.Error {
-				result.Findings[i].Effect += "; without one, " + effect
+				result.Findings[i].Effect = effect
 			}
 		}
 	}

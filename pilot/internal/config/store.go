@@ -173,8 +173,9 @@ func (s *Store) apply(u update) {
 // version, so that a typo does not hand the key to a duplicate in another file.
 func standBy(results []*Result, previous *Object) *Object {
 	for i, result := range results {
-		if result.StandIn != nil && previous == nil {
-			break // After a restart, too, a duplicate must not take the place of a security rule.
+		// After a restart, too, a duplicate must not take the place of a security rule.
+		if result.StandIn != nil && (previous == nil || result.supersedes(previous)) {
+			return nil
 		}
 		if result.Object == nil {
 			continue

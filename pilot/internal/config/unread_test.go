@@ -132,6 +132,7 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		"a rule without TLS":       {spoil(tlsYAML, "SIMPLE", "DISABLE") + syntaxFault, ""},
 		"misspelt kind of a route": {spoil(routeYAML, "VirtualService", "VirtualServce"), ""},
 		"a broken ConfigMap":       {"apiVersion: v1\nkind: ConfigMap\ndata: [\n", ""},
+		"a list of names":          {"- echo\n- pay\n", ""},
 		"Helm's values":            {"mtls: {mode: STRICT}\n", ""},
 		"another project's policy": {"apiVersion: policy.example.io/v1\nkind: AuthorizationPolicy\nmetadata: {name: a}\nspec: {targetRef: {}}\n", ""},
 	} {

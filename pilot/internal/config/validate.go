@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"regexp"
@@ -22,6 +23,13 @@ var (
 const maxNameLength = 255
 
 func isNamespace(name string) bool { return namespace.MatchString(name) }
+
+// warnOfCapitals does not refuse, since a client outside Kubernetes may claim such a namespace.
+func warnOfCapitals(r *report, path, name string) {
+	if lower := strings.ToLower(name); lower != name {
+		r.warn(path, "no Kubernetes namespace has capital letters", fmt.Sprintf("it is another namespace than %q", lower))
+	}
+}
 
 func isObjectName(name string) bool {
 	return len(name) <= maxNameLength && objectName.MatchString(name)
