@@ -18,18 +18,18 @@ type builder struct {
 	findings []model.Finding
 }
 
-// build makes a service's shards from the objects that exist now. It needs r.mu.
-func (r *Registry) build(key model.ServiceKey) (map[string]*model.Shard, []model.Finding) {
+// build makes a service's shards from the objects that exist now.
+func (work *batch) build(key model.ServiceKey) (map[string]*model.Shard, []model.Finding) {
 	b := &builder{key: key, shards: map[string]*model.Shard{}}
-	entries := slices.SortedFunc(maps.Values(r.entries[key]), oldestFirst)
+	entries := slices.SortedFunc(maps.Values(work.entries[key]), oldestFirst)
 	var service *model.Service
 	if len(entries) > 0 {
 		service = b.define(entries)
 		for _, entry := range entries {
-			r.addEntryEndpoints(b, entry, service.Resolution)
+			work.addEntryEndpoints(b, entry, service.Resolution)
 		}
 	}
-	r.addSelectedByKubernetes(b)
+	work.addSelectedByKubernetes(b)
 	for _, shard := range b.shards {
 		model.SortEndpoints(shard.Endpoints)
 	}
@@ -70,7 +70,7 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 	return service
 }
 
-func (r *Registry) addEntryEndpoints(b *builder, entry *serviceEntry, resolution model.Resolution) {
+func (work *batch) addEntryEndpoints(b *builder, entry *serviceEntry, resolution model.Resolution) {
 	add := func(w *workload) {
 		if !b.admits(w, resolution) {
 			return
@@ -91,32 +91,26 @@ func (r *Registry) addEntryEndpoints(b *builder, entry *serviceEntry, resolution
 	if !entry.selects {
 		return
 	}
-	for _, w := range r.workloads[b.key.Namespace] {
-		if w.Labels.Contains(entry.selector) {
-			add(w)
-		}
-	}
-	for cluster, pods := range r.options.Pods.Select(b.key.Namespace, entry.selector) {
-		for _, pod := range pods {
-			if pod.IP.IsValid() {
-				add(&workload{Workload: pod.Workload, address: pod.Address, health: pod.Health, cluster: cluster, containerPorts: pod.Ports})
-			}
-		}
+	for _, w := range slices.Concat(work.selectedEntries(b.key.Namespace, entry.selector), work.selectedPods(b.key.Namespace, entry.selector)) {
+		add(w)
 	}
 }
 
 // addSelectedByKubernetes adds the WorkloadEntries that a Service selects. The
 // Service is that of the workload's own cluster, or else of the first that has one.
-func (r *Registry) addSelectedByKubernetes(b *builder) {
+func (work *batch) addSelectedByKubernetes(b *builder) {
 	var fallback *model.Service
-	for _, cluster := range slices.Sorted(maps.Keys(r.kubeServices)) {
-		fallback = cmp.Or(fallback, r.kubeServices[cluster][b.key.Namespace][b.key])
+	selected := map[*workload]bool{}
+	for _, cluster := range slices.Sorted(maps.Keys(work.kubeServices)) {
+		if service := work.kubeServices[cluster][b.key.Namespace][b.key]; service != nil {
+			fallback = cmp.Or(fallback, service)
+			for _, w := range work.selectedEntries(b.key.Namespace, service.Selector) {
+				selected[w] = true
+			}
+		}
 	}
-	if fallback == nil {
-		return
-	}
-	for _, w := range r.workloads[b.key.Namespace] {
-		service := cmp.Or(r.kubeServices[w.cluster][b.key.Namespace][b.key], fallback)
+	for w := range selected {
+		service := cmp.Or(work.kubeServices[w.cluster][b.key.Namespace][b.key], fallback)
 		if !w.Labels.Contains(service.Selector) || !b.admits(w, model.Static) {
 			continue
 		}

@@ -7,16 +7,16 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// publish rebuilds services and sends the shards that differ. It needs r.mu.
-func (r *Registry) publish(dirty serviceSet) {
-	if len(dirty) == 0 {
+// publish rebuilds the dirty services and sends the shards that differ.
+func (work *batch) publish() {
+	if len(work.dirty) == 0 {
 		return
 	}
 	changed, removed := index[string, model.ServiceKey, *model.Shard]{}, index[string, model.ServiceKey, *model.Shard]{}
-	for key := range dirty {
-		shards, findings := r.build(key)
-		r.options.Findings.Set("entry/service/"+key.Namespace+"/"+key.Host, findings...)
-		old := r.published[key]
+	for key := range work.dirty {
+		shards, findings := work.build(key)
+		work.options.Findings.Set("entry/service/"+key.Namespace+"/"+key.Host, findings...)
+		old := work.published[key]
 		for cluster, shard := range shards {
 			if shard.Equal(old[cluster]) {
 				shards[cluster] = old[cluster]
@@ -29,14 +29,14 @@ func (r *Registry) publish(dirty serviceSet) {
 				removed.put(cluster, key, nil)
 			}
 		}
-		if r.published[key] = shards; len(shards) == 0 {
-			delete(r.published, key)
+		if work.published[key] = shards; len(shards) == 0 {
+			delete(work.published, key)
 		}
 	}
 	// Removals go last, so that a service whose workloads move between clusters is never without any.
 	for _, updates := range [...]index[string, model.ServiceKey, *model.Shard]{changed, removed} {
 		for _, cluster := range slices.Sorted(maps.Keys(updates)) {
-			r.options.Shards.UpdateShards(model.ShardUpdate{
+			work.options.Shards.UpdateShards(model.ShardUpdate{
 				Key:    model.ShardKey{Provider: model.External, Cluster: cluster},
 				Shards: updates[cluster],
 			})

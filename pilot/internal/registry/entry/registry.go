@@ -37,9 +37,6 @@ type Registry struct {
 	published map[model.ServiceKey]map[string]*model.Shard
 }
 
-// serviceSet holds the services that need a rebuild.
-type serviceSet map[model.ServiceKey]bool
-
 // New returns an empty registry. It observes options.Pods, so it must be
 // called before that index's first update.
 func New(options Options) *Registry {
@@ -59,21 +56,21 @@ func New(options Options) *Registry {
 func (r *Registry) ApplyConfig(changes []config.Change) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	dirty := serviceSet{}
+	work := r.newBatch()
 	for _, change := range changes {
 		object, findings := change.Old, []model.Finding(nil)
 		if change.Old != nil {
-			r.remove(change.Old, dirty)
+			r.remove(change.Old, work)
 		}
 		if change.New != nil {
-			object, findings = change.New, r.add(change.New, dirty)
+			object, findings = change.New, r.add(change.New, work)
 		}
 		r.options.Findings.Set("entry/object/"+object.Key().String(), findings...)
 	}
-	r.publish(dirty)
+	work.publish()
 }
 
-func (r *Registry) add(object *config.Object, dirty serviceSet) (findings []model.Finding) {
+func (r *Registry) add(object *config.Object, work *batch) (findings []model.Finding) {
 	namespace := object.Ref.Namespace
 	switch spec := object.Spec.(type) {
 	case *networking.ServiceEntry:
@@ -81,7 +78,7 @@ func (r *Registry) add(object *config.Object, dirty serviceSet) (findings []mode
 		entry, findings = newServiceEntry(object, spec)
 		for _, service := range entry.services {
 			r.entries.put(service, object.Key(), entry)
-			dirty[service] = true
+			work.dirty[service] = true
 		}
 		if entry.selects {
 			r.selecting.put(namespace, object.Key(), entry)
@@ -90,26 +87,26 @@ func (r *Registry) add(object *config.Object, dirty serviceSet) (findings []mode
 		var added *workload
 		if added, findings = newWorkload(object, "spec", spec, object.Labels); added != nil {
 			r.workloads.put(namespace, object.Key(), added)
-			r.markSelectors(namespace, added.Labels, dirty)
+			work.markSelectors(namespace, added.Labels, true)
 		}
 	}
 	return findings
 }
 
-func (r *Registry) remove(object *config.Object, dirty serviceSet) {
+func (r *Registry) remove(object *config.Object, work *batch) {
 	namespace := object.Ref.Namespace
 	switch spec := object.Spec.(type) {
 	case *networking.ServiceEntry:
 		for _, host := range spec.GetHosts() {
 			service := serviceKey(host, namespace)
 			r.entries.drop(service, object.Key())
-			dirty[service] = true
+			work.dirty[service] = true
 		}
 		r.selecting.drop(namespace, object.Key())
 	case *networking.WorkloadEntry:
 		if removed := r.workloads[namespace][object.Key()]; removed != nil {
 			r.workloads.drop(namespace, object.Key())
-			r.markSelectors(namespace, removed.Labels, dirty)
+			work.markSelectors(namespace, removed.Labels, true)
 		}
 	}
 }
@@ -127,7 +124,7 @@ func (r *Registry) UpdateServices(update model.ShardUpdate) {
 		known = index[string, model.ServiceKey, *model.Service]{}
 		r.kubeServices[update.Key.Cluster] = known
 	}
-	dirty := serviceSet{}
+	work := r.newBatch()
 	learn := func(key model.ServiceKey) {
 		service := selectingService(update.Shards[key])
 		switch {
@@ -139,7 +136,7 @@ func (r *Registry) UpdateServices(update model.ShardUpdate) {
 			known.put(key.Namespace, key, service)
 		}
 		if len(r.workloads[key.Namespace]) > 0 {
-			dirty[key] = true
+			work.dirty[key] = true
 		}
 	}
 	if update.Complete {
@@ -155,7 +152,7 @@ func (r *Registry) UpdateServices(update model.ShardUpdate) {
 	if len(known) == 0 {
 		delete(r.kubeServices, update.Key.Cluster)
 	}
-	r.publish(dirty)
+	work.publish()
 }
 
 // selectingService returns a shard's Service if that can select workloads. As in Istio, a headless one has only its pods.
@@ -169,38 +166,15 @@ func selectingService(shard *model.Shard) *model.Service {
 func (r *Registry) applyPods(changes []model.PodChange) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	dirty := serviceSet{}
+	work := r.newBatch()
 	for _, change := range changes {
 		for _, pod := range [...]*model.Pod{change.Old, change.New} {
 			if pod != nil {
-				r.markEntries(change.Namespace, pod.Workload.Labels, dirty)
+				work.markSelectors(change.Namespace, pod.Workload.Labels, false)
 			}
 		}
 	}
-	r.publish(dirty)
-}
-
-// markEntries marks the services of the ServiceEntries that select labels.
-func (r *Registry) markEntries(namespace string, labels model.Labels, dirty serviceSet) {
-	for _, entry := range r.selecting[namespace] {
-		if labels.Contains(entry.selector) {
-			for _, service := range entry.services {
-				dirty[service] = true
-			}
-		}
-	}
-}
-
-// markSelectors marks the services of both kinds that select a WorkloadEntry's labels.
-func (r *Registry) markSelectors(namespace string, labels model.Labels, dirty serviceSet) {
-	r.markEntries(namespace, labels, dirty)
-	for _, known := range r.kubeServices {
-		for key, service := range known[namespace] {
-			if labels.Contains(service.Selector) {
-				dirty[key] = true
-			}
-		}
-	}
+	work.publish()
 }
 
 // index is a two-level map that holds no empty group.
