@@ -13,6 +13,11 @@ import (
 
 func TestMatchesThatPilotdDecides(t *testing.T) {
 	cases := map[string]func(*ruleMesh){
+		"a missing header is an empty one": func(m *ruleMesh) {
+			client := m.route("match: [{withoutHeaders: {tier: {regex: '(gold)?'}}}], "+toSubset("v2"), toSubset("v1"))
+			client.Expect(m.v1)
+			client.WithHeaders("tier", "tin").Expect(m.v2)
+		},
 		"the authority is what was dialled": func(m *ruleMesh) {
 			full := m.route("match: [{authority: {exact: 'echo:7070'}}], "+toSubset("v2"),
 				"match: [{withoutHeaders: {':authority': {regex: '.*cluster.local.*'}}}], "+toSubset("v3"), toSubset("v1"))
@@ -77,7 +82,14 @@ func TestSidecarEgress(t *testing.T) {
 			first.ExpectCode(codes.Unavailable)
 			second.Expect(m.v1, m.v2, m.v3)
 		},
-		"and so are their routes": func(m *ruleMesh) {
+		"an exclusion": func(m *ruleMesh) {
+			m.start(sidecar(`{hosts: ["*/*", "~web/*"]}`))
+			client := m.dialIn("default")
+			client.Expect(m.v1, m.v2, m.v3)
+			m.save(sidecar(`{hosts: ["*/*", "~shop/*"]}`))
+			client.ExpectCode(codes.Unavailable)
+		},
+		"a listener's routes are imported on its port alone": func(m *ruleMesh) {
 			routes := meshObject("VirtualService", "web/echo", "hosts: ["+fileHost("echo")+"], "+httpRoutes(toShopSubset("v2")))
 			m.start(echoSubsets("v2"), routes, sidecar(onPort(`"shop/*"`)+`, {hosts: ["*/*"]}`))
 			m.dialSecondPort().Expect(m.v2)

@@ -32,7 +32,9 @@ func Explain(c plan.Cluster, a plan.Assignment, shards model.EndpointShards) rep
 	}
 	for _, m := range members {
 		reasons[m.origin] = "the locality distribution gives its locality no share"
-		if len(m.gateways) > 0 {
+		if c.Name.Lead() != "" {
+			reasons[m.origin] = "it is not a fallback of this share of the calls"
+		} else if len(m.gateways) > 0 {
 			reasons[m.origin] = "it is on another network, so its share goes to that network's gateways"
 		}
 	}

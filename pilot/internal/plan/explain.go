@@ -12,6 +12,12 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/report"
 )
 
+// ServiceOf returns the service that a route configuration is for, or nil.
+func (r Resolver) ServiceOf(route ClusterName) *model.Service {
+	service, _ := r.serviceOrPod(route.Host, route.Port)
+	return service
+}
+
 // VirtualServiceVerdicts says which of a host's VirtualServices the client gets, and why not the others.
 func (r Resolver) VirtualServiceVerdicts(route ClusterName) (verdicts []report.Verdict) {
 	p := r.Catalog.Plan(route.Host)

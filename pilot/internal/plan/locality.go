@@ -41,7 +41,7 @@ func (m mesh) preference(client *model.Viewer, service *model.Service, policy Po
 			return Preference{}
 		}
 	case service.Distribution != model.AnyEndpoint:
-		return preferenceNear(client, service.Distribution)
+		return m.preferenceNear(client, service.Distribution)
 	case meshSetting == nil && policy.Outlier == nil:
 		// Istio's default mesh has locality failover on, which takes effect with outlier detection.
 		return Preference{}
@@ -55,10 +55,13 @@ func (m mesh) preference(client *model.Viewer, service *model.Service, policy Po
 }
 
 // preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.
-func preferenceNear(client *model.Viewer, distribution model.Distribution) Preference {
+func (m mesh) preferenceNear(client *model.Viewer, distribution model.Distribution) Preference {
 	keys := []string{model.RegionLabel, model.ZoneLabel}
+	if !m.gateways.Empty() { // Without them, all networks are one.
+		keys = slices.Insert(keys, 0, model.NetworkLabel)
+	}
 	if distribution == model.PreferSameNode {
-		keys = append(keys, model.NodeLabel)
+		keys = append(keys, model.SubZoneLabel, model.NodeLabel)
 	}
 	keys = slices.DeleteFunc(keys, func(key string) bool { return client.Label(key) == "" })
 	return Preference{Labels: wantLabels(client, keys...)}

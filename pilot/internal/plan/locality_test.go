@@ -128,9 +128,28 @@ func TestClusterLocalHosts(t *testing.T) {
 	}
 }
 
+func TestNearIsFirstOfAllOnTheSameNetwork(t *testing.T) {
+	client := &model.Client{Workload: model.Workload{Network: "n", Node: "node", Locality: model.ParseLocality("r/z/rack")}}
+	rank := mesh{gateways: model.ListOf(model.Gateway{Network: "other"})}.preferenceNear(client.View(), model.PreferSameNode).Ranking()
+	last := -1
+	for _, w := range []model.Workload{
+		client.Workload,
+		{Network: "n", Locality: client.Locality},
+		{Network: "n", Locality: model.ParseLocality("r/z")},
+		{Network: "n", Locality: model.ParseLocality("q/z")},
+		{Network: "other", Locality: client.Locality},
+	} {
+		if got := rank(&w, ""); got <= last {
+			t.Errorf("%+v has the rank %d, and a nearer one %d", w, got, last)
+		} else {
+			last = got
+		}
+	}
+}
+
 func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
 	client := &model.Client{Workload: model.Workload{Node: "n1"}}
-	if got := preferenceNear(client.View(), model.PreferSameZone); got != (Preference{}) {
+	if got := (mesh{}).preferenceNear(client.View(), model.PreferSameZone); got != (Preference{}) {
 		t.Errorf("a client without a zone prefers %+v", got)
 	}
 }

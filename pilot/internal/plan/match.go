@@ -146,6 +146,8 @@ func narrow(root, own *networking.HTTPMatchRequest, authority string) []Match {
 				require(HeaderMatch{Name: c.header, TextMatch: c.TextMatch})
 			case c.Kind == AnyText:
 				require(absent)
+			case c.matches("", nil): // Istio takes a missing header for an empty one.
+				require(HeaderMatch{c.header, c.TextMatch, true})
 			case len(alternatives) >= config.MaxRoutes:
 				return nil
 			default:
