@@ -63,7 +63,29 @@ func (e *Engine) auditSoon() {
 // audit brings the findings that span objects up to date.
 func (e *Engine) audit() {
 	now := e.snapshot()
-	e.options.Findings.Set("audit", now.rules.Audit(now.services)...)
+	e.options.Findings.Set("audit", append(now.rules.Audit(now.services), e.auditWorkloads(now)...)...)
+}
+
+func (e *Engine) auditWorkloads(now snapshot) (findings []model.Finding) {
+	for host := range now.services.Matching("*") {
+		for _, service := range now.services.Of(host) {
+			if now.rules.MayMistakeTLS(service) {
+				findings = append(findings, now.rules.WorkloadFindings(service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
+					return e.hasAgent(podID{cluster, model.PodKey{Namespace: service.Namespace, Name: pod}})
+				})...)
+			}
+		}
+	}
+	return findings
+}
+
+func (e *Engine) shardsOfService(key model.ServiceKey) model.EndpointShards {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if h := e.hosts[key.Host]; h != nil {
+		return h.shards[key.Namespace]
+	}
+	return nil
 }
 
 // Preview returns the findings that an object would get from the audit, were it stored. Calls may overlap.

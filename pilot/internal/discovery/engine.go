@@ -165,7 +165,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
 	now := time.Now()
 	h.staleSince = cmp.Or(h.staleSince, now)
-	if !definitionOf(old).Equal(definitionOf(shard)) {
+	if !definitionOf(old).Equal(definitionOf(shard)) || old.TLSClaims() != shard.TLSClaims() {
 		e.redefine(h)
 		e.replan(h, now)
 	}

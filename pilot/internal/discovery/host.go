@@ -69,12 +69,16 @@ func (h *host) setShards(namespace string, shards model.EndpointShards) {
 	h.shards[namespace] = shards
 }
 
-// redefine follows a change to a host's definitions.
+// redefine follows a change to a host's definitions, or to what its workloads claim.
 func (e *Engine) redefine(h *host) {
 	var services []*model.Service
 	for _, shards := range h.shards {
 		if service := shards.Service(); service != nil {
-			services = append(services, service)
+			described := *service
+			for _, shard := range shards {
+				described.TLSClaims |= shard.TLSClaims()
+			}
+			services = append(services, &described)
 		}
 	}
 	if len(services) > 0 {

@@ -23,7 +23,21 @@ func (e *Engine) followPod(s *session) {
 	sessions := e.sessionsByPod[id]
 	insert(&sessions, s)
 	e.sessionsByPod[id] = sessions
-	e.refreshClient(s)
+	if e.refreshClient(s); s.proved && s.client.Dataplane == model.NoDataplane {
+		e.auditSoon() // It has an agent after all.
+	}
+}
+
+// hasAgent reports whether a pod has a stream that showed a credential.
+func (e *Engine) hasAgent(pod podID) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for s := range e.sessionsByPod[pod] {
+		if s.proved {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *Engine) unfollowPod(s *session) {

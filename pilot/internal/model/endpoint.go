@@ -52,7 +52,8 @@ type Workload struct {
 	Network        string
 	Node           string
 	// Weight is relative to other endpoints. Zero counts as one.
-	Weight uint32
+	Weight    uint32
+	Dataplane Dataplane
 }
 
 // Draining reports whether the workload has Istio's label for taking it out of its services.
@@ -120,6 +121,7 @@ func (w *Workload) compare(other *Workload) int {
 		cmp.Compare(w.Network, other.Network),
 		cmp.Compare(w.Node, other.Node),
 		cmp.Compare(w.Weight, other.Weight),
+		cmp.Compare(w.Dataplane, other.Dataplane),
 	)
 }
 

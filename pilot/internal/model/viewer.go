@@ -27,7 +27,7 @@ type Likeness struct {
 
 // Likeness leaves out what is not in traits, and what no Viewer shows. So a new field counts until it is named here.
 func (c Client) Likeness(traits Traits) Likeness {
-	c.Name, c.ServiceAccount, c.Weight = "", "", 0
+	c.Name, c.ServiceAccount, c.Weight, c.Dataplane = "", "", 0, UnknownDataplane
 	if traits&namespaceTrait == 0 {
 		c.Namespace = ""
 	}
@@ -70,6 +70,9 @@ func (v *Viewer) Seen() (traits Traits, ruledOut []string) {
 	}
 	return v.seen, v.ruledOut
 }
+
+// SawNamespace reports whether the client's own namespace was looked at.
+func (v *Viewer) SawNamespace() bool { return v.seen&namespaceTrait != 0 }
 
 func (v *Viewer) look(at Traits) *Client {
 	v.seen |= at

@@ -60,10 +60,17 @@ func (a *auditor) serviceTransports(service *model.Service, rules []destinationR
 	for _, subset := range subsets {
 		selector := maps.Collect(service.Selector.All())
 		maps.Copy(selector, subset.GetLabels())
+		unselected := len(selector) == 0
+		if service.TLSClaims == model.ClaimsTLS { // All workloads have that label too.
+			selector[model.TLSModeLabel] = "istio"
+		}
 		for _, port := range service.Ports {
 			servers := a.serversOf(service.Namespace, selector).on(cmp.Or(port.TargetNumber, port.Number))
-			if len(selector) == 0 && servers.strict && servers.plaintext {
+			if unselected && servers.strict && servers.plaintext {
 				continue // Nothing says which of the namespace's workloads these are.
+			}
+			if service.TLSClaims == model.ClaimsPlaintext {
+				servers = modes{plaintext: true}
 			}
 			tls := a.rules.mesh.policy(rules, subset, port.Number).TLS
 			m, faulty := tlsMismatch(tls, servers)
@@ -95,7 +102,7 @@ func tlsMismatch(tls *networking.ClientTLSSettings, servers modes) (mismatch, bo
 		return mismatch{cause: "with " + mode.String() + " clients show no certificate, but PeerAuthentication makes servers STRICT", effect: fail}, servers.strict
 	default:
 		// With MUTUAL, a server may well have TLS of its own.
-		return mismatch{cause: "ISTIO_MUTUAL needs STRICT, but PeerAuthentication leaves servers in plaintext", effect: fail},
+		return mismatch{cause: "ISTIO_MUTUAL needs STRICT, or pods labelled " + model.TLSModeLabel + ": istio, but PeerAuthentication leaves servers in plaintext", effect: fail},
 			servers.plaintext && mode == networking.ClientTLSSettings_ISTIO_MUTUAL
 	}
 }

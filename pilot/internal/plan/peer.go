@@ -12,10 +12,10 @@ import (
 )
 
 // PeerModes tells which workloads of one namespace require mutual TLS. Servers
-// and their clients both ask it, so they agree. The zero value says none does.
+// and their clients both ask it, so they agree.
 //
-// A gRPC server cannot accept TLS and plaintext on one port, so PERMISSIVE, like
-// DISABLE, means plaintext.
+// A gRPC server cannot accept TLS and plaintext on one port. So PERMISSIVE means plaintext
+// or, as under istiod, mutual TLS for a workload that claims it by its label.
 type PeerModes struct {
 	own      *namespaceRules[*security.PeerAuthentication]
 	meshWide peerMode
@@ -45,11 +45,16 @@ func (p PeerModes) Unread() bool { return p.unread }
 
 // Strict reports whether a workload requires mutual TLS on a port.
 func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
-	return p.strict(workloadIn{workload, cluster}, port)
+	return requiresTLS(p.mode(workloadIn{workload, cluster}, port), workload.TLSClaims() == model.ClaimsTLS)
 }
 
-func (p PeerModes) strict(workload labelled, port uint16) bool {
-	return p.mode(workload, port) == security.PeerAuthentication_MutualTLS_STRICT
+// strict is Strict for a server that asks for its own listener.
+func (p PeerModes) strict(server *model.Viewer, port uint16) bool {
+	return requiresTLS(p.mode(server, port), server.Label(model.TLSModeLabel) == "istio")
+}
+
+func requiresTLS(mode peerMode, claimsTLS bool) bool {
+	return mode == security.PeerAuthentication_MutualTLS_STRICT || claimsTLS && mode != security.PeerAuthentication_MutualTLS_DISABLE
 }
 
 // mode returns the first that is set: the port's, the workload's, the namespace's or the mesh's.
@@ -75,11 +80,13 @@ type MeshTLS struct {
 	// Always is set by a DestinationRule. Otherwise the client follows Modes.
 	Always bool
 	Modes  PeerModes
+	// Claimed means that some workload claims TLS, so that the endpoints matter even without a PeerAuthentication.
+	Claimed bool
 }
 
 // Covers reports whether an endpoint is called with mutual TLS.
 func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) bool {
-	return t.Always || t.Modes.Strict(workload, cluster, port)
+	return t.Always || t != (MeshTLS{}) && workload.TLSClaims() != model.ClaimsPlaintext && t.Modes.Strict(workload, cluster, port)
 }
 
 func (m mesh) meshTLS(service *model.Service, policy Policy) MeshTLS {
@@ -87,7 +94,7 @@ func (m mesh) meshTLS(service *model.Service, policy Policy) MeshTLS {
 	if policy.TLS != nil || service.Outside || service.Resolution == model.Alias || auto != nil && !auto.GetValue() {
 		return MeshTLS{Always: policy.TLS.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL}
 	}
-	return MeshTLS{Modes: m.peerModes(service.Namespace)}
+	return MeshTLS{Modes: m.peerModes(service.Namespace), Claimed: service.TLSClaims&model.ClaimsTLS != 0}
 }
 
 // Identity says whom a client expects at the other end of TLS.

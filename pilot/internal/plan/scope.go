@@ -15,15 +15,8 @@ func (m mesh) sidecarFor(client *model.Viewer) *networking.Sidecar {
 	if m.sidecars == nil {
 		return nil
 	}
-	selectsClient := func(s *networking.Sidecar) bool {
-		return s.GetWorkloadSelector() != nil && client.Matches(s.GetWorkloadSelector().GetLabels())
-	}
-	selectsAll := func(s *networking.Sidecar) bool { return s.GetWorkloadSelector() == nil }
-	return cmp.Or(
-		m.sidecars.first(client.Namespace(), selectsClient),
-		m.sidecars.first(client.Namespace(), selectsAll),
-		m.sidecars.first(m.rootNamespace(), selectsAll),
-	)
+	own := m.sidecars.of(client.Namespace())
+	return cmp.Or(own.selecting(client).spec, own.namespaceWide().spec, m.sidecars.of(m.rootNamespace()).namespaceWide().spec)
 }
 
 // imports is importsOn for any port.

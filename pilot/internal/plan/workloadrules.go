@@ -179,15 +179,3 @@ func (x *namespaceIndex[S]) namespaces() iter.Seq[string] {
 		}
 	}
 }
-
-// first returns the spec of the oldest rule in a namespace that passes the test, or nil.
-func (x *namespaceIndex[S]) first(namespace string, test func(S) bool) (spec S) {
-	if rules := x.of(namespace); rules != nil {
-		for _, rule := range rules.all() {
-			if test(rule.spec) {
-				return rule.spec
-			}
-		}
-	}
-	return spec
-}

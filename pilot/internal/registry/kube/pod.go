@@ -19,6 +19,7 @@ type podFacts struct {
 	labels               model.Labels
 	serviceAccount, node unique.Handle[string]
 	health               model.Health
+	dataplane            model.Dataplane
 	ports                model.List[model.ContainerPort]
 }
 
@@ -30,6 +31,7 @@ func slimPod(object *corev1.Pod) podFacts {
 		serviceAccount: unique.Make(object.Spec.ServiceAccountName),
 		node:           unique.Make(object.Spec.NodeName),
 		health:         podHealth(object),
+		dataplane:      dataplaneOf(object),
 		ports:          namedPorts(&object.Spec),
 	}
 	for _, listed := range object.Status.PodIPs {
@@ -89,6 +91,7 @@ func (p podFacts) workload(name string, locality model.Locality, network string)
 		Locality:       locality,
 		Network:        cmp.Or(p.labels.Get(model.NetworkLabel), network),
 		Node:           p.node.Value(),
+		Dataplane:      p.dataplane,
 	}
 }
 

@@ -176,7 +176,8 @@ func TestPods(t *testing.T) {
 	pod := with(newPod("a", "v1", "n1"), func(p *corev1.Pod) { p.Labels[model.NetworkLabel], p.Spec.ServiceAccountName = "net1", "cart" })
 	c := newCluster(pod, newNode("n1", "z1"))
 	want := model.Pod{Health: model.Unready, Workload: &model.Workload{
-		Name: "a", Labels: model.NewLabels(pod.Labels), ServiceAccount: "cart", Network: "net1", Node: "n1",
+		Dataplane: model.NoDataplane,
+		Name:      "a", Labels: model.NewLabels(pod.Labels), ServiceAccount: "cart", Network: "net1", Node: "n1",
 		Locality: model.Locality{Region: "eu", Zone: "z1"},
 	}}
 	check := func() {
