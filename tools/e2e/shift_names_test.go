@@ -62,6 +62,21 @@ func TestAnExternalNameMovesAndLosesNoCall(t *testing.T) {
 
 func TestANameThatComesToMeanAnotherServiceLosesNoCall(t *testing.T) {
 	runRuleCases(t, map[string]func(*ruleMesh){
+		// The listener of a short name then has routes of its own.
+		"a rule on the authority comes and goes": func(m *ruleMesh) {
+			subsets, otherwise := echoSubsets("v1", "v2"), "retries: {attempts: 0}, "+toSubset("v1")
+			m.start(subsets, echoRoutes(otherwise))
+			client := m.pilot.Dial(m.T, "echo.shop:7070")
+			client.Expect(m.v1)
+			underLoad(m.T, client, 20, func(move int) *lab.Backend {
+				if move%2 == 0 {
+					m.save(subsets, echoRoutes(otherwise))
+					return m.v1
+				}
+				m.save(subsets, echoRoutes("match: [{authority: {exact: 'echo.shop:7070'}}], "+toSubset("v2"), otherwise))
+				return m.v2
+			})
+		},
 		"a short name is taken over": func(m *ruleMesh) {
 			// While echo.shop.svc.cluster.local exists, it is what echo.shop means.
 			literal := meshObject("ServiceEntry", "shop/literal", fmt.Sprintf(

@@ -38,7 +38,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 		return explanation, nil
 	}
 	host := listener.Route.Host
-	if service := resolver.Catalog.Plan(host).ServiceFor(resolver.Client); service != nil {
+	if service := resolver.ServiceOf(listener.Route); service != nil {
 		explanation.Service = plan.HostPort(host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
 	explanation.VirtualServices = resolver.VirtualServiceVerdicts(listener.Route)
@@ -48,7 +48,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 	}
 	for _, name := range route.Clusters() {
 		cluster, _ := resolver.Resolve(ads.Cluster, name.String()).(plan.Cluster)
-		assignment, _ := resolver.Resolve(ads.Endpoint, name.String()).(plan.Assignment)
+		assignment, _ := resolver.Resolve(ads.Endpoint, name.Whole().String()).(plan.Assignment)
 		e.mu.Lock()
 		shards, closed := e.shardsOf(assignment), slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) })
 		e.mu.Unlock()

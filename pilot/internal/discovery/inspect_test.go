@@ -87,9 +87,10 @@ func TestExplainOddConfigs(t *testing.T) {
 			"echo", []string{"VirtualService: hosts: [echo], http: [{retries: {attempts: 1}, fault: {abort: {http2Error: x, percentage: {value: 50}}}, " + toEcho + "}]"},
 			[]string{"rule", "1 retry on cancelled,unavailable", echoEndpoint},
 		},
-		"names are tried in turn, after the addresses": {
+		"names and addresses share the calls, and each falls back on the others": {
 			"db.example.com", []string{dnsEntry + ", endpoints: [{address: a.example.com}, {address: b.example.com}, {address: 10.1.1.1}]"},
-			[]string{defaultRetries, "10.1.1.1:80 at 0", "a.example.com:80 at 1", "b.example.com:80 at 2"},
+			[]string{defaultRetries, "10.1.1.1:80 at 0", "a.example.com:80 at 1", "b.example.com:80 at 2",
+				"a.example.com:80 at 0", "b.example.com:80 at 1", "10.1.1.1:80 at 2", "b.example.com:80 at 0", "10.1.1.1:80 at 1", "a.example.com:80 at 2"},
 		},
 		"a distribution does not apply to a name": {
 			"db.example.com", []string{dnsEntry, `DestinationRule: host: db.example.com, ` +

@@ -80,9 +80,8 @@ func (c holdCheck) met(sub *subscription, h *hold) bool {
 		return c.warmed(h)
 	case unrouted:
 		cluster, _ := plan.ParseClusterName(name)
-		cluster.Member = "" // A route names the aggregate.
 		routed, settled := c.clustersRouted()
-		return settled && !routed[cluster] && !awaits(ads.Route)
+		return settled && !routed[cluster.Whole()] && !awaits(ads.Route)
 	case unnamed:
 		return !c.routesNamed()[name]
 	case succeeded:
@@ -143,7 +142,7 @@ func (s *session) clustersRouted() (clusters map[plan.ClusterName]bool, settled 
 		}
 		route, _ := sub.variant().(plan.Route)
 		for _, cluster := range route.Clusters() {
-			clusters[cluster] = true
+			clusters[cluster.Whole()] = true
 		}
 	}
 	return clusters, true

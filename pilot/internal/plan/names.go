@@ -48,6 +48,12 @@ func (n ClusterName) String() string {
 	return name
 }
 
+// Whole returns the name of the cluster that this is a part or an ordering of.
+func (n ClusterName) Whole() ClusterName {
+	n.Member = ""
+	return n
+}
+
 // HostPort writes a host and port as a client dials them.
 func HostPort(host string, port uint16) string {
 	return net.JoinHostPort(host, strconv.Itoa(int(port)))
