@@ -152,6 +152,7 @@ func (l *ledger) due() bool {
 func (l *ledger) respond(warmed func(name string)) *response {
 	wholeState := l.wholeState()
 	var r *response
+	var emptied []*entry
 	taken := 0
 	for _, e := range l.queue {
 		if r != nil && r.size > 0 && r.size+e.current.Size() > maxResponseBytes {
@@ -168,6 +169,9 @@ func (l *ledger) respond(warmed func(name string)) *response {
 			if !wholeState {
 				l.describe(r, e)
 			}
+			if l.emptiesFirst(e) {
+				emptied = append(emptied, e)
+			}
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
 				warmed(e.name)
 			}
@@ -179,6 +183,9 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		}
 	}
 	l.dequeue(taken)
+	for _, e := range emptied {
+		l.owe(e)
+	}
 	changed := l.oldestQueued
 	if len(l.queue) == 0 {
 		l.oldestQueued = time.Time{}
@@ -229,12 +236,17 @@ func (l *ledger) describe(r *response, e *entry) {
 	switch {
 	case e.current != nil:
 		r.add(e.current, l.delta)
-	case l.delta:
+	case l.delta && !l.emptiesFirst(e):
 		r.remove(e.name)
 	case l.typ == Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
-		r.add(emptyResource(l.typ, e.name), false)
+		r.add(emptyResource(l.typ, e.name), l.delta)
 	}
+}
+
+// emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints of one that is only removed.
+func (l *ledger) emptiesFirst(e *entry) bool {
+	return l.delta && l.typ == Endpoint && e.current == nil && e.sent != 0
 }
 
 func (l *ledger) dequeue(count int) {

@@ -341,3 +341,15 @@ func TestBadRequestsEndTheStreamWithTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestDeltaEmptiesEndpointsBeforeItRemovesThem(t *testing.T) {
+	w := newWorld(t, time.Minute)
+	c := w.connect(true)
+	w.set(Endpoint, "a=1")
+	c.subscribe(Endpoint, "a", "never")
+	c.expect(Endpoint, "-never", "a=1")
+	w.set(Endpoint, "a")
+	c.expect(Endpoint, "a=")
+	c.expect(Endpoint, "-a")
+	c.expectSilence()
+}

@@ -29,10 +29,8 @@ const (
 type validator struct {
 	cluster string
 	// revision is empty for the default one.
-	revision string
-	audit    func(*config.Object) []model.Finding
-	// auditing is not used.
-	auditing             chan struct{}
+	revision             string
+	audit                func(*config.Object) []model.Finding
 	decoding, comparison stage
 	passed, failed       prometheus.Counter
 }

@@ -52,7 +52,7 @@ func Handler(options Options) http.Handler {
 		failures:  counter("sidecar_injection_failure_total", "Pods that asked for injection and were refused."),
 	}).review)
 	validate := reviewer((&validator{
-		cluster: options.ClusterID, revision: options.Revision, audit: options.Audit, auditing: make(chan struct{}, 1),
+		cluster: options.ClusterID, revision: options.Revision, audit: options.Audit,
 		passed: counter("galley_validation_passed", "Istio objects that were admitted."),
 		failed: counter("galley_validation_failed", "Istio objects that were refused."),
 	}).review)
