@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
@@ -13,6 +14,8 @@ func replicaPart(i int) part    { return part(fmt.Sprint("replica ", i)) }
 func serverPart(in source) part { return part(in.String()) }
 func linkPart(in source) part   { return part("the link to " + in.String()) }
 
+const entryFilePart, policyFilePart part = "the ServiceEntry file", "the policy file"
+
 // fault is something that can go wrong. If it lasts, start returns what ends it.
 type fault struct {
 	name  string
@@ -22,17 +25,43 @@ type fault struct {
 	needs part
 }
 
-func (m *mesh) faults() []fault {
+// faults returns all that can go wrong, and those of them that restart a replica while a source is down.
+func (r *round) faults() (all, restarts []fault) {
+	all = r.singleFaults()
+	for _, outage := range all {
+		if outage.part != replicaPart(mortal) && slices.Contains([]string{"kill", "cut", "hang", "spoil"}, outage.name) {
+			restarts = append(restarts, fault{
+				name: "restart into: " + outage.name, part: outage.part, needs: replicaPart(mortal),
+				start: func() func() {
+					r.replicas[mortal].Kill()
+					heal := outage.start()
+					r.relaunch()
+					return heal
+				},
+			})
+		}
+	}
+	return append(all, restarts...), restarts
+}
+
+// relaunch does not wait for the replica to be ready. It also starts a server that has never had a policy.
+func (r *round) relaunch() {
+	r.replicas[mortal].Launch()
+	r.testers[newcomer].stop()
+	r.testers[newcomer] = r.startTester("a server that started with its replica", r.replicas[mortal])
+}
+
+func (r *round) singleFaults() []fault {
+	m := r.mesh
 	var all []fault
 	for i, replica := range m.replicas {
 		all = append(all, fault{name: "pause", part: replicaPart(i), start: replica.Pause})
 	}
-	// The first replica is never killed, so that it shows what the whole run leaks.
-	// The second may start into an outage, so it is not waited for.
-	mortal := m.replicas[1]
 	all = append(all,
-		fault{name: "kill", part: replicaPart(1), start: func() func() { mortal.Kill(); return mortal.Launch }},
-		fault{name: "stop", part: replicaPart(1), start: func() func() { mortal.Stop(); return mortal.Launch }},
+		fault{name: "kill", part: replicaPart(mortal), start: func() func() { m.replicas[mortal].Kill(); return r.relaunch }},
+		fault{name: "stop", part: replicaPart(mortal), start: func() func() { m.replicas[mortal].Stop(); return r.relaunch }},
+		fault{name: "spoil", part: policyFilePart, start: func() func() { return m.policyFile.spoil(m.random) }},
+		fault{name: "spoil", part: entryFilePart, start: func() func() { return m.entryFile.spoil(m.random) }},
 	)
 	for i, c := range m.clusters {
 		all = append(all,

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -20,13 +21,21 @@ func main() {
 	var o options
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the churn and the faults")
 	flag.DurationVar(&o.length, "for", 2*time.Minute, "how long the faults go on")
-	planted := flag.Bool("plant", false, "build pilotd with a bug, to see the checker catch it")
+	emptying := flag.Bool("plant", false, "build pilotd with a bug that empties services, to see the checker catch it")
+	opening := flag.Bool("plantOpen", false, "build pilotd with a bug that lets denied calls through, to see the checker catch it")
 	flag.Parse()
-	if *planted {
-		if err := plantBug(); err != nil {
-			fmt.Fprintln(os.Stderr, "robustness:", err)
-			os.Exit(2)
-		}
+	var err error
+	switch {
+	case *emptying && *opening:
+		err = errors.New("give -plant or -plantOpen, not both")
+	case *emptying:
+		err = emptyingBug.plant()
+	case *opening:
+		err = openingBug.plant()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "robustness:", err)
+		os.Exit(2)
 	}
 	lab.Main(o)
 }

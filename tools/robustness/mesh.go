@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,8 +17,16 @@ import (
 
 const (
 	namespace = "shop"
-	// services is two for each source, which is their home and never empty.
+	// services is two for each source, which is their home and never empty. One of the two also has endpoints in the others.
 	services = 2 * int(sources)
+	// filedHost is a service that only a file defines.
+	filedHost = "filed.example.com"
+)
+
+// The first replica is never killed, so that it shows what the whole run leaks. The second may start into an outage.
+const (
+	lasting = iota
+	mortal
 )
 
 // mesh is the system under test. One goroutine changes it, so a seed gives one order of steps.
@@ -29,6 +38,11 @@ type mesh struct {
 	etcd     *lab.EtcdCluster
 	replicas [2]*lab.Pilot
 	services [services]*service
+
+	entryFile, policyFile     *configFile
+	filePolicy, clusterPolicy policy
+	vault                     *lab.Namespace
+	clusterPolicyName         string
 }
 
 type cluster struct {
@@ -39,7 +53,8 @@ type cluster struct {
 
 type service struct {
 	name string
-	home source
+	// spread is false for a service that has endpoints only at home.
+	spread bool
 	history
 	current [sources][]netip.Addr
 }
@@ -56,10 +71,12 @@ func startMesh(t lab.T, seed uint64) *mesh {
 		m.clusters[i] = cluster{api.Namespace(t, namespace), lab.StartRelay(t, api.Addr)}
 	}
 	for i := range m.services {
-		svc := &service{name: fmt.Sprint("echo-", i), home: source(i) % sources}
+		svc := &service{name: fmt.Sprint("echo-", i), spread: i < int(sources), history: history{home: source(i) % sources}}
 		m.services[i] = svc
-		for _, c := range m.clusters {
-			c.Put(lab.Service{Name: svc.name})
+		for in, c := range m.clusters {
+			if svc.spread || svc.home == source(in) {
+				c.Put(lab.Service{Name: svc.name})
+			}
 		}
 		for in := range sources {
 			m.churn(svc, in)
@@ -67,21 +84,39 @@ func startMesh(t lab.T, seed uint64) *mesh {
 	}
 	m.rotateSecret()
 	local := m.clusters[east]
+	dir := m.startConfig()
 	for i := range m.replicas {
+		// The lasting replica waits for every source, so that its clients may expect all of them.
+		timeout := []string{lasting: "0", mortal: "500ms"}[i]
 		m.replicas[i] = lab.StartPilot(t, append(m.etcd.Flags(),
 			"--kubeconfig", local.Cluster.Kubeconfig(t, lab.Access{Addr: local.link.Addr}), "--clusterID", east.String(),
-			"--namespace", namespace, "--ackTimeout", "5s",
-			// A replica that gave up on a cluster would serve without it, as it is then told to.
-			"--remoteClusterTimeout", "0")...)
+			"--namespace", namespace, "--ackTimeout", "5s", "--configDir", dir, "--remoteClusterTimeout", timeout)...)
 	}
 	return m
+}
+
+// startConfig writes the first policies and the config folder, and returns its path.
+func (m *mesh) startConfig() string {
+	dir := m.t.TempDir()
+	m.entryFile = &configFile{t: m.t, path: filepath.Join(dir, "entry.yaml")}
+	m.entryFile.save(fmt.Sprintf(`apiVersion: networking.istio.io/v1
+kind: ServiceEntry
+metadata: {name: filed, namespace: %s}
+spec: {hosts: [%s], ports: [{number: %d, name: grpc, protocol: GRPC}], resolution: STATIC, endpoints: [{address: %q}]}
+`, namespace, filedHost, lab.Port, lab.NewIP(lab.IPv4)))
+	m.policyFile = &configFile{t: m.t, path: filepath.Join(dir, "policy.yaml")}
+	m.filePolicy.header, m.clusterPolicy.header = "x-file", "x-cluster"
+	m.vault = m.clusters[east].Cluster.Namespace(m.t, guarded)
+	m.editFilePolicy()
+	m.editClusterPolicy()
+	return dir
 }
 
 // churn drops some of a service's oldest endpoints in one source, and mostly adds a new one.
 func (m *mesh) churn(svc *service, in source) {
 	old := svc.current[in]
 	next := append([]netip.Addr{}, old[m.random.IntN(len(old)+1):]...)
-	if in == svc.home || m.random.IntN(4) > 0 {
+	if in == svc.home || svc.spread && m.random.IntN(4) > 0 {
 		next = append(next, lab.NewIP(lab.IPv4))
 	}
 	svc.current[in] = next

@@ -13,6 +13,8 @@ var (
 	errBackwards = errors.New("a stream went backwards")
 	errRejected  = errors.New("a client rejected what it was sent")
 	errFailed    = errors.New("a call failed")
+	errOpened    = errors.New("a call that both the old and the new policy deny succeeded")
+	errLockedOut = errors.New("a call that every policy allows failed")
 	errDiverged  = errors.New("a client did not converge")
 	errLeaked    = errors.New("memory or goroutines did not return to their baseline")
 )
@@ -35,6 +37,8 @@ func (s source) String() string { return [sources]string{"east", "west", "etcd"}
 type history struct {
 	states   [sources][][]string
 	sourceOf map[string]source
+	// home is the source that always has endpoints.
+	home source
 }
 
 func (h *history) record(in source, state []string) {
@@ -56,14 +60,21 @@ func (h *history) latest() (addresses []string) {
 }
 
 // position is how far a stream has come in each source's history.
-type position [sources]int
+type position struct {
+	state [sources]int
+	// unread marks the sources that the stream's replica may have started without, until the stream shows them.
+	unread [sources]bool
+	told   bool
+}
 
 // advance checks one view that a stream was given. Sources may lag by different
 // amounts, so each is followed by itself.
 func (h *history) advance(at *position, view []string) error {
-	if len(view) == 0 {
+	// A stream that was given another source's endpoints in place of the home's is told when those go.
+	if len(view) == 0 && (!at.told || !at.unread[h.home]) {
 		return errEmptied
 	}
+	at.told = true
 	var parts [sources][]string
 	for _, address := range slices.Sorted(slices.Values(view)) {
 		in, known := h.sourceOf[address]
@@ -73,13 +84,16 @@ func (h *history) advance(at *position, view []string) error {
 		parts[in] = append(parts[in], address)
 	}
 	for in, part := range parts {
+		if at.unread[in] = at.unread[in] && len(part) == 0; at.unread[in] {
+			continue
+		}
 		same := func(state []string) bool { return slices.Equal(state, part) }
 		states := h.states[in]
-		switch ahead := slices.IndexFunc(states[at[in]:], same); {
+		switch ahead := slices.IndexFunc(states[at.state[in]:], same); {
 		case ahead >= 0:
-			at[in] += ahead
+			at.state[in] += ahead
 		case slices.ContainsFunc(states, same):
-			return fmt.Errorf("%w: %s had reached %v, and then showed %v", errBackwards, source(in), states[at[in]], part)
+			return fmt.Errorf("%w: %s had reached %v, and then showed %v", errBackwards, source(in), states[at.state[in]], part)
 		case len(part) == 0:
 			return fmt.Errorf("%w: its shard in %s vanished", errEmptied, source(in))
 		default:

@@ -33,20 +33,38 @@ func TestTheModelNamesEachBrokenPromise(t *testing.T) {
 		"a a x":            errInvented,
 		"a stranger":       errInvented,
 	} {
-		var at position
-		var got error
-		for view := range strings.SplitSeq(views, ";") {
-			got = errors.Join(got, h.advance(&at, strings.Fields(view)))
-		}
-		if !errors.Is(got, want) {
-			t.Errorf("%q: got %v, want %v", views, got, want)
-		}
+		expectVerdict(t, &h, position{}, views, want)
 	}
 }
 
-func TestTheBugCanStillBePlanted(t *testing.T) {
-	source, err := os.ReadFile(filepath.Join("..", "..", plantFile))
-	lab.Must(t, err)
-	_, err = withBug(source)
-	lab.Must(t, err)
+func TestTheModelExcusesOnlyASourceThatWasNeverShown(t *testing.T) {
+	h := history{home: west}
+	for in, states := range [sources][]string{east: {"a", ""}, west: {"x", "y"}, etcd: {""}} {
+		for _, state := range states {
+			h.record(source(in), strings.Fields(state))
+		}
+	}
+	for views, want := range map[string]error{"a; a y": nil, "a;; y": nil, "": errEmptied, "a x; a": errEmptied, "a x;": errEmptied} {
+		expectVerdict(t, &h, position{unread: [sources]bool{west: true}}, views, want)
+	}
+}
+
+func expectVerdict(t *testing.T, h *history, at position, views string, want error) {
+	t.Helper()
+	var got error
+	for view := range strings.SplitSeq(views, ";") {
+		got = errors.Join(got, h.advance(&at, strings.Fields(view)))
+	}
+	if !errors.Is(got, want) {
+		t.Errorf("%q: got %v, want %v", views, got, want)
+	}
+}
+
+func TestTheBugsCanStillBePlanted(t *testing.T) {
+	for _, b := range []bug{emptyingBug, openingBug} {
+		source, err := os.ReadFile(filepath.Join("..", "..", b.file))
+		lab.Must(t, err)
+		_, err = b.addTo(source)
+		lab.Must(t, err)
+	}
 }

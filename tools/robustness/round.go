@@ -23,6 +23,10 @@ const (
 	// long enough, now and then, for pilotd to give up on a connection that hangs.
 	faultOdds    = 20
 	longestFault = 250
+	// Every round opens with a restart into each source's outage, each for openingSteps.
+	openingSteps = 75
+	// newcomer is the index of the tester whose server is replaced at each restart.
+	newcomer = 2
 )
 
 // round is one seeded run.
@@ -30,6 +34,8 @@ type round struct {
 	*mesh
 	started   time.Time
 	witnesses []*witness
+	testers   [3]*tester
+	access    accessTally
 	// active holds the faults that last, by part.
 	active map[part]activeFault
 	counts map[string]int
@@ -50,22 +56,53 @@ func run(t lab.T, seed uint64, length time.Duration) {
 	defer callers.Wait()
 	defer stopCalls()
 	var calls atomic.Int64
-	for i, svc := range r.services {
-		r.editRules(svc)
-		client := r.replicas[i%2].Dial(t, svc.host())
+	keepCalling := func(replica int, target string) {
+		client := r.replicas[replica].Dial(t, target)
 		client.ExpectCode(codes.OK)
 		callers.Go(func() { call(ctx, t, client, &calls) })
 	}
+	for _, svc := range r.services {
+		r.editRules(svc)
+		// A replica that lacks a service's home serves the other sources' endpoints, and those may all go.
+		if svc.spread {
+			keepCalling(lasting, svc.host())
+		}
+		if !svc.spread || svc.home == east {
+			keepCalling(mortal, fmt.Sprint(svc.host(), ":", lab.Port))
+		}
+	}
+	// A replica that starts while this service's file is spoilt does not know the service.
+	keepCalling(lasting, filedHost)
+	for i := range r.testers {
+		r.testers[i] = r.startTester(fmt.Sprint("server ", i), r.replicas[min(i, mortal)])
+	}
+	defer func() {
+		for _, c := range r.testers {
+			c.stop()
+		}
+	}()
 	for i := range 4 {
 		r.witnesses = append(r.witnesses, r.newWitness(r.replicas[i%2], i >= 2))
 	}
 	r.converge()
+	// Only a replica that starts without the policy may deny what it allows.
+	r.testers[lasting].steady.Store(true)
 	baseline := usageOf(r.replicas[0])
 
 	r.started = time.Now()
-	faults := r.faults()
-	for step := 0; time.Since(r.started) < length && !t.Failed(); step++ {
-		r.step(step, faults)
+	faults, restarts := r.faults()
+	opening := slices.DeleteFunc(restarts, func(f fault) bool {
+		return f.part != policyFilePart && f.name != "restart into: cut"
+	})
+	for step := 0; (time.Since(r.started) < length || step < len(opening)*openingSteps) && !t.Failed(); step++ {
+		r.healUpTo(step)
+		r.change()
+		if i := step / openingSteps; i >= len(opening) {
+			r.maybeBreak(step, faults)
+		} else if step%openingSteps == 0 {
+			r.begin(opening[i], step+openingSteps)
+		}
+		r.stirClients()
 		time.Sleep(stepPause)
 	}
 	r.healUpTo(math.MaxInt)
@@ -86,6 +123,8 @@ func run(t lab.T, seed uint64, length time.Duration) {
 		t.Logf("%6d  %s", r.counts[what], what)
 	}
 	t.Logf("seed %d: %d calls made, %d responses checked; the first replica went from %s to %s", seed, calls.Load(), responses, baseline, final)
+	t.Logf("under %d versions of the policies: %d calls rightly denied, %d allowed, and %d locked out while a server had no policy to go by",
+		r.filePolicy.version.Load()+r.clusterPolicy.version.Load(), r.access.denied.Load(), r.access.allowed.Load(), r.access.lockedOut.Load())
 }
 
 func (r *round) well(p part) bool {
@@ -93,8 +132,8 @@ func (r *round) well(p part) bool {
 	return !faulty
 }
 
-func (r *round) step(step int, faults []fault) {
-	r.healUpTo(step)
+// change changes endpoints, and now and then a rule or a policy.
+func (r *round) change() {
 	svc, in := r.services[r.random.IntN(services)], source(r.random.IntN(int(sources)))
 	// etcd takes writes through the loss of a member, but the lab's client would wait for it.
 	if r.well(serverPart(in)) {
@@ -105,14 +144,32 @@ func (r *round) step(step int, faults []fault) {
 		r.counts["rule edits"]++
 		r.editRules(svc)
 	}
-	if f := faults[r.random.IntN(len(faults))]; r.random.IntN(faultOdds) == 0 && r.well(f.part) && r.well(f.needs) {
-		name := f.name + " " + string(f.part)
-		r.note(name)
-		if heal := f.start(); heal != nil {
-			r.active[f.part] = activeFault{name, heal, step + 1 + r.random.IntN(1+r.random.IntN(longestFault))}
-		}
+	if r.random.IntN(25) == 0 && r.well(policyFilePart) {
+		r.counts["policy edits in the file"]++
+		r.editFilePolicy()
 	}
+	if r.random.IntN(50) == 0 && r.well(serverPart(east)) {
+		r.counts["policy edits in the cluster"]++
+		r.editClusterPolicy()
+	}
+}
 
+func (r *round) maybeBreak(step int, faults []fault) {
+	if f := faults[r.random.IntN(len(faults))]; r.random.IntN(faultOdds) == 0 && r.well(f.part) && r.well(f.needs) {
+		r.begin(f, step+1+r.random.IntN(1+r.random.IntN(longestFault)))
+	}
+}
+
+func (r *round) begin(f fault, until int) {
+	name := f.name + " " + string(f.part)
+	r.note(name)
+	if heal := f.start(); heal != nil {
+		r.active[f.part] = activeFault{name, heal, until}
+	}
+}
+
+// stirClients judges a witness and may move it, and may start a nuisance.
+func (r *round) stirClients() {
 	i := r.random.IntN(len(r.replicas))
 	replica, w, roams := r.replicas[i], r.witnesses[r.random.IntN(len(r.witnesses))], r.random.IntN(100) == 0
 	if w.judge(); r.well(replicaPart(i)) && (roams || w.Err() != nil) && listening(replica) {
@@ -144,7 +201,8 @@ func (r *round) healUpTo(step int) {
 	}
 }
 
-// converge waits until the witnesses hold the model's last state, on their present streams and then on each replica.
+// converge waits until the witnesses hold the model's last state, on their present
+// streams and then on each replica, and until the servers have the last policies.
 func (r *round) converge() {
 	for _, replica := range r.replicas {
 		replica.WaitReady()
@@ -159,6 +217,9 @@ func (r *round) converge() {
 			})
 			w.moveTo(next)
 		}
+	}
+	for _, c := range r.testers {
+		lab.Eventually(r.t, c.converged)
 	}
 	for _, replica := range r.replicas {
 		fresh := r.newWitness(replica, false)

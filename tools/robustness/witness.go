@@ -30,6 +30,7 @@ func (m *mesh) clusterNames() (names []string) {
 
 func (m *mesh) newWitness(replica *lab.Pilot, delta bool) *witness {
 	w := &witness{XDS: replica.XDS(m.t, lab.XDSOptions{Delta: delta, Node: lab.GRPCNode(namespace)}), mesh: m}
+	w.restart(replica)
 	for _, typ := range []lab.Type{lab.RDS, lab.CDS, lab.EDS} {
 		w.Subscribe(typ, m.clusterNames()...)
 	}
@@ -56,8 +57,15 @@ func (w *witness) judge() {
 func (w *witness) moveTo(replica *lab.Pilot) {
 	w.Close()
 	w.judge()
-	w.at = [services]position{}
+	w.restart(replica)
 	w.Connect(replica)
+}
+
+func (w *witness) restart(replica *lab.Pilot) {
+	mayLack := replica == w.mesh.replicas[mortal]
+	for i := range w.at {
+		w.at[i] = position{unread: [sources]bool{west: mayLack, etcd: mayLack}}
+	}
 }
 
 func (w *witness) converged() error {
