@@ -11,7 +11,8 @@ import (
 )
 
 func routeMatch(match plan.Match) *routev3.RouteMatch {
-	m := &routev3.RouteMatch{}
+	// Java takes an unset case_sensitive for false.
+	m := &routev3.RouteMatch{CaseSensitive: wrapperspb.Bool(!match.IgnoreCase)}
 	switch path := match.Path; path.Kind {
 	case plan.Exact:
 		m.PathSpecifier = &routev3.RouteMatch_Path{Path: path.Value}
@@ -19,9 +20,6 @@ func routeMatch(match plan.Match) *routev3.RouteMatch {
 		m.PathSpecifier = &routev3.RouteMatch_SafeRegex{SafeRegex: regex(path.Value)}
 	default:
 		m.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: cmp.Or(path.Value, "/")}
-	}
-	if match.IgnoreCase {
-		m.CaseSensitive = wrapperspb.Bool(false)
 	}
 	for header := range match.Headers.All() {
 		m.Headers = append(m.Headers, headerMatcher(header))

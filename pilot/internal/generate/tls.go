@@ -3,13 +3,10 @@ package generate
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
-	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
-	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
 
@@ -23,8 +20,6 @@ const (
 	defaultProvider = "default"
 	identityName    = "default"
 	rootsName       = "ROOTCA"
-
-	systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
 )
 
 // upstreamTLS returns a cluster's transport socket, or nil for plaintext.
@@ -48,7 +43,7 @@ func upstreamTLS(v plan.Cluster, shards model.EndpointShards) *corev3.TransportS
 	if v.Proxyless {
 		context.CommonTlsContext = grpcClientTLS(settings, names, v.SystemRoots)
 	} else {
-		context.CommonTlsContext = envoyClientTLS(settings, names, v.HTTP2)
+		context.CommonTlsContext = envoyClientTLS(v, settings, names)
 	}
 	return tlsSocket(context)
 }
@@ -125,65 +120,6 @@ func grpcClientTLS(settings *networking.ClientTLSSettings, names []plan.TextMatc
 
 func providerInstance(instance, certificate string) *tlsv3.CertificateProviderPluginInstance {
 	return &tlsv3.CertificateProviderPluginInstance{InstanceName: instance, CertificateName: certificate}
-}
-
-// envoyClientTLS uses files where the rule names them, and otherwise secrets of the Envoy's own bootstrap.
-func envoyClientTLS(settings *networking.ClientTLSSettings, names []plan.TextMatch, http2 bool) *tlsv3.CommonTlsContext {
-	context := &tlsv3.CommonTlsContext{}
-	if http2 {
-		context.AlpnProtocols = []string{"h2"}
-	}
-	identity, roots := settings.GetCredentialName(), settings.GetCaCertCredentialName()
-	if settings.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL {
-		identity, roots = identityName, rootsName
-	} else if identity != "" {
-		roots = cmp.Or(roots, identity+"-cacert")
-	}
-	switch {
-	case settings.GetMode() == networking.ClientTLSSettings_SIMPLE:
-	case identity == "" && settings.GetClientCertificate() != "" && settings.GetPrivateKey() != "":
-		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(settings.GetClientCertificate()), PrivateKey: file(settings.GetPrivateKey())}}
-	default:
-		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{{Name: cmp.Or(identity, identityName)}}
-	}
-	if settings.GetInsecureSkipVerify().GetValue() {
-		return context
-	}
-
-	validation := &tlsv3.CertificateValidationContext{}
-	for _, name := range names {
-		validation.MatchTypedSubjectAltNames = append(validation.MatchTypedSubjectAltNames, typedName(stringMatcher(name), name.Value))
-	}
-	if settings.GetCaCrl() != "" {
-		validation.Crl = file(settings.GetCaCrl())
-	}
-	if roots == "" {
-		validation.TrustedCa = file(cmp.Or(settings.GetCaCertificates(), systemRootsFile))
-		context.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}
-		return context
-	}
-	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
-		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
-			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: &tlsv3.SdsSecretConfig{Name: roots},
-		},
-	}
-	return context
-}
-
-func typedName(matcher *matcherv3.StringMatcher, name string) *tlsv3.SubjectAltNameMatcher {
-	kind := tlsv3.SubjectAltNameMatcher_DNS
-	if _, err := netip.ParseAddr(name); err == nil {
-		kind = tlsv3.SubjectAltNameMatcher_IP_ADDRESS
-	} else if strings.Contains(name, "://") {
-		kind = tlsv3.SubjectAltNameMatcher_URI
-	} else if strings.Contains(name, "@") {
-		kind = tlsv3.SubjectAltNameMatcher_EMAIL
-	}
-	return &tlsv3.SubjectAltNameMatcher{SanType: kind, Matcher: matcher}
-}
-
-func file(path string) *corev3.DataSource {
-	return &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: path}}
 }
 
 func tlsSocket(context proto.Message) *corev3.TransportSocket {

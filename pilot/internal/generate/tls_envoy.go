@@ -1,0 +1,75 @@
+package generate
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+)
+
+const systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+
+// envoyClientTLS uses files where the rule names them, and otherwise secrets of the Envoy's own bootstrap.
+func envoyClientTLS(v plan.Cluster, settings *networking.ClientTLSSettings, names []plan.TextMatch) *tlsv3.CommonTlsContext {
+	context := &tlsv3.CommonTlsContext{}
+	if v.HTTP2 {
+		context.AlpnProtocols = []string{"h2"}
+	}
+	identity, roots := settings.GetCredentialName(), settings.GetCaCertCredentialName()
+	if settings.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL {
+		identity, roots = identityName, rootsName
+	} else if identity != "" {
+		roots = cmp.Or(roots, identity+"-cacert")
+	}
+	switch {
+	case settings.GetMode() == networking.ClientTLSSettings_SIMPLE:
+	case identity == "" && settings.GetClientCertificate() != "" && settings.GetPrivateKey() != "":
+		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(settings.GetClientCertificate()), PrivateKey: file(settings.GetPrivateKey())}}
+	default:
+		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{{Name: cmp.Or(identity, identityName)}}
+	}
+	if settings.GetInsecureSkipVerify().GetValue() {
+		return context
+	}
+
+	validation := &tlsv3.CertificateValidationContext{}
+	for _, name := range names {
+		validation.MatchTypedSubjectAltNames = append(validation.MatchTypedSubjectAltNames, typedName(stringMatcher(name), name.Value))
+	}
+	if settings.GetCaCrl() != "" {
+		validation.Crl = file(settings.GetCaCrl())
+	}
+	if roots == "" {
+		validation.TrustedCa = file(cmp.Or(settings.GetCaCertificates(), systemRootsFile))
+		context.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}
+		return context
+	}
+	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
+		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
+			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: &tlsv3.SdsSecretConfig{Name: roots},
+		},
+	}
+	return context
+}
+
+func typedName(matcher *matcherv3.StringMatcher, name string) *tlsv3.SubjectAltNameMatcher {
+	kind := tlsv3.SubjectAltNameMatcher_DNS
+	if _, err := netip.ParseAddr(name); err == nil {
+		kind = tlsv3.SubjectAltNameMatcher_IP_ADDRESS
+	} else if strings.Contains(name, "://") {
+		kind = tlsv3.SubjectAltNameMatcher_URI
+	} else if strings.Contains(name, "@") {
+		kind = tlsv3.SubjectAltNameMatcher_EMAIL
+	}
+	return &tlsv3.SubjectAltNameMatcher{SanType: kind, Matcher: matcher}
+}
+
+func file(path string) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: path}}
+}
