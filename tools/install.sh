@@ -12,6 +12,12 @@ readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
 readonly coredns_version=1.8.4
 readonly shellcheck_version=0.11.0
+readonly jdk_version=21.0.10
+readonly maven_version=3.9.16
+readonly maven_dependency_plugin_version=3.8.1
+readonly grpc_java_version=1.85.1
+readonly grpc_java_old_version=1.68.2
+readonly checkstyle_version=12.3.1
 
 root="$(cd "$(dirname "$0")/.." && pwd)"
 readonly root tools="$root/out/tools"
@@ -107,6 +113,41 @@ grpc_js() {
     cp "$from/package-lock.json" "$prefix/installed.json"
 }
 
+# jdk provides java, javac and mvn.
+jdk() {
+  local prefix="$tools/openjdk-$jdk_version" tool
+  if [[ ! -x $prefix/bin/mvn ]] && have micromamba; then
+    echo "Installing OpenJDK $jdk_version and Maven $maven_version with micromamba" >&2
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "openjdk=$jdk_version" "maven=$maven_version" >&2
+  fi
+  for tool in java javac mvn; do
+    link "$(PATH="$prefix/bin:$PATH" command -v "$tool")" || return 1
+  done
+}
+
+# from_maven FOLDER PROFILE VERSION puts the libraries of one profile of the Java peer's pom.xml in out/tools/java/FOLDER.
+from_maven() {
+  local folder="$tools/java/$1" roots=/etc/ssl/certs/java/cacerts options=
+  [[ -f $folder/version && $(<"$folder/version") == "$3" ]] && return
+  echo "Installing $2 $3 with Maven" >&2
+  # A JDK of our own does not know the roots that the system trusts.
+  [[ -f $roots ]] && options="-Djavax.net.ssl.trustStore=$roots"
+  rm -rf "$folder"
+  JAVA_HOME='' PATH="$tools/bin:$PATH" MAVEN_OPTS="$options ${MAVEN_OPTS:-}" mvn --quiet --batch-mode --strict-checksums \
+    --file "$root/tools/interop/java/pom.xml" --activate-profiles "$2" -Drelease="$3" -DoutputDirectory="$folder" \
+    "org.apache.maven.plugins:maven-dependency-plugin:$maven_dependency_plugin_version:copy-dependencies" >&2 &&
+    echo "$3" >"$folder/version"
+}
+
+# grpc_java FOLDER VERSION compiles the peer against one release, unless that is done.
+grpc_java() {
+  local folder="$tools/java/$1" source="$root/tools/interop/java/Peer.java"
+  from_maven "$1" grpc "$2" || return 1
+  cmp -s "$source" "$folder/Peer.java" && return
+  "$tools/bin/javac" --release 17 -proc:none -Xlint:all,-classfile -Werror -cp "$folder/*" -d "$folder" "$source" && cp "$source" "$folder/"
+}
+
 for tool in "$@"; do
   case "$tool" in
     kube-apiserver)
@@ -158,6 +199,14 @@ for tool in "$@"; do
     grpc-js)
       grpc_js || fail "The interop tests need Node.js 20 or later and npm, to install @grpc/grpc-js-xds."
       ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, chromium, promtool, grpcio, grpc-js, golangci-lint and shellcheck." ;;
+    java)
+      jdk || fail "The interop tests need a JDK and Maven, and micromamba could not install them." \
+        "Install micromamba, or put java and javac 17 or later, and mvn, on PATH."
+      { grpc_java new "$grpc_java_version" && grpc_java old "$grpc_java_old_version"; } ||
+        fail "gRPC for Java $grpc_java_version and $grpc_java_old_version could not be fetched, or the peer does not compile."
+      ;;
+    checkstyle) { jdk && from_maven checkstyle checkstyle "$checkstyle_version"; } || fail "Maven could not fetch Checkstyle $checkstyle_version." ;;
+    envoy) "$root/tools/install-envoy.sh" ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, chromium, promtool, grpcio, grpc-js, java, envoy, golangci-lint, checkstyle and shellcheck." ;;
   esac
 done
