@@ -39,6 +39,10 @@ func start(options Options, listen netip.AddrPort) *server {
 		s.err = fmt.Errorf("--dataDir %s: %w", options.DataDir, err)
 		return s
 	}
+	if err = prepareFirstStart(dir); err != nil {
+		s.err = fmt.Errorf("--dataDir %s: %w", options.DataDir, errors.Join(err, s.lock.Close()))
+		return s
+	}
 	var open context.Context
 	open, s.closing = context.WithCancel(context.Background())
 	config := newConfig(open, dir, listen, newLogger(open, options.Log, s.crash))
