@@ -9,7 +9,7 @@ import (
 )
 
 // A state-of-the-world client tells one version for a whole type when it reconnects. That is the XOR
-// of its resources' versions. For gRPC's clusters and routes, a digest of each follows, so that the
+// of its resources' versions. For all but endpoints, a digest of each follows, so that the
 // source can tell which ones the client has.
 
 const (
@@ -39,6 +39,9 @@ func (r Resumption) Has(v Version) bool {
 	return false
 }
 
+// Lacks reports whether the client is known not to have held it.
+func (r Resumption) Lacks(v Version) bool { return r.digests != "" && !r.Has(v) }
+
 // Resumed returns what the client brought to the stream.
 func (s *Stream) Resumed(typ Type) Resumption {
 	s.mu.Lock()
@@ -58,7 +61,7 @@ func (l *ledger) noteResumption(r *request) {
 // appendVersion writes the version of all that the client has been sent.
 func (l *ledger) appendVersion(text []byte) []byte {
 	text = strconv.AppendUint(text, uint64(l.version), 16)
-	if !l.forGRPC || l.delta || l.typ != Cluster && l.typ != Route || len(l.entries) > maxDigests || l.version == 0 {
+	if l.delta || l.typ == Endpoint || len(l.entries) > maxDigests || l.version == 0 {
 		return text
 	}
 	var room [maxDigests]Version

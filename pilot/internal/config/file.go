@@ -191,7 +191,7 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 		f.addUnplaced(g, &result)
 	case kind == DestinationRule && result.Object == nil && result.StandIn == nil:
 		g, _ := guessAt(root.words(nil))
-		f.addUnplaced(guess{tls: g.tls, names: g.names}, &result)
+		f.addUnplaced(guess{tls: g.tls, anyTLS: g.anyTLS, names: g.names}, &result)
 	}
 	if f.findingCount += len(result.Findings); f.findingCount > maxFileFindings {
 		result.Findings = onlyRefusal(result.Findings)

@@ -21,6 +21,8 @@ type guess struct {
 	namespaces []string
 	// tls holds the hosts for which a DestinationRule asks for TLS.
 	tls []tlsHost
+	// anyTLS means that one may ask for it, whether or not its host and namespace can be told.
+	anyTLS bool
 	// names holds the objects' names, as far as they can be told.
 	names map[string]bool
 }
@@ -28,7 +30,7 @@ type guess struct {
 type tlsHost struct{ namespace, host string }
 
 // anything is the guess for text of which nothing is known.
-var anything = guess{kinds: policyKinds, namespaces: []string{""}}
+var anything = guess{kinds: policyKinds, namespaces: []string{""}, anyTLS: true}
 
 // clues gathers the words of a text that tell what it is about.
 type clues struct {
@@ -93,7 +95,8 @@ func (c *clues) note(w word) {
 		c.rule.kind = cmp.Or(c.rule.kind, w.text)
 	}
 	c.security = c.security || strings.HasPrefix(w.text, "security.") && strings.Contains(w.text, "/v")
-	c.rule.tls = c.rule.tls || networking.ClientTLSSettings_TLSmode_value[w.text] != 0
+	c.rule.tls = c.rule.tls || networking.ClientTLSSettings_TLSmode_value[w.text] != 0 ||
+		w.key == "mode" && networking.ClientTLSSettings_TLSmode_value[strings.ToUpper(w.text)] != 0
 	switch w.key {
 	case "kind":
 		c.noteKind(w)
@@ -153,8 +156,10 @@ func (c *clues) noteKind(w word) {
 }
 
 func (c *clues) endObject() {
-	if rule := c.rule; (rule.kind == DestinationRule.Name || rule.kind == "") && rule.tls && rule.host != "" {
-		c.tls = append(c.tls, tlsHost{strings.Clone(cmp.Or(rule.namespace, "default")), strings.Clone(rule.host)})
+	if rule := c.rule; (rule.kind == DestinationRule.Name || rule.kind == "") && rule.tls {
+		if c.anyTLS = true; rule.host != "" {
+			c.tls = append(c.tls, tlsHost{strings.Clone(cmp.Or(rule.namespace, "default")), strings.Clone(rule.host)})
+		}
 	}
 	c.rule = destinationClues{}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
@@ -16,6 +17,9 @@ import (
 
 // unreadName starts the names of the stand-ins. No real object's name has a space.
 const unreadName = "unread text in "
+
+// beforeAll makes a stand-in older than any object, so that it gives way to none.
+var beforeAll = time.Time{}.Add(-time.Second)
 
 // unreadText is a part of a file that could not be read, and why.
 type unreadText struct {
@@ -36,7 +40,7 @@ func (u unreadText) finding(inForce bool) model.Finding {
 		if u.namespaces[0] != "" {
 			where = fmt.Sprintf("namespace %.200s", strings.Join(u.namespaces, ", "))
 		}
-		effects = append(effects, "the policy of the servers in "+where+" is withheld (running ones keep theirs, and new ones do not serve)")
+		effects = append(effects, "the policy of the servers in "+where+" is withheld (running ones keep theirs, and new ones deny every call)")
 	}
 	if len(u.tls) > 0 {
 		hosts := u.tls[0].host
@@ -44,6 +48,9 @@ func (u unreadText) finding(inForce bool) model.Finding {
 			hosts += fmt.Sprintf(" and %d more", len(u.tls)-1)
 		}
 		effects = append(effects, "calls to "+hosts+" need mutual TLS")
+	}
+	if u.anyTLS {
+		effects = append(effects, "running clients keep their TLS")
 	}
 	switch closed := strings.Join(effects, ", and "); {
 	case closed == "":
@@ -57,12 +64,12 @@ func (u unreadText) finding(inForce bool) model.Finding {
 	return finding
 }
 
-func (g guess) guardsAccess() bool { return len(g.kinds)+len(g.tls) > 0 }
+func (g guess) guardsAccess() bool { return len(g.kinds) > 0 || g.anyTLS }
 
 // mayHold reports whether the text may define an object of this kind and namespace.
 func (g guess) mayHold(key Key) bool {
 	if key.Kind == DestinationRule.Name {
-		return len(g.tls) > 0 || len(g.kinds) > 0 && g.names == nil
+		return g.anyTLS || len(g.kinds) > 0 && g.names == nil
 	}
 	return slices.Contains(g.kinds, FindKind(key.Kind)) &&
 		(key.Namespace == "" || g.namespaces[0] == "" || slices.Contains(g.namespaces, key.Namespace))
@@ -76,7 +83,7 @@ func unreadStandIns(path, cluster string, parts []unreadText) []*Result {
 		ref := model.ObjectRef{Kind: kind.Name, Namespace: namespace, Name: unreadName + path + suffix, Cluster: cluster, File: path}
 		if !seen[keyOf(ref)] {
 			seen[keyOf(ref)] = true
-			results = append(results, &Result{Ref: ref, Object: &Object{Ref: ref, Spec: spec, Unread: kind != DestinationRule}})
+			results = append(results, &Result{Ref: ref, Object: &Object{Ref: ref, Created: beforeAll, Spec: spec, Unread: suffix == ""}})
 		}
 	}
 	strictest := map[*Kind]proto.Message{
@@ -88,6 +95,9 @@ func unreadStandIns(path, cluster string, parts []unreadText) []*Result {
 			for _, namespace := range part.namespaces {
 				add(kind, namespace, "", strictest[kind])
 			}
+		}
+		if part.anyTLS {
+			add(DestinationRule, "", "", &networking.DestinationRule{})
 		}
 		for _, rule := range part.tls {
 			add(DestinationRule, rule.namespace, " for "+rule.host, &networking.DestinationRule{

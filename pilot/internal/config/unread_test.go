@@ -49,6 +49,7 @@ spec: {hosts: [a], http: [{route: [{destination: {host: a}}]}]}
 	syntaxFault = "  oops: [\n"
 
 	unreadDeny, unreadAnywhere = "?AuthorizationPolicy/shop", "?AuthorizationPolicy/ ?PeerAuthentication/"
+	unreadTLS, unreadAnything  = "?DestinationRule/", "?AuthorizationPolicy/ ?DestinationRule/ ?PeerAuthentication/"
 )
 
 func spoil(text, old, with string) string { return strings.Replace(text, old, with, 1) }
@@ -95,7 +96,7 @@ func awaitStore(t *testing.T, store *Store, objects, finding string) {
 }
 
 func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
-	const anyDeny, needsTLS = "?AuthorizationPolicy/", "?shop/pay.example.com=ISTIO_MUTUAL"
+	const anyDeny, needsTLS = "?AuthorizationPolicy/", unreadTLS + " ?shop/pay.example.com=ISTIO_MUTUAL"
 	for name, c := range map[string]struct{ text, want string }{
 		"syntax":                   {denyYAML + syntaxFault, unreadDeny},
 		"among valid documents":    {routeYAML + denyYAML + syntaxFault + strictYAML, unreadDeny + " route strict"},
@@ -105,7 +106,7 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		"Latin-1":                  {denyYAML + "# caf\xe9\n" + routeYAML, unreadDeny + " route"},
 		"UTF-32":                   {strings.Join(strings.Split(denyYAML, ""), "\x00\x00\x00") + "\x00\x00\x00", unreadDeny},
 		"zeros":                    {strings.Repeat("\x00", 4096), unreadAnywhere},
-		"cut in the first line":    {"apiVers", unreadAnywhere},
+		"cut in the first line":    {"apiVers", unreadAnything},
 		"cut in the kind":          {strings.Split(denyYAML, "ization")[0], anyDeny},
 		"cut before the kind":      {strings.Split(denyYAML, "kind")[0], unreadAnywhere},
 		"too large":                {routeYAML + strings.Repeat("#", maxFileBytes), unreadAnywhere},
@@ -129,6 +130,8 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		"TLS, misspelt kind":       {spoil(tlsYAML, "Rule", "Rul"), needsTLS},
 		"TLS, misspelt host key":   {spoil(tlsYAML, "host", "hots"), needsTLS},
 		"TLS, misspelt namespace":  {spoil(tlsYAML, "namespace", "namespce"), needsTLS},
+		"TLS, no colon after host": {spoil(tlsYAML, "host:", "host"), unreadTLS},
+		"TLS in lower case":        {spoil(tlsYAML, "SIMPLE", "simple") + syntaxFault, needsTLS},
 		"a rule without TLS":       {spoil(tlsYAML, "SIMPLE", "DISABLE") + syntaxFault, ""},
 		"misspelt kind of a route": {spoil(routeYAML, "VirtualService", "VirtualServce"), ""},
 		"a broken ConfigMap":       {"apiVersion: v1\nkind: ConfigMap\ndata: [\n", ""},
@@ -153,8 +156,8 @@ func TestAPathThatWasNeverReadIsUnknown(t *testing.T) {
 		must(t, os.Symlink("nowhere", "notes.txt"))
 		write(t, "empty.yaml", "")
 	})
-	awaitStore(t, store, unreadAnywhere, "sub: cannot read it: no such file or directory; it may hold a security rule")
-	awaitStore(t, store, unreadAnywhere, "empty.yaml: the file is empty")
+	awaitStore(t, store, unreadAnything, "sub: cannot read it: no such file or directory; it may hold a security rule")
+	awaitStore(t, store, unreadAnything, "empty.yaml: the file is empty")
 	// What the folder turns out to hold was there at the start.
 	write(t, elsewhere+"/policies/a.yaml", denyYAML+syntaxFault)
 	write(t, "route.yaml", routeYAML)

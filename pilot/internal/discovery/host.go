@@ -125,8 +125,9 @@ func (e *Engine) push(h *host) {
 				continue
 			}
 			for _, sub := range c.subscribers {
-				delete(sub.session.withheld, sub)
-				sub.session.stream.Put(c.typ, c.name, c.resource, changed)
+				if s := sub.session; !s.withholds(sub, c.variant, true) {
+					s.stream.Put(c.typ, c.name, c.resource, changed)
+				}
 			}
 			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 		}

@@ -156,7 +156,7 @@ func (s *session) failClosed(name string, variant plan.Variant) plan.Variant {
 				r.refusedTLS = map[string]*networking.ClientTLSSettings{}
 			}
 			r.refusedTLS[name] = v.Policy.TLS
-			return plan.Cluster{Name: v.Name, Proxyless: v.Proxyless, EDS: v.EDS, Closed: true}
+			return v.Close()
 		}
 	}
 	return variant

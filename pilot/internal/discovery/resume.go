@@ -64,20 +64,30 @@ func (f formerVersions) remember(c *cell) {
 func (s *session) resume(typ ads.Type, held ads.Resumption) {
 	var all []*subscription
 	s.inTurn(func() {
-		if s.resuming = false; s.client.Proxyless && (typ == ads.Route || typ == ads.Cluster) {
+		if s.resuming = false; s.mayWait[typ] || s.client.Proxyless && (typ == ads.Route || typ == ads.Cluster) {
 			all = slices.Collect(maps.Values(s.subscriptions[typ]))
 		}
 	})
 	inTurns(s, all, func(sub *subscription) {
-		if _, withheld := s.withheld[sub]; withheld || sub.session == nil || held.Has(sub.resource().Version()) {
-			return
-		}
-		versions := s.engine.former.of(typ, sub.meaning.name)
-		if i := slices.IndexFunc(versions, func(v formerVersion) bool { return held.Has(v.version) }); i >= 0 {
-			s.engine.attach(sub, versions[i].variant)
-			sub.askAgain()
+		switch _, withheld := s.withheld[sub]; {
+		case sub.session == nil:
+		case withheld && typ.HasWildcard():
+			s.findHeld(sub, held)
+		case withheld || held.Has(sub.resource().Version()):
+		case s.mayWait[typ] && s.missedTightening(sub, held):
+			s.stopWaiting(typ)
+		default:
+			s.startFromHeld(sub, held)
 		}
 	})
+}
+
+func (s *session) startFromHeld(sub *subscription, held ads.Resumption) {
+	versions := s.engine.former.of(sub.meaning.typ, sub.meaning.name)
+	if i := slices.IndexFunc(versions, func(v formerVersion) bool { return held.Has(v.version) }); i >= 0 {
+		s.engine.attach(sub, versions[i].variant)
+		sub.askAgain()
+	}
 }
 
 // holdResumedEndpoints lets a gRPC client keep its endpoints for a moment, and reports whether it does so. Their cluster

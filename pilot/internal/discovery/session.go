@@ -61,6 +61,9 @@ type session struct {
 	resuming bool
 	// withheld holds the subscriptions of which the client has been told nothing yet, for doubt.
 	withheld map[*subscription]struct{}
+	// mayWait tells for which types doubt may be holding up the first response.
+	mayWait  [ads.NumTypes]bool
+	presumed map[*subscription]presumption
 
 	holds     map[*subscription]*hold
 	holdTimer *time.Timer
@@ -150,6 +153,7 @@ func (s *session) set(typ ads.Type, names []string, subscribed bool) (err error)
 		if s.subscriptions[typ] == nil {
 			s.subscriptions[typ], resumed = make(map[string]*subscription, min(len(names), maxUnknownNames)), s.stream.Resumed(typ)
 			s.resumed[typ], s.resuming = resumed.Any(), resumed.Any()
+			s.mayWait[typ] = s.resuming && typ.HasWildcard() && s.engine.hasUnread()
 		}
 		switch {
 		case err != nil:

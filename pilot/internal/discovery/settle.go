@@ -35,6 +35,9 @@ func (s *session) settle() {
 			if sub.meaning.typ != typ || !s.engine.isCurrent(sub.meaning) || check.now.Before(h.deadline) && !check.met(sub, h) {
 				continue
 			}
+			if len(h.needs) > 0 && s.mayWait[ads.Cluster] {
+				s.stopWaiting(ads.Cluster) // The route is about to name clusters that are held up.
+			}
 			if s.release(sub); h.until == succeeded {
 				sub.askAgain()
 			} else {

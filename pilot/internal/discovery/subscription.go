@@ -36,7 +36,7 @@ func (s *session) ask(sub *subscription, q question) {
 		s.subscriptions[q.typ][m.name] = sub
 	}
 	e.follow(sub, m)
-	next := s.failClosed(m.name, m.variant)
+	next := s.failClosed(m.name, s.presume(sub))
 	if isNew {
 		s.beginInDoubt(sub, next)
 	}
@@ -89,7 +89,7 @@ func (e *Engine) move(sub *subscription, variant plan.Variant) {
 	s, before := sub.session, sub.variant()
 	s.noteDrain(sub, variant)
 	e.attach(sub, variant)
-	if !s.withholds(sub, before) {
+	if !s.withholds(sub, before, false) {
 		s.stream.Put(sub.meaning.typ, sub.meaning.name, sub.resource(), e.replanCause)
 	}
 	if variant == nil && !sub.meaning.wanted {
@@ -102,6 +102,7 @@ func (e *Engine) unsubscribe(sub *subscription) {
 	s.release(sub)
 	delete(s.drained, sub)
 	delete(s.withheld, sub)
+	delete(s.presumed, sub)
 	delete(s.subscriptions[sub.meaning.typ], sub.meaning.name)
 	e.attach(sub, nil)
 	e.unfollow(sub)

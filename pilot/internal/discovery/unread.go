@@ -1,6 +1,8 @@
 package discovery
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"maps"
 	"slices"
 	"time"
@@ -35,9 +37,10 @@ func (e *Engine) markRead(key model.ShardKey) {
 	var concerned []*session
 	for _, sessions := range e.sessionsByPod {
 		for s := range sessions {
-			if len(s.withheld) > 0 || slices.Contains(s.wildcard[:], true) {
+			if len(s.withheld)+len(s.presumed) > 0 || slices.Contains(s.wildcard[:], true) {
 				b := e.backlogOf(s, time.Now())
-				b.outdated, concerned = slices.AppendSeq(b.outdated, maps.Keys(s.withheld)), append(concerned, s)
+				b.outdated = slices.AppendSeq(slices.AppendSeq(b.outdated, maps.Keys(s.withheld)), maps.Keys(s.presumed))
+				concerned = append(concerned, s)
 			}
 		}
 	}
@@ -50,23 +53,30 @@ func (e *Engine) markRead(key model.ShardKey) {
 	}
 }
 
+func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.rules.HasUnread() }
+
 // beginInDoubt must come before a new subscription's first move, which then decides whether to withhold it.
 func (s *session) beginInDoubt(sub *subscription, next plan.Variant) {
 	e := s.engine
 	held := s.resuming && s.holdResumedEndpoints(sub, next)
-	if held || (s.resuming || next == nil) && (len(e.unread) > 0 || e.rules.HasUnread()) {
+	if held || (s.resuming || next == nil) && e.hasUnread() {
 		insert(&s.withheld, sub)
 	}
 }
 
 // withholds follows a subscription's move from a variant, and reports whether the client is to keep what it has.
-func (s *session) withholds(sub *subscription, before plan.Variant) bool {
-	typ := sub.meaning.typ
-	if s.resumed[typ] && tightens(before, sub.variant()) {
-		s.stream.StopWaiting(typ)
-		delete(s.withheld, sub)
+// After a change to the endpoints, before is the variant that it has now, and rebuilt is true.
+func (s *session) withholds(sub *subscription, before plan.Variant, rebuilt bool) bool {
+	if len(s.withheld) == 0 && s.mayWait == [ads.NumTypes]bool{} {
+		return false
 	}
-	if _, untold := s.withheld[sub]; !untold || !s.inDoubt(sub) {
+	typ := sub.meaning.typ
+	_, untold := s.withheld[sub]
+	if s.mayWait[typ] && s.tightens(before, sub.variant(), untold, rebuilt) || untold && typ == ads.Route && policyChanged(before, sub.variant()) {
+		s.stopWaiting(typ)
+		untold = false
+	}
+	if !untold || !s.inDoubt(sub) {
 		delete(s.withheld, sub)
 		return false
 	}
@@ -74,17 +84,29 @@ func (s *session) withholds(sub *subscription, before plan.Variant) bool {
 	return true
 }
 
-// tightens reports whether a move may narrow access, and so must not wait for anything.
-// A server whose policy is unread is then told to refuse all calls, as it cannot keep its old one.
-func tightens(before, now plan.Variant) bool {
-	changed := before != nil && before != now
+// stopWaiting gives the client pilotd's guesses, where doubt held up a whole type.
+func (s *session) stopWaiting(typ ads.Type) {
+	s.mayWait[typ] = false
+	s.stream.StopWaiting(typ)
+}
+
+// policyChanged tells when a server whose policy is unread cannot keep its old one, and must refuse all calls.
+func policyChanged(before, now plan.Variant) bool {
+	_, isServer := now.(plan.ServerRoute)
+	return isServer && before != nil && before != now
+}
+
+// tightens reports whether a change to a listener or a cluster may narrow access, and so must not wait for anything.
+func (s *session) tightens(before, now plan.Variant, untold, rebuilt bool) bool {
+	changed := before != nil && (before != now || rebuilt)
 	switch v := now.(type) {
 	case plan.ServerListener:
-		return changed || v.Inline.Restricts() && !v.Unread
-	case plan.ServerRoute:
 		return changed
 	case plan.Cluster:
-		return changed && v.Policy.TLS != nil
+		if old, _ := before.(plan.Cluster); untold {
+			return changed && v.Policy.TLS != nil && !proto.Equal(old.Policy.TLS, v.Policy.TLS)
+		}
+		return changed && generate.UsesTLS(v, s.engine.shardsOf(v))
 	default:
 		return false
 	}
@@ -96,13 +118,13 @@ func (s *session) inDoubt(sub *subscription) bool {
 		return true
 	}
 	mayHaveMore := len(e.unread) > 0
-	if sub.cell == nil {
+	if sub.meaning.variant == nil {
 		return mayHaveMore && sub.meaning.named
 	}
 	if !s.resumed[sub.meaning.typ] {
 		return false
 	}
-	switch v := sub.cell.variant.(type) {
+	switch v := sub.variant().(type) {
 	case plan.ServerListener:
 		return v.Unread
 	case plan.ServerRoute:
@@ -110,10 +132,17 @@ func (s *session) inDoubt(sub *subscription) bool {
 	case plan.Route:
 		return mayHaveMore && slices.Contains(v.Clusters(), plan.BlackHole)
 	case plan.Cluster:
-		return v.Backends.TLS.Modes.Unread() && !generate.UsesTLS(v, e.shardsOf(v)) || mayHaveMore && e.lacksEndpoints(v)
-	default:
+		return e.doubtsTLS(sub.meaning.variant.(plan.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
+	case plan.Assignment:
 		return mayHaveMore && e.lacksEndpoints(v)
+	default:
+		return false
 	}
+}
+
+// doubtsTLS reports whether a rule that was never read may give a cluster other TLS.
+func (e *Engine) doubtsTLS(v plan.Cluster) bool {
+	return v.Name != plan.BlackHole && (e.rules.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !generate.UsesTLS(v, e.shardsOf(v)))
 }
 
 // lacksEndpoints reports whether a variant is made of endpoints, and has none.

@@ -42,7 +42,7 @@ func AppendFitting(buffer []byte, variant plan.Variant, shards model.EndpointSha
 			return buffer, nil, nil
 		}
 		finding = oversize(v.Name, shards, "the identities or DNS names of", "gRPC clients get no endpoints for it")
-		variant = plan.Cluster{Name: v.Name, Proxyless: true, Closed: true}
+		variant = v.Close()
 	case plan.Route:
 		// Planning keeps the rules within the limit, and warming is only an aid.
 		v.Warm = model.List[plan.ClusterName]{}

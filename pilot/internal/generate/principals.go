@@ -53,7 +53,8 @@ func (t translator) principalAliases(principal string, evenIfPartial bool) []str
 	domain, _, _ := strings.Cut(principal, "/")
 	inMesh := domain == plan.DefaultTrustDomain || slices.Contains(t.trustDomains, domain)
 	const wholeSegments = 5 // DOMAIN/ns/NAMESPACE/sa/ACCOUNT
-	if strings.Count(principal, "/")+1 != wholeSegments {
+	partial := strings.Count(principal, "/")+1 != wholeSegments
+	if partial {
 		inMesh = inMesh && evenIfPartial
 	} else if domain != "*" {
 		inMesh = inMesh || slices.ContainsFunc(t.trustDomains, func(own string) bool { return matchesWildcard(domain, own) || matchesWildcard(own, domain) })
@@ -62,6 +63,9 @@ func (t translator) principalAliases(principal string, evenIfPartial bool) []str
 		return []string{principal}
 	}
 	var aliases []string
+	if partial {
+		aliases = append(aliases, principal)
+	}
 	for _, own := range t.trustDomains {
 		alias := own + principal[len(domain):]
 		if strings.HasPrefix(domain, "*") && matchesWildcard(domain, own) {

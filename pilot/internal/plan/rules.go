@@ -150,3 +150,6 @@ func (m mesh) clusterLocal(host string) bool {
 
 // HasUnread reports whether any policy may be in text that has never been read.
 func (r *Rules) HasUnread() bool { return r.mesh.unread.len() > 0 }
+
+// MayLackTLSRule reports whether such text may hold a DestinationRule that asks for TLS.
+func (r *Rules) MayLackTLSRule() bool { return r.mesh.mayLack(config.DestinationRule, "") }

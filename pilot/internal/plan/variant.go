@@ -80,6 +80,11 @@ type Cluster struct {
 	EDS             model.EDSSource
 }
 
+// Close returns the cluster without endpoints, in a form that every client accepts.
+func (c Cluster) Close() Cluster {
+	return Cluster{Name: c.Name, Proxyless: c.Proxyless, EDS: c.EDS, Closed: true}
+}
+
 // Layout is how endpoints are arranged in localities. gRPC first picks a
 // locality by weight and only then runs the cluster's balancer, so the
 // arrangement decides whether weights and the balancer take effect.
