@@ -27,8 +27,8 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 	@tools/install.sh helm haproxy coredns iproute2
 	go test -vet=off -parallel 4 -timeout 20m $(PKGS) $(ARGS)
 
-test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core and Node (RACE and ARGS as for test)
-	@tools/install.sh helm grpcio grpc-js
+test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java and Envoy (RACE and ARGS as for test)
+	@tools/install.sh helm grpcio grpc-js envoy java
 	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
 
 test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
@@ -56,11 +56,12 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 
 # The linter's cache holds absolute paths, so one that another checkout wrote can report lines that are exempt.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
-lint: ## Run golangci-lint, go vet and shellcheck
+lint: ## Run golangci-lint, go vet, shellcheck and Checkstyle
 	@tools/install.sh golangci-lint shellcheck
 	out/tools/bin/golangci-lint run --build-tags interop,ui ./...
 	go vet -tags interop,ui ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
+	tools/interop/java/lint.sh
 
 # The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.
 BUILD_STATIC = CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@
