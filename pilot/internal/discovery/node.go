@@ -36,6 +36,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Client {
 		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
 		Families:    model.FamiliesOf(ips...),
 		SendsSNI:    enabled("XDS_SNI"),
+		SDS:         enabled("XDS_SDS"),
 		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
 		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
 		Workload: model.Workload{

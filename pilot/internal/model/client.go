@@ -15,6 +15,8 @@ type Client struct {
 	MayLackRBAC bool
 	// EDS is how an Envoy's clusters ask for their endpoints.
 	EDS EDSSource
+	// SDS says that an Envoy takes the mesh's certificate and roots from its agent.
+	SDS bool
 }
 
 // EDSSource is an endpoint discovery service. The zero value is the client's ADS stream.

@@ -94,6 +94,9 @@ func (v *Viewer) MayLackRBAC() bool { return v.client.MayLackRBAC }
 // EDS is part of every Likeness.
 func (v *Viewer) EDS() EDSSource { return v.client.EDS }
 
+// SDS is part of every Likeness.
+func (v *Viewer) SDS() bool { return v.client.SDS }
+
 // Namespace returns the client's namespace.
 func (v *Viewer) Namespace() string { return v.look(namespaceTrait).Namespace }
 

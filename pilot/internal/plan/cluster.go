@@ -70,7 +70,7 @@ func (r Resolver) distribution(to destination) Preference {
 func (r Resolver) cluster(name ClusterName) Variant {
 	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless()}
 	if !cluster.Proxyless {
-		cluster.EDS = r.Client.EDS()
+		cluster.EDS, cluster.SDS = r.Client.EDS(), r.Client.SDS()
 	}
 	if name == BlackHole {
 		return cluster

@@ -78,6 +78,7 @@ type Cluster struct {
 	WeighLocalities bool
 	HTTP2           bool
 	EDS             model.EDSSource
+	SDS             bool
 }
 
 // Close returns the cluster without endpoints, in a form that every client accepts.
