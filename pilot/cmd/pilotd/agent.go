@@ -20,6 +20,7 @@ func newAgentCommand() *cobra.Command {
 		etcd                      etcdOptions
 		logging                   logOptions
 		ips, locality, labelsFile string
+		sds                       bool
 	)
 	workload := &options.Workload
 	cmd := &cobra.Command{
@@ -31,6 +32,7 @@ usable. It reads the environment that Istio's grpc-agent template sets, includin
 ISTIO_META_* and ISTIO_METAJSON_*. Flags override it.
 
 With --plaintext, or a server on port 15010, the workload dials pilotd itself.
+With --sds, an Envoy in the pod gets the certificates as they are renewed.
 
 With --etcdEndpoints and --service, it also keeps the workload registered in etcd
 while the workload's probe passes, and deregisters it at once on SIGTERM. With no
@@ -57,6 +59,9 @@ probe given, each registered port must accept a TCP connection.`,
 				return err
 			}
 			options.BootstrapFile = cmp.Or(options.BootstrapFile, os.Getenv("GRPC_XDS_BOOTSTRAP"), agent.DefaultBootstrapFile)
+			if sds {
+				options.SDSSocket = cmp.Or(options.SDSSocket, agent.DefaultSDSSocket)
+			}
 			options.Registration.Etcd = etcd.Options
 			return agent.Run(cmd.Context(), options, logging.logger())
 		},
@@ -77,6 +82,8 @@ probe given, each registered port must accept a TCP connection.`,
 	flags.StringVar(&labelsFile, "labelsFile", agent.DefaultLabelsFile, "`file` of labels from the downward API; the default may be absent")
 	flags.StringVar(&locality, "locality", "", "where the workload runs, as `REGION[/ZONE[/SUBZONE]]` (default: its locality label)")
 	addAgentSecurityFlags(cmd, &options.Security)
+	flags.BoolVar(&sds, "sds", false, "serve the workload's certificate and the mesh's roots to an Envoy")
+	flags.StringVar(&options.SDSSocket, "sdsSocket", "", "`path` of the Unix socket for --sds, which it implies (default "+agent.DefaultSDSSocket+")")
 	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
 	addRegistrationFlags(cmd, &options.Registration)
 	logging.addFlags(cmd)

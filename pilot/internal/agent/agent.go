@@ -1,5 +1,5 @@
 // Package agent runs beside a workload. It writes the workload's gRPC bootstrap
-// file, keeps its certificates, relays its xDS streams to the secure port, reports
+// file, keeps its certificates and serves them to an Envoy, relays its xDS streams to the secure port, reports
 // whether it can start, and can register it in etcd.
 package agent
 
@@ -35,7 +35,9 @@ type Options struct {
 	Security      Security
 	BootstrapFile string
 	// StatusAddr serves [ReadyPath], unless it is empty.
-	StatusAddr   string
+	StatusAddr string
+	// SDSSocket serves the certificates to an Envoy, unless it is empty.
+	SDSSocket    string
 	Registration Registration
 }
 
@@ -57,6 +59,20 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		certificates = newKeeper(security, workload, file.keepUpWith, log)
 		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
 		tasks = append(tasks, certificates.run)
+	}
+	if options.SDSSocket != "" {
+		if certificates == nil {
+			return errors.New("--sds needs certificates; give the secure port in --server or --caAddr")
+		}
+		socket, err := security.listen(ctx, options.SDSSocket)
+		if err != nil {
+			return fmt.Errorf("SDS socket %s: %w; --sdsSocket chooses another path", options.SDSSocket, err)
+		}
+		defer socket.Close()
+		log.Info("serving SDS", "socket", options.SDSSocket)
+		secrets := newSecrets()
+		certificates.renewed = secrets.set
+		tasks = append(tasks, secrets.serve(socket))
 	}
 	if options.Registration.wanted() {
 		registrar, err := newRegistrar(options.Registration, options.Workload, log)

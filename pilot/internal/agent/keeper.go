@@ -27,6 +27,8 @@ type keeper struct {
 	log      *slog.Logger
 	// announce learns how long a certificate lives, before the workload can read it.
 	announce func(life time.Duration) error
+	// renewed, unless it is nil, gets each certificate that becomes the current one.
+	renewed func(*identity)
 
 	standing standing
 	// settled is closed once the first certificate has been looked for, and shown to pilotd.
@@ -164,6 +166,9 @@ func (k *keeper) hold(id *identity, message string) {
 	k.due = id.received.Add(time.Duration(float64(id.life()) * (0.45 + rand.Float64()/10))).Round(0) //nolint:gosec // jitter
 	k.roots, _, _ = k.security.serverRoots()                                                         // the next handshake names the cause
 	k.current.Store(id)
+	if k.renewed != nil {
+		k.renewed(id)
+	}
 	k.standing.confirmed.Store(false)
 	k.log.Info(message, "identity", id.pair.Leaf.URIs[0].String(), "expires", id.expires(), "renewal", k.due)
 }

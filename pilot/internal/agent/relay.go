@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -50,12 +49,7 @@ func (r *relay) serve(socket net.Listener) task {
 	server.RegisterService(&service, nil)
 	return func(ctx context.Context) error {
 		defer r.upstream.close()
-		defer server.Stop()
-		defer context.AfterFunc(ctx, server.Stop)()
-		if err := server.Serve(socket); ctx.Err() == nil {
-			return fmt.Errorf("serving the xDS socket: %w", err)
-		}
-		return nil
+		return serveUntilDone(ctx, server, socket, "xDS")
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 // maxSocketPath leaves room for the closing zero byte.
 const maxSocketPath = len(syscall.RawSockaddrUnix{}.Path) - 1
 
-// listen binds the relay's socket. Whoever can connect speaks as the workload, so it is as private as the key.
+// listen binds the socket of the relay or of SDS. Whoever can connect speaks as the workload, so it is as private as the key.
 func (s Security) listen(ctx context.Context, path string) (net.Listener, error) {
 	if len(path) > maxSocketPath {
 		return nil, fmt.Errorf("the path has %d bytes, and a socket's may have %d", len(path), maxSocketPath)

@@ -68,19 +68,25 @@ func discoverByEDS(c *clusterv3.Cluster, v plan.Cluster) {
 }
 
 func edsSource(source model.EDSSource) *corev3.ConfigSource {
-	if source.Cluster == "" {
+	switch {
+	case source.Cluster == "":
 		return adsSource()
+	case source.Delta:
+		return grpcSource(source.Cluster, corev3.ApiConfigSource_DELTA_GRPC)
+	default:
+		return grpcSource(source.Cluster, corev3.ApiConfigSource_GRPC)
 	}
+}
+
+// grpcSource is a discovery service behind a static cluster of an Envoy's bootstrap.
+func grpcSource(cluster string, form corev3.ApiConfigSource_ApiType) *corev3.ConfigSource {
 	api := &corev3.ApiConfigSource{
-		ApiType:             corev3.ApiConfigSource_GRPC,
+		ApiType:             form,
 		TransportApiVersion: corev3.ApiVersion_V3,
 		GrpcServices: []*corev3.GrpcService{{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{
-			EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: source.Cluster},
+			EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster},
 		}}},
 		SetNodeOnFirstMessageOnly: true,
-	}
-	if source.Delta {
-		api.ApiType = corev3.ApiConfigSource_DELTA_GRPC
 	}
 	return &corev3.ConfigSource{
 		ConfigSourceSpecifier: &corev3.ConfigSource_ApiConfigSource{ApiConfigSource: api},

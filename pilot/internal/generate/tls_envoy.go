@@ -13,9 +13,13 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
-const systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+const (
+	systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+	// sdsCluster is the name under which an Envoy's bootstrap knows its agent.
+	sdsCluster = "sds-grpc"
+)
 
-// envoyClientTLS uses files where the rule names them, and otherwise secrets of the Envoy's own bootstrap.
+// envoyClientTLS uses files where the rule names them, and otherwise secrets.
 func envoyClientTLS(v plan.Cluster, settings *networking.ClientTLSSettings, names []plan.TextMatch) *tlsv3.CommonTlsContext {
 	context := &tlsv3.CommonTlsContext{}
 	if v.HTTP2 {
@@ -32,7 +36,7 @@ func envoyClientTLS(v plan.Cluster, settings *networking.ClientTLSSettings, name
 	case identity == "" && settings.GetClientCertificate() != "" && settings.GetPrivateKey() != "":
 		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(settings.GetClientCertificate()), PrivateKey: file(settings.GetPrivateKey())}}
 	default:
-		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{{Name: cmp.Or(identity, identityName)}}
+		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{secret(cmp.Or(identity, identityName), v.SDS)}
 	}
 	if settings.GetInsecureSkipVerify().GetValue() {
 		return context
@@ -52,10 +56,19 @@ func envoyClientTLS(v plan.Cluster, settings *networking.ClientTLSSettings, name
 	}
 	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
 		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
-			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: &tlsv3.SdsSecretConfig{Name: roots},
+			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: secret(roots, v.SDS),
 		},
 	}
 	return context
+}
+
+// secret is a static one of the Envoy's bootstrap, unless it is the mesh's and the agent serves those.
+func secret(name string, sds bool) *tlsv3.SdsSecretConfig {
+	config := &tlsv3.SdsSecretConfig{Name: name}
+	if sds && (name == identityName || name == rootsName) {
+		config.SdsConfig = grpcSource(sdsCluster, corev3.ApiConfigSource_GRPC)
+	}
+	return config
 }
 
 func typedName(matcher *matcherv3.StringMatcher, name string) *tlsv3.SubjectAltNameMatcher {
