@@ -6,6 +6,7 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	wrrlocalityv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/load_balancing_policies/wrr_locality/v3"
 	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -33,7 +34,11 @@ func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
 		c.OutlierDetection = consecutiveErrorEjection(outlier)
 		c.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: float64(outlier.GetMinHealthPercent())}
 	}
-	if v.WeighLocalities {
+	switch {
+	case !v.WeighLocalities:
+	case c.GetLoadBalancingPolicy() != nil: // Envoy rejects it beside locality_weighted_lb_config.
+		c.LoadBalancingPolicy = policies(lbPolicy("wrr_locality", &wrrlocalityv3.WrrLocality{EndpointPickingPolicy: c.GetLoadBalancingPolicy()}))
+	default:
 		c.CommonLbConfig.LocalityConfigSpecifier = &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig_{
 			LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
 		}
