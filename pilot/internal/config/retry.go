@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -38,4 +39,23 @@ func RetryConditions(retryOn string) (conditions string, unsupported []string) {
 	}
 	slices.Sort(all)
 	return strings.Join(slices.Compact(all), ","), unsupported
+}
+
+// EnvoyRetryConditions translates a retryOn field into Envoy's conditions and HTTP statuses. An empty field means Istio's default.
+func EnvoyRetryConditions(retryOn string) (conditions string, statuses []uint32) {
+	if strings.TrimSpace(retryOn) == "" {
+		return "cancelled,connect-failure,refused-stream,unavailable", nil
+	}
+	var all []string
+	for condition := range strings.SplitSeq(strings.ToLower(retryOn), ",") {
+		condition = strings.TrimSpace(condition)
+		if status, err := strconv.ParseUint(condition, 10, 32); err == nil {
+			condition, statuses = "retriable-status-codes", append(statuses, uint32(status))
+		}
+		if condition != "" {
+			all = append(all, condition) // Envoy skips those that it does not know.
+		}
+	}
+	slices.Sort(all)
+	return strings.Join(slices.Compact(all), ","), statuses
 }

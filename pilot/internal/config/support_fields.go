@@ -15,12 +15,12 @@ var support = map[string]messageSupport{
 		{"tcp tls", "gRPC routes calls, not connections", "these routes are ignored"},
 	}},
 	"HTTPRoute": {honoured: "name match route delegate timeout retries fault", omitted: []omission{
-		{"redirect", "gRPC cannot redirect a call", "matching calls fail with UNAVAILABLE"},
-		{"directResponse", "gRPC cannot answer a call itself", "matching calls fail with the gRPC equivalent of the status, and no body"},
-		{"rewrite", "gRPC cannot rewrite a path or an authority", "calls are sent unchanged"},
+		{"redirect", "gRPC cannot redirect a call", "gRPC clients' matching calls fail with UNAVAILABLE"},
+		{"directResponse", "gRPC cannot answer a call itself", "gRPC clients' matching calls fail with the gRPC equivalent of the status, and no body"},
+		{"rewrite", "gRPC cannot rewrite a path or an authority", "gRPC clients send calls unchanged"},
 		{"mirror mirrors mirrorPercent mirrorPercentage", "gRPC cannot mirror calls", "no copy is sent"},
 		{"corsPolicy", "gRPC has no CORS", ignored},
-		{"headers", "gRPC cannot edit headers", "they are left as they are"},
+		{"headers", "gRPC cannot edit headers", "gRPC clients leave them as they are"},
 	}},
 	"HTTPMatchRequest": {
 		honoured:  "name uri port sourceLabels gateways ignoreUriCase sourceNamespace",
@@ -29,14 +29,14 @@ var support = map[string]messageSupport{
 	},
 	"StringMatch": {honoured: "exact prefix regex"},
 	"HTTPRouteDestination": {honoured: "destination weight", omitted: []omission{
-		{"headers", "gRPC cannot edit headers", "they are left as they are"},
+		{"headers", "gRPC cannot edit headers", "gRPC clients leave them as they are"},
 	}},
 	"Destination":  {honoured: "host subset port"},
 	"PortSelector": {honoured: "number"},
 	"Delegate":     {honoured: "name namespace"},
 	"HTTPRetry": {honoured: "attempts retryOn backoff", omitted: []omission{
-		{"perTryTimeout", "gRPC has no timeout for one attempt", "only the route's timeout and the call's deadline apply"},
-		{"retryRemoteLocalities retryIgnorePreviousHosts", "gRPC balances a retry like any other call", "it may go to the same endpoint again"},
+		{"perTryTimeout", "gRPC has no timeout for one attempt", "in gRPC clients only the route's timeout and the call's deadline apply"},
+		{"retryRemoteLocalities retryIgnorePreviousHosts", "gRPC balances a retry like any other call", "a gRPC client may try the same endpoint again"},
 	}},
 	"HTTPFaultInjection": {honoured: "delay abort"},
 	"HTTPFaultInjection.Delay": {honoured: "percent fixedDelay percentage", omitted: []omission{
@@ -91,7 +91,7 @@ var support = map[string]messageSupport{
 		honoured: "interval baseEjectionTime maxEjectionPercent failurePercentageThreshold " +
 			"consecutiveErrors consecutive5xxErrors consecutiveGatewayErrors consecutiveLocalOriginFailures",
 		omitted: []omission{
-			{"splitExternalLocalOriginErrors outlierDetectionHttpErrorCodes", "gRPC does not tell kinds of failure apart", "every status but OK counts"},
+			{"splitExternalLocalOriginErrors outlierDetectionHttpErrorCodes", "gRPC does not tell kinds of failure apart", "in gRPC clients every status but OK counts"},
 			{"minHealthPercent", "gRPC has no panic threshold", "only maxEjectionPercent limits what gRPC clients eject"},
 		},
 	},

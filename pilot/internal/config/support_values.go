@@ -28,7 +28,12 @@ func (w *supportWalk) values(path string, message proto.Message) bool {
 	case *networking.VirtualService:
 		return w.gateways(path, m.GetGateways(), "the rule is ignored")
 	case *networking.HTTPMatchRequest:
-		return w.gateways(path, m.GetGateways(), "the match is ignored")
+		if !w.gateways(path, m.GetGateways(), "the match is ignored") {
+			return false
+		}
+		w.envoyMatch(path, m)
+	case *networking.HTTPRoute:
+		w.envoyAction(path, m)
 	case *networking.HTTPRetry:
 		w.retries(path, m)
 	case *networking.HTTPFaultInjection_Delay:
@@ -83,12 +88,12 @@ func (w *supportWalk) retries(path string, retries *networking.HTTPRetry) {
 		}
 		return
 	case attempts > MaxRetries:
-		w.warn(path+".attempts", fmt.Sprintf("gRPC retries at most %d times", MaxRetries), fmt.Sprintf("%d is used in place of %d", MaxRetries, attempts))
+		w.warn(path+".attempts", fmt.Sprintf("gRPC retries at most %d times", MaxRetries), fmt.Sprintf("for gRPC clients, %d is used in place of %d", MaxRetries, attempts))
 	}
 	conditions, unsupported := RetryConditions(retries.GetRetryOn())
-	effect := "calls are retried on " + strings.ReplaceAll(conditions, ",", ", ")
+	effect := "gRPC clients' calls are retried on " + strings.ReplaceAll(conditions, ",", ", ")
 	if conditions == "" {
-		effect = "no call is retried"
+		effect = "no call is retried by gRPC clients"
 	}
 	var mapped []string
 	for condition := range strings.SplitSeq(strings.ToLower(retries.GetRetryOn()), ",") {
@@ -130,9 +135,9 @@ func (w *supportWalk) portsWithoutTLS(path string, policy *networking.TrafficPol
 func (w *supportWalk) hash(path string, hash *networking.LoadBalancerSettings_ConsistentHashLB) {
 	switch header := hash.GetHttpHeaderName(); {
 	case hash.GetUseSourceIp():
-		w.warn(path+".useSourceIp", "gRPC hashes the channel, not the address", "each channel keeps to one endpoint, and a new channel may get another")
+		w.warn(path+".useSourceIp", "gRPC hashes the channel, not the address", "in gRPC clients each channel keeps to one endpoint, and a new channel may get another")
 	case HiddenHeader(header):
-		w.warn(path+".httpHeaderName", "gRPC does not hash pseudo-headers or binary headers", "gRPC calls are spread at random")
+		w.warn(path+".httpHeaderName", "gRPC does not hash pseudo-headers or binary headers", "gRPC clients spread calls at random")
 	case hash.GetHttpCookie() != nil || hash.GetHttpQueryParameterName() != "":
 		return
 	case header == "":
@@ -147,7 +152,7 @@ func (w *supportWalk) hash(path string, hash *networking.LoadBalancerSettings_Co
 		field, size = ".minimumRingSize", hash.GetMinimumRingSize() //nolint:staticcheck // Older rules have it.
 	}
 	if size > clientRingCap {
-		w.warn(path+field, fmt.Sprintf("gRPC caps a ring at %d entries", clientRingCap), "clients use that size, unless they raise their own cap")
+		w.warn(path+field, fmt.Sprintf("gRPC caps a ring at %d entries", clientRingCap), "gRPC clients use that size, unless they raise their own cap")
 	}
 }
 
@@ -155,7 +160,7 @@ func (w *supportWalk) outlier(path string, outlier *networking.OutlierDetection)
 	serverErrors := outlier.GetConsecutive_5XxErrors()
 	if serverErrors == nil || serverErrors.GetValue() > 0 || outlier.GetConsecutiveGatewayErrors().GetValue() > 0 ||
 		outlier.GetConsecutiveLocalOriginFailures().GetValue() > 0 || outlier.GetConsecutiveErrors() > 0 { //nolint:staticcheck // Older rules have it.
-		w.warn(path, "gRPC does not count consecutive errors", "it ejects an endpoint that had that many calls in one interval, "+
+		w.warn(path, "gRPC does not count consecutive errors", "a gRPC client ejects an endpoint that had that many calls in one interval, "+
 			"if the share that failed is above failurePercentageThreshold (85% by default)")
 	}
 }

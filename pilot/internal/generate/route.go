@@ -26,10 +26,19 @@ import (
 const warmPath = "/pilotd.warm/Never"
 
 func routeConfiguration(v plan.Route) *routev3.RouteConfiguration {
+	table := &routev3.RouteConfiguration{Name: v.Name.String()}
 	var routes []*routev3.Route
+	var longestBody int32
 	for rule := range v.Rules.All() {
-		routes = append(routes, route(rule))
+		if !rule.ForEnvoy {
+			routes = append(routes, route(rule))
+			continue
+		}
+		r := envoyRoute(rule, v.Name.Port)
+		routes, longestBody = append(routes, r), max(longestBody, int32(len(r.GetDirectResponse().GetBody().GetInlineBytes())))
+		table.MostSpecificHeaderMutationsWins = true // A destination's edits come after its route's.
 	}
+	table.MaxDirectResponseBodySizeBytes = positive(longestBody)
 	for cluster := range v.Warm.All() {
 		routes = append(routes, route(plan.RouteRule{
 			Name:    "warm",
@@ -38,15 +47,13 @@ func routeConfiguration(v plan.Route) *routev3.RouteConfiguration {
 		}))
 	}
 	authority := plan.HostPort(v.Name.Host, v.Name.Port)
-	return &routev3.RouteConfiguration{
-		Name: v.Name.String(),
-		VirtualHosts: []*routev3.VirtualHost{{
-			Name: authority,
-			// The listener has chosen the service already, under whichever short name or alias.
-			Domains: []string{authority, v.Name.Host, "*"},
-			Routes:  routes,
-		}},
-	}
+	table.VirtualHosts = []*routev3.VirtualHost{{
+		Name: authority,
+		// The listener has chosen the service already, under whichever short name or alias.
+		Domains: []string{authority, v.Name.Host, "*"},
+		Routes:  routes,
+	}}
+	return table
 }
 
 func route(rule plan.RouteRule) *routev3.Route {
@@ -59,7 +66,12 @@ func route(rule plan.RouteRule) *routev3.Route {
 	if rule.Timeout > 0 {
 		action.MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: action.GetTimeout()}
 	}
-	if targets := slices.Collect(rule.Targets.All()); len(targets) == 1 {
+	setTargets(action, rule)
+	return &routev3.Route{Name: rule.Name, Match: routeMatch(rule.Match), Action: &routev3.Route_Route{Route: action}, TypedPerFilterConfig: faultOverride(rule)}
+}
+
+func setTargets(action *routev3.RouteAction, rule plan.RouteRule) {
+	if targets := slices.Collect(rule.Targets.All()); len(targets) == 1 && rule.HTTP.TargetHeaders.Empty() {
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: targets[0].Cluster.String()}
 	} else {
 		weighted := &routev3.WeightedCluster{}
@@ -69,14 +81,16 @@ func route(rule plan.RouteRule) *routev3.Route {
 		}
 		action.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
 	}
-	r := &routev3.Route{Name: rule.Name, Match: routeMatch(rule.Match), Action: &routev3.Route_Route{Route: action}}
+}
+
+func faultOverride(rule plan.RouteRule) map[string]*anypb.Any {
 	if rule.Fault == nil && rule.FailWith == 0 {
-		return r
+		return nil
 	}
 	if fault := httpFault(rule); fault.GetDelay() != nil || fault.GetAbort() != nil {
-		r.TypedPerFilterConfig = map[string]*anypb.Any{faultFilter: typed(fault)}
+		return map[string]*anypb.Any{faultFilter: typed(fault)}
 	}
-	return r
+	return nil
 }
 
 func retryPolicy(retries *networking.HTTPRetry) *routev3.RetryPolicy {

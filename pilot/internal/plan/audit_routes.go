@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	neverMatches = "no call matches"
+	neverMatches = "no call matches, except through Envoy"
 	callsFail    = "calls that go this way fail at once with UNAVAILABLE"
 	// maxShadowers bounds the earlier matches that each is compared with.
 	maxShadowers = 512
@@ -55,7 +55,7 @@ func (a *auditor) conditions(object *config.Object, path string, match *networki
 		const hidden = "gRPC does not route by binary headers, or by those that its transport adds"
 		switch {
 		case c.unseen() && c.without:
-			a.warn(object, field, hidden, "calls match whether they have it or not")
+			a.warn(object, field, hidden, "gRPC clients' calls match whether they have it or not")
 		case c.unseen():
 			a.warn(object, field, hidden, neverMatches)
 		case c.verdict("") != unmet:
@@ -178,7 +178,7 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 		delete(dead, own(b))
 	}
 	for b, cause := range dead {
-		a.warn(b.owner.Object, at.matchPath(b), cause, "it is never used")
+		a.warn(b.owner.Object, at.matchPath(b), cause, "gRPC clients never use it")
 	}
 	return live
 }

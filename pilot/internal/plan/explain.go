@@ -148,6 +148,18 @@ func (r RouteRule) Explain() report.Route {
 	}
 	conditions, _ := config.RetryConditions(r.Retries.GetRetryOn())
 	retries, delay, abort := min(r.Retries.GetAttempts(), config.MaxRetries), r.Fault.GetDelay(), r.Fault.GetAbort()
+	if r.ForEnvoy {
+		var statuses []uint32
+		conditions, statuses = config.EnvoyRetryConditions(r.Retries.GetRetryOn())
+		if retries = r.Retries.GetAttempts(); len(statuses) > 0 {
+			conditions += fmt.Sprint(" ", statuses)
+		}
+		add(r.HTTP.Redirect != nil, "redirected")
+		add(r.HTTP.DirectResponse != nil, "answered with HTTP status %d", r.HTTP.DirectResponse.GetStatus())
+		add(r.HTTP.Rewrite != nil, "rewritten")
+		add(r.HTTP.Headers != nil || !r.HTTP.TargetHeaders.Empty(), "headers edited")
+		add(r.Retries.GetPerTryTimeout() != nil, "timeout %s for each try", r.Retries.GetPerTryTimeout().AsDuration())
+	}
 	add(r.FailWith != 0, "every call fails, in place of HTTP status %d", r.FailWith)
 	add(r.Timeout > 0, "timeout %s", r.Timeout)
 	add(retries == 1 && conditions != "", "1 retry on %s", conditions)
@@ -168,6 +180,9 @@ func (m Match) String() string {
 	}
 	for header := range m.Headers.All() {
 		conditions = append(conditions, "header "+header.Name+" "+header.describe(header.Invert))
+	}
+	for query := range m.Query.All() {
+		conditions = append(conditions, "query parameter "+query.Name+" "+query.describe(false))
 	}
 	return cmp.Or(strings.Join(conditions, " and "), "any call")
 }

@@ -31,11 +31,18 @@ type TextMatch struct {
 
 // HeaderMatch needs a header to be present and to match. Inverted, it needs the
 // header to be present and not to match or, with AnyText, to be absent. Those
-// are the meanings that gRPC's implementations agree on.
+// are the meanings that gRPC's implementations agree on. To Envoy, an inverted
+// match on a value takes a missing header for an empty one.
 type HeaderMatch struct {
 	Name string
 	TextMatch
 	Invert bool
+}
+
+// QueryMatch needs a query parameter to be present and to match.
+type QueryMatch struct {
+	Name string
+	TextMatch
 }
 
 // Match is what a client checks of a call. The zero value matches every call.
@@ -43,6 +50,8 @@ type Match struct {
 	Path       TextMatch
 	IgnoreCase bool
 	Headers    model.List[HeaderMatch]
+	// Query is only for Envoy.
+	Query model.List[QueryMatch]
 }
 
 func textMatch(match *networking.StringMatch) TextMatch {
@@ -110,15 +119,21 @@ func selects(match *networking.HTTPMatchRequest, client *model.Viewer, port uint
 		client.Matches(match.GetSourceLabels())
 }
 
-// narrow returns the alternatives that together match what both a root's match
-// and its delegate's do. Either may be nil. There are none if no call can meet
-// them, or if the delegate's path is not within the root's, which Istio forbids.
-func narrow(root, own *networking.HTTPMatchRequest, authority string) []Match {
-	path, ignoreCase := pathMatch(own), own.GetIgnoreUriCase()
+// narrowPath returns a delegate's path or else its root's, and whether that is within the root's.
+func narrowPath(root, own *networking.HTTPMatchRequest) (path TextMatch, ignoreCase, within bool) {
+	path, ignoreCase = pathMatch(own), own.GetIgnoreUriCase()
 	if path.Kind == AnyText {
 		path, ignoreCase = pathMatch(root), root.GetIgnoreUriCase()
 	}
-	if !reachable(root, authority) || !reachable(own, authority) || !pathMatch(root).covers(path, nil) {
+	return path, ignoreCase, pathMatch(root).covers(path, nil)
+}
+
+// narrow returns, for gRPC, the alternatives that together match what both a root's match
+// and its delegate's do. Either may be nil. There are none if no call can meet
+// them, or if the delegate's path is not within the root's, which Istio forbids.
+func narrow(root, own *networking.HTTPMatchRequest, authority string) []Match {
+	path, ignoreCase, within := narrowPath(root, own)
+	if !reachable(root, authority) || !reachable(own, authority) || !within {
 		return nil
 	}
 	alternatives := [][]HeaderMatch{nil}

@@ -31,6 +31,10 @@ type RouteRule struct {
 	FailWith uint32
 	// Hash is the key for destinations that balance by hash.
 	Hash *networking.LoadBalancerSettings_ConsistentHashLB
+
+	// ForEnvoy means that nothing is approximated for gRPC. Only then is HTTP set.
+	ForEnvoy bool
+	HTTP     HTTPAction
 }
 
 // maxRouteSize keeps a route configuration within the 4 MiB that a client accepts.
@@ -42,6 +46,12 @@ func (r RouteRule) size() int {
 	size := perRule + len(r.Name) + len(r.Match.Path.Value) + len(r.Hash.GetHttpHeaderName())
 	for header := range r.Match.Headers.All() {
 		size += perHeader + len(header.Name) + len(header.Value)
+	}
+	for query := range r.Match.Query.All() {
+		size += perHeader + len(query.Name) + len(query.Value)
+	}
+	if r.ForEnvoy {
+		size += r.HTTP.size() + len(r.Retries.GetRetryOn())
 	}
 	for target := range r.Targets.All() {
 		size += perTarget + len(target.Cluster.Host) + len(target.Cluster.Subset) + len(target.Cluster.Member)
@@ -89,8 +99,11 @@ func (r Resolver) route(name ClusterName) Variant {
 			if b.route != resolved.route || b.rootRoute != resolved.rootRoute { // A route's matches come together.
 				rule, resolved = r.routeRule(p, b, name.Port), b
 				rule.Retries, rule.Targets = cmp.Or(rule.Retries, defaultRetries), names.split(rule.Targets)
+				if !r.Client.Proxyless() {
+					rule = r.forEnvoy(rule, p, b, name.Port)
+				}
 			}
-			for _, rule.Match = range narrow(b.rootMatch, b.match, authority) {
+			for _, rule := range rule.rulesFor(b, authority) {
 				if size += rule.size(); size <= maxRouteSize {
 					rules = append(rules, rule)
 				}
@@ -108,7 +121,7 @@ func (r Resolver) route(name ClusterName) Variant {
 		}
 		rules = []RouteRule{{
 			Name: "default", Targets: names.split(model.ListOf(Target{to.name, 1})),
-			Retries: defaultRetries, Hash: to.policy.LoadBalancer.GetConsistentHash(),
+			Retries: defaultRetries, Hash: to.policy.LoadBalancer.GetConsistentHash(), ForEnvoy: !r.Client.Proxyless(),
 		}}
 	}
 	return Route{Name: name, Rules: model.ListOf(rules...)}

@@ -84,7 +84,7 @@ func TestRoutes(t *testing.T) {
 			rules: []string{rule(config.Sidecar, "istio-system", "s", `egress: [{hosts: ["./*"]}]`)}, dial: "pay.bank", want: "no listener",
 		},
 	} {
-		client := model.Client{Namespace: "shop", Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": "web"})}}
+		client := model.Client{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": "web"})}}
 		if c.dial == "" {
 			c.dial = "echo:80"
 		}

@@ -40,6 +40,7 @@ func GRPC(source Source, listener *listenerv3.Listener) error {
 func Envoy(source Source, cluster *clusterv3.Cluster) error {
 	w := &walk{Source: source}
 	w.visit("cluster", cluster.GetName(), cluster, func() {
+		w.envoyCluster(cluster)
 		if cluster.GetType() == clusterv3.Cluster_EDS {
 			w.followEDS(cluster)
 		}
