@@ -64,13 +64,14 @@ func largeRegexes(s *scene) {
 }
 
 func httpTimeoutsAndRetries(s *scene) {
-	w := s.startSite("", routes(
+	const ages = "9223372036s" // Just past the longest duration that Envoy takes.
+	w := s.startSite("trafficPolicy: {connectionPool: {tcp: {connectTimeout: "+ages+", idleTimeout: "+ages+"}}}", routes(
 		under("/5xx")+"retries: {attempts: 5, retryOn: 5xx, backoff: 0.001s}, "+to("a"),
 		under("/codes")+"retries: {attempts: 1, retryOn: '409, gateway-error'}, "+to("a"),
 		under("/try")+"retries: {attempts: 2, retryOn: 5xx, perTryTimeout: 0.1s}, timeout: 20s, "+to("a"),
 		under("/whole")+"timeout: 0.1s, "+to("a"),
 		under("/off")+"retries: {attempts: 0, perTryTimeout: 1s}, "+to("a"),
-		under("/ages")+"timeout: 9223372036s, retries: {attempts: 1, perTryTimeout: 9223372036s, backoff: 9223372036s, retryRemoteLocalities: true}, "+to("a"),
+		under("/ages")+"timeout: "+ages+", fault: {delay: {fixedDelay: "+ages+"}}, retries: {attempts: 1, backoff: "+ages+", retryRemoteLocalities: true}, "+to("a"),
 		to("a")))
 	for line, tries := range map[string]int64{
 		"/5xx?status=501": 6, "/5xx?status=409": 1, "/codes?status=409": 2, "/codes?status=502": 2, "/codes?status=500": 1,
@@ -113,8 +114,10 @@ func httpEdits(s *scene) {
 		under("/prefix/")+"rewrite: {uri: /public/, authority: inner}, "+to("a"),
 		under("/regex")+`rewrite: {uriRegexRewrite: {match: '^/regex/(\w{1,64})$', rewrite: '/id/\1'}}, `+to("a"),
 		under("/host")+"headers: {request: {set: {Host: inner}}}, "+to("a"),
-		under("/one")+"route: [{destination: {host: echo, subset: a}, "+own+"}]",
+		under("/one")+"headers: {request: {set: {x-set: route}}}, route: [{destination: {host: echo, subset: a}, "+own+"}]",
 		under("/twice")+"route: [{destination: {host: echo, subset: a}, weight: 1, "+own+"}, {destination: {host: echo, subset: a}, weight: 1, "+own+"}]",
+		under("/operators")+`headers: {response: {set: {x-few: "%PROTOCOL% %REQ(:method)% %RESP(x-secret)%", x-rest:
+          "%DOWNSTREAM_REMOTE_ADDRESS% %DOWNSTREAM_LOCAL_ADDRESS% %DOWNSTREAM_LOCAL_ADDRESS_WITHOUT_PORT% %UPSTREAM_REMOTE_ADDRESS% %HOSTNAME% %START_TIME%"}}}, `+to("a"),
 		under("/part")+"headers: {request: {remove: [x-user]}}, delegate: {name: part}",
 		under("/left")+`corsPolicy: {allowOrigins: [{exact: "https://example.com"}]}, mirror: {host: echo, subset: b}, `+to("a"),
 		`headers: {
@@ -127,6 +130,7 @@ func httpEdits(s *scene) {
 		"/host":         {"Got-Target": "inner/host"},
 		"/one":          {"Got-X-Set": "own"},
 		"/twice":        {"Got-X-Set": "own"},
+		"/operators":    {"X-Few": "HTTP/1.1 GET inner"},
 		"/part":         {"Got-X-User": ""},
 		"/left":         {"Access-Control-Allow-Origin": ""},
 		"/": {

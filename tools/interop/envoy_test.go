@@ -46,6 +46,7 @@ var envoyScenarios = []struct {
 	{"no usable route", envoyNoUsableRoute, true},
 	{"timeouts and retries", httpTimeoutsAndRetries, true},
 	{"gRPC retries", envoyGRPCRetries, true},
+	{"retry elsewhere", retryElsewhere, true},
 	{"faults", faults, true},
 	{"answers", httpAnswers, true},
 	{"edits", httpEdits, true},
@@ -248,6 +249,19 @@ func envoyNoUsableRoute(s *scene) {
 	c.in("split").expectShares(map[string]float64{"a": 80, "b": 20})
 	c.in("undefined").expectNext("Unavailable")
 	c.expectNext("Unimplemented") // HTTP's 404
+}
+
+// retryElsewhere would lose one call in 32 if a retry could go to the endpoint that failed.
+func retryElsewhere(s *scene) {
+	a, b := s.pair()
+	s.save(static("echo", at(a), at(b)), policy("echo", "loadBalancer: {simple: RANDOM}"),
+		routes("retries: {attempts: 4, backoff: 0.001s}, route: [{destination: {host: echo}}]"))
+	c := s.dial("echo")
+	c.expect("a", "b")
+	a.Stop()
+	if counts, failure := c.tally(200); counts["b"] != 200 {
+		s.Errorf("got %v, want every call to reach b; %s", counts, failure)
+	}
 }
 
 // envoyGRPCRetries shows that Envoy, as Istio's sidecar, takes a gRPC status for no HTTP error.

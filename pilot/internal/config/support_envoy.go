@@ -20,8 +20,9 @@ const (
 	// MaxEnvoyRegexSize is within the memory that RE2 allows one program.
 	MaxEnvoyRegexSize = 600_000
 	// maxEnvoyText is half of Envoy's limit on a header, since escaping can double it.
-	maxEnvoyText    = 8 << 10
-	maxEnvoyHeaders = 1000
+	maxEnvoyText = 8 << 10
+	// maxEnvoyHeaders is half of its limit too, since a lone destination's join the route's.
+	maxEnvoyHeaders = 500
 	maxQueryName    = 1024
 )
 

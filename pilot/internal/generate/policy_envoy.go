@@ -27,7 +27,7 @@ func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
 	envoyConnections(c, v.Policy.ConnectionPool)
 	envoyBalancer(c, v.Policy)
 	if options := httpOptions(v.HTTP2, v.Policy.ConnectionPool); options != nil {
-		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed(options)}
+		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed(capDurations(options))}
 	}
 	c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{}
 	if outlier := v.Policy.Outlier; outlier != nil {
@@ -43,6 +43,7 @@ func configureEnvoy(c *clusterv3.Cluster, v plan.Cluster) {
 			LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
 		}
 	}
+	capDurations(c)
 }
 
 func envoyConnections(c *clusterv3.Cluster, pool *networking.ConnectionPoolSettings) {
@@ -75,7 +76,7 @@ func envoyBalancer(c *clusterv3.Cluster, policy plan.Policy) {
 	case plan.Random:
 		c.LbPolicy = clusterv3.Cluster_RANDOM
 	case plan.Utilization:
-		c.LoadBalancingPolicy = policies(lbPolicy("client_side_weighted_round_robin", utilization(settings.GetBackendUtilization())))
+		c.LoadBalancingPolicy = policies(lbPolicy("client_side_weighted_round_robin", capDurations(utilization(settings.GetBackendUtilization()))))
 	case plan.LeastRequest:
 		c.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
 		if start := slowStart(settings); start != nil {

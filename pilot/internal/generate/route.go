@@ -36,7 +36,6 @@ func routeConfiguration(v plan.Route) *routev3.RouteConfiguration {
 		}
 		r := envoyRoute(rule, v.Name.Port)
 		routes, longestBody = append(routes, r), max(longestBody, int32(len(r.GetDirectResponse().GetBody().GetInlineBytes())))
-		table.MostSpecificHeaderMutationsWins = true // A destination's edits come after its route's.
 	}
 	table.MaxDirectResponseBodySizeBytes = positive(longestBody)
 	for cluster := range v.Warm.All() {
@@ -88,6 +87,9 @@ func faultOverride(rule plan.RouteRule) map[string]*anypb.Any {
 		return nil
 	}
 	if fault := httpFault(rule); fault.GetDelay() != nil || fault.GetAbort() != nil {
+		if rule.ForEnvoy {
+			capDurations(fault)
+		}
 		return map[string]*anypb.Any{faultFilter: typed(fault)}
 	}
 	return nil

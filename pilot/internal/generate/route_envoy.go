@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -33,7 +32,13 @@ func envoyRoute(rule plan.RouteRule, port uint16) *routev3.Route {
 	case rule.HTTP.DirectResponse != nil:
 		r.Action = &routev3.Route_DirectResponse{DirectResponse: directResponse(rule.HTTP.DirectResponse)}
 	default:
-		r.Action = &routev3.Route_Route{Route: forward(rule)}
+		r.Action = &routev3.Route_Route{Route: capDurations(forward(rule))}
+	}
+	// Envoy applies a destination's edits before its route's, but in Istio a lone destination has the last word.
+	if targets := r.GetRoute().GetWeightedClusters().GetClusters(); len(targets) == 1 {
+		lone := targets[0]
+		r.RequestHeadersToAdd, lone.RequestHeadersToAdd = append(r.RequestHeadersToAdd, lone.RequestHeadersToAdd...), nil
+		r.ResponseHeadersToAdd, lone.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, lone.ResponseHeadersToAdd...), nil
 	}
 	return r
 }
@@ -69,7 +74,7 @@ func allowLarge(matcher *matcherv3.RegexMatcher) *matcherv3.RegexMatcher {
 
 func forward(rule plan.RouteRule) *routev3.RouteAction {
 	action := &routev3.RouteAction{
-		Timeout: envoyDuration(rule.Timeout), RetryPolicy: envoyRetries(rule.Retries, rule.Hash != nil), HashPolicy: envoyHashPolicies(rule.Hash),
+		Timeout: durationpb.New(rule.Timeout), RetryPolicy: envoyRetries(rule.Retries, rule.Hash != nil), HashPolicy: envoyHashPolicies(rule.Hash),
 	}
 	setTargets(action, rule)
 	for i, headers := range slices.Collect(rule.HTTP.TargetHeaders.All()) {
@@ -93,22 +98,14 @@ func forward(rule plan.RouteRule) *routev3.RouteAction {
 	return action
 }
 
-// envoyDuration stays below the 292 years at which Envoy rejects a duration.
-func envoyDuration(d time.Duration) *durationpb.Duration {
-	return durationpb.New(min(d, 10*365*24*time.Hour))
-}
-
 func envoyRetries(retries *networking.HTTPRetry, hashed bool) *routev3.RetryPolicy {
 	if retries.GetAttempts() == 0 {
 		return nil
 	}
-	policy := &routev3.RetryPolicy{NumRetries: wrapperspb.UInt32(uint32(retries.GetAttempts()))}
+	policy := &routev3.RetryPolicy{NumRetries: wrapperspb.UInt32(uint32(retries.GetAttempts())), PerTryTimeout: retries.GetPerTryTimeout()}
 	policy.RetryOn, policy.RetriableStatusCodes = config.EnvoyRetryConditions(retries.GetRetryOn())
-	if timeout := retries.GetPerTryTimeout(); timeout != nil {
-		policy.PerTryTimeout = envoyDuration(timeout.AsDuration())
-	}
 	if backoff := retries.GetBackoff(); backoff != nil {
-		policy.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: envoyDuration(backoff.AsDuration())}
+		policy.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: backoff}
 	}
 	// As in Istio, a retry avoids the endpoint that failed, unless a hash chose it.
 	if avoid := retries.GetRetryIgnorePreviousHosts(); avoid.GetValue() || avoid == nil && !hashed {
@@ -131,10 +128,7 @@ func envoyHashPolicies(hash *networking.LoadBalancerSettings_ConsistentHashLB) [
 	policy := &routev3.RouteAction_HashPolicy{}
 	switch cookie := hash.GetHttpCookie(); {
 	case cookie != nil:
-		key := &routev3.RouteAction_HashPolicy_Cookie{Name: cookie.GetName(), Path: cookie.GetPath()}
-		if cookie.GetTtl() != nil {
-			key.Ttl = envoyDuration(max(cookie.GetTtl().AsDuration(), 0))
-		}
+		key := &routev3.RouteAction_HashPolicy_Cookie{Name: cookie.GetName(), Path: cookie.GetPath(), Ttl: cookie.GetTtl()}
 		for _, attribute := range cookie.GetAttributes() {
 			key.Attributes = append(key.Attributes, &routev3.RouteAction_HashPolicy_CookieAttribute{Name: attribute.GetName(), Value: attribute.GetValue()})
 		}

@@ -3,6 +3,7 @@ package xdslint
 import (
 	"cmp"
 	"errors"
+	"math"
 	"regexp"
 	"regexp/syntax"
 	"strings"
@@ -20,6 +21,9 @@ const (
 	defaultBodySize    = 4096
 )
 
+// maxEnvoySeconds fits in 64 bits of nanoseconds, with any fraction.
+const maxEnvoySeconds = math.MaxInt64/1_000_000_000 - 1
+
 var (
 	// goOnlyClass finds a Unicode class by a name that RE2 may lack.
 	goOnlyClass = regexp.MustCompile(`\\[pP]\{\^?(\w{3,}|Cn|LC)\}`)
@@ -29,7 +33,7 @@ var (
 
 // EnvoyRoutes checks a route configuration for what makes Envoy reject all of it, or skip a route's meaning.
 func EnvoyRoutes(routes *routev3.RouteConfiguration) error {
-	w := &walk{}
+	w := &walk{envoy: true}
 	w.visit("routes", routes.GetName(), routes, func() {
 		domains := map[string]bool{}
 		for _, host := range routes.GetVirtualHosts() {

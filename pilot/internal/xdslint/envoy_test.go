@@ -41,6 +41,7 @@ func TestEnvoyRouteFaultsAreFound(t *testing.T) {
 
 func TestEnvoyClusterFaultsAreFound(t *testing.T) {
 	for fields, want := range map[string]string{
+		`connect_timeout {seconds: 9223372036}`:                                      "too long",
 		`common_lb_config {locality_weighted_lb_config {}}`:                          "",
 		`common_lb_config {locality_weighted_lb_config {}} load_balancing_policy {}`: "does not combine",
 		`transport_socket {name: "tls" typed_config {[` + typeURL + `transport_sockets.tls.v3.UpstreamTlsContext] {common_tls_context {

@@ -38,7 +38,7 @@ func GRPC(source Source, listener *listenerv3.Listener) error {
 
 // Envoy checks a cluster, and its endpoints, for an Envoy.
 func Envoy(source Source, cluster *clusterv3.Cluster) error {
-	w := &walk{Source: source}
+	w := &walk{Source: source, envoy: true}
 	w.visit("cluster", cluster.GetName(), cluster, func() {
 		w.envoyCluster(cluster)
 		if cluster.GetType() == clusterv3.Cluster_EDS {
@@ -50,6 +50,7 @@ func Envoy(source Source, cluster *clusterv3.Cluster) error {
 
 type walk struct {
 	Source
+	envoy bool
 	// at is the resource being checked.
 	at     string
 	seen   map[string]bool
@@ -96,6 +97,7 @@ func (w *walk) descend(message protoreflect.Message) {
 	switch m := message.Interface().(type) {
 	case *durationpb.Duration:
 		w.require(m.IsValid() && m.AsDuration() >= 0, "the duration %v is negative or out of range", m)
+		w.require(!w.envoy || m.GetSeconds() <= maxEnvoySeconds, "the duration %v is too long for Envoy", m)
 		return
 	case *anypb.Any:
 		inner, err := m.UnmarshalNew()
