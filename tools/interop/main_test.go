@@ -46,7 +46,7 @@ var scenarios = []struct {
 
 func TestInterop(t *testing.T) {
 	for _, scenario := range scenarios {
-		for _, language := range []language{grpcGo, cCore, node} {
+		for _, language := range append([]language{grpcGo}, foreign...) {
 			t.Run(scenario.name+"/"+string(language), func(t *testing.T) {
 				t.Parallel()
 				s := newScene(t, language)

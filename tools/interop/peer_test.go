@@ -28,7 +28,15 @@ const (
 	grpcGo language = "go"
 	cCore  language = "c-core"
 	node   language = "node"
+	// java is its newest release, and oldJava one from before 1.68.3.
+	java    language = "java"
+	oldJava language = "java-old"
 )
+
+// foreign holds the languages that run in a process of their own.
+var foreign = []language{cCore, node, java, oldJava}
+
+func (l language) isJava() bool { return l == java || l == oldJava }
 
 // call is one unary call with an empty request. The first call on a channel opens it.
 type call struct {
@@ -67,18 +75,27 @@ func (l language) start(t *testing.T, config bootstrap.Config) peer {
 	return l.run(t, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(config))
 }
 
-// run starts the program of C-core or Node. Its environment must give it a bootstrap.
+// run starts the program of a foreign language. Its environment must give it a bootstrap.
 func (l language) run(t *testing.T, env ...string) *process {
 	tools, err := filepath.Abs("../../out/tools")
 	lab.Must(t, err)
 	if l == node {
-		return startProcess(t, "node", "node/peer.js", append(env, "NODE_PATH="+filepath.Join(tools, "grpc-js", "node_modules"))...)
+		return startProcess(t, append(env, "NODE_PATH="+filepath.Join(tools, "grpc-js", "node_modules")), "node", "node/peer.js")
+	}
+	if l.isJava() {
+		release := filepath.Join(tools, "java", map[language]string{java: "new", oldJava: "old"}[l])
+		if _, err := os.Stat(filepath.Join(release, "Peer.class")); err != nil {
+			t.Fatalf(`gRPC for Java is not installed: %v; "make test-interop" installs it`, err)
+		}
+		// These options only make it start sooner.
+		return startProcess(t, env, lab.FindTool(t, "java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData",
+			"-cp", release+":"+filepath.Join(release, "*"), "Peer")
 	}
 	python := filepath.Join(tools, "bin", "python")
 	if _, err := os.Stat(python); err != nil {
 		python = "python3"
 	}
-	return startProcess(t, python, "python/peer.py", env...)
+	return startProcess(t, env, python, "python/peer.py")
 }
 
 // goPeer is grpc-go, in the test's own process.

@@ -54,9 +54,10 @@ type process struct {
 	waiting map[int]chan reply
 }
 
-func startProcess(t *testing.T, interpreter, script string, env ...string) *process {
+func startProcess(t *testing.T, env []string, interpreter string, args ...string) *process {
+	script := args[len(args)-1]
 	var log strings.Builder
-	cmd := exec.CommandContext(t.Context(), interpreter, script)
+	cmd := exec.CommandContext(t.Context(), interpreter, args...)
 	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}, env...)
 	cmd.Stderr = &log
 	input, err := cmd.StdinPipe()

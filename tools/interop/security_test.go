@@ -76,7 +76,7 @@ func (m *strictMesh) expectNoRejections() {
 
 func TestMutualTLSClients(t *testing.T) {
 	t.Parallel()
-	for _, l := range []language{cCore, node} {
+	for _, l := range foreign {
 		t.Run(string(l), func(t *testing.T) {
 			m := newStrictMesh(t)
 			server, caller := m.workload("server").Serve(lab.Port), m.workload("caller")
@@ -107,7 +107,7 @@ func TestMutualTLSClients(t *testing.T) {
 
 func TestServersEnforceAuthorization(t *testing.T) {
 	t.Parallel()
-	for _, l := range []language{cCore, node} {
+	for _, l := range foreign {
 		t.Run(string(l), func(t *testing.T) {
 			m := newStrictMesh(t)
 			server, target := m.serve(l, "GRPC_XDS_EXPERIMENTAL_RBAC=true"), m.ns.Target("echo")
