@@ -83,14 +83,14 @@ func TestEverNewFaultsAreLoggedAtAPace(t *testing.T) {
 	}
 }
 
-func TestOnlyTheMetadataThatIsKeptHasALimit(t *testing.T) {
-	bulk := strings.Repeat("x", maxMetadata)
+func TestLargeMetadataKeepsItsEndpoint(t *testing.T) {
+	bulk := strings.Repeat("x", 100<<10)
 	for metadata, want := range map[string]string{
-		`{"own":"` + bulk + `"}`: "10.0.0.1#80", `{"labels":{"a":"` + bulk + `"}}`: "the limit is", `{"locality":"` + bulk + `"}`: "the limit is",
+		`{"own":"` + bulk + `"}`: "10.0.0.1#80", `{"labels":{"a":"` + bulk + `"}}`: "10.0.0.1#80", `{"locality":"` + bulk + `"}`: "10.0.0.1#80",
 	} {
 		f := newFixture()
 		f.put(entry{native, echoKey}, []byte(`{"Addr":"10.0.0.1:80","Metadata":`+metadata+`}`))
-		if got := f.state(time.Now()); !strings.Contains(got, want) || len(got) > 500 {
+		if got := f.state(time.Now()); !strings.Contains(got, want) {
 			t.Errorf("%.20s: got %.500q, want %q", metadata, got, want)
 		}
 	}

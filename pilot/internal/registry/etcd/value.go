@@ -13,9 +13,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// maxMetadata bounds the fields of Metadata that pilotd keeps, of which some go to every client.
-const maxMetadata = 64 << 10
-
 // ignoredField is a part of Metadata that has one of pilotd's names, but another type.
 type ignoredField struct{ name, want string }
 
@@ -42,8 +39,8 @@ func parseValue(value []byte) (model.Endpoint, []ignoredField, error) {
 	if err != nil {
 		return model.Endpoint{}, nil, err
 	}
-	workload, ignored, err := parseMetadata(update.Metadata)
-	return model.Endpoint{Address: model.Address{IP: ip}, Port: port, Workload: workload}, ignored, err
+	workload, ignored := parseMetadata(update.Metadata)
+	return model.Endpoint{Address: model.Address{IP: ip}, Port: port, Workload: workload}, ignored, nil
 }
 
 func parseAddr(text string) (netip.Addr, uint16, error) {
@@ -70,13 +67,10 @@ func parseAddr(text string) (netip.Addr, uint16, error) {
 }
 
 // parseMetadata takes what it knows from an object. All else is the application's own.
-func parseMetadata(raw json.RawMessage) (*model.Workload, []ignoredField, error) {
+func parseMetadata(raw json.RawMessage) (*model.Workload, []ignoredField) {
 	var fields struct{ Labels, Locality, Weight, Network, ServiceAccount json.RawMessage }
 	if raw == nil || json.Unmarshal(raw, &fields) != nil {
-		return &model.Workload{}, nil, nil
-	}
-	if size := len(fields.Labels) + len(fields.Locality) + len(fields.Network) + len(fields.ServiceAccount); size > maxMetadata {
-		return nil, nil, fmt.Errorf("its labels, locality, network and serviceAccount have %d bytes, and the limit is %d", size, maxMetadata)
+		return &model.Workload{}, nil
 	}
 	var ignored []ignoredField
 	return &model.Workload{
@@ -85,7 +79,7 @@ func parseMetadata(raw json.RawMessage) (*model.Workload, []ignoredField, error)
 		Weight:         uint32(field[weight](fields.Weight, "weight", "a whole number from 0 to 4294967295", &ignored)),
 		Network:        field[string](fields.Network, "network", "a string", &ignored),
 		ServiceAccount: field[string](fields.ServiceAccount, "serviceAccount", "a string", &ignored),
-	}, ignored, nil
+	}, ignored
 }
 
 func field[T any](raw json.RawMessage, name, want string, ignored *[]ignoredField) T {
