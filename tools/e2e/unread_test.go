@@ -117,3 +117,24 @@ func TestAnUnreadSourceHoldsUpNoOtherNameOfAStream(t *testing.T) {
 	client.follow("echo", "other", "vm", "new")
 	client.ExpectEndpoints(fileCluster("vm"), a.Addr())
 }
+
+func TestCallsGoOnWhileTheirServiceAndRouteAreUnread(t *testing.T) {
+	t.Parallel()
+	m := newRuleMesh(t)
+	rules := []string{echoSubsets("v1", "v2"), echoRoutes("retries: {attempts: 0}, " + toSubset("v2"))}
+	client := m.start(rules...)
+	client.Expect(m.v2)
+	for _, spoilt := range [][]string{{m.service + "]", rules[0], rules[1]}, {m.service, rules[0], rules[1] + "]"}} {
+		load, before := client.StartLoad(), m.v1.Calls()
+		m.pilot.Stop()
+		saveFile(t, m.file, spoilt...)
+		m.pilot.Start()
+		m.pilot.ExpectBody("/debug/syncz", `"lds"`, `"rds"`, `"cds"`, `"eds"`)
+		load.Await(200)
+		if load.ExpectNoFailures(); m.v1.Calls() != before {
+			t.Error("calls left their route")
+		}
+	}
+	m.save(rules[0], echoRoutes(toSubset("v1")))
+	client.Expect(m.v1)
+}

@@ -68,11 +68,11 @@ func run(t lab.T, seed uint64, length time.Duration) {
 			keepCalling(lasting, svc.host())
 		}
 		if !svc.spread || svc.home == east {
-			keepCalling(mortal, fmt.Sprint(svc.host(), ":", lab.Port))
+			keepCalling(mortal, svc.host())
 		}
 	}
-	// A replica that starts while this service's file is spoilt does not know the service.
 	keepCalling(lasting, filedHost)
+	keepCalling(mortal, filedHost)
 	for i := range r.testers {
 		r.testers[i] = r.startTester(fmt.Sprint("server ", i), r.replicas[min(i, mortal)])
 	}

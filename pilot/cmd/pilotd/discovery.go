@@ -76,7 +76,7 @@ An empty address turns that listener off.`,
 	flags.DurationVar(&options.ShutdownDrain, "shutdownDrain", 10*time.Second, "longest time over which to let clients go at shutdown")
 	flags.DurationVar(&options.MaxConnectionAge, "keepaliveMaxServerConnectionAge", 0, "close each xDS connection after about this long, to even out replicas (default: never)")
 	flags.DurationVar(&options.AckTimeout, "ackTimeout", 30*time.Second, "close a stream that leaves a response unanswered for this long")
-	flags.DurationVar(&options.RemoteClusterTimeout, remoteTimeoutFlag, 30*time.Second, "how long a remote cluster may hold up /ready, or 0 for ever; $"+remoteTimeoutEnv+" sets the default")
+	flags.DurationVar(&options.RemoteClusterTimeout, remoteTimeoutFlag, 30*time.Second, "how long a remote cluster or etcd may hold up /ready, or 0 for ever; $"+remoteTimeoutEnv+" sets the default")
 	flags.DurationVar(&options.RemoteClusterExpiry, "remoteClusterExpiry", 0, "drop the endpoints of a remote cluster that has been stale for this long (default: keep them)")
 	flags.StringSliceVar(&options.AllowedExecPlugins, "allowedExecPlugins", nil, "`commands` that a remote secret's kubeconfig may run, exactly as it names them")
 	etcd.addFlags(cmd, "`URLs` of the etcd in which workloads register, or \"embedded\" to run one in this process")

@@ -14,7 +14,10 @@ import (
 // policyKinds are the kinds whose absence opens a server.
 var policyKinds = []*Kind{AuthorizationPolicy, PeerAuthentication}
 
-// guess is what text that could not be read may hold, as far as it bears on security. It errs on the side of more.
+// trafficKinds are those whose absence takes a name or a route from a client.
+var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule}
+
+// guess is what text that could not be read may hold. It errs on the side of more.
 type guess struct {
 	kinds []*Kind
 	// namespaces holds those of the policies. It has the one member "" if they may be in any.
@@ -23,6 +26,8 @@ type guess struct {
 	tls []tlsHost
 	// anyTLS means that one may ask for it, whether or not its host and namespace can be told.
 	anyTLS bool
+	// traffic means that it may define services or routes.
+	traffic bool
 	// names holds the objects' names, as far as they can be told.
 	names map[string]bool
 }
@@ -30,7 +35,7 @@ type guess struct {
 type tlsHost struct{ namespace, host string }
 
 // anything is the guess for text of which nothing is known.
-var anything = guess{kinds: policyKinds, namespaces: []string{""}, anyTLS: true}
+var anything = guess{kinds: policyKinds, namespaces: []string{""}, anyTLS: true, traffic: true}
 
 // clues gathers the words of a text that tell what it is about.
 type clues struct {
@@ -94,6 +99,7 @@ func (c *clues) note(w word) {
 	case DestinationRule.Name:
 		c.rule.kind = cmp.Or(c.rule.kind, w.text)
 	}
+	c.traffic = c.traffic || slices.Contains(trafficKinds, FindKind(w.text))
 	c.security = c.security || strings.HasPrefix(w.text, "security.") && strings.Contains(w.text, "/v")
 	c.rule.tls = c.rule.tls || networking.ClientTLSSettings_TLSmode_value[w.text] != 0 ||
 		w.key == "mode" && networking.ClientTLSSettings_TLSmode_value[strings.ToUpper(w.text)] != 0
@@ -141,6 +147,7 @@ func (c *clues) noteKind(w word) {
 		c.endObject()
 	}
 	c.rule.kind = name
+	c.traffic = c.traffic || slices.Contains(trafficKinds, FindKind(name))
 	switch {
 	case slices.Contains(policyKinds, FindKind(name)):
 		c.policies[name] = true

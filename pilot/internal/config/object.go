@@ -22,8 +22,8 @@ type Object struct {
 	Unhealthy bool
 	// DryRun is set on an AuthorizationPolicy that is not to be enforced.
 	DryRun bool
-	// Unread marks the stand-in for a security rule of its kind that may be in text which
-	// has never been read. Without a namespace, it may be in any.
+	// Unread marks the stand-in for a rule of its kind that may be in text which has never been
+	// read. A VirtualService stands for services too. Without a namespace, it may be in any.
 	Unread bool
 	// Distribution is what a ServiceEntry's annotation asks for.
 	Distribution model.Distribution

@@ -115,7 +115,8 @@ func (t *trackedFile) take(r reading, blind guess, now time.Time) bool {
 
 // adopt takes over what was read. From a partial reading nothing is removed.
 func (t *trackedFile) adopt(file File, now time.Time) {
-	unread := slices.DeleteFunc(slices.Clone(file.unread), func(part unreadText) bool { return !part.guardsAccess() })
+	unread := slices.DeleteFunc(slices.Clone(file.unread), func(part unreadText) bool { return !part.matters() })
+	guarded := slices.ContainsFunc(unread, unreadText.guardsAccess)
 	if len(t.unread) == 0 {
 		t.unreadSince = now
 	}
@@ -124,7 +125,7 @@ func (t *trackedFile) adopt(file File, now time.Time) {
 	for i := range file.Results {
 		result := &file.Results[i]
 		// With no last good content to keep, the documents around a syntax error are the best there is.
-		if t.unknown || !file.broken && (len(unread) == 0 || !allows(result)) {
+		if t.unknown || !file.broken && (!guarded || !allows(result)) {
 			results, listed[keyOf(result.Ref)] = append(results, result), true
 		}
 	}

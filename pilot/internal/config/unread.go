@@ -53,6 +53,9 @@ func (u unreadText) finding(inForce bool) model.Finding {
 		effects = append(effects, "running clients keep their TLS")
 	}
 	switch closed := strings.Join(effects, ", and "); {
+	case closed == "" && inForce && u.traffic:
+		finding.Effect = "it has never been read, so until it is mended running clients keep the names and routes that they have"
+		return finding
 	case closed == "":
 		return finding
 	case inForce:
@@ -65,6 +68,9 @@ func (u unreadText) finding(inForce bool) model.Finding {
 }
 
 func (g guess) guardsAccess() bool { return len(g.kinds) > 0 || g.anyTLS }
+
+// matters reports whether anything has to be withheld for the text.
+func (g guess) matters() bool { return g.guardsAccess() || g.traffic }
 
 // mayHold reports whether the text may define an object of this kind and namespace.
 func (g guess) mayHold(key Key) bool {
@@ -95,6 +101,9 @@ func unreadStandIns(path, cluster string, parts []unreadText) []*Result {
 			for _, namespace := range part.namespaces {
 				add(kind, namespace, "", strictest[kind])
 			}
+		}
+		if part.traffic {
+			add(VirtualService, "", "", &networking.VirtualService{})
 		}
 		if part.anyTLS {
 			add(DestinationRule, "", "", &networking.DestinationRule{})

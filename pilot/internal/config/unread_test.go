@@ -59,6 +59,7 @@ func inForce(store *Store) string {
 	var all []string
 	for _, object := range store.Objects() {
 		switch rule, isRule := object.Spec.(*networking.DestinationRule); {
+		case object.Unread && object.Ref.Kind == VirtualService.Name: // TestUnreadTextMayHoldServicesAndRoutes has those.
 		case object.Unread:
 			all = append(all, "?"+object.Ref.Kind+"/"+object.Ref.Namespace)
 		case isRule && strings.Contains(object.Ref.Name, " "):
@@ -142,7 +143,7 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			store := startOn(t, func() { write(t, "a.yaml", c.text) })
 			findings := fmt.Sprint(store.findings.List())
-			if got := inForce(store); got != c.want || strings.Contains(findings, "has never been read") != strings.Contains(c.want, "?") {
+			if got := inForce(store); got != c.want || strings.Contains(findings, "security rule and has never been read") != strings.Contains(c.want, "?") {
 				t.Errorf("in force: %q, want %q; findings: %.600s", got, c.want, findings)
 			}
 		})
@@ -213,6 +214,18 @@ func TestAMeshConfigThatHidesItsSecurityIsRefused(t *testing.T) {
 	} {
 		if result := ParseMeshConfig("m.yaml", "c", []byte(text)).Results[0]; result.Object != nil {
 			t.Errorf("%q is taken, with %v", text, result.Findings)
+		}
+	}
+}
+
+func TestUnreadTextMayHoldServicesAndRoutes(t *testing.T) {
+	for text, want := range map[string]bool{
+		routeYAML + syntaxFault: true, spoil(routeYAML, "VirtualService", "VirtualServce"): true, "apiVers": true,
+		routeYAML: false, denyYAML + syntaxFault: false, "apiVersion: v1\nkind: ConfigMap\ndata: [\n": false,
+	} {
+		store := startOn(t, func() { write(t, "a.yaml", text) })
+		if got := slices.ContainsFunc(store.Objects(), func(o *Object) bool { return o.Unread && o.Ref.Kind == VirtualService.Name }); got != want {
+			t.Errorf("%q: got %v", text, got)
 		}
 	}
 }

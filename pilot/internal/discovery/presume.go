@@ -29,7 +29,7 @@ func (s *session) presume(sub *subscription) plan.Variant {
 	case !presumed:
 	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
 		return e.withTLS(cluster)
-	case how != hadTLS && m.variant == nil && len(e.unread) > 0:
+	case how != hadTLS && m.variant == nil && e.mayHaveMore():
 		return s.resolver(snapshot{e.rules, e.services}).ResolveIfDefined(m.typ, m.name, how == literalHost)
 	default:
 		delete(s.presumed, sub)

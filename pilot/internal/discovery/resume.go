@@ -73,6 +73,9 @@ func (s *session) resume(typ ads.Type, held ads.Resumption) {
 		case sub.session == nil:
 		case withheld && typ.HasWildcard():
 			s.findHeld(sub, held)
+		case withheld && held.Has(sub.resource().Version()):
+			delete(s.withheld, sub)
+			sub.askAgain()
 		case withheld || held.Has(sub.resource().Version()):
 		case s.mayWait[typ] && s.missedTightening(sub, held):
 			s.stopWaiting(typ)

@@ -89,13 +89,18 @@ func (e *Engine) compile() []*session {
 		rules, affected.Hosts = rules.WithGateways(*gateways), []string{"*"}
 	}
 	e.mu.Lock()
+	nowRead := e.rules.MayLackTraffic() && !rules.MayLackTraffic()
 	e.rules = rules
 	e.generation++
 	e.epoch++
 	services := e.services
 	e.mu.Unlock()
 	e.auditSoon()
-	return e.announceAll(e.hostsOf(affected, services), affected.Scopes, changed)
+	behind := e.announceAll(e.hostsOf(affected, services), affected.Scopes, changed)
+	if nowRead {
+		e.endDoubt()
+	}
+	return behind
 }
 
 // hostsOf spells out the hosts that an edit concerns. Some may come twice.

@@ -188,7 +188,7 @@ func (s *session) setWildcard(typ ads.Type, on bool) (uncovered []string, unname
 	if !on {
 		return nil, slices.Collect(maps.Values(s.subscriptions[typ]))
 	}
-	if s.resumed[typ] && len(e.unread) > 0 {
+	if s.resumed[typ] && e.mayHaveMore() {
 		s.stream.SetPartial(typ, true)
 	}
 	return e.hostNames(), nil

@@ -25,12 +25,23 @@ func (e *Engine) ExpectSource(key model.ShardKey) {
 	insert(&e.unread, key)
 }
 
-// markRead tells clients what was withheld, once the last source has been read.
 func (e *Engine) markRead(key model.ShardKey) {
 	e.mu.Lock()
 	_, wasUnread := e.unread[key]
 	delete(e.unread, key)
-	if !wasUnread || len(e.unread) > 0 {
+	e.mu.Unlock()
+	if wasUnread {
+		e.endDoubt()
+	}
+}
+
+// mayHaveMore reports whether there may be services or endpoints that the engine does not know of.
+func (e *Engine) mayHaveMore() bool { return len(e.unread) > 0 || e.rules.MayLackTraffic() }
+
+// endDoubt tells clients what was withheld, if the last of the sources and files has been read.
+func (e *Engine) endDoubt() {
+	e.mu.Lock()
+	if e.mayHaveMore() {
 		e.mu.Unlock()
 		return
 	}
@@ -72,7 +83,7 @@ func (s *session) withholds(sub *subscription, before plan.Variant, rebuilt bool
 	}
 	typ := sub.meaning.typ
 	_, untold := s.withheld[sub]
-	if s.mayWait[typ] && s.tightens(before, sub.variant(), untold, rebuilt) || untold && typ == ads.Route && policyChanged(before, sub.variant()) {
+	if s.mayWait[typ] && s.tightens(before, sub.variant(), untold, rebuilt) || untold && s.outdates(before, sub.variant()) {
 		s.stopWaiting(typ)
 		untold = false
 	}
@@ -90,11 +101,15 @@ func (s *session) stopWaiting(typ ads.Type) {
 	s.stream.StopWaiting(typ)
 }
 
-// policyChanged tells when a server whose policy is unread cannot keep its old one, and must refuse all calls.
-func policyChanged(before, now plan.Variant) bool {
+// outdates reports whether a route that is withheld has changed by a rule that could be read. The client cannot
+// keep its old one then. For a server whose policy is unread, that means to refuse all calls.
+func (s *session) outdates(before, now plan.Variant) bool {
 	_, isServer := now.(plan.ServerRoute)
-	return isServer && before != nil && before != now
+	route, isRoute := now.(plan.Route)
+	return before != nil && before != now && (isServer || isRoute && !(s.engine.mayHaveMore() && dangles(route)))
 }
+
+func dangles(route plan.Route) bool { return slices.Contains(route.Clusters(), plan.BlackHole) }
 
 // tightens reports whether a change to a listener or a cluster may narrow access, and so must not wait for anything.
 func (s *session) tightens(before, now plan.Variant, untold, rebuilt bool) bool {
@@ -117,7 +132,7 @@ func (s *session) inDoubt(sub *subscription) bool {
 	if s.holds[sub] != nil {
 		return true
 	}
-	mayHaveMore := len(e.unread) > 0
+	mayHaveMore := e.mayHaveMore()
 	if sub.meaning.variant == nil {
 		return mayHaveMore && sub.meaning.named
 	}
@@ -130,7 +145,11 @@ func (s *session) inDoubt(sub *subscription) bool {
 	case plan.ServerRoute:
 		return v.Unread
 	case plan.Route:
-		return mayHaveMore && slices.Contains(v.Clusters(), plan.BlackHole)
+		return e.rules.MayLackTraffic() || mayHaveMore && dangles(v)
+	case plan.Listener:
+		// Without its service, a target that has only a VirtualService and no port gets another route.
+		route, _ := s.resolver(currentPlans{e}).Resolve(ads.Route, v.Route.String()).(plan.Route)
+		return mayHaveMore && dangles(route)
 	case plan.Cluster:
 		return e.doubtsTLS(sub.meaning.variant.(plan.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
 	case plan.Assignment:

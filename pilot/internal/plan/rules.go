@@ -153,3 +153,6 @@ func (r *Rules) HasUnread() bool { return r.mesh.unread.len() > 0 }
 
 // MayLackTLSRule reports whether such text may hold a DestinationRule that asks for TLS.
 func (r *Rules) MayLackTLSRule() bool { return r.mesh.mayLack(config.DestinationRule, "") }
+
+// MayLackTraffic reports whether such text may define services or routes.
+func (r *Rules) MayLackTraffic() bool { return r.mesh.mayLack(config.VirtualService, "") }
