@@ -172,7 +172,14 @@ func requestLimit(s *scene) {
 	s.save(static("limited", at(a)), policy("limited", "connectionPool: {http: {http2MaxRequests: 3}}"))
 	c := s.dial("limited")
 	finish := c.fill(a, 3)
-	c.expectNext("Unavailable")
+	if s.language.isJava() { // It counts calls only while it reports its load.
+		arrived := a.Calls()
+		c.start(1)
+		s.awaitCalls(arrived+1, a)
+		s.pilot.ExpectBody("/debug/findings", "does not apply http2MaxRequests")
+	} else {
+		c.expectNext("Unavailable")
+	}
 	finish()
 	c.expect("a")
 }

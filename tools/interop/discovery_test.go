@@ -43,7 +43,39 @@ func dualStack(s *scene) {
 	only6.IPs = []netip.Addr{lab.NewIP(lab.IPv4), only6.IP()}
 	ns.Deploy("echo", both, only4, only6)
 	s.pilot = ns.StartPilot()
-	s.dialTarget(ns.Target("echo")).expectShares(map[string]float64{"both": 33, "only4": 33, "only6": 33})
+	want := map[string]float64{"both": 33, "only4": 33, "only6": 33}
+	if s.language.isJava() { // It tries only an endpoint's first address.
+		want = map[string]float64{"both": 50, "only4": 50}
+	}
+	s.dialTarget(ns.Target("echo")).expectShares(want)
+}
+
+// ipv6OnlyClient cannot reach a pod's IPv4 address, which comes first. Here nothing listens on that.
+func ipv6OnlyClient(s *scene) {
+	ns, a := lab.NewNamespace(s), lab.StartBackend(s, "a", lab.IPv6)
+	a.IPs = []netip.Addr{lab.NewIP(lab.IPv4), a.IP()}
+	ns.Deploy("echo", a)
+	s.pilot, s.options.IPs = ns.StartPilot(), []netip.Addr{lab.NewIP(lab.IPv6)}
+	s.dialTarget(ns.Target("echo")).expect("a")
+}
+
+// nearestTier has tiers that the endpoints' localities, as gRPC is told them, do not tell apart.
+func nearestTier(s *scene) {
+	a, b := s.pair()
+	zones, oneZone := []string{at(a, "locality: eu/a"), at(b, "locality: us/a")}, []string{at(a, "locality: eu/a"), at(b, "locality: eu/a")}
+	s.save(
+		static("least", zones...), policy("least", "loadBalancer: {simple: LEAST_REQUEST}, outlierDetection: {}"),
+		static("hashed", zones...), policy("hashed", "loadBalancer: {consistentHash: {httpHeaderName: x-user}}, outlierDetection: {}"),
+		static("labelled", oneZone...), policy("labelled", "loadBalancer: {localityLbSetting: {failoverPriority: [version=a]}}"),
+	)
+	channels := []channel{s.dial("least"), s.dial("hashed"), s.dial("labelled")}
+	for _, c := range channels {
+		c.expect("a")
+	}
+	a.Stop()
+	for _, c := range channels {
+		c.expect("b")
+	}
 }
 
 // named starts a backend, and returns it as a DNS endpoint with any further fields.

@@ -42,6 +42,8 @@ var scenarios = []struct {
 	{"request limit", requestLimit},
 	{"no hidden limit", noHiddenLimit},
 	{"locality", locality},
+	{"nearest tier", nearestTier},
+	{"IPv6-only client", ipv6OnlyClient},
 }
 
 func TestInterop(t *testing.T) {

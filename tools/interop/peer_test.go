@@ -68,11 +68,11 @@ type peer interface {
 	call(call) result
 }
 
-func (l language) start(t *testing.T, config bootstrap.Config) peer {
+func (l language) start(t *testing.T, config bootstrap.Config, env ...string) peer {
 	if l == grpcGo {
 		return &goPeer{t: t, config: config, channels: map[int]*grpc.ClientConn{}}
 	}
-	return l.run(t, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(config))
+	return l.run(t, append(env, "GRPC_XDS_BOOTSTRAP_CONFIG="+string(config))...)
 }
 
 // run starts the program of a foreign language. Its environment must give it a bootstrap.

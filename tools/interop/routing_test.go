@@ -21,6 +21,7 @@ func matches(s *scene) {
           {headers: {x-case: {exact: prefix}}, uri: {prefix: /grpc.testing.TestService/Cache}},
           {headers: {x-case: {exact: regex}}, uri: {regex: ".*/Cache[a-z]+UnaryCall"}},
           {headers: {x-case: {exact: anycase}}, uri: {prefix: /GRPC.testing.testservice/cache}, ignoreUriCase: true},
+          {headers: {x-case: {exact: othercase}}, uri: {prefix: /GRPC.testing.testservice/}},
           {headers: {x-exact: {exact: gold}}}, {headers: {x-prefix: {prefix: go}}}, {headers: {x-regex: {regex: "g.ld"}}},
           {headers: {x-present: {}}},
           {headers: {x-case: {exact: without-value}}, withoutHeaders: {x-tier: {exact: gold}}},
@@ -46,6 +47,7 @@ func matches(s *scene) {
 	c.in("without-header").expectNext("b")
 	c.in("without-header").with("x-tier", "tin").expectNext("a")
 	c.in("query").expectNext("a")
+	c.in("othercase").expectNext("a")
 }
 
 // decidedMatches has conditions on what the transport adds after a route is chosen.

@@ -21,7 +21,10 @@ type scene struct {
 	language language
 	dir      string
 	// pilot starts on the first dial, with the files saved so far, unless the scenario has set it.
-	pilot    *lab.Pilot
+	pilot *lab.Pilot
+	// options may add to the client's bootstrap before the first dial, and env to a foreign client's environment.
+	options  bootstrap.Options
+	env      []string
 	peer     peer
 	channels int
 }
@@ -45,11 +48,10 @@ func (s *scene) dialTarget(target string) channel {
 		s.pilot = lab.StartPilot(s, "--configDir", s.dir)
 	}
 	if s.peer == nil {
-		config, err := bootstrap.New(bootstrap.Options{
-			ServerURI: s.pilot.GRPCAddr, Namespace: "shop", Locality: bootstrap.Locality{Region: "eu", Zone: "a"},
-		})
+		s.options.ServerURI, s.options.Namespace, s.options.Locality = s.pilot.GRPCAddr, "shop", bootstrap.Locality{Region: "eu", Zone: "a"}
+		config, err := bootstrap.New(s.options)
 		lab.Must(s, err)
-		s.peer = s.language.start(s.T, config)
+		s.peer = s.language.start(s.T, config, s.env...)
 	}
 	s.channels++
 	return channel{s, call{Channel: s.channels, Target: "xds:///" + target, Method: echo.Unary, TimeoutSeconds: 60}}

@@ -138,6 +138,7 @@ func TestServersEnforceAuthorization(t *testing.T) {
 
 			for _, rule := range []string{
 				`when: [{key: destination.ip, values: ["198.18.0.0/15"]}]`,
+				`from: [{source: {ipBlocks: ["0.0.0.0/0"]}}]`,
 				`to: [{operation: {hosts: ["ECHO.*"]}}]`,
 				`to: [{operation: {paths: ["*/UnaryCall"], notPorts: ["1"]}}]`,
 				`when: [{key: "request.headers[x-absent]", notValues: [good]}]`,

@@ -19,8 +19,8 @@ type cell struct {
 	source      *host
 	resource    *ads.Resource
 	subscribers roster[subscription]
-	// oversize means that there is a finding, since the resource stands in for one that is too large.
-	oversize bool
+	// reported means that the resource has findings.
+	reported bool
 }
 
 // attach moves a subscription to the cell of variant, which may be nil.
@@ -58,7 +58,7 @@ func (e *Engine) detach(sub *subscription) {
 	}
 	delete(e.cells, c.variant)
 	e.metrics.cells.Dec()
-	e.reportOversize(c, nil)
+	e.report(c, nil)
 	if c.source != nil {
 		delete(c.source.cells, c)
 		e.releaseHost(c.source)
@@ -105,20 +105,20 @@ func (e *Engine) encode(c *cell) (resource *ads.Resource, err error) {
 	if service, ok := c.variant.Reads(); ok {
 		shards = c.source.shards[service.Namespace]
 	}
-	encoded, findings, err := generate.AppendFitting(e.scratch[:0], c.variant, shards)
+	encoded, findings, err := generate.Build(e.scratch[:0], c.variant, shards)
 	if err != nil {
 		return nil, err
 	}
-	e.reportOversize(c, findings)
+	e.report(c, findings)
 	e.scratch, resource = encoded, ads.NewResource(c.typ, c.name, encoded)
 	cluster, isCluster := c.variant.(plan.Cluster)
 	resource.Warms = isCluster && !cluster.Proxyless
 	return resource, nil
 }
 
-func (e *Engine) reportOversize(c *cell, findings []model.Finding) {
-	if c.oversize || len(findings) > 0 {
-		c.oversize = len(findings) > 0
+func (e *Engine) report(c *cell, findings []model.Finding) {
+	if c.reported || len(findings) > 0 {
+		c.reported = len(findings) > 0
 		e.options.Findings.Set(fmt.Sprintf("cell/%p", c), findings...)
 	}
 }

@@ -90,7 +90,8 @@ func (e *Engine) findClient(client model.Client) (model.Client, []*session, erro
 func (s *session) failedClosed(name plan.ClusterName) bool {
 	held := func(typ ads.Type) plan.Variant { return s.subscriptions[typ][name.String()].variant() }
 	cluster, _ := held(ads.Cluster).(plan.Cluster)
-	return cluster.Closed || held(ads.Endpoint) == plan.Assignment{Name: name}
+	assignment, has := held(ads.Endpoint).(plan.Assignment)
+	return cluster.Closed || has && assignment == assignment.Close()
 }
 
 // Dump returns the resources of a connected client's streams, by type and in order of name.

@@ -28,14 +28,15 @@ func clientOf(node *corev3.Node, localCluster string) model.Client {
 		ip, _ := netip.ParseAddr(strings.TrimSpace(text))
 		ips = append(ips, ip)
 	}
-	locality := node.GetLocality()
+	locality, java := node.GetLocality(), strings.HasPrefix(node.GetUserAgentName(), "gRPC Java")
 	return model.Client{
 		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
 			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
 		Families:    model.FamiliesOf(ips...),
-		SendsSNI:    enabled("XDS_SNI"),
+		Java:        java,
+		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
 		SDS:         enabled("XDS_SDS"),
 		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
 		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),

@@ -144,7 +144,7 @@ func (s *session) failClosed(name string, variant plan.Variant) plan.Variant {
 	switch v := variant.(type) {
 	case plan.Assignment:
 		if v.NeedsTLS && rejected {
-			return plan.Assignment{Name: v.Name}
+			return v.Close()
 		}
 	case plan.Cluster:
 		// A DNS name is in the cluster itself, so the client needs another that it

@@ -33,7 +33,11 @@ func appendAssignment(buffer []byte, v plan.Assignment, shards model.EndpointSha
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	members := merger{Backends: v.Backends, shards: narrow(v.Backends, shards), scratch: work}.members()
-	return appendGroups(buffer, v.Name.String(), groupMembers(members, v.Preference, v.Layout))
+	groups := groupMembers(members, v.Preference, v.Layout)
+	if v.Java {
+		groups = javaGroups(groups, v.Families)
+	}
+	return appendGroups(buffer, v.Name.String(), groups)
 }
 
 func assignment(v plan.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {

@@ -15,6 +15,12 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/plan"
 )
 
+// Build is Append for a client: it keeps to what that can take, and reports where it falls short of the variant.
+func Build(buffer []byte, variant plan.Variant, shards model.EndpointShards) ([]byte, []model.Finding, error) {
+	buffer, findings, err := appendFitting(buffer, variant, shards)
+	return buffer, append(findings, javaFindings(variant, shards)...), err
+}
+
 // Append builds a variant's resource, and adds its encoding to buffer.
 func Append(buffer []byte, variant plan.Variant, shards model.EndpointShards) ([]byte, error) {
 	switch v := variant.(type) {

@@ -60,7 +60,22 @@ func groupMembers(members []member, preference plan.Preference, layout plan.Layo
 	if layout == plan.ByLocalityAndWeight || layout == plan.ByWeight {
 		groups = splitByWeight(groups)
 	}
+	if layout != plan.ByLocality && priority > 0 {
+		nameApart(groups)
+	}
 	return groups
+}
+
+// nameApart renames a locality that an earlier priority has too. Java keeps only the last of each name.
+func nameApart(groups []group) {
+	taken := make(map[model.Locality]bool, len(groups))
+	for i := range groups {
+		g := &groups[i]
+		for taken[g.locality] {
+			g.locality.SubZone += "~priority-" + strconv.Itoa(g.priority)
+		}
+		taken[g.locality] = true
+	}
 }
 
 // splitByWeight divides each group whose members differ in weight into

@@ -17,9 +17,9 @@ import (
 
 const tooLarge = "pass the 4 MiB that a gRPC client accepts"
 
-// AppendFitting is Append, but for a resource that its client could not take. That client would keep
+// appendFitting is Append, but for a resource that its client could not take. That client would keep
 // what it had, and reconnect for ever. So it gets a smaller one that lets no more through, and a finding says so.
-func AppendFitting(buffer []byte, variant plan.Variant, shards model.EndpointShards) ([]byte, []model.Finding, error) {
+func appendFitting(buffer []byte, variant plan.Variant, shards model.EndpointShards) ([]byte, []model.Finding, error) {
 	start := len(buffer)
 	if policies, ok := policiesOf(variant); ok && !policiesFit(policies) {
 		buffer, err := Append(buffer, denyingAll(variant), nil)

@@ -19,9 +19,9 @@ import (
 )
 
 func configureGRPC(c *clusterv3.Cluster, v plan.Cluster) {
-	// gRPC's own default is 1,024.
+	// gRPC's own default is 1,024. Java before 1.68.3 takes a larger limit than this for a negative one.
 	c.CircuitBreakers = &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
-		MaxRequests: limit(v.Policy.ConnectionPool.GetHttp().GetHttp2MaxRequests()),
+		MaxRequests: limit(cmp.Or(v.Policy.ConnectionPool.GetHttp().GetHttp2MaxRequests(), math.MaxInt32)),
 	}}}
 	if v.Sticky {
 		c.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{OverrideHostStatus: &corev3.HealthStatusSet{

@@ -210,7 +210,10 @@ func allOf[T any](logic algebra[T], denies bool, translate func(config.Test, str
 // principals returns the alternatives for one value, or none if it has no translation.
 func (t translator) principals(test config.Test, value string) (ids []*rbacv3.Principal) {
 	if block, ok := config.ParseIPBlock(value); ok && test.Attribute == config.SourceIP && !t.blindToIPs {
-		return []*rbacv3.Principal{{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: cidr(block)}}}
+		for _, part := range cidrs(block) {
+			ids = append(ids, &rbacv3.Principal{Identifier: &rbacv3.Principal_DirectRemoteIp{DirectRemoteIp: part}})
+		}
+		return ids
 	}
 	for _, name := range t.identities(test, value) {
 		ids = append(ids, named(name))
@@ -219,13 +222,16 @@ func (t translator) principals(test config.Test, value string) (ids []*rbacv3.Pr
 }
 
 // permissions returns the alternatives for one value, or none if it has no translation.
-func (t translator) permissions(test config.Test, value string) []*rbacv3.Permission {
+func (t translator) permissions(test config.Test, value string) (alternatives []*rbacv3.Permission) {
 	p := &rbacv3.Permission{}
 	switch test.Attribute {
 	case config.DestinationIP:
 		if block, ok := config.ParseIPBlock(value); ok && !t.blindToIPs {
-			p.Rule = &rbacv3.Permission_DestinationIp{DestinationIp: cidr(block)}
+			for _, part := range cidrs(block) {
+				alternatives = append(alternatives, &rbacv3.Permission{Rule: &rbacv3.Permission_DestinationIp{DestinationIp: part}})
+			}
 		}
+		return alternatives
 	case config.DestinationPort:
 		if port, err := strconv.ParseUint(value, 10, 16); err == nil {
 			p.Rule = &rbacv3.Permission_DestinationPort{DestinationPort: uint32(port)}
@@ -271,6 +277,13 @@ func pathPattern(value string) plan.TextMatch {
 	return wildcardMatch(value)
 }
 
-func cidr(block netip.Prefix) *corev3.CidrRange {
-	return &corev3.CidrRange{AddressPrefix: block.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(block.Bits()))}
+// cidrs writes all addresses as two halves. Java compares them as signed numbers, so that its /0 misses the upper one.
+func cidrs(block netip.Prefix) []*corev3.CidrRange {
+	if block.Bits() == 0 {
+		upper := make([]byte, block.Addr().BitLen()/8)
+		upper[0] = 0x80
+		first, _ := netip.AddrFromSlice(upper)
+		return append(cidrs(netip.PrefixFrom(block.Masked().Addr(), 1)), cidrs(netip.PrefixFrom(first, 1))...)
+	}
+	return []*corev3.CidrRange{{AddressPrefix: block.Addr().String(), PrefixLen: wrapperspb.UInt32(uint32(block.Bits()))}}
 }

@@ -40,6 +40,9 @@ func upstreamTLS(v plan.Cluster, shards model.EndpointShards) *corev3.TransportS
 	if !settings.GetInsecureSkipVerify().GetValue() {
 		names = acceptedNames(v, shards)
 	}
+	if v.Java {
+		names = withWildcardCertificates(names)
+	}
 	if v.Proxyless {
 		context.CommonTlsContext = grpcClientTLS(settings, names, v.SystemRoots)
 	} else {

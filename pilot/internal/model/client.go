@@ -13,6 +13,8 @@ type Client struct {
 	SendsSNI, SystemRoots bool
 	// MayLackRBAC marks a library that by default rejects a listener with authorization filters.
 	MayLackRBAC bool
+	// Java marks gRPC for Java, which needs some things said differently.
+	Java bool
 	// EDS is how an Envoy's clusters ask for their endpoints.
 	EDS EDSSource
 	// SDS says that an Envoy takes the mesh's certificate and roots from its agent.

@@ -91,6 +91,9 @@ func (v *Viewer) SystemRoots() bool { return v.client.SystemRoots }
 // MayLackRBAC is part of every Likeness.
 func (v *Viewer) MayLackRBAC() bool { return v.client.MayLackRBAC }
 
+// Java is part of every Likeness.
+func (v *Viewer) Java() bool { return v.client.Java }
+
 // EDS is part of every Likeness.
 func (v *Viewer) EDS() EDSSource { return v.client.EDS }
 

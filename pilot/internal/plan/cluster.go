@@ -68,7 +68,7 @@ func (r Resolver) distribution(to destination) Preference {
 }
 
 func (r Resolver) cluster(name ClusterName) Variant {
-	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless()}
+	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless(), Java: r.Client.Java()}
 	if !cluster.Proxyless {
 		cluster.EDS, cluster.SDS = r.Client.EDS(), r.Client.SDS()
 	}
@@ -124,14 +124,17 @@ func (r Resolver) hasMember(to destination) bool {
 
 func (r Resolver) assignment(name ClusterName) Variant {
 	if name == BlackHole {
-		return Assignment{Name: name}
+		return Assignment{Name: name, Java: r.Client.Java()}
 	}
 	to, ok := r.destination(name)
 	if !ok || name.Member != "" {
 		return nil
 	}
 	a := Assignment{Name: name, Backends: r.backends(to), Preference: r.preference(to)}
-	a.NeedsTLS = to.policy.wantsTLS()
+	a.NeedsTLS, a.Java = to.policy.wantsTLS(), r.Client.Java()
+	if a.Java {
+		a.Families = r.Client.Families()
+	}
 	switch balancer := to.policy.Balancer(r.Client.Proxyless()); {
 	case !r.Client.Proxyless():
 		a.Layout = ByLocality

@@ -59,6 +59,7 @@ func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
 type Cluster struct {
 	Name      ClusterName
 	Proxyless bool
+	Java      bool
 	Policy    Policy
 	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
 	Resolution model.Resolution
@@ -111,7 +112,13 @@ type Assignment struct {
 	Layout     Layout
 	// NeedsTLS means that a rule forbids calling these endpoints in plaintext.
 	NeedsTLS bool
+	// Java is the client's, and Families is set only then.
+	Java     bool
+	Families model.Families
 }
+
+// Close returns the assignment without endpoints.
+func (a Assignment) Close() Assignment { return Assignment{Name: a.Name, Java: a.Java} }
 
 // Reads implements Variant.
 func (Listener) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
