@@ -18,6 +18,9 @@ var scenarios = []struct {
 	run  func(*scene)
 }{
 	{"route moves", routeMoves},
+	{"moves on a cut stream", movesOnACutStream},
+	{"name moves", nameMoves},
+	{"restart", restart},
 	{"session cookie", sessionCookie},
 	{"dual stack", dualStack},
 	{"names", names},

@@ -3,9 +3,7 @@
 package interop
 
 import (
-	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -163,44 +161,4 @@ func httpOnlyActions(s *scene) {
 	c.in("direct").expectNext("PermissionDenied")
 	c.in("ok").expectNext("Unknown")
 	c.in("redirect").expectNext("Unavailable")
-}
-
-func routeMoves(s *scene) {
-	a, b := s.pair()
-	mesh, subsets := versions(a, b, lab.StartBackend(s, "c")), []string{"a", "b", "c"}
-	// With retries, a lost call would not show.
-	move := func(subset string) { s.save(mesh, routes("retries: {attempts: 0}, "+to(subset))) }
-	move("a")
-	c := s.dial("echo")
-	c.expect("a")
-
-	ctx, stop := context.WithTimeout(s.Context(), 5*time.Minute)
-	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer stop()
-	for range 2 {
-		callers.Go(func() {
-			for ctx.Err() == nil {
-				if r := c.call(); r.code != codes.OK {
-					s.Errorf("a call was lost: %v, %s", r.code, r.message)
-					return
-				}
-				time.Sleep(2 * time.Millisecond)
-			}
-		})
-	}
-	for i := 1; i <= 30; i++ {
-		subset := subsets[i%len(subsets)]
-		move(subset)
-		lab.Eventually(s, func() error {
-			r := c.call()
-			if r.code != codes.OK {
-				s.Errorf("a call was lost in move %d: %v, %s", i, r.code, r.message)
-			}
-			if r.backend != subset {
-				return fmt.Errorf("move %d: got %s, want %s", i, r.outcome(), subset)
-			}
-			return nil
-		})
-	}
 }

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,7 +49,8 @@ func (s *scene) dialTarget(target string) channel {
 		s.pilot = lab.StartPilot(s, "--configDir", s.dir)
 	}
 	if s.peer == nil {
-		s.options.ServerURI, s.options.Namespace, s.options.Locality = s.pilot.GRPCAddr, "shop", bootstrap.Locality{Region: "eu", Zone: "a"}
+		s.options.ServerURI = cmp.Or(s.options.ServerURI, s.pilot.GRPCAddr)
+		s.options.Namespace, s.options.Locality = "shop", bootstrap.Locality{Region: "eu", Zone: "a"}
 		config, err := bootstrap.New(s.options)
 		lab.Must(s, err)
 		s.peer = s.language.start(s.T, config, s.env...)

@@ -161,6 +161,35 @@ func TestServersEnforceAuthorization(t *testing.T) {
 	}
 }
 
+func TestServersOpenNothingWhileTheirPolicyIsUnread(t *testing.T) {
+	t.Parallel()
+	for _, l := range foreign {
+		t.Run(string(l), func(t *testing.T) {
+			t.Parallel()
+			files, ns := newScene(t, l), lab.NewNamespace(t)
+			deny := fmt.Sprintf(`{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: deny, namespace: %s},
+  spec: {action: DENY, rules: [{when: [{key: "request.headers[x-case]", values: [bad]}]}]}}`, ns.Name)
+			files.save(deny)
+			m := &strictMesh{t, ns, ns.StartPilot("--configDir", files.dir)}
+			server, good := m.serve(l, "GRPC_XDS_EXPERIMENTAL_RBAC=true"), m.workload("caller").Dial(ns.Target("echo"))
+			bad := good.WithHeaders("x-case", "bad")
+			good.Expect(server)
+			bad.ExpectCode(codes.PermissionDenied)
+
+			load := bad.StartLoad()
+			m.pilot.Stop()
+			files.save(deny + "]")
+			m.pilot.Start()
+			m.pilot.ExpectBody("/debug/syncz", "~server."+ns.Name)
+			load.Await(100)
+			good.Expect(server)
+			if calls, failed := load.Stop(); failed != calls {
+				t.Errorf("%d of %d denied calls went through", calls-failed, calls)
+			}
+		})
+	}
+}
+
 func TestNodeServerWithoutRBACFailsClosed(t *testing.T) {
 	m := newStrictMesh(t)
 	server, client := m.serve(node), m.workload("caller").Dial(m.ns.Target("echo"))

@@ -166,6 +166,9 @@ func TestNoValidConfigTroublesAClient(t *testing.T) {
 				if served[target] = served[target] || found; err != nil {
 					t.Fatalf("gRPC in %s: %v", namespace, err)
 				}
+				if err := mesh.lintJava(client, target); err != nil {
+					t.Fatalf("Java in %s: %v", namespace, err)
+				}
 			}
 			if err := mesh.lintServer(client); err != nil {
 				t.Fatalf("a server in %s: %v", namespace, err)
