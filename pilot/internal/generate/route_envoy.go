@@ -65,8 +65,8 @@ func envoyMatch(match plan.Match) *routev3.RouteMatch {
 // but the only other way is a runtime key, which is the bootstrap's to set.
 func allowLarge(matcher *matcherv3.RegexMatcher) *matcherv3.RegexMatcher {
 	if matcher != nil {
-		matcher.EngineType = &matcherv3.RegexMatcher_GoogleRe2{GoogleRe2: &matcherv3.RegexMatcher_GoogleRE2{ //nolint:staticcheck // See above.
-			MaxProgramSize: wrapperspb.UInt32(2 * config.MaxEnvoyRegexSize), //nolint:staticcheck // See above.
+		matcher.EngineType = &matcherv3.RegexMatcher_GoogleRe2{GoogleRe2: &matcherv3.RegexMatcher_GoogleRE2{
+			MaxProgramSize: wrapperspb.UInt32(2 * config.MaxEnvoyRegexSize),
 		}}
 	}
 	return matcher
