@@ -43,8 +43,8 @@ func leastRequest(s *scene) {
 	}
 	// The better of two random choices is the stuck backend one time in four, and round robin's one time in two.
 	stuck := a.Calls() - before
-	if balances := stuck < calls*2/5; balances != (s.language == grpcGo) {
-		s.Errorf("the stuck backend got %d of %d calls; only grpc-go is known to balance by requests", stuck, calls)
+	if balances := stuck < calls*2/5; balances != (s.language != cCore && s.language != node) {
+		s.Errorf("the stuck backend got %d of %d calls; only C-core and Node are known not to balance by requests", stuck, calls)
 	}
 }
 
@@ -125,7 +125,9 @@ func (s *scene) expectFailover(service string, near, far *lab.Backend) {
 	c.expect(far.Name)
 	far.Fail(codes.Internal)
 	far.Delay(10 * time.Millisecond) // So that the calls span several intervals.
-	if counts, failure := c.tally(80); counts["Internal"] != 80 {
+	if s.language.isJava() {         // It judges each tier by itself, and so ejects the last one's endpoint too.
+		c.expect("Unavailable")
+	} else if counts, failure := c.tally(80); counts["Internal"] != 80 {
 		s.Errorf("got %v, want every call to arrive; %s", counts, failure)
 	}
 }
@@ -138,11 +140,11 @@ func outlierFailover(s *scene) {
 func outlierFailoverByDNS(s *scene) {
 	a, near := s.named("a", "locality: eu/a")
 	b, far := s.named("b", "locality: eu/b")
-	if s.language != node {
+	if s.language != node && !s.language.isJava() {
 		s.expectFailover(entry("echo", "DNS", near, far), a, b)
 		return
 	}
-	// Node gives a DNS name pick_first, which heeds no ejection. It still moves when the connection fails.
+	// Node and Java eject no DNS name. They still move when the connection fails.
 	s.save(entry("echo", "DNS", near, far), policy("echo", "outlierDetection: {}"))
 	c := s.dial("echo")
 	c.expect("a")

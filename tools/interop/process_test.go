@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
@@ -121,6 +122,8 @@ func (p *process) do(c command) (reply, error) {
 		return r, nil
 	case <-p.exited:
 		return reply{}, io.ErrUnexpectedEOF
+	case <-time.After(2 * time.Minute): // Longer than any call's deadline.
+		return reply{}, os.ErrDeadlineExceeded
 	}
 }
 

@@ -92,10 +92,11 @@ func weightsAndSubsets(s *scene) {
 
 func timeout(s *scene) {
 	a, b := s.pair()
-	s.save(versions(a, b), routes(when("short")+"timeout: 0.2s, "+to("b"), "timeout: 50s, "+to("a")))
+	s.save(versions(a, b), routes(when("short")+"timeout: 0.2s, "+to("b"), when("connect")+to("b"), "timeout: 50s, "+to("a")))
+	c := s.dial("echo")
+	c.in("connect").expectNext("b") // The older Java has left a call open for good that timed out while it connected.
 	a.Delay(400 * time.Millisecond)
 	b.Delay(30 * time.Second)
-	c := s.dial("echo")
 	c.expectNext("a")
 	c.in("short").expectNext("DeadlineExceeded")
 }

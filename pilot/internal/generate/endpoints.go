@@ -98,7 +98,8 @@ func writeAddress(w *wire.Writer, field protowire.Number, address model.Address,
 			} else {
 				w.Message(socketHost, func() { w.Bytes = address.IP.AppendTo(w.Bytes) })
 			}
-			w.Number(socketPort, uint64(port))
+			// As one of a oneof, even zero is written.
+			w.Bytes = protowire.AppendVarint(protowire.AppendTag(w.Bytes, socketPort, protowire.VarintType), uint64(port))
 		})
 	})
 }

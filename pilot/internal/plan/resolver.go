@@ -56,8 +56,17 @@ func (r Resolver) Resolve(typ ads.Type, text string) Variant {
 		if _, _, ok := SplitTarget(name.authority()); !ok {
 			return nil
 		}
-		return r.route(name)
+		return r.withSomeCluster(r.route(name))
 	}
+}
+
+// withSomeCluster keeps routes from naming no cluster at all. Java would not apply those, and so keep the ones before.
+func (r Resolver) withSomeCluster(variant Variant) Variant {
+	if route, ok := variant.(Route); ok && r.Client.Java() && route.Rules.Empty() {
+		route.Warm = model.ListOf(BlackHole)
+		return route
+	}
+	return variant
 }
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.

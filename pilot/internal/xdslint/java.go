@@ -34,6 +34,8 @@ func (w *walk) java(message proto.Message, ipv6Only bool) {
 	switch m := message.(type) {
 	case *clusterv3.CircuitBreakers_Thresholds:
 		w.require(m.GetMaxRequests().GetValue() <= math.MaxInt32, "max_requests reads as a negative number before 1.68.3")
+	case *routev3.VirtualHost:
+		w.require(len(m.GetRoutes()) > 0, "a virtual host without routes is not applied")
 	case *routev3.RouteMatch:
 		w.require(m.GetCaseSensitive() != nil, "an unset case_sensitive reads as false")
 	case *corev3.CidrRange:

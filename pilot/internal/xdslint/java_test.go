@@ -24,6 +24,7 @@ func TestWhatJavaMisreads(t *testing.T) {
 		{&clusterv3.Cluster{}, "circuit_breakers { thresholds { max_requests { value: 4294967295 } } }", "negative"},
 		{&clusterv3.Cluster{}, tls, "wildcard certificate"},
 		{&routev3.Route{}, `match { prefix: "/" }`, "case_sensitive"},
+		{&routev3.VirtualHost{}, "", "not applied"},
 		{&rbacv3.Principal{}, `not_id { direct_remote_ip { address_prefix: "::" prefix_len {} } }`, "upper half"},
 		{&endpointv3.ClusterLoadAssignment{}, "", "keeps its old ones"},
 		{&endpointv3.ClusterLoadAssignment{}, "endpoints {} endpoints { priority: 1 }", "two priorities"},
