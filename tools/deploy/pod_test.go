@@ -40,8 +40,8 @@ func TestInjectedPods(t *testing.T) {
 		}
 	})
 
-	// The kubelet fails the test if an application could not use its key or its socket.
-	for name, podSecurity := range map[string]string{"no-group": "", "group": "fsGroup: 2000"} {
+	// The kubelet fails the test if an application could not use its key or its socket, or an agent its token.
+	for name, podSecurity := range map[string]string{"no-group": "", "group": "fsGroup: 2000", "one-user": "runAsUser: 1000", "root": "runAsUser: 0"} {
 		shop.Apply(fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s}, spec: {template: {
 			metadata: {annotations: {inject.istio.io/templates: grpc-agent}},
 			spec: {restartPolicy: Never, securityContext: {%s}, containers: [{name: app, image: pilotd, securityContext: {runAsUser: 1000},

@@ -96,33 +96,6 @@ func (p *RunningPod) field(selector *corev1.ObjectFieldSelector) string {
 	return value
 }
 
-func (p *RunningPod) fillVolumes() {
-	t := p.ns.t
-	p.volumes = map[string]string{}
-	for _, volume := range p.Spec.Volumes {
-		dir, files := t.TempDir(), map[string]string{}
-		switch {
-		case volume.EmptyDir != nil:
-			Must(t, os.Chmod(dir, p.emptyDirMode(volume.EmptyDir)))
-		case volume.ConfigMap != nil:
-			var configMap corev1.ConfigMap
-			Eventually(t, func() error { return p.ns.get("ConfigMap", volume.ConfigMap.Name, &configMap) })
-			files = configMap.Data
-		case volume.DownwardAPI != nil:
-			for _, item := range volume.DownwardAPI.Items {
-				files[item.Path] = p.field(item.FieldRef)
-			}
-		case volume.Projected != nil:
-			token := volume.Projected.Sources[0].ServiceAccountToken
-			files[token.Path] = p.ns.Token(p.Spec.ServiceAccountName, token.Audience)
-		default:
-			t.Fatalf("the kubelet does not know the type of the volume %s", volume.Name)
-		}
-		writeFiles(t, dir, files)
-		p.volumes[volume.Name] = dir
-	}
-}
-
 // Volume returns the folder behind one of the pod's volumes.
 func (p *RunningPod) Volume(name string) string { return p.volumes[name] }
 

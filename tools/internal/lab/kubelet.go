@@ -20,7 +20,7 @@ import (
 // own, and each container as a process in a read-only root with the spec's mounts. It also
 // does the little that tests need of controllers, kube-proxy and DNS. It enforces no
 // limits, restarts nothing, and fills a volume only once. It switches no users, but
-// checks that each container's user could use the files that it shares with another's.
+// checks that each container's user could use the files in its volumes.
 type Kubelet struct {
 	// Images maps the last part of an image's name, without the tag, to the program that it holds.
 	Images map[string]string
@@ -48,11 +48,12 @@ type RunningPod struct {
 	corev1.Pod
 	IP netip.Addr
 
-	kubelet    *Kubelet
-	ns         *Namespace
-	network    podNetwork
-	volumes    map[string]string
-	containers map[string]*process
+	kubelet     *Kubelet
+	ns          *Namespace
+	network     podNetwork
+	volumes     map[string]string
+	projections map[string]projection
+	containers  map[string]*process
 }
 
 // RunWorkload makes one pod from the template of a stored Deployment, StatefulSet or Job, and runs it.

@@ -9,35 +9,44 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
-// emptyDirMode is the mode that a kubelet leaves on an emptyDir. One in memory is a tmpfs, whose root is sticky.
-func (p *RunningPod) emptyDirMode(source *corev1.EmptyDirVolumeSource) fs.FileMode {
-	mode := fs.ModePerm
-	if source.Medium == corev1.StorageMediumMemory {
-		mode |= fs.ModeSticky
+// namedUser returns the user that the spec gives a container, if any.
+func (p *RunningPod) namedUser(c corev1.Container) *int64 {
+	if own := c.SecurityContext; own != nil && own.RunAsUser != nil {
+		return own.RunAsUser
 	}
-	if security := p.Spec.SecurityContext; security != nil && security.FSGroup != nil {
-		mode |= fs.ModeSetgid
+	if shared := p.Spec.SecurityContext; shared != nil {
+		return shared.RunAsUser
 	}
-	return mode
+	return nil
 }
 
 // userOf returns the user that a container runs as. Both of the project's images name 65532.
-func (p *RunningPod) userOf(c corev1.Container) int64 {
-	if own := c.SecurityContext; own != nil && own.RunAsUser != nil {
-		return *own.RunAsUser
+func (p *RunningPod) userOf(c corev1.Container) int64 { return ptr.Deref(p.namedUser(c), 65532) }
+
+// forbidsRoot reports whether runAsNonRoot holds for a container.
+func (p *RunningPod) forbidsRoot(c corev1.Container) bool {
+	if own := c.SecurityContext; own != nil && own.RunAsNonRoot != nil {
+		return *own.RunAsNonRoot
 	}
-	if shared := p.Spec.SecurityContext; shared != nil && shared.RunAsUser != nil {
-		return *shared.RunAsUser
-	}
-	return 65532
+	return p.Spec.SecurityContext != nil && ptr.Deref(p.Spec.SecurityContext.RunAsNonRoot, false)
 }
 
-// checkAccess fails the test if a container could not use what another user's init container left in a volume.
-// The lab has only one user, so the kernel cannot be the judge.
+// checkAccess fails the test if a container may not run as its user, or could not use what the
+// kubelet or another user's init container left in a volume. The lab has one user, so the kernel cannot judge.
 func (p *RunningPod) checkAccess(c corev1.Container) {
 	p.ns.t.Helper()
+	if p.userOf(c) == 0 && p.forbidsRoot(c) {
+		p.ns.t.Fatalf("container %s would run as root, which runAsNonRoot forbids", c.Name)
+	}
+	for _, m := range c.VolumeMounts {
+		content, projected := p.projections[m.Name]
+		if projected && !content.ownedByPod && p.userOf(c) != 0 && p.setgid() == 0 && content.mode&0o004 == 0 {
+			p.ns.t.Fatalf("container %s, as user %d, cannot read the volume %s, whose files are root's with the mode %s", c.Name, p.userOf(c), m.Name, content.mode)
+		}
+	}
 	for _, writer := range p.Spec.InitContainers {
 		for _, m := range writer.VolumeMounts {
 			shared := slices.ContainsFunc(c.VolumeMounts, func(own corev1.VolumeMount) bool { return own.Name == m.Name })

@@ -1,0 +1,102 @@
+package lab
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// projection is what a kubelet writes into a volume. Root owns the files, and the pod's fsGroup is their group.
+type projection struct {
+	files    map[string]string
+	mode     fs.FileMode
+	inMemory bool
+	// ownedByPod says that the files belong instead to the one user that all the containers name.
+	ownedByPod bool
+}
+
+func (p *RunningPod) fillVolumes() {
+	t := p.ns.t
+	p.volumes, p.projections = map[string]string{}, map[string]projection{}
+	for _, volume := range p.Spec.Volumes {
+		dir, content := t.TempDir(), p.project(volume)
+		// Every kind starts as an emptyDir. One in memory is a tmpfs, whose root is sticky.
+		mode := fs.ModePerm | p.setgid()
+		if content.inMemory {
+			mode |= fs.ModeSticky
+		}
+		Must(t, os.Chmod(dir, mode))
+		p.volumes[volume.Name] = dir
+		if content.files == nil {
+			continue
+		}
+		if p.setgid() != 0 {
+			content.mode |= 0o440
+		}
+		p.projections[volume.Name] = content
+		p.publish(dir, content)
+	}
+}
+
+// setgid is the bit that a kubelet adds to each folder of a pod with an fsGroup.
+func (p *RunningPod) setgid() fs.FileMode {
+	if security := p.Spec.SecurityContext; security != nil && security.FSGroup != nil {
+		return fs.ModeSetgid
+	}
+	return 0
+}
+
+func (p *RunningPod) project(volume corev1.Volume) projection {
+	t := p.ns.t
+	switch {
+	case volume.EmptyDir != nil:
+		return projection{inMemory: volume.EmptyDir.Medium == corev1.StorageMediumMemory}
+	case volume.ConfigMap != nil:
+		var configMap corev1.ConfigMap
+		Eventually(t, func() error { return p.ns.get("ConfigMap", volume.ConfigMap.Name, &configMap) })
+		return projection{files: configMap.Data, mode: fs.FileMode(*volume.ConfigMap.DefaultMode)}
+	case volume.DownwardAPI != nil:
+		files := map[string]string{}
+		for _, item := range volume.DownwardAPI.Items {
+			files[item.Path] = p.field(item.FieldRef)
+		}
+		return projection{files: files, mode: fs.FileMode(*volume.DownwardAPI.DefaultMode), inMemory: true}
+	case volume.Projected != nil:
+		token := volume.Projected.Sources[0].ServiceAccountToken
+		content := projection{
+			files: map[string]string{token.Path: p.ns.Token(p.Spec.ServiceAccountName, token.Audience)},
+			mode:  fs.FileMode(*volume.Projected.DefaultMode), inMemory: true, ownedByPod: p.namesOneUser(),
+		}
+		if content.ownedByPod || p.setgid() != 0 {
+			content.mode = 0o600
+		}
+		return content
+	}
+	t.Fatalf("the kubelet does not know the type of the volume %s", volume.Name)
+	return projection{}
+}
+
+// namesOneUser reports whether the spec gives every container the same user. An image's own user does not count.
+func (p *RunningPod) namesOneUser() bool {
+	first := p.namedUser(p.Spec.Containers[0])
+	return first != nil && !slices.ContainsFunc(slices.Concat(p.Spec.InitContainers, p.Spec.Containers), func(c corev1.Container) bool {
+		user := p.namedUser(c)
+		return user == nil || *user != *first
+	})
+}
+
+// publish puts the files in a dated folder behind two links, as a kubelet does so that it can replace them all at once.
+func (p *RunningPod) publish(dir string, content projection) {
+	t := p.ns.t
+	dated := p.CreationTimestamp.Format("..2006_01_02_15_04_05")
+	writeFiles(t, filepath.Join(dir, dated), content.files)
+	Must(t, os.Chmod(filepath.Join(dir, dated), 0o755|p.setgid()))
+	Must(t, os.Symlink(dated, filepath.Join(dir, "..data")))
+	for name := range content.files {
+		Must(t, os.Chmod(filepath.Join(dir, dated, name), content.mode))
+		Must(t, os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)))
+	}
+}
