@@ -14,6 +14,8 @@ spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
+  # The API server and the nodes learn of a ready replica a little late, so Helm's --wait and a rollout allow for that.
+  minReadySeconds: 5
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
