@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
 .PHONY: chart manifests
-.PHONY: build run test test-interop test-ui robustness fuzz bench lint kube-apiserver clean help
+.PHONY: build run test test-interop test-ui test-node robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -35,6 +35,12 @@ test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard a
 	@tools/install.sh helm chromium promtool
 	go test -vet=off -tags ui -count=1 -run 'StatusPage|Dashboard' ./tools/e2e $(ARGS)
 
+test-node: kube-apiserver ## Install the chart on a real kubelet, in a QEMU guest (slow, so not in CI)
+	@tools/install.sh helm coredns iproute2
+	@tools/node/install.sh
+	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar VERSION=node ARCH=amd64
+	go test -vet=off -tags node -count=1 -timeout 1h -v ./tools/node $(ARGS)
+
 robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)
 	go run ./tools/robustness $(ARGS)
 
@@ -58,8 +64,8 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
 lint: ## Run golangci-lint, go vet, shellcheck and Checkstyle
 	@tools/install.sh golangci-lint shellcheck
-	out/tools/bin/golangci-lint run --build-tags interop,ui ./...
-	go vet -tags interop,ui ./...
+	out/tools/bin/golangci-lint run --build-tags interop,ui,node ./...
+	go vet -tags interop,ui,node ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 	tools/interop/java/lint.sh
 
@@ -69,6 +75,10 @@ out/static/%/pilotd: FORCE
 	$(BUILD_STATIC) ./pilot/cmd/pilotd
 out/static/%/smoke: FORCE
 	$(BUILD_STATIC) ./tools/smoke
+
+out/node/%-image.tar: out/bin/pack
+	CGO_ENABLED=0 GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w' -o out/node/$* ./tools/node/$*
+	out/bin/pack image $@ $*:node out/node/$*
 
 out/bin/pack: FORCE
 	go build -o $@ ./tools/pack
