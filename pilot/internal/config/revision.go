@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -10,6 +11,9 @@ import (
 const DefaultRevision = "default"
 
 const revisionLabel = "istio.io/rev"
+
+// ownRevision is how a namespace asks for the default pilotd while istiod is the default, so objects may have it too.
+const ownRevision = "pilotd"
 
 // revisionOf takes a label that is no valid value for none, so that the object is refused and not passed over.
 func revisionOf(root *node) *string {
@@ -24,15 +28,15 @@ func revisionOf(root *node) *string {
 
 // InRevision reports whether a control plane is to act on the object. One without the label is for all of them.
 func (r *Result) InRevision(revision string) bool {
-	return r.revision == nil || *r.revision == revision
+	return r.revision == nil || *r.revision == revision || *r.revision == ownRevision && revision == DefaultRevision
 }
 
-// byRevision leaves out a cluster's objects of other revisions, where they are nothing to remark on.
+// byRevision leaves out a cluster's objects of other revisions, unless they are policies: doing without those opens servers.
 func byRevision(all []*Result, revision string) (own, others []*Result) {
 	for _, result := range all {
 		if result.InRevision(revision) {
 			own = append(own, result)
-		} else if result.Ref.File != "" {
+		} else if result.Ref.File != "" || slices.Contains(policyKinds, FindKind(result.Ref.Kind)) {
 			others = append(others, result)
 		}
 	}

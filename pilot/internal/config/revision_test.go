@@ -2,9 +2,12 @@ package config
 
 import (
 	"fmt"
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 func TestConfigIsLiveOnlyForItsRevision(t *testing.T) {
@@ -25,4 +28,15 @@ func TestConfigIsLiveOnlyForItsRevision(t *testing.T) {
 	awaitStore(t, store, "deny", "")
 	write(t, "a.yaml", canary)
 	awaitStore(t, store, "", `it is for revision "canary"`)
+}
+
+func TestAClustersPolicyOfAnotherRevisionIsNotIgnoredInSilence(t *testing.T) {
+	for revision, live := range map[string]bool{"pilotd": true, "canary": false} {
+		o := NewStore(model.NewFindings(slog.New(slog.DiscardHandler)), "local")
+		data := fmt.Appendf(nil, `{"metadata": {"labels": {"istio.io/rev": %q}}, "spec": {}}`, revision)
+		o.apply(AuthorizationPolicy.decodeUpdate("local", 1, kubeclient.Update[[]byte]{Objects: map[kubeclient.Key][]byte{{Namespace: "shop", Name: "a"}: data}}))
+		if warned := strings.Contains(fmt.Sprint(o.findings.List()), "the object is ignored"); (len(o.Objects()) == 1) != live || warned == live {
+			t.Errorf("%s: in force are %v, and findings are %v", revision, o.Objects(), o.findings.List())
+		}
+	}
 }
