@@ -47,6 +47,9 @@ cert-chain.pem and root-cert.pem. The workload's agent renews them from then on.
 			if made := issuer.MadeFor(); trustDomain == "" && made != "" && made != issuer.TrustDomain {
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: the CA was made for the trust domain %s; if the mesh still uses that, give --trustDomain or --meshConfig\n", made)
 			}
+			if issuer.Doubt != nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "warning: taking the trust domain to be %s; if it is not, give --trustDomain (%v)\n", issuer.TrustDomain, issuer.Doubt)
+			}
 			key, keyPEM, err := ca.NewKey()
 			if err != nil {
 				return err

@@ -36,6 +36,9 @@ func (c *Client) Replace(ctx context.Context, r Resource, object metav1.Object) 
 // IsNotFound reports whether err says that an object, or its namespace, does not exist.
 func IsNotFound(err error) bool { return statusCode(err) == http.StatusNotFound }
 
+// IsForbidden reports whether the caller lacks the right.
+func IsForbidden(err error) bool { return statusCode(err) == http.StatusForbidden }
+
 // IsConflict reports whether err says that another writer came first.
 func IsConflict(err error) bool { return statusCode(err) == http.StatusConflict }
 

@@ -22,6 +22,8 @@ const DefaultTrustDomain = "cluster.local"
 type Issuer struct {
 	*ca.Signer
 	TrustDomain string
+	// Doubt, if set, is why the trust domain is only the one that the CA was made for.
+	Doubt error
 }
 
 // OpenIssuer returns the CA that a server with these options uses, and never creates one.
@@ -44,12 +46,16 @@ func OpenIssuer(ctx context.Context, options Options, trustDomain string) (Issue
 	if errors.Is(err, ca.ErrNoRoot) {
 		err = fmt.Errorf("%w; give the --kubeconfig, --caDir or --dataDir of a pilotd discovery that has run", err)
 	}
-	if err == nil && trustDomain == "" {
-		if trustDomain, err = options.findTrustDomain(ctx, local, signer); err != nil {
-			err = fmt.Errorf("cannot tell the mesh's trust domain, so give --trustDomain: %w", err)
-		}
+	if err != nil || trustDomain != "" {
+		return Issuer{Signer: signer, TrustDomain: trustDomain}, err
 	}
-	return Issuer{Signer: signer, TrustDomain: trustDomain}, err
+	switch trustDomain, err = options.findTrustDomain(ctx, local, signer); {
+	case kubeclient.IsForbidden(err): // The right to read the CA is enough.
+		return Issuer{Signer: signer, TrustDomain: cmp.Or(signer.MadeFor(), DefaultTrustDomain), Doubt: err}, nil
+	case err != nil:
+		return Issuer{}, fmt.Errorf("cannot tell the mesh's trust domain, so give --trustDomain: %w", err)
+	}
+	return Issuer{Signer: signer, TrustDomain: trustDomain}, nil
 }
 
 func (o *Options) findTrustDomain(ctx context.Context, local *kubeclient.Client, signer *ca.Signer) (string, error) {

@@ -60,6 +60,11 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create]
+  # The trust domain, for issue-cert in pilotd's pod.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [pilotd]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
