@@ -3,9 +3,7 @@ package embeddedetcd
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
-	"sync/atomic"
 
 	"go.uber.org/zap/zapcore"
 )
@@ -15,8 +13,6 @@ import (
 type crash struct {
 	happened context.Context
 	report   context.CancelCauseFunc
-	// exit, once set, lets a crash end the process after all.
-	exit atomic.Bool
 }
 
 func newCrash() *crash {
@@ -27,9 +23,6 @@ func newCrash() *crash {
 
 // OnWrite implements zapcore.CheckWriteHook. It never returns, since etcd's code is not written to go on.
 func (c *crash) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
-	if c.exit.Load() {
-		os.Exit(1)
-	}
 	message := entry.Message
 	if i := slices.IndexFunc(fields, func(field zapcore.Field) bool { return field.Type == zapcore.ErrorType }); i >= 0 {
 		message += fmt.Sprint(": ", fields[i].Interface)

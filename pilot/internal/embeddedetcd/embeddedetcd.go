@@ -52,7 +52,9 @@ func start(options Options, listen netip.AddrPort) *server {
 		return s
 	case err == nil:
 		s.addr = s.etcd.Clients[0].Addr().String()
-		s.crash.exit.Store(options.Essential)
+		if options.OnCrash != nil {
+			context.AfterFunc(s.crash.happened, func() { options.OnCrash(s.crash.cause()) })
+		}
 		options.Log.Info("listening", "etcdAddr", s.addr)
 		return s
 	case errors.Is(err, syscall.EADDRINUSE):

@@ -16,9 +16,9 @@ type Options struct {
 	DataDir string
 	// Addr must be loopback, since nobody is authenticated.
 	Addr string
-	// Essential means that the process is no use without the member, and exits if that crashes.
-	Essential bool
-	Log       *slog.Logger
+	// OnCrash, unless it is nil, is told when a member that had started fails for good.
+	OnCrash func(cause error)
+	Log     *slog.Logger
 }
 
 // Member is an etcd member that can be started until that works. Only Addr is safe for concurrent use.

@@ -53,8 +53,11 @@ func (s *server) startEtcd(ctx context.Context, onlySource bool) error {
 	)
 	healthy, stopEtcd := etcdclient.Health(ctx, s.options.Etcd), func() {}
 	if s.options.EmbedsEtcd() {
-		embedded, err = embeddedetcd.New(embeddedetcd.Options{DataDir: s.options.DataDir, Addr: s.options.EtcdAddr, Essential: onlySource, Log: s.log})
-		if err != nil {
+		member := embeddedetcd.Options{DataDir: s.options.DataDir, Addr: s.options.EtcdAddr, Log: s.log}
+		if onlySource {
+			member.OnCrash = func(cause error) { s.fatal <- cause }
+		}
+		if embedded, err = embeddedetcd.New(member); err != nil {
 			return err
 		}
 		options.Embedded, healthy, stopEtcd = embedded.Start, embeddedHealth(ctx, embedded), embedded.Close

@@ -24,9 +24,9 @@ type listener struct {
 	stop   func()
 }
 
-// serve binds every listener that has an address, and runs them until ctx ends or one
+// serve binds every listener that has an address, and runs them until ctx ends or something
 // fails. Those that cannot retire still answer while drain lets the xDS clients go.
-func serve(ctx context.Context, log *slog.Logger, drain func(), listeners ...listener) error {
+func serve(ctx context.Context, log *slog.Logger, fatal <-chan error, drain func(), listeners ...listener) error {
 	listeners = slices.DeleteFunc(listeners, func(l listener) bool { return l.address == "" })
 	failed := make(chan error, len(listeners))
 	defer func() {
@@ -50,6 +50,8 @@ func serve(ctx context.Context, log *slog.Logger, drain func(), listeners ...lis
 	}
 	select {
 	case err := <-failed:
+		return err
+	case err := <-fatal:
 		return err
 	case <-ctx.Done():
 		log.Info("shutting down")

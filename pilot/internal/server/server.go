@@ -46,6 +46,8 @@ type server struct {
 	firstSync firstSync
 	// checks are served under /readyz. Each source adds one for its present health.
 	checks probe.Set
+	// fatal takes the one error that ends the server without a listener failing.
+	fatal chan error
 	// background counts the goroutines that must end before Run returns.
 	background sync.WaitGroup
 }
@@ -57,7 +59,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	}
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	limitMemory(log)
-	s := &server{options: options, log: log, findings: model.NewFindings(log)}
+	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1)}
 	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
 	s.metrics = newRegistry(s.findings)
 	s.engine = discovery.New(discovery.Options{
@@ -82,7 +84,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
 	})
 
-	return serve(ctx, log, func() { s.xds.Close(options.ShutdownDrain) },
+	return serve(ctx, log, s.fatal, func() { s.xds.Close(options.ShutdownDrain) },
 		grpcListener("grpcAddr", options.GRPCAddr, s.xds.NewGRPCServer(insecure.NewCredentials(), ads.Keepalive(options.MaxConnectionAge))),
 		s.secureListener(),
 		s.startWebhooks(sourcesCtx),
