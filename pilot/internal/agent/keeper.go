@@ -18,6 +18,7 @@ const (
 	maxRetry   = 5 * time.Second
 	// lookInterval bounds a sleep, so that changed files and a clock that jumped are noticed.
 	lookInterval = 10 * time.Second
+	curePause    = time.Minute
 )
 
 // keeper keeps a valid certificate in the workload's folder.
@@ -38,7 +39,9 @@ type keeper struct {
 	failure atomic.Pointer[error]
 
 	// Only run's goroutine uses these.
-	due      time.Time
+	due time.Time
+	// curedAt is when a certificate was last replaced because pilotd refused it.
+	curedAt  time.Time
 	unusable error  // why the folder could not be used when last read
 	roots    []byte // the server's roots when the current certificate came
 }
@@ -130,7 +133,9 @@ func (k *keeper) tend(ctx context.Context) error {
 	}
 	// New roots must reach the workload before peers begin to use them.
 	roots, _, err := k.security.serverRoots()
-	if found != nil && time.Now().Before(k.due) && !k.standing.refuses(k.current.Load()) && (err != nil || bytes.Equal(roots, k.roots)) {
+	// A new certificate cures only some refusals, so a lasting one must not keep the CA signing.
+	cures := k.standing.refuses(k.current.Load()) && time.Since(k.curedAt) > curePause
+	if found != nil && time.Now().Before(k.due) && !cures && (err != nil || bytes.Equal(roots, k.roots)) {
 		return nil
 	}
 
@@ -140,6 +145,9 @@ func (k *keeper) tend(ctx context.Context) error {
 	}
 	if err := k.install(id); err != nil {
 		return err
+	}
+	if cures {
+		k.curedAt = time.Now()
 	}
 	k.hold(id, "got a certificate")
 	return nil

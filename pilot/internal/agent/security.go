@@ -102,12 +102,15 @@ func (s Security) audience(dir string) (fs.FileMode, error) {
 	case info.Mode()&fs.ModeSetgid != 0:
 		// A pod's fsGroup, or an administrator, has named the group.
 		return 0o770, nil
-	case s.inPod && info.Mode().Perm() == fs.ModePerm:
+	case s.inPod && info.Mode().Perm() == fs.ModePerm && !isScratch(dir):
 		// An emptyDir, which in memory is also sticky: only containers that mount it can look, and their users are unknown.
 		return 0o777, nil
 	}
 	return 0o700, nil
 }
+
+// isScratch tells a folder that all programs share, perhaps with the node, from a volume that is the pod's own.
+func isScratch(dir string) bool { return filepath.Base(dir) == "tmp" || filepath.Base(dir) == "shm" }
 
 // refreshInterval is how often gRPC should read certificates that live this long.
 // It has half their life to notice a renewal, and may need a second try.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -55,5 +56,14 @@ func TestRefreshFollowsTheLifeThatWasGranted(t *testing.T) {
 		if !strings.Contains(string(data), step.want) {
 			t.Errorf("after a life of %v, want %s in:\n%s", step.life, step.want, data)
 		}
+	}
+}
+
+func TestAKeyInTmpStaysPrivate(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "tmp")
+	must(t, os.Mkdir(dir, 0))
+	must(t, os.Chmod(dir, fs.ModePerm|fs.ModeSticky))
+	if got, err := (Security{inPod: true}).audience(dir); got != 0o700 || err != nil {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
