@@ -149,10 +149,9 @@ func TestEnvoyRejectionSparesOtherClusters(t *testing.T) {
 			c.envoy()
 			m.pilot.ExpectBody("/debug/syncz", "|some-")
 			c.expect("server")
-			// Envoy cuts this one short, so pilotd cannot tell which clusters are good until they are accepted.
+			// Envoy cuts this one short, but the good cluster has not changed.
 			reject("many", 200)
 			m.pilot.ExpectBody("/debug/syncz", "|many-")
-			reject("none", 0)
 			m.ns.Deploy("echo", m.server, m.workload("second").Serve(lab.Port))
 			c.expect("second", "server")
 		})

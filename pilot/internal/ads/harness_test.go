@@ -80,8 +80,8 @@ func (s *worldSession) Update(typ Type, _, _ []string) error {
 	return nil
 }
 
-func (*worldSession) Answered()                    {}
-func (*worldSession) Judged([]string, string) bool { return false }
+func (*worldSession) Answered()           {}
+func (*worldSession) Judged(Verdict) bool { return false }
 
 func (s *worldSession) Close() {
 	s.world.mu.Lock()

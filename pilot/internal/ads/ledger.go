@@ -38,6 +38,8 @@ type entry struct {
 	queued bool
 	// warming marks a cluster sent on this stream whose endpoints must follow.
 	warming bool
+	// replaced means that what was last sent may have taken the place of another version at the client.
+	replaced bool
 	// withheld means that current is only the source's guess, and the client is to keep what it has.
 	withheld bool
 }
@@ -175,6 +177,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
 				warmed(e.name)
 			}
+			e.replaced = e.sent != 0 || l.wholeState() && e.sentIn == 0 && l.resumed.Any() && !l.resumed.Has(e.current.Version())
 			e.owed, e.sentIn = false, l.responses+1
 			l.setSent(e, e.current.Version())
 		}
@@ -244,9 +247,9 @@ func (l *ledger) describe(r *response, e *entry) {
 	}
 }
 
-// emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints of one that is only removed.
+// emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints or routes of one that is only removed.
 func (l *ledger) emptiesFirst(e *entry) bool {
-	return l.delta && l.typ == Endpoint && e.current == nil && e.sent != 0
+	return l.delta && !l.typ.HasWildcard() && e.current == nil && e.sent != 0
 }
 
 func (l *ledger) dequeue(count int) {

@@ -110,10 +110,10 @@ func (s *Stream) handle(session Session, r *request) error {
 func (s *Stream) judge(session Session, r *request) {
 	l := &s.ledgers[Cluster]
 	s.mu.Lock()
-	clusters, judges := l.judgedBy(r)
+	verdict, judges := l.judgedBy(r)
 	s.mu.Unlock()
 	if judges {
-		l.disputed = session.Judged(clusters, r.complaint()) // Only this goroutine reads it.
+		l.disputed = session.Judged(verdict) // Only this goroutine reads it.
 	}
 }
 

@@ -40,26 +40,28 @@ func (r *request) complaint() string {
 	return cmp.Or(r.rejection.GetMessage(), "no reason given")
 }
 
-// judgedBy returns the resources in the response that a request is the first to answer, if
-// it is a NACK or the source has asked for verdicts. One that was sent again since is not among them.
-func (l *ledger) judgedBy(r *request) (names []string, judges bool) {
+// judgedBy returns the verdict on the response that a request is the first to answer, if
+// it is a NACK or the source has asked for verdicts. A resource that was sent again since is left out.
+func (l *ledger) judgedBy(r *request) (verdict Verdict, judges bool) {
 	if r.rejection == nil && !l.disputed {
-		return nil, false
+		return verdict, false
 	}
 	number, err := strconv.ParseUint(string(r.nonce), 10, 64)
 	if err != nil && r.rejection != nil {
 		number = l.responses
 	}
 	if number <= l.judged || number > l.responses {
-		return nil, false
+		return verdict, false
 	}
-	l.judged = number
+	l.judged, verdict.Rejection = number, r.complaint()
 	for _, e := range l.entries {
 		if e.sent != 0 && (e.sentIn == number || l.wholeState() && e.sentIn < number) {
-			names = append(names, e.name)
+			if verdict.Names = append(verdict.Names, e.name); e.replaced && e.sentIn == number {
+				verdict.Replaced = append(verdict.Replaced, e.name)
+			}
 		}
 	}
-	return names, true
+	return verdict, true
 }
 
 // subscribe applies a request's names. They count whatever its nonce, and in a

@@ -31,13 +31,21 @@ type Session interface {
 	// Put each added resource that exists, and, under a wildcard, each dropped
 	// one again. An error ends the stream with that status.
 	Update(typ Type, added, dropped []string) error
-	// Judged is told the clusters of a response that the client has answered, with its message if that was a NACK.
-	// It reports whether any rejection stands. While none does, it may hear of no ACK.
-	Judged(clusters []string, rejection string) (standing bool)
+	// Judged is told the answer to a response of clusters, and reports whether any
+	// rejection stands. While none does, it may hear of no ACK.
+	Judged(Verdict) (standing bool)
 	// Answered is called after each request, since it may have acknowledged something.
 	Answered()
 	// Close ends all subscriptions.
 	Close()
+}
+
+// Verdict is a client's answer to one response.
+type Verdict struct {
+	// Names holds the response's resources, and Replaced those of which the client may have had another version.
+	Names, Replaced []string
+	// Rejection is the message of a NACK, and empty for an ACK.
+	Rejection string
 }
 
 // Type is a kind of resource. Responses that are due together go out in the order of these values.

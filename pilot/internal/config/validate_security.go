@@ -163,12 +163,12 @@ func validateClientTLS(r *report, path string, tls *networking.ClientTLSSettings
 		r.warn(path, "xDS cannot make a gRPC client read a file", `it uses the certificate provider "default" of its bootstrap; name another with credentialName`)
 	}
 	if tls.GetCredentialName() != "" {
-		r.warn(path+".credentialName", "pilotd does not hand out Secrets", "the client uses the certificate provider of this name in its bootstrap, and fails calls without one")
+		r.warn(path+".credentialName", "pilotd does not hand out Secrets", "gRPC uses the certificate provider of this name in its bootstrap, and Envoy the secret; each fails calls without one")
 	}
 	if tls.GetInsecureSkipVerify().GetValue() {
-		r.warn(path+".insecureSkipVerify", "gRPC always verifies the certificate chain", "only the check of the server's name is skipped")
+		r.warn(path+".insecureSkipVerify", "gRPC always verifies the certificate chain", "in gRPC, only the check of the server's name is skipped")
 	}
 	if tls.GetCaCrl() != "" {
-		r.warn(path+".caCrl", "gRPC takes no revocation list over xDS", "revoked certificates are accepted")
+		r.warn(path+".caCrl", "gRPC takes no revocation list over xDS", "in gRPC, revoked certificates are accepted")
 	}
 }

@@ -122,7 +122,7 @@ func (s *session) mustSet(typ ads.Type, names []string, subscribed bool) {
 // reject is a client that has no certificate provider, and is given a cluster with TLS.
 func (s *session) reject(cluster string) {
 	s.subscribe(ads.Cluster, cluster)
-	s.Judged([]string{cluster}, "no certificate provider")
+	s.Judged(ads.Verdict{Names: []string{cluster}, Rejection: "no certificate provider"})
 }
 
 // rule parses an object given as "KIND NAMESPACE/NAME SPEC".

@@ -65,10 +65,10 @@ func (s *session) leaveRejections() {
 }
 
 // Judged implements ads.Session.
-func (s *session) Judged(clusters []string, rejection string) (standing bool) {
-	blamed := blamedBy(rejection, clusters)
+func (s *session) Judged(verdict ads.Verdict) (standing bool) {
+	blamed := blamedBy(verdict)
 	var changed map[string]struct{}
-	inTurns(s, clusters, func(name string) {
+	inTurns(s, verdict.Names, func(name string) {
 		if s.rejections == nil {
 			s.rejections = &rejections{sessions: map[*session]struct{}{s: {}}}
 		}
@@ -76,7 +76,7 @@ func (s *session) Judged(clusters []string, rejection string) (standing bool) {
 		case blamed[name] && !stood:
 			insert(&s.rejections.clusters, name)
 			insert(&changed, name)
-		case rejection == "" && stood:
+		case verdict.Rejection == "" && stood:
 			delete(s.rejections.clusters, name)
 			insert(&changed, name)
 		}
@@ -111,25 +111,22 @@ func (s *session) Judged(clusters []string, rejection string) (standing bool) {
 // clusterMention finds a cluster's name in a client's message, whatever punctuation follows.
 var clusterMention = regexp.MustCompile(`outbound\|[^\s"',;()\[\]\\]*[^\s"',;()\[\]\\:.]`)
 
-// blamedBy returns the clusters that a rejection is about. Clients name them, and apply the others.
-// All are blamed if the message names none, names one that it cannot mean, or was cut short.
-func blamedBy(rejection string, clusters []string) map[string]bool {
-	if rejection == "" {
+// blamedBy returns the clusters that a rejection is about. Clients name them, and apply the others. If the
+// message was cut short, any that has an older version to fall back on may be among them. All
+// are blamed if it names none, or one that it cannot mean.
+func blamedBy(verdict ads.Verdict) map[string]bool {
+	if verdict.Rejection == "" {
 		return nil
 	}
-	all, named := make(map[string]bool, len(clusters)), map[string]bool{}
-	for _, name := range clusters {
-		all[name] = true
+	named, all := clusterMention.FindAllString(verdict.Rejection, -1), setOf(verdict.Names)
+	if cut := strings.HasSuffix(verdict.Rejection, "...") || strings.HasSuffix(verdict.Rejection, "(truncated)"); cut && len(named) > 0 {
+		// The last name may be a part of one.
+		return setOf(slices.Concat(named[:len(named)-1], verdict.Replaced))
 	}
-	for _, name := range clusterMention.FindAllString(rejection, -1) {
-		if named[name] = true; !all[name] {
-			return all
-		}
-	}
-	if len(named) == 0 || strings.HasSuffix(rejection, "...") || strings.HasSuffix(rejection, "(truncated)") {
+	if len(named) == 0 || slices.ContainsFunc(named, func(name string) bool { return !all[name] }) {
 		return all
 	}
-	return named
+	return setOf(named)
 }
 
 // failClosed takes the endpoints away from a client that rejected their cluster

@@ -106,7 +106,7 @@ func (s *session) stopWaiting(typ ads.Type) {
 func (s *session) outdates(before, now plan.Variant) bool {
 	_, isServer := now.(plan.ServerRoute)
 	route, isRoute := now.(plan.Route)
-	return before != nil && before != now && (isServer || isRoute && !(s.engine.mayHaveMore() && dangles(route)))
+	return before != nil && before != now && (isServer || isRoute && (!s.engine.mayHaveMore() || !dangles(route)))
 }
 
 func dangles(route plan.Route) bool { return slices.Contains(route.Clusters(), plan.BlackHole) }

@@ -101,13 +101,16 @@ func (m *testMesh) lintServer(server model.Client) (faults error) {
 	return faults
 }
 
-// lintEnvoy checks all that a wildcard subscription to clusters covers.
+// lintEnvoy checks all that a wildcard subscription to clusters covers, and the routes of the same names.
 func (m *testMesh) lintEnvoy(client model.Client) (faults error) {
 	source := m.source(&client)
 	for key := range m.shards {
 		for _, name := range m.resolver(&client).WildcardNames(ads.Cluster, key.Host) {
 			if cluster := source.Cluster(name); cluster != nil {
 				faults = errors.Join(faults, xdslint.Envoy(source, cluster))
+			}
+			if routes := source.Routes(name); routes != nil {
+				faults = errors.Join(faults, xdslint.EnvoyRoutes(routes))
 			}
 		}
 	}

@@ -1,6 +1,6 @@
 // Package xdslint finds what would make a gRPC client reject its config, wait
 // for a resource that never comes, or silently ignore a setting. It holds the
-// union of the rules of grpc-go, C-core and Node, and Envoy's own validation.
+// union of the rules of grpc-go, C-core and Node, those of Java, and Envoy's own validation.
 // It is for tests, and knows only Envoy's types, so it can judge any server.
 package xdslint
 
