@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -67,19 +68,43 @@ func testNewRoot(t *testing.T, system *lab.Namespace) {
 	}
 	root := read("ca-cert.pem")
 	system.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: cacerts}, stringData: {ca-cert.pem: %q, root-cert.pem: %[1]q, ca-key.pem: %q}}", root, read("ca-key.pem")))
-	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
-		lab.Eventually(t, func() error {
-			var config struct {
-				Webhooks []struct{ ClientConfig struct{ CABundle []byte } }
-			}
-			system.Get(kind, "pilotd-istio-system", &config)
-			for _, hook := range config.Webhooks {
-				if string(hook.ClientConfig.CABundle) != string(root) {
-					return fmt.Errorf("%s trusts %s", kind, hook.ClientConfig.CABundle)
-				}
-			}
-			return nil
-		})
+	for _, kind := range webhookKinds {
+		lab.Eventually(t, func() error { return trusts(system, kind, root) })
 	}
 	expectValidation(t, system)
+}
+
+var webhookKinds = []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"}
+
+// trusts checks that each webhook of the chart's configuration of that kind has the root as its caBundle.
+func trusts(system *lab.Namespace, kind string, root []byte) error {
+	var config struct {
+		Webhooks []struct{ ClientConfig struct{ CABundle []byte } }
+	}
+	system.Get(kind, "pilotd-istio-system", &config)
+	for _, hook := range config.Webhooks {
+		if string(hook.ClientConfig.CABundle) != string(root) {
+			return fmt.Errorf("%s trusts %q", kind, hook.ClientConfig.CABundle)
+		}
+	}
+	return nil
+}
+
+func TestAReadyReplicaIsTrusted(t *testing.T) {
+	t.Parallel()
+	release := lab.InstallChart(t, "--set=crds.install=false")
+	// The watches that keep the bundles current never start, so they cannot win the race with the probe.
+	front := release.System.Cluster.StartFront(t)
+	front.Intercept(func(_ http.ResponseWriter, r *http.Request) bool {
+		held := strings.HasSuffix(r.URL.Path, "webhookconfigurations")
+		if held {
+			<-r.Context().Done()
+		}
+		return held
+	})
+	release.APIAddr = lab.StartRelayAt(t, strings.Replace(release.APIAddr, ":443", ":6443", 1), front.Addr).Addr
+	release.RunPilotd()
+	for _, kind := range webhookKinds {
+		lab.Must(t, trusts(release.System, kind, release.System.MeshRoot()))
+	}
 }

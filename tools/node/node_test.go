@@ -62,8 +62,16 @@ func TestOnARealKubelet(t *testing.T) {
 
 const chart = "dist/pilotd-0.0.0-gnode.tgz"
 
+// badRoute passes the CRD's own schema.
+const badRoute = `{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: bad, namespace: default},
+	spec: {hosts: [echo], http: [{match: [{uri: {regex: "("}}], route: [{destination: {host: echo}}]}]}}`
+
 func install(t *testing.T, c *cluster) {
 	c.helm(t, "install", "pilotd", built(t, chart), "--create-namespace")
+	// With no retry: once Helm returns, the API server must reach and trust the webhooks.
+	if err := c.tryApply(t, badRoute); err == nil || !strings.Contains(err.Error(), "denied the request") {
+		t.Errorf("an invalid route gave %v, want the webhook's refusal", err)
+	}
 	c.kubectl(t, "apply", "--filename", lab.InModule("manifests/samples/shop.yaml"))
 	c.kubectl(t, "wait", "--namespace=shop", "serviceaccount/default", "--for=create", timeout)
 }

@@ -31,7 +31,15 @@ func (s *server) startIdentity(ctx context.Context) {
 	s.checks.Add("ca", authority.Check)
 	// Readiness waits for one attempt and not for success, since plaintext xDS needs no CA.
 	tried := s.firstSync.expect("the CA", func() error { return nil })
-	s.background.Go(func() { authority.Run(ctx, tried) })
+	s.background.Go(func() {
+		authority.Run(ctx, func() {
+			// The API server calls a ready replica's webhooks, so it must trust them first.
+			if s.options.WebhookConfigName != "" {
+				s.bundles().WriteOnce(ctx)
+			}
+			tried()
+		})
+	})
 }
 
 func (s *server) servingCertificate() func(*tls.ClientHelloInfo) (*tls.Certificate, error) {

@@ -24,8 +24,7 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 		return listener{}
 	}
 	if o.WebhookConfigName != "" {
-		bundles := webhook.Bundles{Client: s.local, Name: o.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
-		s.background.Go(func() { bundles.Run(ctx) })
+		s.background.Go(func() { s.bundles().Run(ctx) })
 	}
 	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{
 		Mesh: s.meshForPods(), Revision: o.Revision, Audit: s.engine.Preview, Metrics: s.metrics,
@@ -33,6 +32,10 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
 	return l
+}
+
+func (s *server) bundles() webhook.Bundles {
+	return webhook.Bundles{Client: s.local, Name: s.options.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
 }
 
 func (s *server) meshForPods() webhook.Mesh {

@@ -26,11 +26,29 @@ type Bundles struct {
 	Findings *model.Findings
 }
 
+var (
+	mutatingConfigs   = kubeclient.Resource{Group: registrationv1.GroupName, Version: "v1", Plural: "mutatingwebhookconfigurations"}
+	validatingConfigs = kubeclient.Resource{Group: registrationv1.GroupName, Version: "v1", Plural: "validatingwebhookconfigurations"}
+)
+
+// WriteOnce makes one attempt at both configurations, if there are roots.
+func (b Bundles) WriteOnce(ctx context.Context) {
+	roots, err := b.Roots()
+	if err != nil {
+		return
+	}
+	var both sync.WaitGroup
+	for _, resource := range []kubeclient.Resource{mutatingConfigs, validatingConfigs} {
+		both.Go(func() { _ = writeBundles(ctx, b.Client, resource, b.Name, roots) }) // Run retries, and reports a failure.
+	}
+	both.Wait()
+}
+
 // Run returns when ctx ends. Replicas need no leader, since they write only what differs.
 func (b Bundles) Run(ctx context.Context) {
 	var both sync.WaitGroup
 	both.Go(func() {
-		keep(ctx, b, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations", func(c *registrationv1.MutatingWebhookConfiguration) (bundles []string) {
+		keep(ctx, b, "MutatingWebhookConfiguration", mutatingConfigs, func(c *registrationv1.MutatingWebhookConfiguration) (bundles []string) {
 			for _, hook := range c.Webhooks {
 				bundles = append(bundles, string(hook.ClientConfig.CABundle))
 			}
@@ -38,7 +56,7 @@ func (b Bundles) Run(ctx context.Context) {
 		})
 	})
 	both.Go(func() {
-		keep(ctx, b, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations", func(c *registrationv1.ValidatingWebhookConfiguration) (bundles []string) {
+		keep(ctx, b, "ValidatingWebhookConfiguration", validatingConfigs, func(c *registrationv1.ValidatingWebhookConfiguration) (bundles []string) {
 			for _, hook := range c.Webhooks {
 				bundles = append(bundles, string(hook.ClientConfig.CABundle))
 			}
@@ -48,9 +66,8 @@ func (b Bundles) Run(ctx context.Context) {
 	both.Wait()
 }
 
-func keep[A any, P kubeclient.Object[A]](ctx context.Context, b Bundles, kind, plural string, bundlesOf func(P) []string) {
-	client, resource := b.Client.Aside(), kubeclient.Resource{Group: registrationv1.GroupName, Version: "v1", Plural: plural}
-	named := resource
+func keep[A any, P kubeclient.Object[A]](ctx context.Context, b Bundles, kind string, resource kubeclient.Resource, bundlesOf func(P) []string) {
+	client, named := b.Client.Aside(), resource
 	named.FieldSelector = "metadata.name=" + b.Name
 	updates := make(chan []string)
 	go func() {
@@ -85,7 +102,7 @@ func keep[A any, P kubeclient.Object[A]](ctx context.Context, b Bundles, kind, p
 				Cause: failure.Error(), Effect: "the API server may not trust the webhook until a retry succeeds",
 			})
 		}
-		b.Findings.Set("webhook/"+plural, findings...)
+		b.Findings.Set("webhook/"+resource.Plural, findings...)
 	}
 }
 
