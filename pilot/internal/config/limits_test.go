@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,6 +42,11 @@ func regexYAML(count int, expression string) string {
 }
 
 func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
+	budget := uint64(128)
+	// The race detector makes sync.Pool drop what it is given, so each match of a regex allocates anew.
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		budget *= 8
+	}
 	for name, c := range map[string]struct{ text, cause string }{
 		"a long list":           {strings.Repeat("- a\n", 15<<18), "more than 1000000 keys and values"},
 		"a long List":           {listYAML(130_000), "more than 1000000 keys and values"},
@@ -58,7 +65,7 @@ func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		file := ParseFile("f.yaml", "c", data)
 		runtime.ReadMemStats(&after)
-		if got, spent := allFindings(file), (after.TotalAlloc-before.TotalAlloc)>>20; !strings.Contains(got, c.cause) || spent > 128 {
+		if got, spent := allFindings(file), (after.TotalAlloc-before.TotalAlloc)>>20; !strings.Contains(got, c.cause) || spent > budget {
 			t.Errorf("%s: allocated %d MiB for %.200s, want %q", name, spent, got, c.cause)
 		}
 	}
