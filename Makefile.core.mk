@@ -29,7 +29,7 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 
 test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java and Envoy (RACE and ARGS as for test)
 	@tools/install.sh helm grpcio grpc-js envoy java
-	go test -vet=off -tags interop -count=1 -parallel 8 ./tools/interop $(ARGS)
+	go test -vet=off -tags interop -count=1 -parallel 8 -timeout 30m ./tools/interop $(ARGS)
 
 test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
 	@tools/install.sh helm chromium promtool
