@@ -152,8 +152,15 @@ func TestEnvoyRejectionSparesOtherClusters(t *testing.T) {
 			// Envoy cuts this one short, but the good cluster has not changed.
 			reject("many", 200)
 			m.pilot.ExpectBody("/debug/syncz", "|many-")
-			m.ns.Deploy("echo", m.server, m.workload("second").Serve(lab.Port))
-			c.expect("second", "server")
+			twin := m.ns.StartWorkload(m.pilot, lab.WorkloadOptions{Name: "twin", ServiceAccount: "server"}).Serve(lab.Port)
+			m.ns.Deploy("echo", m.server, twin)
+			c.expect("server", "twin")
+			// A new identity changes it, and pilotd cannot tell whether Envoy took that.
+			m.ns.Deploy("echo", m.server, twin, m.workload("stranger").Serve(lab.Port))
+			c.expect("Unavailable")
+			// It returns with the cure, though it does not change again.
+			reject("none", 0)
+			c.expect("server", "stranger", "twin")
 		})
 	}
 }

@@ -86,6 +86,8 @@ type ledger struct {
 	// judged is the number of the last response that the source had a verdict on, and disputed says that it wants more.
 	judged   uint64
 	disputed bool
+	// suspects holds the resources that a delta client may have rejected, for all that its message tells.
+	suspects map[string]struct{}
 
 	resumed Resumption
 	// withheld counts such entries, and partial means that the wildcard may cover more than the source knows.

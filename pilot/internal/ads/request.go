@@ -61,7 +61,35 @@ func (l *ledger) judgedBy(r *request) (verdict Verdict, judges bool) {
 			}
 		}
 	}
+	if l.delta {
+		l.retrySuspects(verdict)
+	}
 	return verdict, true
+}
+
+// retrySuspects sends the suspects again when the client accepts something else, which may have been the cure.
+// A delta client would otherwise never judge them again. A NACK sends nothing, so this cannot loop.
+func (l *ledger) retrySuspects(verdict Verdict) {
+	switch {
+	case verdict.CutShort():
+		if l.suspects == nil {
+			l.suspects = map[string]struct{}{}
+		}
+		for _, name := range verdict.Replaced {
+			l.suspects[name] = struct{}{}
+		}
+	case verdict.Rejection == "":
+		for _, name := range verdict.Names {
+			delete(l.suspects, name)
+		}
+	}
+	for name := range l.suspects {
+		if e := l.entries[name]; e == nil || e.current == nil {
+			delete(l.suspects, name)
+		} else if verdict.Rejection == "" && e.sentIn < l.judged {
+			l.owe(e)
+		}
+	}
 }
 
 // subscribe applies a request's names. They count whatever its nonce, and in a

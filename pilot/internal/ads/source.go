@@ -11,6 +11,7 @@ package ads
 
 import (
 	"context"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 )
@@ -46,6 +47,11 @@ type Verdict struct {
 	Names, Replaced []string
 	// Rejection is the message of a NACK, and empty for an ACK.
 	Rejection string
+}
+
+// CutShort reports whether the client has cut its message, which then names only some of what it rejects.
+func (v Verdict) CutShort() bool {
+	return strings.HasSuffix(v.Rejection, "...") || strings.HasSuffix(v.Rejection, "(truncated)")
 }
 
 // Type is a kind of resource. Responses that are due together go out in the order of these values.

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -119,7 +118,7 @@ func blamedBy(verdict ads.Verdict) map[string]bool {
 		return nil
 	}
 	named, all := clusterMention.FindAllString(verdict.Rejection, -1), setOf(verdict.Names)
-	if cut := strings.HasSuffix(verdict.Rejection, "...") || strings.HasSuffix(verdict.Rejection, "(truncated)"); cut && len(named) > 0 {
+	if verdict.CutShort() && len(named) > 0 {
 		// The last name may be a part of one.
 		return setOf(slices.Concat(named[:len(named)-1], verdict.Replaced))
 	}
