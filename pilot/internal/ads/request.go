@@ -3,6 +3,7 @@ package ads
 import (
 	"cmp"
 	"hash/maphash"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -83,10 +84,12 @@ func (l *ledger) retrySuspects(verdict Verdict) {
 			delete(l.suspects, name)
 		}
 	}
+	// A change that went out with them would share their NACK, so they wait for its ACK.
+	retry := verdict.Rejection == "" && !slices.ContainsFunc(l.queue, func(e *entry) bool { return e.sent != e.current.Version() })
 	for name := range l.suspects {
 		if e := l.entries[name]; e == nil || e.current == nil {
 			delete(l.suspects, name)
-		} else if verdict.Rejection == "" && e.sentIn < l.judged {
+		} else if retry && e.sentIn < l.judged {
 			l.owe(e)
 		}
 	}
