@@ -10,7 +10,8 @@ import (
 
 func TestEtcdEmbeddedOnAFullDisk(t *testing.T) {
 	t.Parallel()
-	disk := lab.NewDisk(t, 70<<20)
+	// etcd sets aside two log files of 64 MB, the second in the background, while it writes its database.
+	disk := lab.NewDisk(t, 160<<20)
 	flags := []string{"--etcdEndpoints=embedded", "--dataDir", disk.Dir, "--etcdAddr", lab.NewAddr()}
 	for _, freePages := range []int{0, 1, 2, 100} {
 		disk.Fill(freePages)
