@@ -75,7 +75,7 @@ var jobs = []job{
 		e.define(n)
 		s, _ := e.connect(model.Client{Namespace: "shop"})
 		s.subscribe(ads.Route, clusterName("s0"))
-		e.apply(rule("VirtualService shop/all {hosts: [s0], http: [" + times(n, "{match: [{uri: {exact: /#}}], route: [{destination: {host: s#}}]}") + "]}"))
+		e.applyNow([]config.Change{{New: rule("VirtualService shop/all {hosts: [s0], http: [" + times(n, "{match: [{uri: {exact: /#}}], route: [{destination: {host: s#}}]}") + "]}")}})
 		return e.toggle("DestinationRule shop/all {host: '*.local'}")
 	}},
 	{"edit one of many AuthorizationPolicies", 500, flat, func(e *Engine, n int) func() {
