@@ -2,16 +2,15 @@ package discovery
 
 import (
 	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-
-	"sync/atomic"
-	"testing"
-	"testing/synctest"
-	"time"
 )
 
 func TestAuditsTakeABoundedShareAndMissNoChange(t *testing.T) {
