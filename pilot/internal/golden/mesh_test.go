@@ -1,0 +1,85 @@
+package golden_test
+
+import (
+	"log/slog"
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/check"
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/discovery"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
+	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+)
+
+const cluster = "here"
+
+var settings = plan.Settings{Domain: "cluster.local", Namespace: "istio-system"}
+
+// mesh serves the config in the working directory. WorkloadEntries stand for the pods of its Services.
+type mesh struct {
+	conn     *grpc.ClientConn
+	findings string
+}
+
+func startMesh(t *testing.T) *mesh {
+	t.Helper()
+	m := &mesh{}
+	files := []config.File{config.ParseFile("config.yaml", cluster, must(os.ReadFile("config.yaml")))}
+	options := check.Options{Settings: settings, Paths: []string{"config.yaml"}}
+	if text, err := os.ReadFile("mesh.yaml"); err == nil {
+		files, options.MeshConfig = append(files, config.ParseMeshConfig("mesh.yaml", cluster, text)), "mesh.yaml"
+	}
+	for _, finding := range check.Run(options).Findings {
+		m.findings += string(finding.Severity) + ": " + finding.String() + "\n"
+	}
+
+	log, metrics, pods := slog.New(slog.DiscardHandler), prometheus.NewRegistry(), &model.PodIndex{}
+	findings := model.NewFindings(log)
+	engine := discovery.New(discovery.Options{Cluster: cluster, Settings: settings, Pods: pods, Findings: findings, Log: log, Metrics: metrics})
+	entries := entry.New(entry.Options{Shards: engine, Pods: pods, Findings: findings})
+	services := servicesOf(files[0])
+	entries.UpdateServices(services)
+	engine.UpdateShards(services)
+	store := config.NewStore(findings, cluster)
+	store.Observe(entries.ApplyConfig)
+	store.Observe(engine.ApplyConfig)
+	store.Load(files)
+	engine.MarkSynced()
+
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	server := ads.NewServer(engine, time.Minute, log, metrics).NewGRPCServer(insecure.NewCredentials())
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	m.conn = must(grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	t.Cleanup(func() { _ = m.conn.Close() })
+	return m
+}
+
+func servicesOf(file config.File) model.ShardUpdate {
+	update := model.ShardUpdate{Key: model.ShardKey{Provider: model.Kubernetes, Cluster: cluster}, Shards: map[model.ServiceKey]*model.Shard{}}
+	for _, manifest := range file.Services {
+		var object corev1.Service
+		ref := manifest.Decode(&object).Ref
+		service, _ := kube.Define(&object, ref, settings.Domain)
+		update.Shards[service.ServiceKey] = &model.Shard{Service: service}
+	}
+	return update
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}

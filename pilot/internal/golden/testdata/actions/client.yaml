@@ -1,0 +1,2 @@
+namespace: shop
+dials: ["echo:80"]

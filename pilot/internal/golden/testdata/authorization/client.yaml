@@ -1,0 +1,3 @@
+namespace: shop
+labels: {app: echo}
+listens: ["0.0.0.0:80"]

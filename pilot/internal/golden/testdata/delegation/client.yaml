@@ -1,0 +1,2 @@
+namespace: shop
+dials: ["front.example.com"]

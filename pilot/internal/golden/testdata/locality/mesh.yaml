@@ -1,0 +1,2 @@
+localityLbSetting:
+  failover: [{from: eu, to: us}]

@@ -1,0 +1,9 @@
+--- # eds outbound|80||echo.shop.svc.cluster.local (03d1651b)
+clusterName: outbound|80||echo.shop.svc.cluster.local
+endpoints:
+  - locality: {}
+    lbEndpoints:
+      - endpoint: {address: {socketAddress: {address: 127.0.0.1, portValue: 0}}}
+        healthStatus: HEALTHY
+        loadBalancingWeight: 1
+    loadBalancingWeight: 1

@@ -1,0 +1,2 @@
+trustDomain: example.com
+trustDomainAliases: [old.example.com]
