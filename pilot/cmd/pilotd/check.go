@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pilotd/pilotd/pilot/internal/check"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/check"
 	"github.com/pilotd/pilotd/pilot/internal/config"
 )
 

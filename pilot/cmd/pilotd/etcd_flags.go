@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 )
 
 // etcdOptions holds the flags of commands that talk to etcd.

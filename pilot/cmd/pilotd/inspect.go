@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pilotd/pilotd/pilot/internal/report"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 )
 
 const portForwardHelp = `

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/pilotd/pilotd/pilot/internal/authn"
-	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/durable"
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/server"
 )
 

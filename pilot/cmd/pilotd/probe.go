@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/bootstrap"
-	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 

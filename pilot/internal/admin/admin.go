@@ -15,19 +15,20 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
-	"github.com/pilotd/pilotd/pilot/internal/authn"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/config"
-	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
-	"github.com/pilotd/pilotd/pilot/internal/report"
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/version"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
 )
 
 // Options holds the parts that the pages show.
 type Options struct {
-	Engine   *discovery.Engine
+	Engine   *cache.Engine
 	XDS      *ads.Server
 	Findings *model.Findings
 	Metrics  prometheus.Gatherer
@@ -52,7 +53,7 @@ func Handler(options Options) http.Handler {
 		"/debug/registryz":      jsonPage(options.registryz),
 		"/debug/configz":        jsonPage(options.configz),
 		"/debug/config_dump":    proxyPage(options, func(all map[string][]protoJSON) map[string][]protoJSON { return all }),
-		"/debug/edsz":           proxyPage(options, func(all map[string][]protoJSON) []protoJSON { return all[ads.Endpoint.String()] }),
+		"/debug/edsz":           proxyPage(options, func(all map[string][]protoJSON) []protoJSON { return all[xds.Endpoint.String()] }),
 		"/debug/status":         jsonPage(options.status),
 		"/debug/services":       jsonPage(options.services),
 		"/debug/latency":        jsonPage(options.XDS.Latency),

@@ -10,9 +10,8 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
 // protoJSON is a message in protobuf's own JSON form.
@@ -33,7 +32,7 @@ func proxyPage[T any](o Options, view func(map[string][]protoJSON) T) http.Handl
 			return
 		}
 		byType := map[string][]protoJSON{}
-		for typ := range ads.NumTypes {
+		for typ := range xds.NumTypes {
 			byType[typ.String()] = make([]protoJSON, len(resources[typ]))
 			for i, message := range resources[typ] {
 				byType[typ.String()][i] = protoJSON{message}
@@ -95,7 +94,7 @@ func (o Options) endpointz() map[string][]endpointRow {
 	for key, shards := range o.Engine.Shards() {
 		for _, shard := range shards {
 			for _, e := range shard.Endpoints {
-				name := plan.HostPort(key.Host, e.ServicePort)
+				name := xds.HostPort(key.Host, e.ServicePort)
 				rows[name] = append(rows[name], describeEndpoint(e))
 			}
 		}

@@ -2,7 +2,7 @@ package admin
 
 import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/plan"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
 // shardsPage is keyed by host and then by namespace, as in istiod.
@@ -44,9 +44,9 @@ func describeShards(all map[model.ServiceKey]model.EndpointShards) shardsPage {
 }
 
 func describeEndpoint(e model.Endpoint) endpointRow {
-	addresses := []string{plan.HostPort(e.Host(), e.Port)}
+	addresses := []string{xds.HostPort(e.Host(), e.Port)}
 	if e.SecondIP.IsValid() {
-		addresses = append(addresses, plan.HostPort(e.SecondIP.String(), e.Port))
+		addresses = append(addresses, xds.HostPort(e.SecondIP.String(), e.Port))
 	}
 	w := e.Workload
 	return endpointRow{

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/report"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 

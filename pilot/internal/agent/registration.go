@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pkg/probe"
 	"github.com/pilotd/pilotd/pkg/register"

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	securityapi "istio.io/api/security/v1alpha1"
 
-	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 const caTimeout = 10 * time.Second

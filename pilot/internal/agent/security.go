@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 // Where Istio's grpc-agent template mounts things.

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
 // client is client.yaml: one workload, which the test runs as each kind of client in turn.
@@ -54,11 +54,11 @@ func (c client) node(userAgent string) *corev3.Node {
 }
 
 // fetcher returns the resources of some names.
-type fetcher func(typ ads.Type, names []string) resources
+type fetcher func(typ xds.Type, names []string) resources
 
 // connect opens a stream for each request, so that every response is complete.
 func (m *mesh) connect(t *testing.T, node *corev3.Node) fetcher {
-	return func(typ ads.Type, names []string) (all resources) {
+	return func(typ xds.Type, names []string) (all resources) {
 		if len(names) == 0 {
 			return nil
 		}
@@ -77,11 +77,11 @@ func (m *mesh) connect(t *testing.T, node *corev3.Node) fetcher {
 
 // call fetches what a gRPC client needs for its targets.
 func (c client) call(fetch fetcher) resources {
-	listeners := fetch(ads.Listener, c.Dials)
-	routes := fetch(ads.Route, listeners.routeNames())
-	clusters := fetch(ads.Cluster, routes.clusterNames())
-	clusters = append(clusters, fetch(ads.Cluster, clusters.clusterNames())...)
-	return slices.Concat(listeners, routes, clusters, fetch(ads.Endpoint, clusters.endpointNames()))
+	listeners := fetch(xds.Listener, c.Dials)
+	routes := fetch(xds.Route, listeners.routeNames())
+	clusters := fetch(xds.Cluster, routes.clusterNames())
+	clusters = append(clusters, fetch(xds.Cluster, clusters.clusterNames())...)
+	return slices.Concat(listeners, routes, clusters, fetch(xds.Endpoint, clusters.endpointNames()))
 }
 
 // serve fetches what a gRPC server needs for its addresses.
@@ -90,8 +90,8 @@ func (c client) serve(fetch fetcher) resources {
 	for _, address := range c.Listens {
 		names = append(names, "xds.istio.io/grpc/lds/inbound/"+address)
 	}
-	listeners := fetch(ads.Listener, names)
-	return slices.Concat(listeners, fetch(ads.Route, listeners.routeNames()))
+	listeners := fetch(xds.Listener, names)
+	return slices.Concat(listeners, fetch(xds.Route, listeners.routeNames()))
 }
 
 // proxy fetches what an Envoy needs whose own listeners name some routes.
@@ -99,8 +99,8 @@ func proxy(fetch fetcher, routeNames []string) resources {
 	if len(routeNames) == 0 {
 		return nil
 	}
-	clusters := fetch(ads.Cluster, []string{ads.Wildcard})
-	return slices.Concat(fetch(ads.Route, routeNames), clusters, fetch(ads.Endpoint, clusters.endpointNames()))
+	clusters := fetch(xds.Cluster, []string{xds.Wildcard})
+	return slices.Concat(fetch(xds.Route, routeNames), clusters, fetch(xds.Endpoint, clusters.endpointNames()))
 }
 
 func (all resources) routeNames() (names []string) {

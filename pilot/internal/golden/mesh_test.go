@@ -12,19 +12,19 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
-	"github.com/pilotd/pilotd/pilot/internal/check"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/check"
 	"github.com/pilotd/pilotd/pilot/internal/config"
-	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/plan"
-	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
 )
 
 const cluster = "here"
 
-var settings = plan.Settings{Domain: "cluster.local", Namespace: "istio-system"}
+var settings = resolve.Settings{Domain: "cluster.local", Namespace: "istio-system"}
 
 // mesh serves the config in the working directory. WorkloadEntries stand for the pods of its Services.
 type mesh struct {
@@ -46,8 +46,8 @@ func startMesh(t *testing.T) *mesh {
 
 	log, metrics, pods := slog.New(slog.DiscardHandler), prometheus.NewRegistry(), &model.PodIndex{}
 	findings := model.NewFindings(log)
-	engine := discovery.New(discovery.Options{Cluster: cluster, Settings: settings, Pods: pods, Findings: findings, Log: log, Metrics: metrics})
-	entries := entry.New(entry.Options{Shards: engine, Pods: pods, Findings: findings})
+	engine := cache.New(cache.Options{Cluster: cluster, Settings: settings, Pods: pods, Findings: findings, Log: log, Metrics: metrics})
+	entries := serviceentry.New(serviceentry.Options{Shards: engine, Pods: pods, Findings: findings})
 	services := servicesOf(files[0])
 	entries.UpdateServices(services)
 	engine.UpdateShards(services)

@@ -12,18 +12,18 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
 type resource struct {
-	typ     ads.Type
+	typ     xds.Type
 	name    string
 	message proto.Message
 	// digest shows a change of the bytes alone, which gives every client a new version.
 	digest [sha256.Size]byte
 }
 
-func unpack(typ ads.Type, packed *anypb.Any) resource {
+func unpack(typ xds.Type, packed *anypb.Any) resource {
 	message := must(packed.UnmarshalNew())
 	fields := message.ProtoReflect()
 	name := fields.Get(fields.Descriptor().Fields().ByNumber(1)).String() // In all four types.

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/pilotd/pilotd/pilot/internal/wire"
+	"github.com/pilotd/pilotd/pilot/internal/xds/wire"
 )
 
 // Object is a pointer to a built-in API type A, such as *corev1.Pod.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/embeddedetcd"
-	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/embedded"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
@@ -23,18 +23,18 @@ const (
 func (o *Options) EmbedsEtcd() bool { return slices.Contains(o.Etcd.Endpoints, "embedded") }
 
 func (o *Options) validateEtcd() error {
-	switch embedded := o.EmbedsEtcd(); {
+	switch embeds := o.EmbedsEtcd(); {
 	case len(o.Etcd.Endpoints) == 0 && len(o.EtcdServices) > 0:
 		return errors.New("--etcdService needs --etcdEndpoints")
 	case len(o.Etcd.Endpoints) == 0 && o.Etcd.HasCredentials():
 		return errors.New("etcd's TLS and user flags need --etcdEndpoints")
-	case !embedded && o.DataDir != "":
+	case !embeds && o.DataDir != "":
 		return errors.New("--dataDir needs --etcdEndpoints=embedded")
-	case embedded && len(o.Etcd.Endpoints) > 1:
+	case embeds && len(o.Etcd.Endpoints) > 1:
 		return errors.New("--etcdEndpoints takes URLs or embedded, not both")
-	case embedded && o.DataDir == "":
+	case embeds && o.DataDir == "":
 		return errors.New("--etcdEndpoints=embedded needs --dataDir DIR, a folder for its data")
-	case embedded && o.Etcd.HasCredentials():
+	case embeds && o.Etcd.HasCredentials():
 		return errors.New("the embedded etcd has no TLS and no users, so it takes none of their flags")
 	}
 	return nil
@@ -48,23 +48,23 @@ func (s *server) startEtcd(ctx context.Context, onlySource bool) error {
 		Shards: s.engine, Findings: s.findings, Log: s.log, Metrics: s.metrics,
 	}
 	var (
-		embedded *embeddedetcd.Member
-		err      error
+		member *embedded.Member
+		err    error
 	)
 	healthy, stopEtcd := etcdclient.Health(ctx, s.options.Etcd), func() {}
 	if s.options.EmbedsEtcd() {
-		member := embeddedetcd.Options{DataDir: s.options.DataDir, Addr: s.options.EtcdAddr, Log: s.log}
+		settings := embedded.Options{DataDir: s.options.DataDir, Addr: s.options.EtcdAddr, Log: s.log}
 		if onlySource {
-			member.OnCrash = func(cause error) { s.fatal <- cause }
+			settings.OnCrash = func(cause error) { s.fatal <- cause }
 		}
-		if embedded, err = embeddedetcd.New(member); err != nil {
+		if member, err = embedded.New(settings); err != nil {
 			return err
 		}
-		options.Embedded, healthy, stopEtcd = embedded.Start, embeddedHealth(ctx, embedded), embedded.Close
+		options.Embedded, healthy, stopEtcd = member.Start, embeddedHealth(ctx, member), member.Close
 	}
 	registry, err := etcd.New(options)
-	if err == nil && embedded != nil && onlySource {
-		_, err = embedded.Start()
+	if err == nil && member != nil && onlySource {
+		_, err = member.Start()
 	}
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func (s *server) startEtcd(ctx context.Context, onlySource bool) error {
 }
 
 // embeddedHealth connects only once the member runs: until then, its address may be another program's.
-func embeddedHealth(life context.Context, member *embeddedetcd.Member) probe.Check {
+func embeddedHealth(life context.Context, member *embedded.Member) probe.Check {
 	var (
 		connect sync.Once
 		healthy probe.Check

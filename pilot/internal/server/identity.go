@@ -8,12 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/pilotd/pilotd/pilot/internal/ads"
-	"github.com/pilotd/pilotd/pilot/internal/authn"
-	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
-	"github.com/pilotd/pilotd/pilot/internal/secureport"
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
+	"github.com/pilotd/pilotd/pilot/internal/security/secureport"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 )
 
 // startIdentity starts the CA if a listener needs it. If none does, pilotd writes nothing to its cluster.

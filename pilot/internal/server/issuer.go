@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 // DefaultTrustDomain is that of a mesh which names none.

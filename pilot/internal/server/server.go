@@ -11,17 +11,17 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/pilotd/pilotd/pilot/internal/admin"
-	"github.com/pilotd/pilotd/pilot/internal/ads"
-	"github.com/pilotd/pilotd/pilot/internal/authn"
-	"github.com/pilotd/pilotd/pilot/internal/ca"
 	"github.com/pilotd/pilotd/pilot/internal/config"
-	"github.com/pilotd/pilotd/pilot/internal/discovery"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/plan"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/version"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
@@ -32,7 +32,7 @@ type server struct {
 	findings      *model.Findings
 	pods          model.PodIndex
 	config        *config.Store
-	engine        *discovery.Engine
+	engine        *cache.Engine
 	xds           *ads.Server
 	authenticator *authn.Authenticator
 	// authority is nil if no listener needs a certificate.
@@ -62,8 +62,8 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1)}
 	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
 	s.metrics = newRegistry(s.findings)
-	s.engine = discovery.New(discovery.Options{
-		Cluster: options.ClusterID, Settings: plan.Settings{Domain: options.Domain, Namespace: options.Namespace},
+	s.engine = cache.New(cache.Options{
+		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace},
 		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
 	pacer := &gcPacer{Source: s.engine}

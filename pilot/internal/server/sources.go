@@ -10,16 +10,16 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/registry/entry"
-	"github.com/pilotd/pilotd/pilot/internal/registry/gateway"
+	"github.com/pilotd/pilotd/pilot/internal/registry/eastwest"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
 )
 
 // sinks is where the sources deliver.
 type sinks struct {
 	engine  model.ShardSink
-	entries *entry.Registry
+	entries *serviceentry.Registry
 	pods    *model.PodIndex
 	config  *config.Store
 }
@@ -43,9 +43,9 @@ func (s *server) startSources(ctx context.Context) error {
 		return errors.New("--webhookConfigName needs a cluster: give --kubeconfig FILE, or run inside one")
 	}
 
-	gateways := gateway.New(ctx, gateway.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
+	gateways := eastwest.New(ctx, eastwest.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
 	to := sinks{engine: gateways, pods: &s.pods, config: s.config}
-	to.entries = entry.New(entry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
+	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.engine.ApplyConfig)
 

@@ -3,10 +3,10 @@ package server
 import (
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
-	"github.com/pilotd/pilotd/pilot/internal/report"
 )
 
 func (s *server) clusterStatus() []multicluster.Status {

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotd/pilotd/pilot/internal/agent"
-	"github.com/pilotd/pilotd/pilot/internal/authn"
-	"github.com/pilotd/pilotd/pilot/internal/ca"
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 // The names and paths are Istio's, on which applications and scripts rely.

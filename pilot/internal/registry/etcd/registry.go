@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/pilotd/pilotd/pilot/internal/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 

@@ -1,0 +1,123 @@
+// Package check gives the findings of config files without a server. It runs
+// them through the same store, registries and audit that a server would.
+package check
+
+import (
+	"cmp"
+	"io"
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
+	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+)
+
+// Options says what to check.
+type Options struct {
+	resolve.Settings
+	// Paths names files and folders, or Stdin as "-".
+	Paths []string
+	Stdin io.Reader
+	// MeshConfig names a file, if there is one.
+	MeshConfig string
+	// Revision is the control plane's. Empty means the default one.
+	Revision string
+}
+
+// Report is the outcome of a check.
+type Report struct {
+	// Findings is sorted by place.
+	Findings []model.Finding
+	// Objects counts the Services, and the Istio objects that pilotd acts on.
+	Objects int
+}
+
+// Run checks the files. A path that cannot be read is a finding too.
+func Run(options Options) Report {
+	in := readInput(options)
+	findings := model.NewFindings(slog.New(slog.DiscardHandler))
+	shards := catalog{}
+	entries := serviceentry.New(serviceentry.Options{Shards: shards, Pods: &model.PodIndex{}, Findings: findings})
+	services, report := defineServices(in.files, options.Domain)
+	entries.UpdateServices(services)
+	shards.UpdateShards(services)
+
+	audit := resolve.Audit{Settings: options.Settings, Services: map[string][]*model.Service{}, Partial: true}
+	store := config.NewRevisionStore(findings, "", cmp.Or(options.Revision, config.DefaultRevision))
+	store.Observe(entries.ApplyConfig)
+	store.Observe(func(changes []config.Change) {
+		for _, change := range changes {
+			if resolve.IsRule(change.New) {
+				audit.Rules = append(audit.Rules, change.New)
+			}
+		}
+	})
+	store.Load(in.files)
+	for key, all := range shards {
+		if service := all.Service(); service != nil {
+			audit.Services[key.Host] = append(audit.Services[key.Host], service)
+		}
+	}
+	for _, file := range in.files {
+		report.Objects += len(file.Results) + len(file.Services)
+		report.Findings = append(report.Findings, file.Findings...)
+	}
+	if report.Objects+len(report.Findings)+len(in.findings) == 0 { // As when the command before a pipe has failed.
+		report.Findings = []model.Finding{{Severity: model.Warning, Cause: "the input has no Istio object and no Service", Effect: "nothing is checked"}}
+	}
+	findings.Set("check", append(append(report.Findings, in.findings...), audit.Findings()...)...)
+	report.Findings = findings.List()
+	return report
+}
+
+// catalog is a model.ShardSink for sources that only ever add.
+type catalog map[model.ServiceKey]model.EndpointShards
+
+func (c catalog) UpdateShards(update model.ShardUpdate) {
+	for key, shard := range update.Shards {
+		c[key] = c[key].With(update.Key, shard, "")
+	}
+}
+
+// defineServices returns the Kubernetes Services as a cluster would publish them.
+func defineServices(files []config.File, domain string) (model.ShardUpdate, Report) {
+	update := model.ShardUpdate{Key: model.ShardKey{Provider: model.Kubernetes}, Shards: map[model.ServiceKey]*model.Shard{}}
+	var report Report
+	for _, file := range files {
+		for _, manifest := range file.Services {
+			var object corev1.Service
+			result := manifest.Decode(&object)
+			if report.Findings = append(report.Findings, result.Findings...); result.Object == nil {
+				continue
+			}
+			service, findings := kube.Define(&object, result.Ref, domain)
+			if first := update.Shards[service.ServiceKey]; first != nil {
+				place := model.ObjectRef{File: first.Service.Origin.File, Line: first.Service.Origin.Line}
+				findings = []model.Finding{{Severity: model.Warning, Cause: "the object is also defined at " + place.String(), Effect: "this definition is ignored"}}
+			} else {
+				update.Shards[service.ServiceKey] = &model.Shard{Service: service}
+				findings = append(findings, portFindings(&object, service)...)
+			}
+			for _, f := range findings {
+				report.Findings = append(report.Findings, result.Object.Finding(f.Severity, f.Field, f.Cause, f.Effect))
+			}
+		}
+	}
+	return update, report
+}
+
+func portFindings(object *corev1.Service, service *model.Service) []model.Finding {
+	var findings []model.Finding
+	for i, declared := range object.Spec.Ports {
+		port, served := service.Port(uint16(declared.Port))
+		if finding, ok := resolve.ProtocolFinding(service, port); ok && served && port.Name == declared.Name {
+			finding.Field = config.ItemPath(finding.Field, i)
+			findings = append(findings, finding)
+		}
+	}
+	return findings
+}

@@ -1,0 +1,128 @@
+package resolve
+
+import (
+	"fmt"
+	"slices"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// fault is why a destination does not work for a client. The zero value is none.
+type fault struct {
+	field, cause string
+	// possible means that only some calls fail, or that we cannot be sure.
+	possible bool
+}
+
+// destinations reports those that lead nowhere: as an error if that is so for
+// every client that takes the route, and otherwise as a warning that says for whom.
+func (a *auditor) destinations(root virtualService, hosts []string, branches []branch) {
+	type caller struct {
+		sample
+		port uint16
+	}
+	at, portsOf := newPlaces(), map[caller][]uint16{}
+	for _, b := range branches {
+		for i, weighted := range b.route.GetRoute() {
+			to := weighted.GetDestination()
+			host := a.rules.mesh.fullHost(to.GetHost(), b.owner.Ref.Namespace)
+			all := a.samples([]string{b.sample().namespace}, a.Plan(hosts[0]), a.Plan(host))
+			faults, takers := map[fault][]sample{}, 0
+			for _, s := range all {
+				if from := b.sample().namespace; from != "" && from != s.namespace {
+					continue
+				}
+				dialled, known := portsOf[caller{s, b.port()}]
+				if !known {
+					dialled = a.dialledPorts(s, root, hosts, b.port())
+					portsOf[caller{s, b.port()}] = dialled
+				}
+				if len(dialled) > 0 {
+					f := a.destinationFault(s, b, host, to, dialled)
+					faults[f], takers = append(faults[f], s), takers+1
+				}
+			}
+			_, worksForSome := faults[fault{}]
+			delete(faults, fault{})
+			for f, clients := range faults {
+				severity, effect := model.Error, callsFail
+				if len(clients) < takers {
+					effect += ", for " + audience(clients, all)
+				}
+				if worksForSome || f.possible {
+					severity = model.Warning
+				}
+				if weighted.GetWeight() == 0 && len(b.route.GetRoute()) > 1 {
+					severity, effect = model.Warning, "once it has a weight, "+effect
+				}
+				path := config.ItemPath(at.routePath(b)+".route", i) + ".destination" + f.field
+				a.findings = append(a.findings, b.owner.Finding(severity, path, f.cause, effect))
+			}
+		}
+	}
+}
+
+// dialledPorts returns the ports by which a client reaches a branch that asks for a port, or for 0. Among them, 0 is any.
+func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, asked uint16) []uint16 {
+	if !a.Plan(hosts[0]).exportsRoutes(root, s.namespace) {
+		return nil
+	}
+	var ports []uint16
+	for _, host := range hosts {
+		p := a.Plan(host)
+		switch service := p.ServiceFor(s.client()); {
+		case service == nil && len(p.services) > 0:
+		case service == nil || service.Resolution == model.Alias || asked != 0:
+			ports = append(ports, asked)
+		default:
+			for _, port := range service.Ports {
+				ports = append(ports, port.Number)
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+func (a *auditor) destinationFault(s sample, b branch, host string, to *networking.Destination, dialled []uint16) fault {
+	r := a.resolver(s.client())
+	service := r.service(host)
+	switch {
+	case service != nil:
+		host = service.Host
+	case a.mayExist(host):
+	case len(a.services.Of(host)) == 0:
+		return fault{field: ".host", cause: a.noService(host)}
+	case a.Plan(host).ServiceFor(s.client()) != nil:
+		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
+	default:
+		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
+	}
+	p := a.Plan(host)
+	rules := p.destinationRulesFor(r.Client, p.serviceNamespace(s.namespace, b.owner.Ref.Namespace))
+	if name := to.GetSubset(); name != "" && subsetOf(rules, name) == nil {
+		f := fault{field: ".subset", cause: a.noSubset(p, name)}
+		f.possible = service == nil && len(p.destinationRules.named(host)) == 0
+		return f
+	}
+	if service == nil {
+		return fault{}
+	}
+	failing := slices.DeleteFunc(slices.Clone(dialled), func(port uint16) bool {
+		_, ok := r.destinationOf(p, b.owner, to, port)
+		return ok || port == 0 && service.Resolution == model.Alias
+	})
+	switch {
+	case len(failing) == 0:
+		return fault{}
+	case to.GetPort() != nil:
+		return fault{field: ".port", cause: noPort(service, uint16(to.GetPort().GetNumber()))}
+	case failing[0] == 0:
+		return fault{".port", fmt.Sprintf("it is missing, so the dialled port is used, which may be none of those of %s (%s)", host, portList(service)), true}
+	default:
+		return fault{".port", "it is missing, so the dialled port is used, and " + noPort(service, failing[0]), len(failing) < len(dialled)}
+	}
+}

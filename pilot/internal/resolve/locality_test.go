@@ -1,0 +1,155 @@
+package resolve
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// ruledMesh is a catalog with rules.
+type ruledMesh struct {
+	services catalog
+	rules    *Rules
+}
+
+func (m ruledMesh) Plan(host string) Plan {
+	return m.rules.Plan(host, m.services.Plan(host).Services())
+}
+
+func (m ruledMesh) as(client model.Client) Resolver {
+	return Resolver{Catalog: m, Domain: "cluster.local", Client: client.View()}
+}
+
+// withRules takes a MeshConfig and objects made by rule.
+func (c catalog) withRules(t *testing.T, meshConfig string, documents ...string) ruledMesh {
+	t.Helper()
+	results := config.ParseMeshConfig("mesh", "east", []byte(meshConfig)).Results
+	for _, document := range documents {
+		file := config.ParseFile("rules.yaml", "east", []byte(document))
+		if len(file.Results) != 1 {
+			t.Fatalf("%s: %v", document, file.Findings)
+		}
+		results = append(results, file.Results...)
+	}
+	var objects []*config.Object
+	for _, result := range results {
+		if result.Object == nil {
+			t.Fatal(result.Findings)
+		}
+		objects = append(objects, result.Object)
+	}
+	return ruledMesh{c, NewRules(Settings{Domain: "cluster.local", Namespace: "istio-system"}).Replace(objects)}
+}
+
+func rule(kind *config.Kind, namespace, name, spec string) string {
+	return fmt.Sprintf("{apiVersion: %s/v1, kind: %s, metadata: {namespace: %s, name: %s}, spec: {%s}}", kind.Group, kind.Name, namespace, name, spec)
+}
+
+const echoCluster = "outbound|80||echo.shop.svc.cluster.local"
+
+func TestWhichPreferenceApplies(t *testing.T) {
+	byZone := model.ListOf(Label{model.RegionLabel, "r"}, Label{model.ZoneLabel, "z"})
+	here := model.ParseLocality("r/z/s")
+	for name, c := range map[string]struct {
+		distribution model.Distribution
+		mesh, policy string
+		want         Preference
+	}{
+		"none by default":               {},
+		"outlier detection turns it on": {policy: "outlierDetection: {}", want: Preference{From: here}},
+		"unless the mesh says no":       {mesh: "localityLbSetting: {enabled: false}", policy: "outlierDetection: {}"},
+		"the mesh's":                    {mesh: "localityLbSetting: {failover: [{from: r, to: q}]}", want: Preference{From: here, FailoverRegion: "q"}},
+		"the service's before the mesh's": {
+			distribution: model.PreferSameZone, mesh: "localityLbSetting: {enabled: true}", want: Preference{Labels: byZone},
+		},
+		"the rule's before the service's": {
+			distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {failoverPriority: [tier, a=b]}}",
+			want: Preference{Labels: model.ListOf(Label{"tier", "gold"}, Label{"a", "b"})},
+		},
+		"a rule turns it off":          {distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {enabled: false}}"},
+		"a distribution for elsewhere": {policy: "loadBalancer: {localityLbSetting: {distribute: [{from: q, to: {q: 100}}]}}"},
+	} {
+		echo := kubeService("echo", "shop", 80)
+		echo.Distribution = c.distribution
+		mesh := catalog{echo}.withRules(t, c.mesh, rule(config.DestinationRule, "shop", "echo", "host: echo, trafficPolicy: {"+c.policy+"}"))
+		client := model.Client{Namespace: "shop", Workload: model.Workload{Locality: here, Labels: model.NewLabels(map[string]string{"tier": "gold"})}}
+		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(Assignment).Preference; got != c.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func TestWhichDestinationRuleAClientGets(t *testing.T) {
+	dr := func(namespace, name, spec string) string { return rule(config.DestinationRule, namespace, name, spec) }
+	mesh := catalog{}.withRules(t, "",
+		dr("istio-system", "mesh-wide", `host: "*.local"`),
+		dr("shop", "wide", `host: "*.shop.svc.cluster.local"`),
+		dr("shop", "b-echo", "host: echo"), dr("shop", "a-echo", "host: echo.shop.svc.cluster.local"),
+		dr("shop", "private", "host: pay, exportTo: [.]"),
+		dr("own", "short", "host: echo"), dr("own", "all", `host: "*"`),
+		dr("picky", "canary", "host: echo.shop.svc.cluster.local, workloadSelector: {matchLabels: {track: canary}}"),
+		dr("stranger", "meddles", "host: echo.shop.svc.cluster.local"),
+	)
+	for _, c := range []struct{ from, track, service, namespace, want string }{
+		{"any", "", "echo", "shop", "[a-echo b-echo]"},
+		{"istio-system", "", "echo", "shop", "[a-echo b-echo]"},
+		{"own", "", "echo", "shop", "[all]"},
+		{"picky", "canary", "echo", "shop", "[canary]"},
+		{"picky", "stable", "echo", "shop", "[a-echo b-echo]"},
+		{"any", "", "pay", "shop", "[wide]"},
+		{"shop", "", "pay", "shop", "[private]"},
+		{"any", "", "echo", "bank", "[mesh-wide]"},
+	} {
+		client := &model.Client{Namespace: c.from, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"track": c.track})}}
+		var names []string
+		for _, rule := range mesh.Plan(kubeService(c.service, c.namespace).Host).destinationRulesFor(client.View(), c.namespace) {
+			names = append(names, rule.Ref.Name)
+		}
+		if got := fmt.Sprint(names); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestClusterLocalHosts(t *testing.T) {
+	m := catalog{}.withRules(t, `serviceSettings:
+- {settings: {clusterLocal: true}, hosts: ["*.shop.svc.cluster.local"]}
+- {settings: {clusterLocal: false}, hosts: ["*", echo.shop.svc.cluster.local, shared.kube-system.svc.cluster.local]}`).rules.mesh
+	for host, want := range map[string]bool{
+		"pay.shop": true, "echo.shop": false, "echo.bank": false, "kube-dns.kube-system": true, "shared.kube-system": false,
+		"kubernetes.default": true, "istiod.istio-system": true,
+	} {
+		if got := m.clusterLocal(host + ".svc.cluster.local"); got != want {
+			t.Errorf("%s: cluster-local is %v", host, got)
+		}
+	}
+}
+
+func TestNearIsFirstOfAllOnTheSameNetwork(t *testing.T) {
+	client := &model.Client{Workload: model.Workload{Network: "n", Node: "node", Locality: model.ParseLocality("r/z/rack")}}
+	rank := mesh{gateways: model.ListOf(model.Gateway{Network: "other"})}.preferenceNear(client.View(), model.PreferSameNode).Ranking()
+	last := -1
+	for _, w := range []model.Workload{
+		client.Workload,
+		{Network: "n", Locality: client.Locality},
+		{Network: "n", Locality: model.ParseLocality("r/z")},
+		{Network: "n", Locality: model.ParseLocality("q/z")},
+		{Network: "other", Locality: client.Locality},
+	} {
+		if got := rank(&w, ""); got <= last {
+			t.Errorf("%+v has the rank %d, and a nearer one %d", w, got, last)
+		} else {
+			last = got
+		}
+	}
+}
+
+func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
+	client := &model.Client{Workload: model.Workload{Node: "n1"}}
+	if got := (mesh{}).preferenceNear(client.View(), model.PreferSameZone); got != (Preference{}) {
+		t.Errorf("a client without a zone prefers %+v", got)
+	}
+}

@@ -1,0 +1,117 @@
+// Package resolve decides what a resource name means to a client. It is pure.
+//
+// A Plan holds all that could apply to one hostname. A Resolver reads plans and
+// a client, and yields a Variant: a comparable value with exactly the inputs of
+// one resource. Generators see the variant and never the client, so clients
+// with equal variants can share bytes, and no cache key can miss an input.
+//
+// Clients also share a resolution if they agree in all that it looked at. So code
+// here looks at a client only once a rule makes it matter, and prefers In to Namespace.
+package resolve
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Plan is all that is defined for one hostname. The zero value defines nothing.
+type Plan struct {
+	host         string
+	mesh         mesh
+	clusterLocal bool
+	// services holds at most one definition per namespace, in order of precedence.
+	services         []*model.Service
+	destinationRules hostRules[*indexedDestinationRule]
+	virtualServices  hostRules[*networking.VirtualService]
+	delegates        map[objectName]virtualService
+	// workloads and authorization are set only for the made-up hosts.
+	workloads     workloadPlan
+	authorization []authorizationPolicy
+}
+
+// workloadPlan is what a made-up host says of a namespace's own workloads.
+type workloadPlan struct {
+	sidecars            *namespaceRules[*networking.Sidecar]
+	peerModes           PeerModes
+	authorizationShapes model.List[shape]
+}
+
+// sortedServices puts a host's definitions in order of precedence, and leaves its argument alone.
+func sortedServices(services []*model.Service) []*model.Service {
+	if slices.IsSortedFunc(services, compareServices) {
+		return services
+	}
+	return slices.SortedFunc(slices.Values(services), compareServices)
+}
+
+func compareServices(a, b *model.Service) int {
+	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
+}
+
+// Equal reports whether two plans resolve every name alike.
+func (p Plan) Equal(other Plan) bool {
+	sameService := func(a, b *model.Service) bool {
+		return a.Equal(b) && p.mesh.peerModes(a.Namespace) == other.mesh.peerModes(a.Namespace)
+	}
+	return p.mesh.sameForAll(other.mesh) && p.workloads == other.workloads &&
+		slices.EqualFunc(p.authorization, other.authorization, func(a, b authorizationPolicy) bool { return a.Object == b.Object }) &&
+		slices.EqualFunc(p.services, other.services, sameService) &&
+		slices.Equal(p.destinationRules, other.destinationRules) &&
+		slices.Equal(p.virtualServices, other.virtualServices) && maps.Equal(p.delegates, other.delegates)
+}
+
+// Services returns the host's definitions, which the caller must not change.
+func (p Plan) Services() []*model.Service { return p.services }
+
+// ServiceFor returns the definition that a client gets, or nil: the host's
+// owner, else that of its own namespace, else the oldest that is exported to it.
+func (p Plan) ServiceFor(client *model.Viewer) *model.Service {
+	var oldest *model.Service
+	for _, service := range p.services {
+		switch {
+		case !client.Sees(p.exportOf(service), service.Namespace):
+		case len(p.services) == 1 || ownsHost(service) || client.In(service.Namespace):
+			return service
+		case oldest == nil:
+			oldest = service
+		}
+	}
+	return oldest
+}
+
+func (p Plan) exportOf(service *model.Service) model.ExportTo {
+	return exportOr(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo())
+}
+
+// Findings reports the definitions that lose to another for some clients.
+func (p Plan) Findings() []model.Finding {
+	var findings []model.Finding
+	for i, loser := range p.services {
+		for _, winner := range p.services[:i] {
+			effect := "clients that see both get that one, unless they are in this namespace"
+			if ownsHost(winner) {
+				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
+			} else if !p.exportOf(winner).Includes(winner.Namespace, "") || !p.exportOf(loser).Includes(loser.Namespace, "") {
+				continue // Entries with a narrow exportTo are meant to live side by side.
+			}
+			findings = append(findings, model.Finding{
+				Severity: model.Warning, Object: loser.Origin, Field: "spec.hosts",
+				Cause: fmt.Sprintf("host %s is also defined by %s", loser.Host, winner.Origin), Effect: effect,
+			})
+			break
+		}
+	}
+	return findings
+}
+
+// ownsHost reports whether the host is the service's by its namespace, so that
+// no ServiceEntry elsewhere can take its traffic.
+func ownsHost(service *model.Service) bool {
+	return service.Origin.Kind != "ServiceEntry" || namespaceOf(service.Host) == service.Namespace
+}

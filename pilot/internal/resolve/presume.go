@@ -1,0 +1,42 @@
+package resolve
+
+import (
+	"cmp"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// ResolveIfDefined returns what the name of a listener or a cluster would mean if its host had a service of IP addresses
+// with its port. A listener's short name is taken for a Kubernetes Service's, unless literal is set.
+func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) Variant {
+	name, ok := xds.ParseClusterName(text)
+	if typ == xds.Listener {
+		if name.Host, name.Port, ok = xds.SplitTarget(text); ok {
+			candidates := r.candidateHosts(name.Host)
+			if name.Host = candidates[0]; literal {
+				name.Host = candidates[len(candidates)-1]
+			}
+		}
+	}
+	if !ok || name.Port == 0 {
+		return nil
+	}
+	key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(namespaceOf(name.Host), r.Client.Namespace())}
+	r.Catalog = withService{r.Catalog, &model.Service{ServiceKey: key, Ports: []model.Port{{Number: name.Port}}, ExportTo: model.ExportTo{"*"}}}
+	return r.Resolve(typ, text)
+}
+
+// withService is a Catalog in which one more host is defined.
+type withService struct {
+	Catalog
+	service *model.Service
+}
+
+func (c withService) Plan(host string) Plan {
+	p := c.Catalog.Plan(host)
+	if host == c.service.Host && len(p.services) == 0 {
+		p.services = []*model.Service{c.service}
+	}
+	return p
+}

@@ -1,0 +1,192 @@
+package resolve
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+const (
+	// maxAliasHops ends a cycle of ExternalName Services.
+	maxAliasHops = 8
+	// defaultPort stands in when a host without a service is dialled without a port.
+	defaultPort = 80
+)
+
+// Catalog gives the plan of any host. A variant stays right until the plan of
+// a host that was asked for during its resolution changes.
+type Catalog interface {
+	Plan(host string) Plan
+}
+
+// Resolver resolves resource names for one client.
+type Resolver struct {
+	Catalog Catalog
+	// Domain is the suffix of Kubernetes service names, such as cluster.local.
+	Domain string
+	Client *model.Viewer
+}
+
+// Resolve returns what a name means to the client, or nil if no such resource exists.
+func (r Resolver) Resolve(typ xds.Type, text string) Variant {
+	if address, ok := serverAddress(text); ok && typ == xds.Listener {
+		return r.serverListener(text, address)
+	}
+	if typ == xds.Listener {
+		return r.listener(text)
+	}
+	if typ == xds.Route {
+		if name, ok := parseServerRouteName(text); ok {
+			return r.serverRoute(name)
+		}
+	}
+	name, ok := xds.ParseClusterName(text)
+	switch {
+	case !ok:
+		return nil
+	case typ == xds.Cluster:
+		return r.cluster(name)
+	case typ == xds.Endpoint:
+		return r.assignment(name)
+	case name == xds.BlackHole || name.Subset != "":
+		return nil
+	default:
+		if _, _, ok := xds.SplitTarget(name.Authority()); !ok {
+			return nil
+		}
+		return r.withSomeCluster(r.route(name))
+	}
+}
+
+// withSomeCluster keeps routes from naming no cluster at all. Java would not apply those, and so keep the ones before.
+func (r Resolver) withSomeCluster(variant Variant) Variant {
+	if route, ok := variant.(Route); ok && r.Client.Java() && route.Rules.Empty() {
+		route.Warm = model.ListOf(xds.BlackHole)
+		return route
+	}
+	return variant
+}
+
+// WildcardNames returns the names that a wildcard subscription covers for one host.
+func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
+	p := r.Catalog.Plan(host)
+	service := r.definition(p)
+	if service == nil {
+		return nil
+	}
+	var names []string
+	for _, port := range service.Ports {
+		if !p.mesh.importsOn(r.Client, service.Namespace, host, port.Number) {
+			continue
+		}
+		if typ == xds.Listener {
+			names = append(names, xds.HostPort(host, port.Number))
+			continue
+		}
+		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
+		for _, rule := range p.destinationRulesFor(r.Client, service.Namespace) {
+			for _, subset := range rule.spec.GetSubsets() {
+				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.GetName()}.String())
+			}
+		}
+	}
+	return names
+}
+
+// InWildcard reports whether a wildcard subscription covers a name.
+func (r Resolver) InWildcard(typ xds.Type, name string) bool {
+	cluster, ok := xds.ParseClusterName(name)
+	if typ == xds.Listener {
+		cluster = xds.ClusterName{}
+		cluster.Host, cluster.Port, ok = xds.SplitTarget(name)
+		ok = ok && name == xds.HostPort(cluster.Host, cluster.Port)
+	}
+	if !ok || cluster.Member != "" {
+		return false
+	}
+	p := r.Catalog.Plan(cluster.Host)
+	service := r.definition(p)
+	if service == nil || !p.mesh.importsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
+		return false
+	}
+	_, hasPort := service.Port(cluster.Port)
+	return hasPort && (cluster.Subset == "" || subsetOf(p.destinationRulesFor(r.Client, service.Namespace), cluster.Subset) != nil)
+}
+
+// listener tries a target as a service, then as a host that only a VirtualService has, and then as a pod.
+func (r Resolver) listener(target string) Variant {
+	host, port, ok := xds.SplitTarget(target)
+	if !ok {
+		return nil
+	}
+	candidates := r.candidateHosts(host)
+	for _, host := range candidates {
+		if service := r.service(host); service != nil && r.importsPort(service, port) {
+			return r.serviceListener(target, service.Host, service, port)
+		}
+	}
+	for _, host := range candidates {
+		name := xds.ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
+		if _, ok := r.Catalog.Plan(host).onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok && r.route(name) != nil {
+			return Listener{Name: target, Route: r.routeName(name, target)}
+		}
+	}
+	host = r.podHost(host)
+	if service, _ := r.pod(host, port); service != nil && r.importsPort(service, port) {
+		return r.serviceListener(target, host, service, port)
+	}
+	return nil
+}
+
+// importsPort takes the port as it was dialled, which may be 0.
+func (r Resolver) importsPort(service *model.Service, port uint16) bool {
+	return r.Catalog.Plan(service.Host).mesh.importsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
+}
+
+func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) Variant {
+	found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
+	if !ok {
+		return nil
+	}
+	return Listener{Name: target, Route: r.routeName(xds.ClusterName{Host: host, Port: found.Number}, target), SessionCookie: service.SessionCookie}
+}
+
+// candidateHosts returns what a dialled name may stand for, in order.
+func (r Resolver) candidateHosts(host string) []string {
+	namespace := ""
+	if !strings.Contains(host, ".") {
+		namespace = r.Client.Namespace()
+	}
+	if full := expandShortName(host, namespace, r.Domain); full != "" {
+		return []string{full, host}
+	}
+	return []string{strings.TrimSuffix(host, ".")}
+}
+
+// service returns the service that the client knows under a host, or nil. It
+// follows aliases as far as they stay in the mesh.
+func (r Resolver) service(host string) *model.Service {
+	var found *model.Service
+	for range maxAliasHops {
+		next := r.definition(r.Catalog.Plan(host))
+		if next == nil {
+			return found
+		}
+		if next.Resolution != model.Alias {
+			return next
+		}
+		found, host = next, next.AliasFor
+	}
+	return nil
+}
+
+// portOf finds a port. An alias has every port, as it is only a DNS record.
+func portOf(service *model.Service, number uint16) (model.Port, bool) {
+	port, ok := service.Port(number)
+	if !ok && service.Resolution == model.Alias {
+		return model.Port{Number: number}, number != 0
+	}
+	return port, ok
+}

@@ -1,0 +1,53 @@
+package resolve
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// Services is an immutable index of the hosts that are defined. The zero value is empty.
+type Services struct {
+	byHost      tree[[]*model.Service] // by reversed host
+	byNamespace tree[*model.Service]   // by namespace, then host
+}
+
+// With replaces a host's definitions.
+func (s Services) With(host string, definitions []*model.Service) Services {
+	definitions = sortedServices(definitions)
+	for _, old := range s.Of(host) {
+		s.byNamespace = s.byNamespace.with(keyOf(old.Namespace, host), nil, false)
+	}
+	for _, service := range definitions {
+		s.byNamespace = s.byNamespace.with(keyOf(service.Namespace, host), service, true)
+	}
+	s.byHost = s.byHost.with(reversed(host), definitions, len(definitions) > 0)
+	return s
+}
+
+// Of returns a host's definitions in order of precedence. The caller must not change them.
+func (s Services) Of(host string) []*model.Service { return s.byHost.get(reversed(host)) }
+
+// Matching yields the hosts that a pattern covers, which is a host or starts with "*".
+func (s Services) Matching(pattern string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		suffix, wildcard := strings.CutPrefix(pattern, "*")
+		if !wildcard {
+			if len(s.Of(pattern)) > 0 {
+				yield(pattern)
+			}
+			return
+		}
+		for definitions := range s.byHost.under(reversed(suffix)) {
+			if !yield(definitions[0].Host) {
+				return
+			}
+		}
+	}
+}
+
+// In yields the definitions of a namespace.
+func (s Services) In(namespace string) iter.Seq[*model.Service] {
+	return s.byNamespace.under(keyOf(namespace, ""))
+}

@@ -1,0 +1,138 @@
+package resolve
+
+import (
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// Variant holds all inputs of one resource but the endpoints. Every variant is comparable.
+type Variant interface {
+	// Reads returns the service whose endpoints go into the resource, if any do.
+	Reads() (model.ServiceKey, bool)
+}
+
+// Listener is the API listener for a target that a gRPC client dials.
+type Listener struct {
+	Name  string
+	Route xds.ClusterName
+	// SessionCookie is the service's, as NAME or NAME:PATH.
+	SessionCookie string
+}
+
+// Backends says which endpoints stand behind a cluster. The zero value has none.
+type Backends struct {
+	Service model.ServiceKey
+	Port    uint16
+	// PortName finds the port in a cluster whose Service gives it another number.
+	PortName string
+	// Cluster, if set, is the only one whose endpoints count.
+	Cluster string
+	// NodeLocal leaves only the endpoints on Node, and none if that is unknown.
+	NodeLocal bool
+	Node      string
+	// Hostname, if set, chooses one pod of a headless Service: that of the cluster Home, if it has one.
+	Hostname, Home string
+	// Subset, if set, has the labels that an endpoint needs.
+	Subset *networking.Subset
+	TLS    MeshTLS
+	Reach  Reach
+}
+
+// Excludes says why a workload of a cluster is not among the backends, or returns "".
+func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
+	switch {
+	case b.NodeLocal && b.Node == "":
+		return "the service is node-local, and the client's node is unknown"
+	case b.NodeLocal && (cluster != b.Cluster || workload.Node != b.Node):
+		return "the service is node-local, and it is on another node"
+	case b.Cluster != "" && cluster != b.Cluster:
+		return "the host is cluster-local"
+	case b.Subset != nil && !workload.Matches(b.Subset.GetLabels(), cluster):
+		return "it lacks the subset's labels"
+	default:
+		return ""
+	}
+}
+
+// Cluster is one port of a service, or a part of it.
+type Cluster struct {
+	Name      xds.ClusterName
+	Proxyless bool
+	Java      bool
+	Policy    Policy
+	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
+	Resolution model.Resolution
+	AliasFor   string
+	// Backends is set if the endpoints shape the cluster: by their DNS names, their identities or their number.
+	Backends Backends
+	// Preference orders DNS names. For IP addresses it holds only a distribution, which decides their number.
+	Preference  Preference
+	Identity    Identity
+	SystemRoots bool
+	// Sticky lets a session cookie choose the endpoint.
+	Sticky bool
+	// Closed leaves the cluster without endpoints.
+	Closed bool
+
+	// The rest matters only to Envoy.
+	WeighLocalities bool
+	HTTP2           bool
+	EDS             model.EDSSource
+	SDS             bool
+}
+
+// Close returns the cluster without endpoints, in a form that every client accepts.
+func (c Cluster) Close() Cluster {
+	return Cluster{Name: c.Name, Proxyless: c.Proxyless, EDS: c.EDS, Closed: true}
+}
+
+// Layout is how endpoints are arranged in localities. gRPC first picks a
+// locality by weight and only then runs the cluster's balancer, so the
+// arrangement decides whether weights and the balancer take effect.
+type Layout uint8
+
+// The layouts.
+const (
+	// ByLocality is the true arrangement, for Envoy.
+	ByLocality Layout = iota
+	// ByLocalityAndWeight gives each weight a sub-zone, since gRPC's round robin ignores endpoint weights.
+	ByLocalityAndWeight
+	// ByWeight ignores real localities, so that a balancer which compares endpoints sees them all.
+	ByWeight
+	// Flat has one locality per priority, since clients differ in how a ring hash combines the two weights.
+	Flat
+)
+
+// Assignment is the endpoints of a cluster.
+type Assignment struct {
+	Name       xds.ClusterName
+	Backends   Backends
+	Preference Preference
+	Layout     Layout
+	// NeedsTLS means that a rule forbids calling these endpoints in plaintext.
+	NeedsTLS bool
+	// Java is the client's, and Families is set only then.
+	Java     bool
+	Families model.Families
+}
+
+// Close returns the assignment without endpoints.
+func (a Assignment) Close() Assignment { return Assignment{Name: a.Name, Java: a.Java} }
+
+// Reads implements Variant.
+func (Listener) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
+
+// Reads implements Variant.
+func (Route) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
+
+// Reads implements Variant.
+func (c Cluster) Reads() (model.ServiceKey, bool) {
+	return c.Backends.Service, c.Backends != Backends{}
+}
+
+// Reads implements Variant.
+func (a Assignment) Reads() (model.ServiceKey, bool) {
+	return a.Backends.Service, a.Backends != Backends{}
+}

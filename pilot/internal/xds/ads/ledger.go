@@ -1,0 +1,279 @@
+package ads
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// gRPC clients accept responses of up to 4 MiB.
+const (
+	// MaxResourceBytes is the largest resource that fits in one, with its framing.
+	MaxResourceBytes = 4<<20 - 4<<10
+	// maxStateBytes leaves room for the header of a response that cannot be split.
+	maxStateBytes = 4<<20 - 2<<10
+	// maxResponseBytes is where a response that may be split ends.
+	maxResponseBytes = 3 << 20
+)
+
+// entry is one resource name on one stream.
+type entry struct {
+	name string
+	// current is what the source last said. Nil means that it does not exist.
+	current *Resource
+	// sent is what the client has been given.
+	sent Version
+	// sentIn is the number of the response that gave it.
+	sentIn uint64
+	// seen is the last of the ledger's lists that named the entry.
+	seen uint8
+	// ownName means that name is a copy from a request. The source's takes its place, so that streams share one.
+	ownName bool
+	// named is false for an entry that only the wildcard covers.
+	named bool
+	// owed means that the client waits for an answer, changed or not.
+	owed   bool
+	queued bool
+	// warming marks a cluster sent on this stream whose endpoints must follow.
+	warming bool
+	// replaced means that what was last sent may have taken the place of another version at the client.
+	replaced bool
+	// withheld means that current is only the source's guess, and the client is to keep what it has.
+	withheld bool
+}
+
+// ledger compares, for one type on one stream, what the client has with what
+// it should have. The stream's mutex guards it.
+type ledger struct {
+	typ   xds.Type
+	delta bool
+	// forGRPC is set by ServeGRPC.
+	forGRPC bool
+
+	entries map[string]*entry
+	// queue holds the entries that may need sending.
+	queue []*entry
+	// version combines the sent versions of all entries.
+	version Version
+
+	requests   uint64
+	namedCount int
+	// listed is a digest of the last state-of-the-world list of names. lists numbers
+	// those that differed, and need only tell one from the next.
+	listed   uint64
+	lists    uint8
+	wildcard bool
+	// everNamed ends the time in which an empty list means the wildcard.
+	everNamed bool
+	// owed means that a response is due even if it is empty.
+	owed bool
+	// updating holds responses back while the source takes in a request, so that none is partial.
+	updating bool
+
+	// responses counts those sent, and answered those of them that the client has answered.
+	responses, answered uint64
+	nonce               string
+	// sentAt is the time of the oldest unanswered response, or zero.
+	sentAt time.Time
+	// oldestQueued and oldestSent are the times of the oldest changes in the queue and in unanswered responses, or zero.
+	oldestQueued, oldestSent time.Time
+	// mayOvertake lets one response pass an unanswered one, because the client asked for it.
+	mayOvertake bool
+	// rejection is the client's message, while its last answer is a NACK or the source holds that one stands.
+	rejection string
+	// judged is the number of the last response that the source had a verdict on, and disputed says that it wants more.
+	judged   uint64
+	disputed bool
+	// suspects holds the resources that a delta client may have rejected, for all that its message tells.
+	suspects map[string]struct{}
+
+	resumed Resumption
+	// withheld counts such entries, and partial means that the wildcard may cover more than the source knows.
+	withheld int
+	partial  bool
+	// waits lets doubt hold back the first whole-state response, which would delete or replace what the client has.
+	waits bool
+}
+
+// wholeState reports whether each response holds all resources.
+func (l *ledger) wholeState() bool { return !l.delta && l.typ.HasWildcard() }
+
+func (l *ledger) put(name string, resource *Resource, changed time.Time) {
+	e := l.entries[name]
+	if e == nil {
+		if !l.wildcard || resource == nil {
+			return
+		}
+		e = &entry{name: name}
+		l.entries[name] = e
+	} else if e.ownName {
+		e.name, e.ownName = name, false
+		l.entries[name] = e // This replaces the key too.
+	}
+	l.setWithheld(e, false)
+	if e.current = resource; e.sent != resource.Version() {
+		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
+	} else if resource != nil && !e.owed {
+		return
+	}
+	l.enqueue(e)
+}
+
+func (l *ledger) enqueue(e *entry) {
+	if !e.queued {
+		e.queued = true
+		l.queue = append(l.queue, e)
+	}
+}
+
+func (l *ledger) owe(e *entry) {
+	e.owed = true
+	l.enqueue(e)
+}
+
+func (l *ledger) setSent(e *entry, v Version) {
+	l.version ^= e.sent ^ v
+	e.sent = v
+}
+
+// forget drops an entry without telling the client. What stays of it in the queue is inert.
+func (l *ledger) forget(e *entry) {
+	l.setSent(e, 0)
+	l.setWithheld(e, false)
+	delete(l.entries, e.name)
+	e.current, e.owed = nil, false
+}
+
+// due reports whether there may be a response to send now.
+func (l *ledger) due() bool {
+	return (l.owed || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake) && !l.inDoubt()
+}
+
+// respond returns the next response, or nil if the client already has what it
+// should. It calls warmed for each cluster in it that is new to the client.
+func (l *ledger) respond(warmed func(name string)) *response {
+	wholeState := l.wholeState()
+	var r *response
+	var emptied []*entry
+	taken := 0
+	for _, e := range l.queue {
+		if r != nil && r.size > 0 && r.size+e.current.Size() > maxResponseBytes {
+			break
+		}
+		taken++
+		if e.queued = false; l.silentOn(e) {
+			continue
+		}
+		if e.owed || e.sent != e.current.Version() {
+			if r == nil {
+				r = newResponse(l.typ, len(l.queue))
+			}
+			if !wholeState {
+				l.describe(r, e)
+			}
+			if l.emptiesFirst(e) {
+				emptied = append(emptied, e)
+			}
+			if e.warming = e.current != nil && e.current.Warms; e.warming {
+				warmed(e.name)
+			}
+			e.replaced = e.sent != 0 || l.wholeState() && e.sentIn == 0 && l.resumed.Any() && !l.resumed.Has(e.current.Version())
+			e.owed, e.sentIn = false, l.responses+1
+			l.setSent(e, e.current.Version())
+		}
+		if !e.named && e.current == nil && l.entries[e.name] == e {
+			l.forget(e)
+		}
+	}
+	l.dequeue(taken)
+	for _, e := range emptied {
+		l.owe(e)
+	}
+	changed := l.oldestQueued
+	if len(l.queue) == 0 {
+		l.oldestQueued = time.Time{}
+	}
+
+	if !l.owed && (r == nil || !wholeState && r.size == 0) {
+		return nil
+	}
+	if r == nil {
+		r = newResponse(l.typ, 0)
+	}
+	if wholeState {
+		l.addAll(r)
+	}
+	r.changed, l.oldestSent = changed, cmp.Or(l.oldestSent, changed)
+	l.seal(r)
+	return r
+}
+
+// addAll leaves out the largest resources if need be. A client that cannot take a response
+// keeps all that it had, while one that loses a listener or a cluster stops using it.
+func (l *ledger) addAll(r *response) {
+	for _, e := range l.entries {
+		if e.current != nil {
+			r.add(e.current, false)
+		}
+	}
+	if !l.forGRPC || r.size <= maxStateBytes {
+		return
+	}
+	r.parts, r.size = r.parts[:1], 0
+	bySize := func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(a.current.Size(), b.current.Size()), cmp.Compare(a.name, b.name))
+	}
+	for _, e := range slices.SortedFunc(maps.Values(l.entries), bySize) {
+		switch {
+		case e.current == nil:
+		case r.size+e.current.Size() <= maxStateBytes:
+			r.add(e.current, false)
+		default:
+			r.leftOut = append(r.leftOut, e.name)
+		}
+	}
+}
+
+// describe adds an entry to a response that lists only changes.
+func (l *ledger) describe(r *response, e *entry) {
+	switch {
+	case e.current != nil:
+		r.add(e.current, l.delta)
+	case l.delta && !l.emptiesFirst(e):
+		r.remove(e.name)
+	case l.typ == xds.Endpoint || e.sent != 0:
+		// The state-of-the-world form cannot delete these types, so it empties them.
+		r.add(emptyResource(l.typ, e.name), l.delta)
+	}
+}
+
+// emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints or routes of one that is only removed.
+func (l *ledger) emptiesFirst(e *entry) bool {
+	return l.delta && !l.typ.HasWildcard() && e.current == nil && e.sent != 0
+}
+
+func (l *ledger) dequeue(count int) {
+	const worthKeeping = 16
+	rest := l.queue[count:]
+	if len(rest) == 0 && cap(l.queue) <= worthKeeping {
+		clear(l.queue)
+		l.queue = l.queue[:0]
+		return
+	}
+	l.queue = append([]*entry(nil), rest...)
+}
+
+func (l *ledger) seal(r *response) {
+	l.responses++
+	l.nonce = strconv.FormatUint(l.responses, 10)
+	l.owed, l.mayOvertake, l.waits = false, false, false
+	if l.sentAt.IsZero() {
+		l.sentAt = time.Now()
+	}
+	var room [64]byte
+	r.seal(l.appendVersion(room[:0]), l.nonce)
+}

@@ -1,0 +1,179 @@
+package ads
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// Limits on what one stream may make the server remember.
+const (
+	maxNamesPerType   = 100_000
+	maxNameBytes      = 1024
+	maxRejectionBytes = 2048
+	// An Envoy lists its extensions in its node, and Istio adds the pod's annotations, which may have 256 KiB.
+	maxNodeBytes = 512 << 10
+)
+
+// receiveLoop owns the session, and runs until the client or the handler ends the stream.
+func (s *Stream) receiveLoop(ctx context.Context) error {
+	var session Session
+	in := &inbox{fields: &sotwFields}
+	if s.delta {
+		in.fields = &deltaFields
+	}
+	for {
+		err := s.transport.RecvMsg(in)
+		if err != nil {
+			return err
+		}
+		r := in.request
+		in.request = nil
+		if session == nil && r.node != nil {
+			if session, err = s.open(ctx, r.node); err != nil {
+				return err
+			}
+			defer session.Close() // Reached once: session is set from here on.
+		}
+		if err := s.handle(session, r); err != nil {
+			return err
+		}
+		if session != nil {
+			session.Answered()
+		}
+	}
+}
+
+func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
+	if len(encoded) > maxNodeBytes {
+		return nil, status.Errorf(codes.ResourceExhausted, "a node may have at most %d KiB, with its metadata", maxNodeBytes>>10)
+	}
+	node := &corev3.Node{}
+	if err := proto.Unmarshal(encoded, node); err != nil {
+		return nil, status.Errorf(codes.InvalidArgument, "cannot read the node: %v", err)
+	}
+	s.mu.Lock()
+	s.nodeID = truncate(node.GetId(), maxNameBytes)
+	s.mu.Unlock()
+	return s.server.source.Open(ctx, node, s)
+}
+
+func (s *Stream) handle(session Session, r *request) error {
+	if s.only != "" && len(r.typeURL) == 0 {
+		r.typeURL = []byte(s.only)
+	}
+	typ, known := xds.TypeOf(r.typeURL)
+	switch {
+	case len(r.typeURL) == 0:
+		return status.Error(codes.InvalidArgument, "an ADS request must set type_url")
+	case s.only != "" && string(r.typeURL) != s.only:
+		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.only)
+	case !known:
+		// Istio's agent sends its own types, one of them before the node.
+		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))
+		return nil
+	case session == nil:
+		return status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
+	}
+
+	// Only this goroutine writes the rejection, so it reads it without the lock.
+	before := s.ledgers[typ].rejection
+	if typ == xds.Cluster {
+		s.judge(session, r)
+	}
+	c, err := s.record(typ, r)
+	r.release()
+	if now := s.ledgers[typ].rejection; now != before && now != "" {
+		s.server.warn("client rejected a response", slog.String("node", s.nodeID), slog.String("type", typ.String()), slog.String("message", now))
+	}
+	if err != nil || c.empty() {
+		return err
+	}
+	if err := session.Update(typ, c.added, c.dropped); err != nil {
+		return err
+	}
+	s.sendHeaders()
+	s.mu.Lock()
+	s.ledgers[typ].updating = false
+	s.ledgers[typ].confirmGuesses()
+	s.mu.Unlock()
+	s.wakeSender()
+	return nil
+}
+
+// judge comes before the answer is recorded, so that nothing which waits for the answer mistakes a NACK for an ACK.
+func (s *Stream) judge(session Session, r *request) {
+	l := &s.ledgers[xds.Cluster]
+	s.mu.Lock()
+	verdict, judges := l.judgedBy(r)
+	s.mu.Unlock()
+	if judges {
+		l.disputed = session.Judged(verdict) // Only this goroutine reads it.
+	}
+}
+
+// sendHeaders spares the sender its deepest call, which would double its stack for good. The receiver's has grown already.
+func (s *Stream) sendHeaders() {
+	if !s.headersSent {
+		s.headersSent = true
+		_ = s.transport.SendHeader(nil) // A failure shows when receiving.
+	}
+}
+
+// record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
+func (s *Stream) record(typ xds.Type, r *request) (change, error) {
+	s.mu.Lock()
+	l := &s.ledgers[typ]
+	if len(r.nonce) > 0 && string(r.nonce) != l.nonce {
+		s.server.metrics.expired[typ].Inc()
+	}
+	changed := l.acknowledge(r)
+	c := l.subscribe(r)
+	if typ == xds.Endpoint && len(r.initialVersions) > 0 {
+		s.resendWarming()
+	}
+	l.updating = !c.empty()
+	due, count := l.due(), max(l.namedCount, len(r.initialVersions))
+	s.mu.Unlock()
+
+	if r.rejection != nil {
+		s.server.metrics.rejects[typ].Inc()
+	} else if !changed.IsZero() {
+		s.server.metrics.acknowledged(typ, changed)
+	}
+	if due {
+		s.wakeSender()
+	}
+	if count > maxNamesPerType {
+		return c, status.Errorf(codes.ResourceExhausted, "a stream may subscribe to at most %d names of a type", maxNamesPerType)
+	}
+	for _, name := range c.added {
+		if len(name) > maxNameBytes {
+			return c, status.Errorf(codes.InvalidArgument, "a resource name may be at most %d bytes long", maxNameBytes)
+		}
+	}
+	return c, nil
+}
+
+// resendWarming overrules a client's initial versions for clusters that it has been sent since.
+func (s *Stream) resendWarming() {
+	for name, cluster := range s.ledgers[xds.Cluster].entries {
+		if cluster.warming {
+			s.resendEndpoints(name)
+		}
+	}
+}
+
+func truncate(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

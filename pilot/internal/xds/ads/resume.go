@@ -1,0 +1,88 @@
+package ads
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// A state-of-the-world client tells one version for a whole type when it reconnects. That is the XOR
+// of its resources' versions. For all but endpoints, a digest of each follows, so that the
+// source can tell which ones the client has.
+
+const (
+	digestsFollow = "/"
+	digestBytes   = 4
+	// maxDigests keeps a version to about a kilobyte. With more resources, it has none.
+	maxDigests = 128
+)
+
+// Resumption is what a client held of one type when its stream began. The zero value is nothing.
+type Resumption struct {
+	version Version
+	digests string
+}
+
+// Any reports whether the client held anything.
+func (r Resumption) Any() bool { return r.version != 0 }
+
+// Has reports whether the client is known to have held a version of a resource.
+func (r Resumption) Has(v Version) bool {
+	digest := string(appendDigest(nil, v))
+	for rest := r.digests; len(rest) >= len(digest); rest = rest[len(digest):] {
+		if strings.HasPrefix(rest, digest) {
+			return true
+		}
+	}
+	return false
+}
+
+// Lacks reports whether the client is known not to have held it.
+func (r Resumption) Lacks(v Version) bool { return r.digests != "" && !r.Has(v) }
+
+// Resumed returns what the client brought to the stream.
+func (s *Stream) Resumed(typ xds.Type) Resumption {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledgers[typ].resumed
+}
+
+// noteResumption reads a type's first request.
+func (l *ledger) noteResumption(r *request) {
+	const longest = 2 * (8 + 1 + maxDigests*digestBytes)
+	held, digests, _ := strings.Cut(string(r.version[:min(len(r.version), longest)]), digestsFollow)
+	if held != "" && held != Version(0).String() || len(r.initialVersions) > 0 {
+		l.resumed, l.waits = Resumption{parseVersion(held), digests}, l.wholeState()
+	}
+}
+
+// appendVersion writes the version of all that the client has been sent.
+func (l *ledger) appendVersion(text []byte) []byte {
+	text = strconv.AppendUint(text, uint64(l.version), 16)
+	if l.delta || l.typ == xds.Endpoint || len(l.entries) > maxDigests || l.version == 0 {
+		return text
+	}
+	var room [maxDigests]Version
+	versions := room[:0]
+	for _, e := range l.entries {
+		if e.sent != 0 {
+			versions = append(versions, e.sent)
+		}
+	}
+	slices.Sort(versions) // Replicas agree on the text.
+	text = append(text, digestsFollow...)
+	for _, v := range versions {
+		text = appendDigest(text, v)
+	}
+	return text
+}
+
+func appendDigest(text []byte, v Version) []byte {
+	var digest [digestBytes]byte
+	binary.BigEndian.PutUint32(digest[:], uint32(v))
+	return hex.AppendEncode(text, digest[:])
+}

@@ -1,0 +1,179 @@
+package ads
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// Stream is one client's discovery stream. Two goroutines serve it: gRPC's
+// handler sends, and another receives, so that an ACK wakes nobody else.
+type Stream struct {
+	server    *Server
+	transport grpc.ServerStream
+	delta     bool
+	// only is the type URL of a standalone service, or "" for ADS.
+	only   string
+	opened time.Time
+	// wake holds a token when the sender should look at the ledgers.
+	wake chan struct{}
+	// headersSent is the receiver's alone.
+	headersSent bool
+
+	mu      sync.Mutex
+	nodeID  string
+	ledgers [xds.NumTypes]ledger
+	// gathering counts the calls of Together under way.
+	gathering int
+	// ended is why the stream ends, once that is decided.
+	ended      error
+	watchdog   *time.Timer
+	onOversize func(typ xds.Type, leftOut []string)
+}
+
+// ServeGRPC says that the client is gRPC's own. Whole-state responses then keep to what it accepts, by leaving
+// resources out. The sender calls onOversize with their names, and with none once all fit again or the stream ends.
+func (s *Stream) ServeGRPC(onOversize func(typ xds.Type, leftOut []string)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onOversize = onOversize
+	for typ := range xds.NumTypes {
+		s.ledgers[typ].forGRPC = true
+	}
+}
+
+// Aggregated reports whether the stream is ADS, and not a service for one type.
+func (s *Stream) Aggregated() bool { return s.only == "" }
+
+// Delta reports whether the stream uses the delta form of the protocol.
+func (s *Stream) Delta() bool { return s.delta }
+
+// Put says what a resource is now, or with nil that it does not exist. It never blocks.
+// Changed is when the source learnt of the cause, or zero if the client itself asked.
+func (s *Stream) Put(typ xds.Type, name string, resource *Resource, changed time.Time) {
+	s.change(typ, func(l *ledger) { l.put(name, resource, changed) })
+}
+
+// change edits a ledger, and wakes the sender if a response is then due.
+func (s *Stream) change(typ xds.Type, edit func(*ledger)) {
+	s.mu.Lock()
+	l := &s.ledgers[typ]
+	edit(l)
+	due := l.due() && s.gathering == 0
+	s.mu.Unlock()
+	if due {
+		s.wakeSender()
+	}
+}
+
+// Together sends nothing while puts runs, so that its changes share a response. It
+// reports whether one may be due then.
+func (s *Stream) Together(puts func()) (due bool) {
+	s.mu.Lock()
+	s.gathering++
+	s.mu.Unlock()
+	puts()
+	s.mu.Lock()
+	s.gathering--
+	for typ := range xds.NumTypes {
+		due = due || s.ledgers[typ].due()
+	}
+	// The sender may have passed over the stream's end meanwhile.
+	wake := due || s.ended != nil
+	s.mu.Unlock()
+	if wake {
+		s.wakeSender()
+	}
+	return due
+}
+
+// Acknowledged reports whether the client subscribes to a name, and has answered the response with its latest content.
+func (s *Stream) Acknowledged(typ xds.Type, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := &s.ledgers[typ]
+	e := l.entries[name]
+	return e != nil && !e.owed && e.sent == e.current.Version() && (e.sentIn <= l.answered || l.sentAt.IsZero())
+}
+
+func (s *Stream) wakeSender() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// end makes the handler return cause, unless an earlier cause stands.
+func (s *Stream) end(cause error) {
+	s.mu.Lock()
+	if s.ended == nil {
+		s.ended = cause
+	}
+	s.mu.Unlock()
+	s.wakeSender()
+}
+
+// sendLoop runs in gRPC's handler until the stream ends.
+func (s *Stream) sendLoop() error {
+	var oversize [xds.NumTypes]bool
+	defer func() {
+		for typ := range xds.NumTypes {
+			if oversize[typ] {
+				s.onOversize(typ, nil)
+			}
+		}
+	}()
+	for {
+		r, err := s.next()
+		switch {
+		case r != nil:
+			if oversize[r.typ] || len(r.leftOut) > 0 {
+				oversize[r.typ] = len(r.leftOut) > 0
+				s.onOversize(r.typ, r.leftOut)
+			}
+			s.server.metrics.sent(r)
+			if err := s.transport.SendMsg(r); err != nil {
+				return err
+			}
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		default:
+			<-s.wake
+		}
+	}
+}
+
+// next returns the response to send now, or else why the stream ends, if it does.
+func (s *Stream) next() (*response, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A client that only closed its side still gets the answers that are due.
+	if s.ended != nil && !errors.Is(s.ended, io.EOF) {
+		return nil, s.ended
+	}
+	if s.gathering > 0 {
+		return nil, nil
+	}
+	for typ := range xds.NumTypes {
+		if l := &s.ledgers[typ]; l.due() {
+			if r := l.respond(s.resendEndpoints); r != nil {
+				return r, nil
+			}
+		}
+	}
+	return nil, s.ended
+}
+
+func (s *Stream) resendEndpoints(cluster string) {
+	endpoints := &s.ledgers[xds.Endpoint]
+	if e := endpoints.entries[cluster]; e != nil {
+		endpoints.owe(e)
+	}
+}

@@ -1,0 +1,98 @@
+package cache
+
+import (
+	"sync"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+)
+
+const (
+	// auditDelay lets objects that are applied together arrive before they are judged.
+	auditDelay = 200 * time.Millisecond
+	// An audit rests auditRest times its own length, which keeps audits to 1% of a core. In a large
+	// mesh it rests for longestRest, so that findings stay prompt, but at least leastRest times its length.
+	auditRest, leastRest = 100, 4
+	longestRest          = 3 * time.Second
+)
+
+// pacer runs a job in the background after each request. Requests that come before a run starts share it.
+type pacer struct {
+	mu sync.Mutex
+	// active means that a run is due or under way, or that the rest after one has not ended.
+	active, wanted bool
+}
+
+func (p *pacer) request(job func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.wanted = true; !p.active {
+		p.active = true
+		p.runAfter(auditDelay, job)
+	}
+}
+
+func (p *pacer) runAfter(wait time.Duration, job func()) {
+	time.AfterFunc(wait, func() {
+		if p.take() {
+			began := time.Now()
+			job()
+			took := time.Since(began)
+			p.runAfter(max(auditDelay, min(auditRest*took, longestRest), leastRest*took), job)
+		}
+	})
+}
+
+func (p *pacer) take() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.active, p.wanted = p.wanted, false
+	return p.active
+}
+
+// auditSoon must follow every change of a rule or of a service's definition.
+// Before the sources have synced, any service could look missing.
+func (e *Engine) auditSoon() {
+	if e.Synced() {
+		e.audits.request(e.audit)
+	}
+}
+
+// audit brings the findings that span objects up to date.
+func (e *Engine) audit() {
+	now := e.snapshot()
+	e.options.Findings.Set("audit", append(now.rules.Audit(now.services), e.auditWorkloads(now)...)...)
+}
+
+func (e *Engine) auditWorkloads(now snapshot) (findings []model.Finding) {
+	for host := range now.services.Matching("*") {
+		for _, service := range now.services.Of(host) {
+			if now.rules.MayMistakeTLS(service) {
+				findings = append(findings, now.rules.WorkloadFindings(service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
+					return e.hasAgent(podID{cluster, model.PodKey{Namespace: service.Namespace, Name: pod}})
+				})...)
+			}
+		}
+	}
+	return findings
+}
+
+func (e *Engine) shardsOfService(key model.ServiceKey) model.EndpointShards {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if h := e.hosts[key.Host]; h != nil {
+		return h.shards[key.Namespace]
+	}
+	return nil
+}
+
+// Preview returns the findings that an object would get from the audit, were it stored. Calls may overlap.
+func (e *Engine) Preview(object *config.Object) []model.Finding {
+	if !e.Synced() || !resolve.IsRule(object) {
+		return nil
+	}
+	now := e.snapshot()
+	return now.rules.Preview(object, now.services)
+}

@@ -1,0 +1,193 @@
+// Package cache is the engine. It aggregates shards, builds each distinct
+// resource once, keeps the bytes beside their subscribers, and wakes only those.
+//
+// Whoever brings an endpoint change applies it; only rules are compiled aside.
+// One mutex guards all state, and is held for one host or a few subscriptions at a
+// time, so a large update never keeps a small one waiting for long.
+package cache
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// batchSize bounds the names or hosts that are worked on while the engine's mutex is held.
+const batchSize = 256
+
+// Options configures an Engine.
+type Options struct {
+	// Cluster is the id of the local cluster.
+	Cluster string
+	resolve.Settings
+	// Pods tells where clients run. The engine observes it.
+	Pods     *model.PodIndex
+	Findings *model.Findings
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
+}
+
+// Engine is a model.ShardSink and an ads.Source.
+type Engine struct {
+	options Options
+	metrics *metrics
+	// synced is closed when the sources have all reported.
+	synced chan struct{}
+	inbox  ruleInbox
+	audits pacer
+
+	// turn lets one client at a time wait for mu, so that a rush of them does not hold up the sources.
+	turn sync.Mutex
+
+	mu    sync.Mutex
+	rules *resolve.Rules
+	// generation counts the rules that have been in force, from one.
+	generation uint64
+	// services holds the definitions of the hosts. Like rules it is immutable, so audits need no lock.
+	services resolve.Services
+	// epoch counts the changes of either.
+	epoch uint64
+	hosts map[string]*host
+	// undefined holds the hosts that have no service.
+	undefined map[*host]struct{}
+	cells     map[resolve.Variant]*cell
+	meanings  map[meaningKey]*meaning
+	// meaningsByTraits counts the meanings, so that a search tries only the traits that some looked at.
+	meaningsByTraits [xds.NumTypes][model.TraitSets]int32
+	// resolutions counts those so far, and reads holds the hosts that the current one has read.
+	resolutions uint64
+	reads       []*host
+	// scratch holds a resource between its building and its framing.
+	scratch []byte
+	// replanCause is, during a replan, the time of the change behind it.
+	replanCause time.Time
+	// backlogs holds the sessions that a change of rules has yet to reach.
+	backlogs map[*session]*backlog
+	// wildcards holds the sessions that want to hear of every host.
+	wildcards     map[*session]struct{}
+	sessionsByPod map[podID]map[*session]struct{}
+	// unread holds the sources that are expected, and have yet to give a complete listing.
+	unread map[model.ShardKey]struct{}
+	// unknown is the sum of the sessions' own.
+	unknown int
+	// proxies holds the rejections that the streams of an Envoy without ADS share.
+	proxies map[proxyID]*rejections
+	former  formerVersions
+}
+
+// New returns an engine that serves nothing until MarkSynced.
+func New(options Options) *Engine {
+	e := &Engine{
+		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
+		hosts: map[string]*host{}, cells: map[resolve.Variant]*cell{}, wildcards: map[*session]struct{}{},
+		meanings: map[meaningKey]*meaning{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
+		rules: resolve.NewRules(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
+		inbox: ruleInbox{edits: resolve.Edits{}},
+	}
+	options.Pods.Observe(e.podsChanged)
+	return e
+}
+
+// MarkSynced starts serving. Until then any answer could make a client delete what it has.
+func (e *Engine) MarkSynced() {
+	e.Settle()
+	close(e.synced)
+	e.auditSoon()
+}
+
+// Synced reports whether MarkSynced has been called.
+func (e *Engine) Synced() bool {
+	select {
+	case <-e.synced:
+		return true
+	default:
+		return false
+	}
+}
+
+// UpdateShards implements model.ShardSink.
+func (e *Engine) UpdateShards(update model.ShardUpdate) {
+	// Additions go first, so that a host which moves between namespaces is never undefined.
+	var removed []model.ServiceKey
+	for service, shard := range update.Shards {
+		if shard == nil {
+			removed = append(removed, service)
+		} else {
+			e.setShard(service, update.Key, shard)
+		}
+	}
+	if update.Complete {
+		removed = append(removed, e.unlisted(update)...)
+	}
+	for _, service := range removed {
+		e.setShard(service, update.Key, nil)
+	}
+	if update.Complete {
+		e.markRead(update.Key)
+	}
+}
+
+// unlisted returns the services that have a shard from the update's source, but none in the update.
+func (e *Engine) unlisted(update model.ShardUpdate) []model.ServiceKey {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var services []model.ServiceKey
+	for _, h := range e.hosts {
+		for namespace, shards := range h.shards {
+			service := model.ServiceKey{Host: h.name, Namespace: namespace}
+			if _, listed := update.Shards[service]; !listed && shards.Get(update.Key) != nil {
+				services = append(services, service)
+			}
+		}
+	}
+	return services
+}
+
+func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *model.Shard) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	h := e.host(service.Host)
+	defer e.releaseHost(h)
+
+	shards := h.shards[service.Namespace]
+	old := shards.Get(key)
+	if old.Equal(shard) {
+		return
+	}
+	e.metrics.shardUpdates.Inc()
+	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
+	now := time.Now()
+	h.staleSince = cmp.Or(h.staleSince, now)
+	if !definitionOf(old).Equal(definitionOf(shard)) || old.TLSClaims() != shard.TLSClaims() {
+		e.redefine(h)
+		e.replan(h, now)
+	}
+	e.pushPaced(h)
+}
+
+func definitionOf(shard *model.Shard) *model.Service {
+	if shard == nil {
+		return nil
+	}
+	return shard.Service
+}
+
+// Shards returns every service's shards, for inspection.
+func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	all := make(map[model.ServiceKey]model.EndpointShards, len(e.hosts))
+	for _, h := range e.hosts {
+		for namespace, shards := range h.shards {
+			all[model.ServiceKey{Host: h.name, Namespace: namespace}] = shards
+		}
+	}
+	return all
+}

@@ -1,0 +1,146 @@
+package cache
+
+import (
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// Pacing. A host's first change is pushed at once. The next waits for about as
+// long as the last push kept the server busy, so a service in constant churn
+// takes a bounded share of it, and a small service never waits noticeably.
+const (
+	pausePerSubscriber = 30 * time.Microsecond
+	pausePerByte       = 5 * time.Nanosecond
+	maxPause           = 500 * time.Millisecond
+)
+
+// host is one hostname. It exists while a source or a subscription refers to it.
+// The engine's mutex guards it.
+type host struct {
+	name   string
+	shards map[string]model.EndpointShards // by namespace
+	// plan is read after updatePlan. It is out of date unless plannedAt is the engine's generation.
+	plan      resolve.Plan
+	plannedAt uint64
+	// revision counts the changes of plan, and announced those that a replan has followed.
+	revision, announced uint64
+	// readers are the resolutions that looked at plan, and readIn is the number of the latest.
+	readers roster[reading]
+	readIn  uint64
+	// cells are those built from shards.
+	cells map[*cell]struct{}
+
+	// staleSince is when shards first changed after cells were built, or zero.
+	staleSince time.Time
+	pauseUntil time.Time
+	// timer is set while a push waits for pauseUntil.
+	timer *time.Timer
+}
+
+func (e *Engine) host(name string) *host {
+	h := e.hosts[name]
+	if h == nil {
+		h = &host{name: name}
+		e.hosts[name] = h
+		insert(&e.undefined, h)
+	}
+	return h
+}
+
+// releaseHost forgets a host that nothing refers to.
+func (e *Engine) releaseHost(h *host) {
+	if len(h.shards)+len(h.readers)+len(h.cells) == 0 && e.hosts[h.name] == h {
+		delete(e.hosts, h.name)
+		delete(e.undefined, h)
+	}
+}
+
+func (h *host) setShards(namespace string, shards model.EndpointShards) {
+	if len(shards) == 0 {
+		delete(h.shards, namespace)
+		return
+	}
+	if h.shards == nil {
+		h.shards = map[string]model.EndpointShards{}
+	}
+	h.shards[namespace] = shards
+}
+
+// redefine follows a change to a host's definitions, or to what its workloads claim.
+func (e *Engine) redefine(h *host) {
+	var services []*model.Service
+	for _, shards := range h.shards {
+		if service := shards.Service(); service != nil {
+			described := *service
+			for _, shard := range shards {
+				described.TLSClaims |= shard.TLSClaims()
+			}
+			services = append(services, &described)
+		}
+	}
+	if len(services) > 0 {
+		delete(e.undefined, h)
+	} else {
+		insert(&e.undefined, h)
+	}
+	e.services, h.plannedAt = e.services.With(h.name, services), 0
+	e.epoch++
+	e.auditSoon()
+}
+
+// pushPaced pushes a host's endpoints now or, if it is paused, when the pause ends.
+func (e *Engine) pushPaced(h *host) {
+	if h.timer != nil {
+		return
+	}
+	wait := time.Until(h.pauseUntil)
+	if wait <= 0 {
+		e.push(h)
+		return
+	}
+	h.timer = time.AfterFunc(wait, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		h.timer = nil
+		e.push(h)
+	})
+}
+
+// push rebuilds a stale host's cells, and hands those that changed to their subscribers.
+func (e *Engine) push(h *host) {
+	changed := h.staleSince
+	if changed.IsZero() {
+		return
+	}
+	h.staleSince = time.Time{}
+	start := time.Now()
+	var pause time.Duration
+	// Clusters go first, so that a client knows an endpoint's identity before it connects.
+	for _, typ := range [...]xds.Type{xds.Cluster, xds.Endpoint} {
+		for c := range h.cells {
+			if c.typ != typ || !e.build(c) {
+				continue
+			}
+			for _, sub := range c.subscribers {
+				if s := sub.session; !s.withholds(sub, c.variant, true) {
+					s.stream.Put(c.typ, c.name, c.resource, changed)
+				}
+			}
+			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
+		}
+	}
+	if pause > 0 {
+		h.pauseUntil = time.Now().Add(min(pause+time.Since(start), maxPause))
+	}
+}
+
+// insert adds to a set that may be nil. Most hosts have no subscriber, and so no maps.
+func insert[T comparable](set *map[T]struct{}, value T) {
+	if *set == nil {
+		*set = map[T]struct{}{}
+	}
+	(*set)[value] = struct{}{}
+}

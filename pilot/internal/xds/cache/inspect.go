@@ -1,0 +1,136 @@
+package cache
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
+)
+
+// Explain says what a gRPC client would get for a target. A client that names a
+// pod is taken as it is connected or, failing that, as the registry knows it.
+func (e *Engine) Explain(target string, client model.Client) (report.Explanation, error) {
+	if !e.Synced() {
+		return report.Explanation{Target: target, Problem: "this replica serves nothing until its sources have synced; see pilotd status"}, nil
+	}
+	client, sessions, err := e.findClient(client)
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	client.Proxyless = true
+	now := e.snapshot()
+	resolver := resolve.Resolver{Catalog: now, Domain: e.options.Domain, Client: client.View()}
+	explanation := report.Explanation{Target: target, Client: report.Client{
+		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
+		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
+	}}
+	listener, ok := resolver.Resolve(xds.Listener, target).(resolve.Listener)
+	if !ok {
+		explanation.Problem = resolver.WhyUnknown(target, slices.Collect(now.services.Matching("*")))
+		return explanation, nil
+	}
+	host := listener.Route.Host
+	if service := resolver.ServiceOf(listener.Route); service != nil {
+		explanation.Service = xds.HostPort(host, listener.Route.Port) + ", from " + service.Origin.String()
+	}
+	explanation.VirtualServices = resolver.VirtualServiceVerdicts(listener.Route)
+	route, _ := resolver.Resolve(xds.Route, listener.Route.String()).(resolve.Route)
+	for rule := range route.Rules.All() {
+		explanation.Routes = append(explanation.Routes, rule.Explain())
+	}
+	for _, name := range route.Clusters() {
+		cluster, _ := resolver.Resolve(xds.Cluster, name.String()).(resolve.Cluster)
+		assignment, _ := resolver.Resolve(xds.Endpoint, name.Whole().String()).(resolve.Assignment)
+		e.mu.Lock()
+		shards, closed := e.shardsOf(assignment), slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) })
+		e.mu.Unlock()
+		explained := gen.Explain(cluster, assignment, shards)
+		explained.DestinationRules = resolver.DestinationRuleVerdicts(name)
+		if closed {
+			for i := range explained.Endpoints {
+				explained.Endpoints[i].LeftOut = "the client rejected this cluster, and a rule forbids plaintext"
+			}
+		}
+		explanation.Clusters = append(explanation.Clusters, explained)
+	}
+	return explanation, nil
+}
+
+// findClient completes the description of a client, and returns its open streams.
+func (e *Engine) findClient(client model.Client) (model.Client, []*session, error) {
+	client.Cluster = cmp.Or(client.Cluster, e.options.Cluster)
+	if client.Name == "" {
+		return client, nil, nil
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	id := podOf(client)
+	if sessions := slices.Collect(maps.Keys(e.sessionsByPod[id])); len(sessions) > 0 {
+		// The pod may run an Envoy too.
+		grpcFirst := func(a, b *session) int { return model.TrueFirst(a.client.Proxyless, b.client.Proxyless) }
+		return slices.MinFunc(sessions, grpcFirst).client, sessions, nil
+	}
+	pod := e.options.Pods.Get(id.cluster, id.PodKey)
+	if pod == nil {
+		return client, nil, fmt.Errorf("cluster %s has no pod %s in namespace %s, and no such client is connected", id.cluster, id.Name, id.Namespace)
+	}
+	client.Workload = *pod.Workload
+	return client, nil, nil
+}
+
+// failedClosed reports whether failClosed has taken a cluster's endpoints from the session.
+func (s *session) failedClosed(name xds.ClusterName) bool {
+	held := func(typ xds.Type) resolve.Variant { return s.subscriptions[typ][name.String()].variant() }
+	cluster, _ := held(xds.Cluster).(resolve.Cluster)
+	assignment, has := held(xds.Endpoint).(resolve.Assignment)
+	return cluster.Closed || has && assignment == assignment.Close()
+}
+
+// Dump returns the resources of a connected client's streams, by type and in order of name.
+func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message, connected bool) {
+	e.mu.Lock()
+	var variants [xds.NumTypes]map[string]resolve.Variant
+	shards := map[resolve.Variant]model.EndpointShards{}
+	for typ := range variants {
+		variants[typ] = map[string]resolve.Variant{}
+	}
+	for id, sessions := range e.sessionsByPod {
+		if id.PodKey != pod {
+			continue
+		}
+		connected = true
+		for s := range sessions {
+			for typ, subscriptions := range s.subscriptions {
+				for name, sub := range subscriptions {
+					if sub.cell != nil {
+						variants[typ][name], shards[sub.cell.variant] = sub.cell.variant, e.shardsOf(sub.cell.variant)
+					}
+				}
+			}
+		}
+	}
+	e.mu.Unlock()
+
+	for typ, byName := range variants {
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			resources[typ] = append(resources[typ], gen.Resource(byName[name], shards[byName[name]]))
+		}
+	}
+	return resources, connected
+}
+
+// shardsOf returns the shards that go into a variant's resource.
+func (e *Engine) shardsOf(variant resolve.Variant) model.EndpointShards {
+	if service, ok := variant.Reads(); ok && e.hosts[service.Host] != nil {
+		return e.hosts[service.Host].shards[service.Namespace]
+	}
+	return nil
+}

@@ -1,0 +1,73 @@
+package cache
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// clientOf reads what a node says of itself. Istio's id and metadata are understood, and none of it is required.
+func clientOf(node *corev3.Node, localCluster string) model.Client {
+	metadata := node.GetMetadata().GetFields()
+	pod, namespace := parseNodeID(node.GetId())
+	labels := map[string]string{}
+	for _, key := range []string{"STATIC_LABELS", "LABELS"} {
+		for name, value := range metadata[key].GetStructValue().GetFields() {
+			labels[name] = value.GetStringValue()
+		}
+	}
+	enabled := func(key string) bool { return metadata[key].GetBoolValue() || metadata[key].GetStringValue() == "true" }
+	_, rest, _ := strings.Cut(node.GetId(), "~")
+	idIP, _, _ := strings.Cut(rest, "~")
+	var ips []netip.Addr
+	for text := range strings.SplitSeq(cmp.Or(metadata["INSTANCE_IPS"].GetStringValue(), idIP), ",") {
+		ip, _ := netip.ParseAddr(strings.TrimSpace(text))
+		ips = append(ips, ip)
+	}
+	locality, java := node.GetLocality(), strings.HasPrefix(node.GetUserAgentName(), "gRPC Java")
+	return model.Client{
+		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
+			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
+		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
+		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
+		Families:    model.FamiliesOf(ips...),
+		Java:        java,
+		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
+		SDS:         enabled("XDS_SDS"),
+		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
+		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
+		Workload: model.Workload{
+			Name:           cmp.Or(pod, metadata["NAME"].GetStringValue()),
+			Labels:         model.NewLabels(labels),
+			ServiceAccount: metadata["SERVICE_ACCOUNT"].GetStringValue(),
+			Locality:       model.Locality{Region: locality.GetRegion(), Zone: locality.GetZone(), SubZone: locality.GetSubZone()},
+			Network:        metadata["NETWORK"].GetStringValue(),
+			Node:           metadata["NODE_NAME"].GetStringValue(),
+		},
+	}
+}
+
+// parseNodeID reads Istio's "TYPE~IP~POD.NAMESPACE~DOMAIN". Any other id gives nothing.
+func parseNodeID(id string) (pod, namespace string) {
+	parts := strings.SplitN(id, "~", 5)
+	if len(parts) != 4 {
+		return "", ""
+	}
+	if strings.Contains(parts[2], ".") {
+		key := model.ParsePodKey(parts[2])
+		return key.Name, key.Namespace
+	}
+	if namespace, _, ok := strings.Cut(parts[3], ".svc."); ok {
+		return parts[2], namespace
+	}
+	return parts[2], ""
+}
+
+// xdsClusterOf returns the cluster through which an Envoy without ADS reaches pilotd.
+func xdsClusterOf(node *corev3.Node) string {
+	return cmp.Or(node.GetMetadata().GetFields()["XDS_CLUSTER"].GetStringValue(), "xds-grpc")
+}

@@ -1,0 +1,94 @@
+package cache
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// podID names a client's pod in the whole mesh.
+type podID struct {
+	cluster string
+	model.PodKey
+}
+
+func podOf(client model.Client) podID {
+	return podID{client.Cluster, model.PodKey{Namespace: client.Namespace, Name: client.Name}}
+}
+
+// followPod ties a new session to its pod, which may be known only later.
+func (e *Engine) followPod(s *session) {
+	id := podOf(s.claimed)
+	sessions := e.sessionsByPod[id]
+	insert(&sessions, s)
+	e.sessionsByPod[id] = sessions
+	if e.refreshClient(s); s.proved && s.client.Dataplane == model.NoDataplane {
+		e.auditSoon() // It has an agent after all.
+	}
+}
+
+// hasAgent reports whether a pod has a stream that showed a credential.
+func (e *Engine) hasAgent(pod podID) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for s := range e.sessionsByPod[pod] {
+		if s.proved {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Engine) unfollowPod(s *session) {
+	id := podOf(s.claimed)
+	if delete(e.sessionsByPod[id], s); len(e.sessionsByPod[id]) == 0 {
+		delete(e.sessionsByPod, id)
+	}
+}
+
+func (e *Engine) podsChanged(changes []model.PodChange) {
+	for _, change := range changes {
+		if change.New == nil || change.Old != nil && change.Old.Workload == change.New.Workload {
+			continue
+		}
+		var outdated []*session
+		e.mu.Lock()
+		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
+			if e.refreshClient(s) {
+				outdated = append(outdated, s)
+				s.askAllAgain()
+			}
+		}
+		e.mu.Unlock()
+		for _, s := range outdated {
+			s.catchUp()
+		}
+	}
+}
+
+// refreshClient lets what the registry knows of a client's pod overrule what
+// the client says. A client that outlives its pod stays as it was last known.
+func (e *Engine) refreshClient(s *session) (changed bool) {
+	id := podOf(s.claimed)
+	pod := e.options.Pods.Get(id.cluster, id.PodKey)
+	if pod == nil || s.proved && !runsAs(pod, s.claimed.ServiceAccount) {
+		return false
+	}
+	workload := *pod.Workload
+	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
+	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
+	if changed = workload != s.client.Workload; changed {
+		s.client.Workload, s.likenesses = workload, nil
+	}
+	return changed
+}
+
+// askAllAgain leaves the session a backlog of all that it has, after a change to the client.
+func (s *session) askAllAgain() {
+	b := s.engine.backlogOf(s, time.Time{})
+	b.outdated = append(b.outdated, s.allSubscriptions()...)
+	if _, wildcard := s.engine.wildcards[s]; wildcard {
+		b.uncover(s.engine.hostNames())
+	}
+}

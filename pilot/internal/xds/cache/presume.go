@@ -1,0 +1,88 @@
+package cache
+
+import (
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
+)
+
+// A listener or a cluster in doubt would hold up all others of its stream. But a client that returns tells
+// which versions it has, so pilotd can try what it may have had. A guess that fits is served as if it were known.
+
+// presumption is a way to guess what an unread source or rule would make of a name.
+type presumption uint8
+
+const (
+	// expandedHost and literalHost take it that a service exists, under the first or the last host that a name may stand for.
+	expandedHost presumption = iota + 1
+	literalHost
+	// hadTLS never lets a cluster be plaintext.
+	hadTLS
+)
+
+// presume returns what a subscription gets in place of its meaning's variant, for as long as that is in doubt.
+func (s *session) presume(sub *subscription) resolve.Variant {
+	e, m := s.engine, sub.meaning
+	how, presumed := s.presumed[sub]
+	cluster, isCluster := m.variant.(resolve.Cluster)
+	switch {
+	case !presumed:
+	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
+		return e.withTLS(cluster)
+	case how != hadTLS && m.variant == nil && e.mayHaveMore():
+		return s.resolver(snapshot{e.rules, e.services}).ResolveIfDefined(m.typ, m.name, how == literalHost)
+	default:
+		delete(s.presumed, sub)
+	}
+	return m.variant
+}
+
+// withTLS returns the cluster as it is under STRICT or, where the rule that is missing may be any, without endpoints.
+func (e *Engine) withTLS(v resolve.Cluster) resolve.Cluster {
+	switch {
+	case gen.UsesTLS(v, e.shardsOf(v)):
+	case v.Backends.TLS.Modes.Unread():
+		v.Backends.TLS.Always = true
+	default:
+		v = v.Close()
+	}
+	return v
+}
+
+// findHeld ends the doubt about a listener or a cluster if the client turns out to have one of pilotd's guesses.
+func (s *session) findHeld(sub *subscription, held ads.Resumption) {
+	var guesses []presumption
+	switch cluster, isCluster := sub.meaning.variant.(resolve.Cluster); {
+	case sub.meaning.variant == nil:
+		guesses = []presumption{expandedHost, literalHost}
+	case isCluster && s.engine.doubtsTLS(cluster):
+		guesses = []presumption{hadTLS}
+	}
+	fits := func() bool { return sub.cell != nil && held.Has(sub.resource().Version()) }
+	for ; len(guesses) > 0 && !fits(); guesses = guesses[1:] {
+		if s.presumed == nil {
+			s.presumed = map[*subscription]presumption{}
+		}
+		s.presumed[sub] = guesses[0]
+		s.engine.attach(sub, s.presume(sub))
+	}
+	if fits() {
+		delete(s.withheld, sub)
+	} else if s.presumed[sub] != hadTLS { // That one stays, should the wait have to end.
+		delete(s.presumed, sub)
+		s.engine.attach(sub, sub.meaning.variant)
+	}
+	sub.askAgain()
+}
+
+// missedTightening reports whether the client is known to lack what may have narrowed access while it was away.
+func (s *session) missedTightening(sub *subscription, held ads.Resumption) bool {
+	switch v := sub.variant().(type) {
+	case resolve.ServerListener:
+		return !held.Has(sub.resource().Version())
+	case resolve.Cluster:
+		return held.Lacks(sub.resource().Version()) && gen.UsesTLS(v, s.engine.shardsOf(v))
+	default:
+		return false
+	}
+}

@@ -1,0 +1,111 @@
+package cache
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+)
+
+// A route may move while a gRPC client is between two streams. Its first request tells the
+// versions that it holds. If this replica has served those, the new stream starts
+// from them, and the handover is the same as on an open one.
+
+const (
+	formerNames, formerVersionsPerName = 8192, 4
+	// resumeGrace is for a resumed stream's first requests, which come in any order.
+	resumeGrace = 500 * time.Millisecond
+)
+
+type resourceID struct {
+	typ  xds.Type
+	name string
+}
+
+// formerVersion is a route or a cluster that some client was served, and no longer is.
+type formerVersion struct {
+	variant resolve.Variant
+	version ads.Version
+}
+
+// formerVersions holds the latest few for each name, the newest first. The engine's mutex guards it.
+type formerVersions struct {
+	byName *simplelru.LRU[resourceID, []formerVersion]
+}
+
+func newFormerVersions() formerVersions {
+	byName, _ := simplelru.NewLRU[resourceID, []formerVersion](formerNames, nil) // Only a size below one is an error.
+	return formerVersions{byName}
+}
+
+func (f formerVersions) of(typ xds.Type, name string) []formerVersion {
+	versions, _ := f.byName.Peek(resourceID{typ, name})
+	return versions
+}
+
+// remember must come before a subscriber leaves a cell.
+func (f formerVersions) remember(c *cell) {
+	cluster, _ := c.variant.(resolve.Cluster)
+	if _, isRoute := c.variant.(resolve.Route); !isRoute && !cluster.Proxyless {
+		return
+	}
+	id, latest := resourceID{c.typ, c.name}, formerVersion{c.variant, c.resource.Version()}
+	versions, _ := f.byName.Get(id)
+	if !slices.ContainsFunc(versions, func(v formerVersion) bool { return v.version == latest.version }) {
+		f.byName.Add(id, append([]formerVersion{latest}, versions[:min(len(versions), formerVersionsPerName-1)]...))
+	}
+}
+
+// resume ends a resumed stream's first request of a type, before anything of that is sent.
+func (s *session) resume(typ xds.Type, held ads.Resumption) {
+	var all []*subscription
+	s.inTurn(func() {
+		if s.resuming = false; s.mayWait[typ] || s.client.Proxyless && (typ == xds.Route || typ == xds.Cluster) {
+			all = slices.Collect(maps.Values(s.subscriptions[typ]))
+		}
+	})
+	inTurns(s, all, func(sub *subscription) {
+		switch _, withheld := s.withheld[sub]; {
+		case sub.session == nil:
+		case withheld && typ.HasWildcard():
+			s.findHeld(sub, held)
+		case withheld && held.Has(sub.resource().Version()):
+			delete(s.withheld, sub)
+			sub.askAgain()
+		case withheld || held.Has(sub.resource().Version()):
+		case s.mayWait[typ] && s.missedTightening(sub, held):
+			s.stopWaiting(typ)
+		default:
+			s.startFromHeld(sub, held)
+		}
+	})
+}
+
+func (s *session) startFromHeld(sub *subscription, held ads.Resumption) {
+	versions := s.engine.former.of(sub.meaning.typ, sub.meaning.name)
+	if i := slices.IndexFunc(versions, func(v formerVersion) bool { return held.Has(v.version) }); i >= 0 {
+		s.engine.attach(sub, versions[i].variant)
+		sub.askAgain()
+	}
+}
+
+// holdResumedEndpoints lets a gRPC client keep its endpoints for a moment, and reports whether it does so. Their cluster
+// may be one that is on its way out, or one with TLS that the client rejected on its last stream and is about to again.
+func (s *session) holdResumedEndpoints(sub *subscription, next resolve.Variant) bool {
+	if sub.meaning.typ != xds.Endpoint || !s.client.Proxyless {
+		return false
+	}
+	h := &hold{until: clusterAnswered, next: next}
+	if assignment, _ := next.(resolve.Assignment); !assignment.NeedsTLS {
+		if h.until = unrouted; next != nil || len(s.engine.former.of(xds.Cluster, sub.meaning.name)) == 0 {
+			return false
+		}
+	}
+	s.beginHold(sub, h)
+	return true
+}

@@ -1,0 +1,250 @@
+package cache
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+)
+
+// syncWait is how long a stream waits for the first sync. It is well under the
+// 15 seconds after which gRPC takes silence to mean that a resource does not exist.
+const syncWait = 5 * time.Second
+
+var errInterception = status.Error(codes.Unimplemented,
+	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+
+		"It serves CDS and EDS to Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
+
+// outlet is the part of an ads.Stream that the engine uses.
+type outlet interface {
+	Put(typ xds.Type, name string, resource *ads.Resource, changed time.Time)
+	Withhold(typ xds.Type, name string, guess *ads.Resource)
+	SetPartial(typ xds.Type, partial bool)
+	StopWaiting(typ xds.Type)
+	Resumed(typ xds.Type) ads.Resumption
+	Acknowledged(typ xds.Type, name string) bool
+	Together(puts func()) (due bool)
+}
+
+// session is the engine's side of one stream. The engine's mutex guards it.
+type session struct {
+	engine *Engine
+	stream outlet
+	// claimed is what the client says of itself, and client that with what is known of its pod.
+	claimed, client model.Client
+	// likenesses holds those of client that were needed so far.
+	likenesses []model.Likeness
+	// proved means that a credential backs the claimed namespace and service account.
+	proved        bool
+	subscriptions [xds.NumTypes]map[string]*subscription
+	wildcard      [xds.NumTypes]bool
+
+	// unknown counts the names that the client asks for and that mean nothing.
+	unknown int
+	// rejections is nil while the client has rejected no cluster, unless its streams share them.
+	rejections *rejections
+
+	// resumed tells for which types the client held something when it connected.
+	// resuming is set during the first request of such a type.
+	resumed  [xds.NumTypes]bool
+	resuming bool
+	// withheld holds the subscriptions of which the client has been told nothing yet, for doubt.
+	withheld map[*subscription]struct{}
+	// mayWait tells for which types doubt may be holding up the first response.
+	mayWait  [xds.NumTypes]bool
+	presumed map[*subscription]presumption
+
+	holds     map[*subscription]*hold
+	holdTimer *time.Timer
+	// drained holds when each listener of a Node server last changed.
+	drained map[*subscription]time.Time
+	// holding mirrors len(holds) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
+	holding, behind atomic.Bool
+}
+
+// Open implements ads.Source.
+func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream) (ads.Session, error) {
+	if !e.Synced() {
+		ctx, cancel := context.WithTimeout(ctx, syncWait)
+		defer cancel()
+		select {
+		case <-e.synced:
+		case <-ctx.Done():
+			return nil, status.Error(codes.Unavailable, "pilotd is not ready: its sources have not synced yet")
+		}
+	}
+	client, proved, err := e.identify(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{stream: stream, claimed: client, proved: proved}
+	if client.Proxyless {
+		stream.ServeGRPC(e.oversizeReporter(s))
+	}
+	if stream.Aggregated() {
+		return e.start(s), nil
+	}
+	s.claimed.EDS = model.EDSSource{Cluster: xdsClusterOf(node), Delta: stream.Delta()}
+	e.start(s).shareRejections(proxyIDOf(ctx, node, client))
+	return s, nil
+}
+
+func (e *Engine) start(s *session) *session {
+	s.engine, s.client = e, s.claimed
+	s.inTurn(func() { e.followPod(s) })
+	return s
+}
+
+// inTurn does work that the client has asked for, with the engine's mutex held.
+func (s *session) inTurn(work func()) {
+	s.engine.turn.Lock()
+	defer s.engine.turn.Unlock()
+	s.engine.mu.Lock()
+	defer s.engine.mu.Unlock()
+	work()
+}
+
+// inTurns leaves the engine's mutex free after every batch.
+func inTurns[T any](s *session, items []T, work func(T)) {
+	for batch := range slices.Chunk(items, batchSize) {
+		s.inTurn(func() {
+			for _, item := range batch {
+				work(item)
+			}
+		})
+	}
+}
+
+// Update implements ads.Session.
+func (s *session) Update(typ xds.Type, added, dropped []string) error {
+	if typ == xds.Listener && !s.client.Proxyless && slices.ContainsFunc(added, isInterceptionListener) {
+		return errInterception
+	}
+	// What it asks for now must fit what it holds.
+	s.catchUp()
+	// A delta request may drop a name and add it again, so drops go first.
+	return cmp.Or(s.set(typ, dropped, false), s.set(typ, added, true))
+}
+
+// isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
+func isInterceptionListener(name string) bool {
+	return name == xds.Wildcard || name == "virtualInbound" || name == "virtualOutbound" || strings.Contains(name, "_")
+}
+
+func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error) {
+	if len(names) == 0 {
+		return nil
+	}
+	var resumed ads.Resumption
+	var uncovered []string
+	var unnamed []*subscription
+	inTurns(s, names, func(name string) {
+		if s.subscriptions[typ] == nil {
+			s.subscriptions[typ], resumed = make(map[string]*subscription, min(len(names), maxUnknownNames)), s.stream.Resumed(typ)
+			s.resumed[typ], s.resuming = resumed.Any(), resumed.Any()
+			s.mayWait[typ] = s.resuming && typ.HasWildcard() && s.engine.hasUnread()
+		}
+		switch {
+		case err != nil:
+		case name == xds.Wildcard && typ.HasWildcard():
+			uncovered, unnamed = s.setWildcard(typ, subscribed)
+		default:
+			before := s.unknown
+			if s.ask(s.subscriptions[typ][name], question{name, typ, subscribed}); s.unknown > before {
+				err = s.checkUnknownNames()
+			}
+		}
+	})
+	inTurns(s, unnamed, (*subscription).askAgain)
+	// A host that changes meanwhile is covered by its replan.
+	inTurns(s, uncovered, s.cover)
+	if resumed.Any() {
+		s.resume(typ, resumed)
+	}
+	s.Answered()
+	return err
+}
+
+// setWildcard returns the hosts that are yet to be covered, or the subscriptions that may have to end.
+func (s *session) setWildcard(typ xds.Type, on bool) (uncovered []string, unnamed []*subscription) {
+	e := s.engine
+	s.wildcard[typ] = on
+	if slices.Contains(s.wildcard[:], true) {
+		e.wildcards[s] = struct{}{}
+	} else {
+		delete(e.wildcards, s)
+	}
+	if !on {
+		return nil, slices.Collect(maps.Values(s.subscriptions[typ]))
+	}
+	if s.resumed[typ] && e.mayHaveMore() {
+		s.stream.SetPartial(typ, true)
+	}
+	return e.hostNames(), nil
+}
+
+func (s *session) allSubscriptions() (all []*subscription) {
+	for _, subscriptions := range s.subscriptions {
+		all = slices.AppendSeq(slices.Grow(all, len(subscriptions)), maps.Values(subscriptions))
+	}
+	return all
+}
+
+// cover subscribes to the names of one host that the session's wildcards now include.
+func (s *session) cover(host string) {
+	for typ := range xds.NumTypes {
+		if !s.wildcard[typ] {
+			continue
+		}
+		for _, name := range s.resolver(currentPlans{s.engine}).WildcardNames(typ, host) {
+			if s.subscriptions[typ][name] == nil {
+				s.ask(nil, question{name: name, typ: typ})
+			}
+		}
+	}
+}
+
+func (s *session) resolver(catalog resolve.Catalog) resolve.Resolver {
+	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.View()}
+}
+
+func (s *session) likeness(traits model.Traits) model.Likeness {
+	for _, known := range s.likenesses {
+		if known.Traits == traits {
+			return known
+		}
+	}
+	s.likenesses = append(s.likenesses, s.client.Likeness(traits))
+	return s.likenesses[len(s.likenesses)-1]
+}
+
+// Close implements ads.Session.
+func (s *session) Close() {
+	e := s.engine
+	var all []*subscription
+	s.inTurn(func() {
+		s.wildcard = [xds.NumTypes]bool{}
+		delete(e.wildcards, s)
+		e.unfollowPod(s)
+		s.leaveRejections()
+		all = s.allSubscriptions()
+	})
+	inTurns(s, all, func(sub *subscription) {
+		if sub.session != nil {
+			e.unsubscribe(sub)
+		}
+	})
+	s.inTurn(s.dropBacklog)
+}

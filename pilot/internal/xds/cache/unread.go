@@ -1,0 +1,171 @@
+package cache
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
+)
+
+// Unknown is not empty. pilotd may have to start without a source of endpoints, or without a policy
+// whose file it cannot read. A client that was served before knows more than pilotd does then, so what
+// is in doubt is withheld from it. Only what a stream has not been told yet can be in doubt.
+
+// ExpectSource notes a source that serving may start without. Until its first complete
+// update, any name may be its own. It must be called before that update can come.
+func (e *Engine) ExpectSource(key model.ShardKey) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	insert(&e.unread, key)
+}
+
+func (e *Engine) markRead(key model.ShardKey) {
+	e.mu.Lock()
+	_, wasUnread := e.unread[key]
+	delete(e.unread, key)
+	e.mu.Unlock()
+	if wasUnread {
+		e.endDoubt()
+	}
+}
+
+// mayHaveMore reports whether there may be services or endpoints that the engine does not know of.
+func (e *Engine) mayHaveMore() bool { return len(e.unread) > 0 || e.rules.MayLackTraffic() }
+
+// endDoubt tells clients what was withheld, if the last of the sources and files has been read.
+func (e *Engine) endDoubt() {
+	e.mu.Lock()
+	if e.mayHaveMore() {
+		e.mu.Unlock()
+		return
+	}
+	var concerned []*session
+	for _, sessions := range e.sessionsByPod {
+		for s := range sessions {
+			if len(s.withheld)+len(s.presumed) > 0 || slices.Contains(s.wildcard[:], true) {
+				b := e.backlogOf(s, time.Now())
+				b.outdated = slices.AppendSeq(slices.AppendSeq(b.outdated, maps.Keys(s.withheld)), maps.Keys(s.presumed))
+				concerned = append(concerned, s)
+			}
+		}
+	}
+	e.mu.Unlock()
+	for _, s := range concerned {
+		s.catchUp()
+		for typ := range xds.NumTypes {
+			s.stream.SetPartial(typ, false)
+		}
+	}
+}
+
+func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.rules.HasUnread() }
+
+// beginInDoubt must come before a new subscription's first move, which then decides whether to withhold it.
+func (s *session) beginInDoubt(sub *subscription, next resolve.Variant) {
+	e := s.engine
+	held := s.resuming && s.holdResumedEndpoints(sub, next)
+	if held || (s.resuming || next == nil) && e.hasUnread() {
+		insert(&s.withheld, sub)
+	}
+}
+
+// withholds follows a subscription's move from a variant, and reports whether the client is to keep what it has.
+// After a change to the endpoints, before is the variant that it has now, and rebuilt is true.
+func (s *session) withholds(sub *subscription, before resolve.Variant, rebuilt bool) bool {
+	if len(s.withheld) == 0 && s.mayWait == [xds.NumTypes]bool{} {
+		return false
+	}
+	typ := sub.meaning.typ
+	_, untold := s.withheld[sub]
+	if s.mayWait[typ] && s.tightens(before, sub.variant(), untold, rebuilt) || untold && s.outdates(before, sub.variant()) {
+		s.stopWaiting(typ)
+		untold = false
+	}
+	if !untold || !s.inDoubt(sub) {
+		delete(s.withheld, sub)
+		return false
+	}
+	s.stream.Withhold(typ, sub.meaning.name, sub.resource())
+	return true
+}
+
+// stopWaiting gives the client pilotd's guesses, where doubt held up a whole type.
+func (s *session) stopWaiting(typ xds.Type) {
+	s.mayWait[typ] = false
+	s.stream.StopWaiting(typ)
+}
+
+// outdates reports whether a route that is withheld has changed by a rule that could be read. The client cannot
+// keep its old one then. For a server whose policy is unread, that means to refuse all calls.
+func (s *session) outdates(before, now resolve.Variant) bool {
+	_, isServer := now.(resolve.ServerRoute)
+	route, isRoute := now.(resolve.Route)
+	return before != nil && before != now && (isServer || isRoute && (!s.engine.mayHaveMore() || !dangles(route)))
+}
+
+func dangles(route resolve.Route) bool { return slices.Contains(route.Clusters(), xds.BlackHole) }
+
+// tightens reports whether a change to a listener or a cluster may narrow access, and so must not wait for anything.
+func (s *session) tightens(before, now resolve.Variant, untold, rebuilt bool) bool {
+	changed := before != nil && (before != now || rebuilt)
+	switch v := now.(type) {
+	case resolve.ServerListener:
+		return changed
+	case resolve.Cluster:
+		if old, _ := before.(resolve.Cluster); untold {
+			return changed && v.Policy.TLS != nil && !proto.Equal(old.Policy.TLS, v.Policy.TLS)
+		}
+		return changed && gen.UsesTLS(v, s.engine.shardsOf(v))
+	default:
+		return false
+	}
+}
+
+func (s *session) inDoubt(sub *subscription) bool {
+	e := s.engine
+	if s.holds[sub] != nil {
+		return true
+	}
+	mayHaveMore := e.mayHaveMore()
+	if sub.meaning.variant == nil {
+		return mayHaveMore && sub.meaning.named
+	}
+	if !s.resumed[sub.meaning.typ] {
+		return false
+	}
+	switch v := sub.variant().(type) {
+	case resolve.ServerListener:
+		return v.Unread
+	case resolve.ServerRoute:
+		return v.Unread
+	case resolve.Route:
+		return e.rules.MayLackTraffic() || mayHaveMore && dangles(v)
+	case resolve.Listener:
+		// Without its service, a target that has only a VirtualService and no port gets another route.
+		route, _ := s.resolver(currentPlans{e}).Resolve(xds.Route, v.Route.String()).(resolve.Route)
+		return mayHaveMore && dangles(route)
+	case resolve.Cluster:
+		return e.doubtsTLS(sub.meaning.variant.(resolve.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
+	case resolve.Assignment:
+		return mayHaveMore && e.lacksEndpoints(v)
+	default:
+		return false
+	}
+}
+
+// doubtsTLS reports whether a rule that was never read may give a cluster other TLS.
+func (e *Engine) doubtsTLS(v resolve.Cluster) bool {
+	return v.Name != xds.BlackHole && (e.rules.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
+}
+
+// lacksEndpoints reports whether a variant is made of endpoints, and has none.
+func (e *Engine) lacksEndpoints(variant resolve.Variant) bool {
+	_, reads := variant.Reads()
+	return reads && !gen.HasEndpoints(variant, e.shardsOf(variant))
+}

@@ -1,0 +1,75 @@
+package gen
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+)
+
+// This file works round what only gRPC for Java does, and reports what cannot be worked round.
+
+// javaGroups adjusts the endpoints of an assignment.
+func javaGroups(groups []group, families model.Families) []group {
+	if len(groups) == 0 {
+		// Since 1.76, Java takes an empty list for an error, and goes on calling the endpoints that it had.
+		// Nothing can listen on port 0, so with this one it fails calls as other clients do with none.
+		nowhere := member{Address: model.Address{IP: netip.AddrFrom4([4]byte{127, 0, 0, 1})}, weight: 1}
+		return []group{{weight: 1, members: []member{nowhere}}}
+	}
+	// By default it tries only an endpoint's first address.
+	for _, g := range groups {
+		for i := range g.members {
+			if m := &g.members[i]; m.SecondIP.IsValid() && !families.Reach(m.IP) {
+				m.IP, m.SecondIP = m.SecondIP, m.IP
+			}
+		}
+	}
+	return groups
+}
+
+// withWildcardCertificates adds, for each DNS name, the name in a certificate that covers it by a wildcard. Java compares
+// that as text. It must be a regex, since newer releases would take "*" in an exact name to accept any sibling's certificate.
+func withWildcardCertificates(names []resolve.TextMatch) []resolve.TextMatch {
+	for _, name := range names {
+		_, parent, _ := strings.Cut(name.Value, ".")
+		_, err := netip.ParseAddr(name.Value)
+		isDNSName := name.Kind == resolve.Exact && err != nil && !strings.ContainsAny(name.Value, "/@*")
+		if isDNSName && strings.Contains(parent, ".") {
+			names = append(names, resolve.TextMatch{Kind: resolve.Regex, Value: regexp.QuoteMeta("*." + parent)})
+		}
+	}
+	return names
+}
+
+// javaFindings stand for as long as a Java client has the resource.
+func javaFindings(variant resolve.Variant, shards model.EndpointShards) []model.Finding {
+	finding := model.Finding{Severity: model.Warning}
+	switch v := variant.(type) {
+	case resolve.Cluster:
+		if v.Java && v.Policy.ConnectionPool.GetHttp().GetHttp2MaxRequests() > 0 {
+			finding.Cause = "gRPC for Java does not apply http2MaxRequests without load reports"
+			finding.Effect = "its calls to " + v.Name.String() + " have no limit"
+			return []model.Finding{finding}
+		}
+	case resolve.Assignment:
+		if v.Java && !v.Backends.Reach.Gateways.Empty() && anyBehindGateway(v.Backends.Reach, shards) {
+			finding.Cause = "gRPC for Java cannot send the server name that an east-west gateway needs"
+			finding.Effect = "it gets no endpoints of " + v.Name.String() + " on other networks"
+			return []model.Finding{finding}
+		}
+	}
+	return nil
+}
+
+func anyBehindGateway(reach resolve.Reach, shards model.EndpointShards) bool {
+	return slices.ContainsFunc(shards, func(shard model.KeyedShard) bool {
+		return slices.ContainsFunc(shard.Endpoints, func(e model.Endpoint) bool {
+			_, direct := reach.Via(e.Workload.Network, shard.Key.Cluster)
+			return !direct
+		})
+	})
+}

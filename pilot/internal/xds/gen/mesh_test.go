@@ -1,0 +1,118 @@
+package gen
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/xdslint"
+)
+
+const (
+	testDomain  = "cluster.local"
+	testCluster = "here"
+)
+
+// testMesh stands in for the engine: it turns objects and shards into resources.
+type testMesh struct {
+	rules  *resolve.Rules
+	shards map[model.ServiceKey]model.EndpointShards
+}
+
+func newTestMesh(objects []*config.Object) *testMesh {
+	m := &testMesh{shards: map[model.ServiceKey]model.EndpointShards{}}
+	entries := serviceentry.New(serviceentry.Options{Shards: m, Pods: &model.PodIndex{}, Findings: model.NewFindings(slog.New(slog.DiscardHandler))})
+	for _, object := range objects {
+		entries.ApplyConfig([]config.Change{{New: object}})
+	}
+	m.rules = resolve.NewRules(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).Replace(slices.Clone(objects))
+	return m
+}
+
+func (m *testMesh) UpdateShards(update model.ShardUpdate) {
+	for key, shard := range update.Shards {
+		m.shards[key] = m.shards[key].With(update.Key, shard, testCluster)
+	}
+}
+
+func (m *testMesh) Plan(host string) resolve.Plan {
+	var services []*model.Service
+	for key, shards := range m.shards {
+		if key.Host == host && shards.Service() != nil {
+			services = append(services, shards.Service())
+		}
+	}
+	return m.rules.Plan(host, services)
+}
+
+// fetch returns nil if the resource does not exist.
+func fetch[R proto.Message](m *testMesh, client *model.Client, typ xds.Type) func(name string) R {
+	return func(name string) (resource R) {
+		if variant := m.resolver(client).Resolve(typ, name); variant != nil {
+			service, _ := variant.Reads()
+			resource = Resource(variant, m.shards[service]).(R)
+		}
+		return resource
+	}
+}
+
+func (m *testMesh) resolver(client *model.Client) resolve.Resolver {
+	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.View()}
+}
+
+func (m *testMesh) source(client *model.Client) xdslint.Source {
+	return xdslint.Source{
+		Routes:    fetch[*routev3.RouteConfiguration](m, client, xds.Route),
+		Cluster:   fetch[*clusterv3.Cluster](m, client, xds.Cluster),
+		Endpoints: fetch[*endpointv3.ClusterLoadAssignment](m, client, xds.Endpoint),
+	}
+}
+
+// lintGRPC dials a target, and reports whether it has a listener.
+func (m *testMesh) lintGRPC(client model.Client, target string) (bool, error) {
+	client.Proxyless = true
+	listener := fetch[*listenerv3.Listener](m, &client, xds.Listener)(target)
+	if listener == nil {
+		return false, nil
+	}
+	return true, xdslint.GRPC(m.source(&client), listener)
+}
+
+// lintServer checks the listeners of each family, for libraries with and without RBAC.
+func (m *testMesh) lintServer(server model.Client) (faults error) {
+	server.Proxyless = true
+	for _, address := range []string{"0.0.0.0:80", "[::]:81"} {
+		for _, server.MayLackRBAC = range []bool{false, true} {
+			listener := fetch[*listenerv3.Listener](m, &server, xds.Listener)("xds.istio.io/grpc/lds/inbound/" + address)
+			faults = errors.Join(faults, xdslint.Server(m.source(&server), listener))
+		}
+	}
+	return faults
+}
+
+// lintEnvoy checks all that a wildcard subscription to clusters covers, and the routes of the same names.
+func (m *testMesh) lintEnvoy(client model.Client) (faults error) {
+	source := m.source(&client)
+	for key := range m.shards {
+		for _, name := range m.resolver(&client).WildcardNames(xds.Cluster, key.Host) {
+			if cluster := source.Cluster(name); cluster != nil {
+				faults = errors.Join(faults, xdslint.Envoy(source, cluster))
+			}
+			if routes := source.Routes(name); routes != nil {
+				faults = errors.Join(faults, xdslint.EnvoyRoutes(routes))
+			}
+		}
+	}
+	return faults
+}

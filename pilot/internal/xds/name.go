@@ -1,0 +1,97 @@
+package xds
+
+import (
+	"cmp"
+	"net"
+	"strconv"
+	"strings"
+)
+
+// ClusterName is "outbound|PORT|SUBSET|HOST", which names clusters, their
+// endpoints and, with no subset, route configurations. Some add "|MEMBER".
+type ClusterName struct {
+	Host   string
+	Port   uint16
+	Subset string
+	// Member, in a cluster's name, is a Part with or without a prefix. In that of a
+	// route configuration it is the authority, where that decides a match.
+	Member string
+}
+
+// BlackHole is a cluster that always exists and has no endpoint. Routes name it
+// in place of a missing one, which a gRPC client would wait 15 seconds for.
+var BlackHole = ClusterName{Host: "BlackHoleCluster"}
+
+// ParseClusterName accepts only what String writes, so that a resource has one name.
+func ParseClusterName(text string) (ClusterName, bool) {
+	if text == BlackHole.Host {
+		return BlackHole, true
+	}
+	rest, outbound := strings.CutPrefix(text, "outbound|")
+	portText, rest, _ := strings.Cut(rest, "|")
+	subset, rest, _ := strings.Cut(rest, "|")
+	host, member, hasMember := strings.Cut(rest, "|")
+	port, validPort := ParsePort(portText)
+	if !outbound || !validPort || !isHost(host) || hasMember && member == "" {
+		return ClusterName{}, false
+	}
+	return ClusterName{Host: host, Port: port, Subset: subset, Member: member}, true
+}
+
+func (n ClusterName) String() string {
+	if n == BlackHole {
+		return n.Host
+	}
+	name := "outbound|" + strconv.Itoa(int(n.Port)) + "|" + n.Subset + "|" + n.Host
+	if n.Member != "" {
+		name += "|" + n.Member
+	}
+	return name
+}
+
+// Whole returns the name of the cluster that this is a part or an ordering of.
+func (n ClusterName) Whole() ClusterName {
+	n.Member = ""
+	return n
+}
+
+// HostPort writes a host and port as a client dials them.
+func HostPort(host string, port uint16) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// SplitTarget reads "host:port" or "host". The port is 0 if there is none.
+func SplitTarget(target string) (host string, port uint16, ok bool) {
+	host, portText, hasPort := strings.Cut(target, ":")
+	if hasPort {
+		if port, ok = ParsePort(portText); !ok {
+			return "", 0, false
+		}
+	}
+	return strings.ToLower(host), port, isHost(host)
+}
+
+// isHost keeps what a client made up out of routes, where a "*" would make it reject them.
+func isHost(host string) bool {
+	return strings.Trim(host, ".") != "" && !strings.ContainsFunc(host, func(c rune) bool { return c <= ' ' || c == '*' || c == '|' })
+}
+
+// ParsePort accepts a port from 1 to 65535, written in one way only.
+func ParsePort(text string) (uint16, bool) {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return uint16(port), err == nil && text[0] != '0'
+}
+
+// Authority returns that of the calls which use a route configuration.
+func (n ClusterName) Authority() string { return cmp.Or(n.Member, HostPort(n.Host, n.Port)) }
+
+// maxSNIBytes is the most that clients accept.
+const maxSNIBytes = 255
+
+// SNI returns the server name by which a gateway knows the cluster, or "" if it would be too long.
+func (n ClusterName) SNI() string {
+	if name := "outbound_." + strconv.Itoa(int(n.Port)) + "_." + n.Subset + "_." + n.Host; len(name) <= maxSNIBytes {
+		return name
+	}
+	return ""
+}

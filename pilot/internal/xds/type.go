@@ -1,0 +1,45 @@
+// Package xds names the resources that clients ask for. The packages below it build, cache and send them.
+package xds
+
+// Wildcard is the name under which a client subscribes to all listeners or all clusters.
+const Wildcard = "*"
+
+// Type is a kind of resource. Responses that are due together go out in the order of these values.
+type Type uint8
+
+// The types, in the order in which Envoy needs them.
+const (
+	Cluster Type = iota
+	Endpoint
+	Listener
+	Route
+	// NumTypes is the number of types.
+	NumTypes
+)
+
+var typeURLs = [NumTypes]string{
+	Cluster:  "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+	Endpoint: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+	Listener: "type.googleapis.com/envoy.config.listener.v3.Listener",
+	Route:    "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+}
+
+// URL returns the type's name on the wire.
+func (t Type) URL() string { return typeURLs[t] }
+
+func (t Type) String() string { return [NumTypes]string{"cds", "eds", "lds", "rds"}[t] }
+
+// HasWildcard reports whether a client may subscribe to all resources of the
+// type. For the same types, a state-of-the-world response holds everything
+// subscribed, and what it leaves out is deleted.
+func (t Type) HasWildcard() bool { return t == Cluster || t == Listener }
+
+// TypeOf finds the type that a request names.
+func TypeOf(url []byte) (Type, bool) {
+	for typ := range NumTypes {
+		if typeURLs[typ] == string(url) {
+			return typ, true
+		}
+	}
+	return 0, false
+}
