@@ -17,7 +17,7 @@ func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "labels: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	client := model.Client{
+	client := model.Proxy{
 		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"),
 		Workload: model.Workload{Labels: model.NewLabels(claimed), Locality: model.ParseLocality(query.Get("locality"))},
 	}

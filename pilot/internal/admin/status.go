@@ -15,14 +15,14 @@ const behindAfter = 2 * time.Second
 func (o Options) status() report.Status {
 	streams := o.XDS.Status()
 	status := report.Status{
-		Version: version.Tag(), Sources: o.Sources(), Streams: len(streams), Troubled: []report.Trouble{}, Findings: o.Findings.List(),
+		Version: version.Tag(), Sources: o.Sources(), Streams: len(streams), Troubled: []report.StreamIssue{}, Findings: o.Findings.List(),
 	}
 	if err := o.Ready(); err != nil {
 		status.NotReady = err.Error()
 	}
 	for _, stream := range streams {
 		for _, typ := range slices.Sorted(maps.Keys(stream.Types)) {
-			trouble := report.Trouble{Node: stream.NodeID, Address: stream.Address, Type: typ, Rejection: stream.Rejections[typ]}
+			trouble := report.StreamIssue{Node: stream.NodeID, Address: stream.Address, Type: typ, Rejection: stream.Rejections[typ]}
 			if since := stream.Types[typ].UnansweredSince; trouble.Rejection == "" && !since.IsZero() && time.Since(since) > behindAfter {
 				trouble.BehindSeconds = time.Since(since).Seconds()
 			}

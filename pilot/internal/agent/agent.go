@@ -54,9 +54,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		return err
 	}
 	var tasks []task
-	var certificates *keeper
+	var certificates *certRotator
 	if security.CAAddr != "" {
-		certificates = newKeeper(security, workload, file.keepUpWith, log)
+		certificates = newCertRotator(security, workload, file.keepUpWith, log)
 		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
 		tasks = append(tasks, certificates.run)
 	}
@@ -157,8 +157,8 @@ func (f *bootstrapFile) keepUpWith(life time.Duration) error {
 	return nil
 }
 
-// readiness asks the keeper, if there is one, before the files: it knows why they are missing.
-func readiness(bootstrapFile string, certificates *keeper) probe.Check {
+// readiness asks the rotator, if there is one, before the files: it knows why they are missing.
+func readiness(bootstrapFile string, certificates *certRotator) probe.Check {
 	return func(context.Context) error {
 		if certificates != nil {
 			if err := certificates.ready(); err != nil {

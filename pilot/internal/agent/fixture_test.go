@@ -99,8 +99,8 @@ func (ca *fakeCA) CreateCertificate(ctx context.Context, request *securityapi.Is
 	return &securityapi.IstioCertificateResponse{CertChain: ca.answer(csr.PublicKey)}, nil
 }
 
-// start serves the CA, and returns a keeper that is set up to use it.
-func (ca *fakeCA) start(options ...grpc.ServerOption) *keeper {
+// start serves the CA, and returns a rotator that is set up to use it.
+func (ca *fakeCA) start(options ...grpc.ServerOption) *certRotator {
 	t, dir := ca.t, ca.t.TempDir()
 	public, key, err := ed25519.GenerateKey(rand.Reader)
 	must(t, err)
@@ -120,11 +120,11 @@ func (ca *fakeCA) start(options ...grpc.ServerOption) *keeper {
 	}
 	must(t, os.WriteFile(security.TokenFile, []byte("good\n"), 0o600))
 	must(t, os.WriteFile(security.RootFile, []byte(ca.rootPEM()), 0o600))
-	return keeperFor(security)
+	return rotatorFor(security)
 }
 
-func keeperFor(security Security) *keeper {
-	return &keeper{
+func rotatorFor(security Security) *certRotator {
+	return &certRotator{
 		security: security, workload: Workload{Options: bootstrap.Options{Namespace: "shop", ClusterID: "east"}, ServiceAccount: "web"},
 		log: slog.New(slog.DiscardHandler), announce: func(time.Duration) error { return nil },
 	}

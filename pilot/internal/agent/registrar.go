@@ -21,7 +21,7 @@ type registrar struct {
 	schedule  probe.Schedule
 	log       *slog.Logger
 	// certificates is nil if the workload gets none.
-	certificates *keeper
+	certificates *certRotator
 
 	held []*register.Registration
 }

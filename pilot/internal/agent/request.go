@@ -19,7 +19,7 @@ import (
 const caTimeout = 10 * time.Second
 
 // request gets a certificate for a new key: by the token, and failing that by the one it holds.
-func (k *keeper) request(ctx context.Context) (*identity, error) {
+func (k *certRotator) request(ctx context.Context) (*identity, error) {
 	token, err := k.security.token()
 	if token != "" {
 		id, tokenErr := k.ask(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token), nil)
@@ -46,7 +46,7 @@ func (k *keeper) request(ctx context.Context) (*identity, error) {
 }
 
 // ask uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
-func (k *keeper) ask(ctx context.Context, present *identity) (*identity, error) {
+func (k *certRotator) ask(ctx context.Context, present *identity) (*identity, error) {
 	keyPEM, csrPEM, err := newKeyAndRequest()
 	if err != nil {
 		return nil, err

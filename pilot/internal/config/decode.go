@@ -28,7 +28,7 @@ var (
 // server sends. The caller names the object, so even unreadable JSON has an owner.
 func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	ref.Kind = k.Name
-	// With a Spec, even a policy that cannot be decoded gets its stand-in.
+	// With a Spec, even a policy that cannot be decoded gets its fallback.
 	r := &report{object: &Object{Ref: ref, Spec: k.newSpec()}}
 	switch documents, err := parseJSON(data); {
 	case err != nil:

@@ -88,7 +88,7 @@ func (o *vanishedObject) mayBeIn(doubtful map[string]*trackedFile) (first string
 	key, isStandIn := keyOf(o.ref), strings.HasPrefix(o.ref.Name, unreadName)
 	for path, t := range doubtful {
 		cameThen := len(t.results) == 0 && t.unreadSince.Sub(o.since).Abs() < writerPatience
-		// A file that is unknown has stand-ins of its own.
+		// A file that is unknown has fallbacks of its own.
 		if !t.unknown && (first == "" || path < first) && slices.ContainsFunc(t.unread, func(part unreadText) bool {
 			return part.mayHold(key) && (part.names[key.Name] || cameThen && (isStandIn || len(part.names) == 0))
 		}) {

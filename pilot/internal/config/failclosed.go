@@ -64,9 +64,9 @@ func asksForTLS(n *node) bool {
 		slices.ContainsFunc(n.members, func(m member) bool { return asksForTLS(m.value) })
 }
 
-// standIn returns what takes the place of a refused object that has no earlier
+// fallback returns what takes the place of a refused object that has no earlier
 // valid version, or nil. Doing without a security rule would open what it closes.
-func (r *report) standIn() (spec proto.Message, effect string) {
+func (r *report) fallback() (spec proto.Message, effect string) {
 	faulty := func(part string) bool {
 		return slices.ContainsFunc(r.faults, func(field string) bool { return strings.Contains(field, part) })
 	}
@@ -113,15 +113,15 @@ func (r *report) standIn() (spec proto.Message, effect string) {
 // wasAdmitted reports whether a refused object is a cluster's, and was taken there as sound.
 func (r *Result) wasAdmitted() bool { return r.Ref.File == "" && !r.Invalid }
 
-// supersedes reports whether the stand-in must replace the last valid version too.
+// supersedes reports whether the fallback must replace the last valid version too.
 // Whoever made an edit that was admitted counts on it, and it may have closed something.
 func (r *Result) supersedes(previous *Object) bool {
 	old, isRule := previous.Spec.(*networking.DestinationRule)
 	if !isRule {
 		return r.wasAdmitted()
 	}
-	standIn := r.StandIn.Spec.(*networking.DestinationRule)
-	return r.wasAdmitted() && (old.GetHost() != standIn.GetHost() || !proto.Equal(firstTLS(old), firstTLS(standIn)))
+	fallback := r.Fallback.Spec.(*networking.DestinationRule)
+	return r.wasAdmitted() && (old.GetHost() != fallback.GetHost() || !proto.Equal(firstTLS(old), firstTLS(fallback)))
 }
 
 // firstTLS returns the first settings of a rule that turn TLS on, or nil.

@@ -52,21 +52,21 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{DestinationRule, "host: a, exportTo: ['?'], trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", meshTLS},
 		{DestinationRule, "host: a, subsets: [{name: '?'}]", "none"},
 	} {
-		if result := parseSpec(c.kind, c.spec); result.Object != nil || specText(result.StandIn) != c.want {
-			t.Errorf("%s:\n got %s (%v)\nwant %s", c.spec, specText(result.StandIn), result.Findings, c.want)
+		if result := parseSpec(c.kind, c.spec); result.Object != nil || specText(result.Fallback) != c.want {
+			t.Errorf("%s:\n got %s (%v)\nwant %s", c.spec, specText(result.Fallback), result.Findings, c.want)
 		}
 	}
 }
 
 func TestAValidVersionBeatsAStandIn(t *testing.T) {
 	store := NewStore(model.NewFindings(slog.New(slog.DiscardHandler)), "local")
-	var inForce []string
-	store.Observe(func(changes []Change) { inForce = append(inForce, specText(changes[0].New)) })
+	var effective []string
+	store.Observe(func(changes []Change) { effective = append(effective, specText(changes[0].New)) })
 	for _, mode := range []string{"TYPO", "DISABLE", "TYPO"} {
 		result := parseSpec(PeerAuthentication, "mtls: {mode: "+mode+"}")
 		store.apply(update{results: map[Key][]*Result{keyOf(result.Ref): {result}}})
 	}
-	if got := fmt.Sprint(inForce); got != "[{mtls:{mode:STRICT}} {mtls:{mode:DISABLE}}]" {
+	if got := fmt.Sprint(effective); got != "[{mtls:{mode:STRICT}} {mtls:{mode:DISABLE}}]" {
 		t.Errorf("in force, in turn: %s", got)
 	}
 }
@@ -99,7 +99,7 @@ func TestAnAdmittedEditThatCannotBeServedFailsClosed(t *testing.T) {
 }
 
 func TestAGatewaysRefusedPolicyClosesNoServer(t *testing.T) {
-	if result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]"); result.StandIn != nil {
-		t.Errorf("the stand-in is %s", specText(result.StandIn))
+	if result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]"); result.Fallback != nil {
+		t.Errorf("the stand-in is %s", specText(result.Fallback))
 	}
 }

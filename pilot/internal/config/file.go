@@ -87,8 +87,8 @@ func (f *File) breakAt(place model.ObjectRef, cause string, g guess) {
 	f.unread = append(f.unread, unreadText{guess: g, severity: model.Error, place: place, cause: cause, effect: keptEffect})
 }
 
-// findings is told whether the stand-ins for the unread parts are in force.
-func (f *File) findings(inForce bool) []model.Finding {
+// findings is told whether the fallbacks for the unread parts are in force.
+func (f *File) findings(effective bool) []model.Finding {
 	findings := slices.Clone(f.notes)
 	guards := 0
 	for i, part := range f.unread {
@@ -96,7 +96,7 @@ func (f *File) findings(inForce bool) []model.Finding {
 			guards++
 		}
 		if i < maxFindings || part.guardsAccess() && guards <= maxFindings {
-			findings = append(findings, part.finding(inForce))
+			findings = append(findings, part.finding(effective))
 		}
 	}
 	return findings
@@ -185,11 +185,11 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 	switch {
 	case ref.Namespace == "" || r.namespaceInDoubt():
 		// It may be any object that the file held.
-		result.Ref.Namespace, result.StandIn, f.Partial = "", nil, true
+		result.Ref.Namespace, result.Fallback, f.Partial = "", nil, true
 		g, _ := guessAt(root.words(nil))
 		g.namespaces = anything.namespaces
 		f.addUnplaced(g, &result)
-	case kind == DestinationRule && result.Object == nil && result.StandIn == nil:
+	case kind == DestinationRule && result.Object == nil && result.Fallback == nil:
 		g, _ := guessAt(root.words(nil))
 		f.addUnplaced(guess{tls: g.tls, anyTLS: g.anyTLS, names: g.names}, &result)
 	}

@@ -22,7 +22,7 @@ type Object struct {
 	Unhealthy bool
 	// DryRun is set on an AuthorizationPolicy that is not to be enforced.
 	DryRun bool
-	// Unread marks the stand-in for a rule of its kind that may be in text which has never been
+	// Unread marks the fallback for a rule of its kind that may be in text which has never been
 	// read. A VirtualService stands for services too. Without a namespace, it may be in any.
 	Unread bool
 	// Distribution is what a ServiceEntry's annotation asks for.
@@ -73,8 +73,8 @@ type Result struct {
 	Ref model.ObjectRef
 	// Object is nil if the object was refused. Findings then holds an error.
 	Object *Object
-	// StandIn is the safe substitute for a refused security rule that never had a valid version.
-	StandIn  *Object
+	// Fallback is the safe substitute for a refused security rule that never had a valid version.
+	Fallback *Object
 	Findings []model.Finding
 	// Invalid means that Istio refuses the object too. It is not set for one that pilotd alone cannot serve.
 	Invalid bool

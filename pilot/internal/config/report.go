@@ -90,12 +90,12 @@ func (r *report) result() Result {
 	result := Result{Ref: r.object.Ref, Findings: r.findings, Invalid: r.invalid, revision: revisionOf(r.root)}
 	if r.errors == 0 {
 		result.Object = r.object
-	} else if spec, effect := r.standIn(); spec != nil {
-		standIn := *r.object
-		standIn.Spec, result.StandIn = spec, &standIn
+	} else if spec, effect := r.fallback(); spec != nil {
+		fallback := *r.object
+		fallback.Spec, result.Fallback = spec, &fallback
 		if _, rivals := spec.(*security.PeerAuthentication); rivals {
 			// Only the oldest of them counts, and this one may have lost the selector that set it apart.
-			standIn.Created = time.Time{}.Add(-1)
+			fallback.Created = time.Time{}.Add(-1)
 		}
 		switch {
 		case !result.wasAdmitted():

@@ -20,7 +20,7 @@ func TestConfigIsLiveOnlyForItsRevision(t *testing.T) {
 		t.Errorf("findings are %v", o.findings.List())
 	}
 
-	// Not even the stand-in of another revision's faulty policy counts.
+	// Not even the fallback of another revision's faulty policy counts.
 	canary := spoil(spoil(denyYAML, "metadata:", "metadata:\n  labels: {istio.io/rev: canary}"), "rules", "ruls")
 	store := startOn(t, func() { write(t, "a.yaml", canary) })
 	awaitStore(t, store, "", `it is for revision "canary"`)

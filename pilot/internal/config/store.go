@@ -26,7 +26,7 @@ type Store struct {
 	// mu is held while observers run, which keeps their batches in order.
 	mu        sync.Mutex
 	sources   map[sourceID]*source
-	inForce   map[Key]*Object
+	effective map[Key]*Object
 	observers []func([]Change)
 	// folderErr is why the folder has been unreadable since folderErrSince, if it is.
 	folderErr      error
@@ -71,7 +71,7 @@ func NewStore(findings *model.Findings, localCluster string) *Store {
 
 // NewRevisionStore is NewStore for any revision.
 func NewRevisionStore(findings *model.Findings, localCluster, revision string) *Store {
-	return &Store{findings: findings, localCluster: localCluster, revision: revision, sources: map[sourceID]*source{}, inForce: map[Key]*Object{}}
+	return &Store{findings: findings, localCluster: localCluster, revision: revision, sources: map[sourceID]*source{}, effective: map[Key]*Object{}}
 }
 
 // Observe calls notify with the objects that exist already, if any, and then
@@ -82,8 +82,8 @@ func (s *Store) Observe(notify func([]Change)) {
 	defer s.mu.Unlock()
 	s.observers = append(s.observers, notify)
 	var changes []Change
-	for _, key := range slices.SortedFunc(maps.Keys(s.inForce), compareKeys) {
-		changes = append(changes, Change{New: s.inForce[key]})
+	for _, key := range slices.SortedFunc(maps.Keys(s.effective), compareKeys) {
+		changes = append(changes, Change{New: s.effective[key]})
 	}
 	if len(changes) > 0 {
 		notify(changes)
@@ -94,7 +94,7 @@ func (s *Store) Observe(notify func([]Change)) {
 func (s *Store) Objects() []*Object {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.inForce), func(a, b *Object) int { return compareKeys(a.Key(), b.Key()) })
+	return slices.SortedFunc(maps.Values(s.effective), func(a, b *Object) int { return compareKeys(a.Key(), b.Key()) })
 }
 
 // FolderFault returns why the folder as a whole cannot be read, and since when.
@@ -162,19 +162,19 @@ func (s *Store) apply(u update) {
 		case len(results) == 0:
 			src.claims[key] = claim{others: others}
 		default:
-			src.claims[key] = claim{results, standBy(results, old.valid), others}
+			src.claims[key] = claim{results, lastValid(results, old.valid), others}
 		}
 		touched = append(touched, key)
 	}
 	s.publish(touched)
 }
 
-// standBy picks the first valid result. A refused one stands for the previous
+// lastValid picks the first valid result. A refused one stands for the previous
 // version, so that a typo does not hand the key to a duplicate in another file.
-func standBy(results []*Result, previous *Object) *Object {
+func lastValid(results []*Result, previous *Object) *Object {
 	for i, result := range results {
 		// After a restart, too, a duplicate must not take the place of a security rule.
-		if result.StandIn != nil && (previous == nil || result.supersedes(previous)) {
+		if result.Fallback != nil && (previous == nil || result.supersedes(previous)) {
 			return nil
 		}
 		if result.Object == nil {
@@ -189,11 +189,11 @@ func standBy(results []*Result, previous *Object) *Object {
 	return previous
 }
 
-// inForce returns the version that the source stands by or, without one, a stand-in.
-func (c claim) inForce() *Object {
+// effective returns the version that the source stands by or, without one, a fallback.
+func (c claim) effective() *Object {
 	object := c.valid
 	for _, result := range c.results {
-		object = cmp.Or(object, result.StandIn)
+		object = cmp.Or(object, result.Fallback)
 	}
 	return object
 }
@@ -202,9 +202,9 @@ func (s *Store) publish(touched []Key) {
 	slices.SortFunc(touched, compareKeys)
 	var changes []Change
 	for _, key := range touched {
-		old, winner := s.inForce[key], s.resolve(key)
-		if s.inForce[key] = winner; winner == nil {
-			delete(s.inForce, key)
+		old, winner := s.effective[key], s.resolve(key)
+		if s.effective[key] = winner; winner == nil {
+			delete(s.effective, key)
 		}
 		if !old.equal(winner) {
 			changes = append(changes, Change{old, winner})
@@ -227,7 +227,7 @@ func (s *Store) resolve(key Key) *Object {
 			continue
 		}
 		claim := s.sources[id].claims[key]
-		winner = cmp.Or(winner, claim.inForce())
+		winner = cmp.Or(winner, claim.effective())
 		for _, other := range claim.others {
 			findings = append(findings, other.revisionFinding(s.revision))
 		}

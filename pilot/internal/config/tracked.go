@@ -152,7 +152,7 @@ func (t *trackedFile) content(cluster string) []*Result {
 	if !t.unknown {
 		return t.results
 	}
-	return slices.Concat(t.results, unreadStandIns(t.path, cluster, t.unread))
+	return slices.Concat(t.results, unreadFallbacks(t.path, cluster, t.unread))
 }
 
 // readSettled reads the listed version of a file, up to just past the size limit.

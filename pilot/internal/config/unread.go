@@ -15,10 +15,10 @@ import (
 
 // This file decides what is in force in place of text that has never been read.
 
-// unreadName starts the names of the stand-ins. No real object's name has a space.
+// unreadName starts the names of the fallbacks. No real object's name has a space.
 const unreadName = "unread text in "
 
-// beforeAll makes a stand-in older than any object, so that it gives way to none.
+// beforeAll makes a fallback older than any object, so that it gives way to none.
 var beforeAll = time.Time{}.Add(-time.Second)
 
 // unreadText is a part of a file that could not be read, and why.
@@ -32,7 +32,7 @@ type unreadText struct {
 }
 
 // finding gives the cause and the effect. Where no earlier reading is known, the guess is in force.
-func (u unreadText) finding(inForce bool) model.Finding {
+func (u unreadText) finding(effective bool) model.Finding {
 	finding := model.Finding{Severity: u.severity, Object: u.place, Cause: u.cause, Effect: u.effect}
 	var effects []string
 	if len(u.kinds) > 0 {
@@ -53,12 +53,12 @@ func (u unreadText) finding(inForce bool) model.Finding {
 		effects = append(effects, "running clients keep their TLS")
 	}
 	switch closed := strings.Join(effects, ", and "); {
-	case closed == "" && inForce && u.traffic:
+	case closed == "" && effective && u.traffic:
 		finding.Effect = "it has never been read, so until it is mended running clients keep the names and routes that they have"
 		return finding
 	case closed == "":
 		return finding
-	case inForce:
+	case effective:
 		finding.Effect = "it may hold a security rule and has never been read, so until it is mended " + closed
 	default:
 		finding.Effect += "; it may hold a security rule, so once pilotd starts or restarts with it, " + closed
@@ -81,8 +81,8 @@ func (g guess) mayHold(key Key) bool {
 		(key.Namespace == "" || g.namespaces[0] == "" || slices.Contains(g.namespaces, key.Namespace))
 }
 
-// unreadStandIns returns the strictest objects that the unread parts of a file may amount to.
-func unreadStandIns(path, cluster string, parts []unreadText) []*Result {
+// unreadFallbacks returns the strictest objects that the unread parts of a file may amount to.
+func unreadFallbacks(path, cluster string, parts []unreadText) []*Result {
 	var results []*Result
 	seen := map[Key]bool{}
 	add := func(kind *Kind, namespace, suffix string, spec proto.Message) {

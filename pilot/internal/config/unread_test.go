@@ -54,8 +54,8 @@ spec: {hosts: [a], http: [{route: [{destination: {host: a}}]}]}
 
 func spoil(text, old, with string) string { return strings.Replace(text, old, with, 1) }
 
-// inForce lists the names of a store's objects, and its stand-ins for unread text after a question mark.
-func inForce(store *Store) string {
+// effective lists the names of a store's objects, and its fallbacks for unread text after a question mark.
+func effective(store *Store) string {
 	var all []string
 	for _, object := range store.Objects() {
 		switch rule, isRule := object.Spec.(*networking.DestinationRule); {
@@ -86,7 +86,7 @@ func startOn(t *testing.T, prepare func()) *Store {
 func awaitStore(t *testing.T, store *Store, objects, finding string) {
 	t.Helper()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(time.Millisecond) {
-		got, findings := inForce(store), fmt.Sprint(store.findings.List())
+		got, findings := effective(store), fmt.Sprint(store.findings.List())
 		if got == objects && strings.Contains(findings, finding) {
 			return
 		}
@@ -143,7 +143,7 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			store := startOn(t, func() { write(t, "a.yaml", c.text) })
 			findings := fmt.Sprint(store.findings.List())
-			if got := inForce(store); got != c.want || strings.Contains(findings, "security rule and has never been read") != strings.Contains(c.want, "?") {
+			if got := effective(store); got != c.want || strings.Contains(findings, "security rule and has never been read") != strings.Contains(c.want, "?") {
 				t.Errorf("in force: %q, want %q; findings: %.600s", got, c.want, findings)
 			}
 		})
@@ -202,7 +202,7 @@ func TestADuplicateDoesNotReplaceARefusedPolicyAtTheStart(t *testing.T) {
 
 func TestAPolicyThatCannotBeDecodedFailsClosed(t *testing.T) {
 	data := `{"spec": {"action": "DENY"}, "status": ` + strings.Repeat("[", 70) + strings.Repeat("]", 70) + "}"
-	if got := specText(AuthorizationPolicy.Decode([]byte(data), model.ObjectRef{}).StandIn); got != "{rules:[{}],action:DENY}" {
+	if got := specText(AuthorizationPolicy.Decode([]byte(data), model.ObjectRef{}).Fallback); got != "{rules:[{}],action:DENY}" {
 		t.Errorf("the stand-in is %s", got)
 	}
 }

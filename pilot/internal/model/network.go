@@ -2,8 +2,8 @@ package model
 
 import "net/netip"
 
-// Gateway is an east-west gateway: it passes mutual TLS on to the workloads of its network, by SNI.
-type Gateway struct {
+// NetworkGateway is an east-west gateway: it passes mutual TLS on to the workloads of its network, by SNI.
+type NetworkGateway struct {
 	Network string
 	// Cluster is where the gateway runs. It may be empty.
 	Cluster string

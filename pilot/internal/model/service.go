@@ -57,8 +57,8 @@ type Service struct {
 	Distribution Distribution
 	// SessionCookie, as NAME or NAME:PATH, keeps a session on one endpoint.
 	SessionCookie string
-	// Outside marks a ServiceEntry whose workloads are not part of the mesh, and have none of its certificates.
-	Outside bool
+	// MeshExternal marks a ServiceEntry whose workloads are not part of the mesh, and have none of its certificates.
+	MeshExternal bool
 	// SubjectAltNames are identities that the service may have beside those of its workloads.
 	SubjectAltNames List[string]
 	Gateway         GatewayRole
@@ -84,7 +84,7 @@ func (s *Service) Equal(other *Service) bool {
 	return s.ServiceKey == other.ServiceKey && s.Origin == other.Origin && s.Created.Equal(other.Created) &&
 		slices.Equal(s.Ports, other.Ports) && s.Resolution == other.Resolution && s.AliasFor == other.AliasFor &&
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
-		s.SessionCookie == other.SessionCookie && s.Outside == other.Outside && s.SubjectAltNames == other.SubjectAltNames &&
+		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
 		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
 }

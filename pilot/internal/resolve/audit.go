@@ -15,7 +15,7 @@ import (
 
 // Audit finds the faults that show only when objects are put together. It asks the resolver
 // what sample clients would get, so it has no precedence of its own. It takes objects as
-// they come from files; a server has them indexed already, and calls Rules.Audit.
+// they come from files; a server has them indexed already, and calls ConfigIndex.Audit.
 type Audit struct {
 	Settings
 	// Rules holds the objects for which IsRule is true.
@@ -29,11 +29,11 @@ type Audit struct {
 // auditor is one run of an audit, and the Catalog of its resolvers.
 type auditor struct {
 	Settings
-	Partial  bool
-	rules    *Rules
-	services Services
-	plans    map[string]Plan
-	findings []model.Finding
+	Partial     bool
+	rules       *ConfigIndex
+	services    Services
+	hostConfigs map[string]HostConfig
+	findings    []model.Finding
 	// routed and governed hold the hosts of the VirtualServices and DestinationRules that were looked at.
 	routed, governed map[string]bool
 	// unchecked holds the hosts that may or may not exist.
@@ -46,9 +46,9 @@ type auditor struct {
 	tlsMismatches map[mismatch][]string
 }
 
-func newAuditor(rules *Rules, services Services) *auditor {
+func newAuditor(rules *ConfigIndex, services Services) *auditor {
 	return &auditor{
-		Settings: rules.mesh.Settings, rules: rules, services: services, plans: map[string]Plan{},
+		Settings: rules.mesh.Settings, rules: rules, services: services, hostConfigs: map[string]HostConfig{},
 		routed: map[string]bool{}, governed: map[string]bool{}, unchecked: map[string]bool{},
 		hints: newHints(), sampled: map[sampledRules][]sample{}, peers: newPeerAudit(),
 		tlsPlaces: map[*networking.ClientTLSSettings]mismatch{}, tlsMismatches: map[mismatch][]string{},
@@ -61,13 +61,15 @@ func (audit Audit) Findings() []model.Finding {
 	for host, definitions := range audit.Services {
 		services = services.With(host, definitions)
 	}
-	a := newAuditor(NewRules(audit.Settings).Replace(audit.Rules), services)
+	a := newAuditor(NewConfigIndex(audit.Settings).Replace(audit.Rules), services)
 	a.Partial = audit.Partial
 	return a.everything()
 }
 
 // Audit returns the findings of a whole mesh.
-func (r *Rules) Audit(services Services) []model.Finding { return newAuditor(r, services).everything() }
+func (r *ConfigIndex) Audit(services Services) []model.Finding {
+	return newAuditor(r, services).everything()
+}
 
 func (a *auditor) everything() []model.Finding {
 	for object := range a.rules.objects.under("") {
@@ -88,7 +90,7 @@ const maxPreviewedHosts = 256
 
 // Preview returns the findings that an object would get from an audit, were it stored.
 // It looks only at the hosts and the workloads that the object is about.
-func (r *Rules) Preview(object *config.Object, services Services) []model.Finding {
+func (r *ConfigIndex) Preview(object *config.Object, services Services) []model.Finding {
 	rules, _ := r.With(Edits{object.Key(): object})
 	a := newAuditor(rules, services)
 	a.object(object)
@@ -145,10 +147,10 @@ func (a *auditor) orphan(rule virtualService) {
 // conclude reports what takes more than one object or host to tell.
 func (a *auditor) conclude() {
 	for host := range a.routed {
-		a.rivalRoutes(host)
+		a.conflictingRoutes(host)
 	}
 	for host := range a.governed {
-		a.rivalPolicies(host)
+		a.conflictingPolicies(host)
 	}
 	for m, targets := range a.tlsMismatches {
 		slices.Sort(targets)
@@ -158,17 +160,17 @@ func (a *auditor) conclude() {
 
 const noEffect = "the rule has no effect"
 
-// Plan implements Catalog.
-func (a *auditor) Plan(host string) Plan {
-	p, ok := a.plans[host]
+// HostConfig implements Catalog.
+func (a *auditor) HostConfig(host string) HostConfig {
+	p, ok := a.hostConfigs[host]
 	if !ok {
-		p = a.rules.Plan(host, a.services.Of(host))
-		a.plans[host] = p
+		p = a.rules.HostConfig(host, a.services.Of(host))
+		a.hostConfigs[host] = p
 	}
 	return p
 }
 
-func (a *auditor) resolver(client *model.Viewer) Resolver {
+func (a *auditor) resolver(client *model.TrackedProxy) Resolver {
 	return Resolver{Catalog: a, Domain: a.Domain, Client: client}
 }
 
@@ -176,11 +178,11 @@ func (a *auditor) warn(object *config.Object, field, cause, effect string) {
 	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect))
 }
 
-// definitions reports on the definitions. A server has Plan.Findings already, and
+// definitions reports on the definitions. A server has HostConfig.Findings already, and
 // would drown in the port names of services that no rule is about.
 func (a *auditor) definitions() {
 	if !a.Partial {
-		for _, p := range a.plans {
+		for _, p := range a.hostConfigs {
 			for _, service := range p.services {
 				for _, port := range service.Ports {
 					if finding, ok := ProtocolFinding(service, port); ok {
@@ -192,7 +194,7 @@ func (a *auditor) definitions() {
 		return
 	}
 	for host := range a.services.Matching("*") {
-		a.findings = append(a.findings, a.Plan(host).Findings()...)
+		a.findings = append(a.findings, a.HostConfig(host).Findings()...)
 	}
 	if len(a.unchecked) > 0 {
 		a.findings = append(a.findings, model.Finding{

@@ -15,9 +15,9 @@ type sample struct {
 	labels    model.Labels
 }
 
-func (s sample) client() *model.Viewer {
-	client := model.Client{Proxyless: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
-	return client.View()
+func (s sample) client() *model.TrackedProxy {
+	client := model.Proxy{Proxyless: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
+	return client.Track()
 }
 
 // maxSamples bounds the sorts of client that the rules for one host pattern add. Each
@@ -48,11 +48,11 @@ func (set *sampleSet) addNamespaces(owner string, others []string) {
 	}
 }
 
-// samples returns a client of every sort that the plans tell apart, and one in each of the namespaces.
-func (a *auditor) samples(namespaces []string, plans ...Plan) []sample {
+// samples returns a client of every sort that the host configs tell apart, and one in each of the namespaces.
+func (a *auditor) samples(namespaces []string, hostConfigs ...HostConfig) []sample {
 	var set sampleSet
 	set.addNamespaces("", namespaces)
-	for _, p := range plans {
+	for _, p := range hostConfigs {
 		mesh := p.mesh.config
 		set.addNamespaces("", slices.Concat(mesh.GetDefaultServiceExportTo(), mesh.GetDefaultVirtualServiceExportTo(), mesh.GetDefaultDestinationRuleExportTo()))
 		for _, service := range p.services {

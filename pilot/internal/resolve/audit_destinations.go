@@ -29,7 +29,7 @@ func (a *auditor) destinations(root virtualService, hosts []string, branches []b
 		for i, weighted := range b.route.GetRoute() {
 			to := weighted.GetDestination()
 			host := a.rules.mesh.fullHost(to.GetHost(), b.owner.Ref.Namespace)
-			all := a.samples([]string{b.sample().namespace}, a.Plan(hosts[0]), a.Plan(host))
+			all := a.samples([]string{b.sample().namespace}, a.HostConfig(hosts[0]), a.HostConfig(host))
 			faults, takers := map[fault][]sample{}, 0
 			for _, s := range all {
 				if from := b.sample().namespace; from != "" && from != s.namespace {
@@ -67,12 +67,12 @@ func (a *auditor) destinations(root virtualService, hosts []string, branches []b
 
 // dialledPorts returns the ports by which a client reaches a branch that asks for a port, or for 0. Among them, 0 is any.
 func (a *auditor) dialledPorts(s sample, root virtualService, hosts []string, asked uint16) []uint16 {
-	if !a.Plan(hosts[0]).exportsRoutes(root, s.namespace) {
+	if !a.HostConfig(hosts[0]).exportsRoutes(root, s.namespace) {
 		return nil
 	}
 	var ports []uint16
 	for _, host := range hosts {
-		p := a.Plan(host)
+		p := a.HostConfig(host)
 		switch service := p.ServiceFor(s.client()); {
 		case service == nil && len(p.services) > 0:
 		case service == nil || service.Resolution == model.Alias || asked != 0:
@@ -96,12 +96,12 @@ func (a *auditor) destinationFault(s sample, b branch, host string, to *networki
 	case a.mayExist(host):
 	case len(a.services.Of(host)) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
-	case a.Plan(host).ServiceFor(s.client()) != nil:
+	case a.HostConfig(host).ServiceFor(s.client()) != nil:
 		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
 	default:
 		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
 	}
-	p := a.Plan(host)
+	p := a.HostConfig(host)
 	rules := p.destinationRulesFor(r.Client, p.serviceNamespace(s.namespace, b.owner.Ref.Namespace))
 	if name := to.GetSubset(); name != "" && subsetOf(rules, name) == nil {
 		f := fault{field: ".subset", cause: a.noSubset(p, name)}

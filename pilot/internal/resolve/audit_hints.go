@@ -74,7 +74,7 @@ func (a *auditor) nearestHost(host string) string {
 }
 
 // noSubset says why a client lacks a subset.
-func (a *auditor) noSubset(p Plan, name string) string {
+func (a *auditor) noSubset(p HostConfig, name string) string {
 	for rule := range p.destinationRules.all() {
 		if rule.spec.subsets[name] != nil {
 			return fmt.Sprintf("subset %q is defined by %s, which the client does not get", name, nameOf(rule.Object))

@@ -39,7 +39,7 @@ func (a *auditor) anyService(pattern string) bool {
 }
 
 func (a *auditor) policyPorts(object *config.Object, path string, policy *networking.TrafficPolicy, host string) {
-	services := a.Plan(host).services
+	services := a.HostConfig(host).services
 	for i, forPort := range policy.GetPortLevelSettings() {
 		number := uint16(forPort.GetPort().GetNumber())
 		if !slices.ContainsFunc(services, func(s *model.Service) bool { _, ok := portOf(s, number); return ok }) {

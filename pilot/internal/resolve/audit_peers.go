@@ -36,15 +36,15 @@ func (a *auditor) knowsPeerModes() bool { return !a.Partial || a.rules.mesh.peer
 func (a *auditor) peerAuthentication(object *config.Object, spec *security.PeerAuthentication) {
 	const field = "spec.selector"
 	selector, namespace := spec.GetSelector().GetMatchLabels(), object.Ref.Namespace
-	rivals := []peerAuthentication{a.rules.mesh.peerAuthentications.of(namespace).namespaceWide()}
+	conflicts := []peerAuthentication{a.rules.mesh.peerAuthentications.of(namespace).namespaceWide()}
 	if len(selector) > 0 {
 		if namespace == a.rules.mesh.rootNamespace() {
 			a.warn(object, field, "in the root namespace, only a PeerAuthentication without a selector counts", noEffect)
 			return
 		}
-		rivals = a.overlapping(namespace, selector)
+		conflicts = a.overlapping(namespace, selector)
 	}
-	for _, older := range rivals {
+	for _, older := range conflicts {
 		switch {
 		case byAge(older, peerAuthentication{Object: object}) >= 0:
 			return

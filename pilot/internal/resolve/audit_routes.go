@@ -38,7 +38,7 @@ func (a *auditor) virtualService(rule virtualService) []string {
 		a.routedHost(rule.Object, config.ItemPath("spec.hosts", i), hosts[i])
 	}
 	if len(hosts) > 0 {
-		p := a.Plan(hosts[0])
+		p := a.HostConfig(hosts[0])
 		a.delegations(p, rule)
 		a.destinations(rule, hosts, a.liveBranches(p, rule))
 	}
@@ -69,7 +69,7 @@ func (a *auditor) conditions(object *config.Object, path string, match *networki
 	}
 }
 
-func (a *auditor) delegations(p Plan, root virtualService) {
+func (a *auditor) delegations(p HostConfig, root virtualService) {
 	for i, route := range root.spec.GetHttp() {
 		if route.GetDelegate() == nil {
 			continue
@@ -126,7 +126,7 @@ type shadower struct {
 
 // liveBranches returns the branches that some call can take, and reports the
 // others. A delegate's match is dead only if it is so under every match of the root.
-func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
+func (a *auditor) liveBranches(p HostConfig, root virtualService) []branch {
 	var live []branch
 	var earlier []shadower
 	dead, routes, size := map[branch]string{}, 0, 0
@@ -184,7 +184,7 @@ func (a *auditor) liveBranches(p Plan, root virtualService) []branch {
 }
 
 // hashKeys reports the destinations that hash on another key than their route does.
-func (a *auditor) hashKeys(p Plan, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB, at places) {
+func (a *auditor) hashKeys(p HostConfig, b branch, used *networking.LoadBalancerSettings_ConsistentHashLB, at places) {
 	if used == nil {
 		return
 	}

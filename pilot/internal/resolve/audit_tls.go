@@ -42,12 +42,12 @@ func (a *auditor) transportsOf(object *config.Object) iter.Seq[string] {
 
 // transports notes the clusters of a host whose clients and servers disagree about TLS.
 func (a *auditor) transports(host string) {
-	p := a.rules.Plan(host, a.services.Of(host))
+	p := a.rules.HostConfig(host, a.services.Of(host))
 	if !a.knowsPeerModes() || len(p.destinationRules) == 0 && p.mesh.peerAuthentications == nil {
 		return
 	}
 	for _, s := range a.samples(nil, p) {
-		if service := p.ServiceFor(s.client()); service != nil && !service.Outside && service.Resolution != model.Alias {
+		if service := p.ServiceFor(s.client()); service != nil && !service.MeshExternal && service.Resolution != model.Alias {
 			a.serviceTransports(service, p.destinationRulesFor(s.client(), service.Namespace))
 		}
 	}

@@ -5,16 +5,16 @@ import (
 )
 
 // MayMistakeTLS reports whether WorkloadFindings could have anything to say of a service.
-func (r *Rules) MayMistakeTLS(service *model.Service) bool {
-	return !service.Outside && service.TLSClaims != 0 && service.TLSClaims != model.ClaimsNothing &&
+func (r *ConfigIndex) MayMistakeTLS(service *model.Service) bool {
+	return !service.MeshExternal && service.TLSClaims != 0 && service.TLSClaims != model.ClaimsNothing &&
 		(service.TLSClaims&model.ClaimsTLS != 0 || r.mesh.peerModes(service.Namespace) != PeerModes{})
 }
 
 // WorkloadFindings reports where a service's workloads and its clients' TLS do not fit. It names no pod,
 // so that it does not change with each. hasAgent tells a pod that has shown a credential, though its spec has no agent.
-func (r *Rules) WorkloadFindings(service *model.Service, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
+func (r *ConfigIndex) WorkloadFindings(service *model.Service, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
 	// A rule that the service's own namespace gets settles the matter for a port, and the audit of rules speaks of that.
-	rules := r.Plan(service.Host, nil).destinationRulesFor(sample{namespace: service.Namespace}.client(), service.Namespace)
+	rules := r.HostConfig(service.Host, nil).destinationRulesFor(sample{namespace: service.Namespace}.client(), service.Namespace)
 	tls := r.mesh.meshTLS(service, Policy{})
 	var secured, plain, lacksAgent, refusesPlaintext bool
 	for _, shard := range shards {

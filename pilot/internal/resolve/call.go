@@ -130,7 +130,7 @@ func (r Resolver) routeName(name xds.ClusterName, target string) xds.ClusterName
 	if target == name.Authority() {
 		return name
 	}
-	p := r.Catalog.Plan(name.Host)
+	p := r.Catalog.HostConfig(name.Host)
 	for _, rules := range [...]iter.Seq[virtualService]{p.virtualServices.all(), maps.Values(p.delegates)} {
 		for rule := range rules {
 			for _, route := range rule.spec.GetHttp() {

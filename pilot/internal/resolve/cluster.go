@@ -10,7 +10,7 @@ import (
 // destination is what a cluster name stands for.
 type destination struct {
 	name    xds.ClusterName
-	plan    Plan
+	host    HostConfig
 	service *model.Service
 	// hostname is set if the name is that of one pod.
 	hostname string
@@ -25,10 +25,10 @@ func (r Resolver) destination(name xds.ClusterName) (destination, bool) {
 	if service == nil {
 		return destination{}, false
 	}
-	to := destination{name: name, plan: r.Catalog.Plan(service.Host), service: service, hostname: hostname}
-	rules := to.plan.destinationRulesFor(r.Client, service.Namespace)
+	to := destination{name: name, host: r.Catalog.HostConfig(service.Host), service: service, hostname: hostname}
+	rules := to.host.destinationRulesFor(r.Client, service.Namespace)
 	to.subset = subsetOf(rules, name.Subset)
-	to.policy = to.plan.mesh.policy(rules, to.subset, name.Port)
+	to.policy = to.host.mesh.policy(rules, to.subset, name.Port)
 	var hasPort bool
 	to.port, hasPort = portOf(service, name.Port)
 	return to, hasPort && (name.Subset == "" || to.subset != nil)
@@ -37,9 +37,9 @@ func (r Resolver) destination(name xds.ClusterName) (destination, bool) {
 func (r Resolver) backends(to destination) Backends {
 	backends := Backends{
 		Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
-		TLS: to.plan.mesh.meshTLS(to.service, to.policy), Reach: to.plan.mesh.reach(r.Client, to.name),
+		TLS: to.host.mesh.meshTLS(to.service, to.policy), Reach: to.host.mesh.reach(r.Client, to.name),
 	}
-	if to.plan.clusterLocal || to.service.NodeLocal {
+	if to.host.clusterLocal || to.service.NodeLocal {
 		backends.Cluster = r.Client.Cluster()
 	}
 	if to.service.NodeLocal {
@@ -57,18 +57,18 @@ func (r Resolver) preference(to destination) Preference {
 	if to.hostname != "" || to.service.NodeLocal {
 		return Preference{}
 	}
-	return to.plan.mesh.preference(r.Client, to.service, to.policy)
+	return to.host.mesh.preference(r.Client, to.service, to.policy)
 }
 
 // distribution is the part of preference that leaves endpoints out. It looks at the client only if a rule has one.
 func (r Resolver) distribution(to destination) Preference {
-	if len(to.policy.LoadBalancer.GetLocalityLbSetting().GetDistribute())+len(to.plan.mesh.config.GetLocalityLbSetting().GetDistribute()) == 0 {
+	if len(to.policy.LoadBalancer.GetLocalityLbSetting().GetDistribute())+len(to.host.mesh.config.GetLocalityLbSetting().GetDistribute()) == 0 {
 		return Preference{}
 	}
 	return Preference{Distribute: r.preference(to).Distribute}
 }
 
-func (r Resolver) cluster(name xds.ClusterName) Variant {
+func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 	cluster := Cluster{Name: name, Proxyless: r.Client.Proxyless(), Java: r.Client.Java()}
 	if !cluster.Proxyless {
 		cluster.EDS, cluster.SDS = r.Client.EDS(), r.Client.SDS()
@@ -107,7 +107,7 @@ func (r Resolver) cluster(name xds.ClusterName) Variant {
 
 // identity lets a pod's own certificate name the pod, where it could name the service.
 func (to destination) identity() Identity {
-	identity := to.plan.mesh.identity(to.service, to.policy)
+	identity := to.host.mesh.identity(to.service, to.policy)
 	if to.hostname != "" && identity.ExtraNames == model.ListOf(to.service.Host) {
 		identity.ExtraNames = model.ListOf(to.service.Host, to.hostname+"."+to.service.Host)
 	}
@@ -123,7 +123,7 @@ func (r Resolver) hasMember(to destination) bool {
 	return to.byDNS() && r.Client.Proxyless() && to.name.HasValidMember()
 }
 
-func (r Resolver) assignment(name xds.ClusterName) Variant {
+func (r Resolver) assignment(name xds.ClusterName) ResourceSpec {
 	if name == xds.BlackHole {
 		return Assignment{Name: name, Java: r.Client.Java()}
 	}

@@ -37,7 +37,7 @@ type Policy struct {
 // destinationRulesFor returns the rules that a client gets for a service, which
 // merge in order. They come from the first namespace that has any: the client's,
 // the service's, or the root. Within it, only the most specific host counts.
-func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string) []destinationRule {
+func (p HostConfig) destinationRulesFor(client *model.TrackedProxy, serviceNamespace string) []destinationRule {
 	if len(p.destinationRules) == 0 {
 		return nil
 	}
@@ -59,7 +59,7 @@ func (p Plan) destinationRulesFor(client *model.Viewer, serviceNamespace string)
 }
 
 // destinationRulesIn returns the most specific of a namespace's rules that count and apply to the client.
-func (p Plan) destinationRulesIn(client *model.Viewer, namespace func() string, counts func(destinationRule) bool) (rules []destinationRule) {
+func (p HostConfig) destinationRulesIn(client *model.TrackedProxy, namespace func() string, counts func(destinationRule) bool) (rules []destinationRule) {
 	for _, set := range p.destinationRules {
 		for _, rule := range set.including(namespace) {
 			if counts(rule) && p.appliesTo(rule, client) {
@@ -73,7 +73,7 @@ func (p Plan) destinationRulesIn(client *model.Viewer, namespace func() string, 
 	return rules
 }
 
-func (p Plan) appliesTo(rule destinationRule, client *model.Viewer) bool {
+func (p HostConfig) appliesTo(rule destinationRule, client *model.TrackedProxy) bool {
 	if selector := rule.spec.GetWorkloadSelector(); selector != nil {
 		return client.In(rule.Ref.Namespace) && client.Matches(selector.GetMatchLabels())
 	}
@@ -81,7 +81,7 @@ func (p Plan) appliesTo(rule destinationRule, client *model.Viewer) bool {
 }
 
 // stranger is a client of no namespace, which gets only the rules that are for everyone.
-func stranger() *model.Viewer { return new(model.Client).View() }
+func stranger() *model.TrackedProxy { return new(model.Proxy).Track() }
 
 // subsetOf returns the first subset of a name, or nil.
 func subsetOf(rules []destinationRule, name string) *networking.Subset {

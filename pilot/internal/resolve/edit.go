@@ -15,7 +15,7 @@ import (
 // Edits holds the new version of each object that has changed, or nil for one that is gone.
 type Edits map[config.Key]*config.Object
 
-// Affected names the hosts whose plans an edit may have changed.
+// Affected names the hosts whose host configs an edit may have changed.
 type Affected struct {
 	// Hosts may start with "*". A lone "*" covers the made-up hosts too.
 	Hosts []string
@@ -51,18 +51,18 @@ func byAge[R indexed](first, second R) int {
 }
 
 // Replace returns the rules made of objects alone.
-func (r *Rules) Replace(objects []*config.Object) *Rules {
+func (r *ConfigIndex) Replace(objects []*config.Object) *ConfigIndex {
 	edits := make(Edits, len(objects))
 	for _, object := range objects {
 		edits[object.Key()] = object
 	}
-	next, _ := NewRules(r.mesh.Settings).With(edits)
+	next, _ := NewConfigIndex(r.mesh.Settings).With(edits)
 	return next
 }
 
 // With returns the rules after some edits. It looks only at the edited objects,
 // and at those that share a host or a selector with them.
-func (r *Rules) With(edits Edits) (*Rules, Affected) {
+func (r *ConfigIndex) With(edits Edits) (*ConfigIndex, Affected) {
 	next, e := *r, edit{gone: map[*config.Object]bool{}}
 	for key, object := range edits {
 		old := r.objects.get(key.String())
@@ -89,7 +89,7 @@ func (r *Rules) With(edits Edits) (*Rules, Affected) {
 }
 
 // enter applies an object that concerns the whole mesh, and leaves any other to the indexes.
-func (r *Rules) enter(e *edit, object *config.Object) {
+func (r *ConfigIndex) enter(e *edit, object *config.Object) {
 	meshConfig, isMeshConfig := object.Spec.(*meshv1.MeshConfig)
 	switch {
 	case object.Unread:
@@ -103,7 +103,7 @@ func (r *Rules) enter(e *edit, object *config.Object) {
 	}
 }
 
-func (r *Rules) editHostRules(e edit, affected *Affected) {
+func (r *ConfigIndex) editHostRules(e edit, affected *Affected) {
 	governed, routed := map[string][]destinationRule{}, map[string][]virtualService{}
 	var delegates []objectName
 	for _, object := range e.objects {
@@ -132,7 +132,7 @@ func (r *Rules) editHostRules(e edit, affected *Affected) {
 	}
 }
 
-func (r *Rules) editWorkloadRules(e edit, affected *Affected) {
+func (r *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
 	var sidecars, peers, policies []selection
 	r.mesh.sidecars, sidecars = r.mesh.sidecars.with(e, func(spec *networking.Sidecar) map[string]string {
 		return spec.GetWorkloadSelector().GetLabels()

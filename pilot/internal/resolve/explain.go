@@ -21,7 +21,7 @@ func (r Resolver) ServiceOf(route xds.ClusterName) *model.Service {
 
 // VirtualServiceVerdicts says which of a host's VirtualServices the client gets, and why not the others.
 func (r Resolver) VirtualServiceVerdicts(route xds.ClusterName) (verdicts []report.Verdict) {
-	p := r.Catalog.Plan(route.Host)
+	p := r.Catalog.HostConfig(route.Host)
 	winner, _ := p.onPort(r.Client, route.Port).virtualServiceFor(r.Client)
 	for rule := range p.virtualServices.all() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
@@ -44,7 +44,7 @@ func (r Resolver) VirtualServiceVerdicts(route xds.ClusterName) (verdicts []repo
 	return verdicts
 }
 
-func (r Resolver) hasRouteIn(p Plan, root virtualService, port uint16) bool {
+func (r Resolver) hasRouteIn(p HostConfig, root virtualService, port uint16) bool {
 	for b := range p.branches(root) {
 		if b.selects(r.Client, port) {
 			return true
@@ -59,7 +59,7 @@ func (r Resolver) DestinationRuleVerdicts(name xds.ClusterName) (verdicts []repo
 	if !ok {
 		return nil
 	}
-	p := to.plan
+	p := to.host
 	winners := p.destinationRulesFor(r.Client, to.service.Namespace)
 	for rule := range p.destinationRules.all() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
@@ -81,7 +81,7 @@ func (r Resolver) DestinationRuleVerdicts(name xds.ClusterName) (verdicts []repo
 	return verdicts
 }
 
-func notExported(client *model.Viewer) string {
+func notExported(client *model.TrackedProxy) string {
 	return "it is not exported to namespace " + client.Namespace()
 }
 
@@ -96,7 +96,7 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		candidates = append(candidates, headless.Host)
 	}
 	for _, candidate := range candidates {
-		p, service := r.Catalog.Plan(candidate), r.service(candidate)
+		p, service := r.Catalog.HostConfig(candidate), r.service(candidate)
 		switch {
 		case len(p.services) == 0:
 		case p.ServiceFor(r.Client) == nil:

@@ -7,13 +7,13 @@ import (
 )
 
 // pod reads a host as HOSTNAME.SERVICE, and returns a nil service unless that is headless and has the
-// port, which may be 0. Plans hold no endpoints, so the name exists whether or not such a pod does.
+// port, which may be 0. Host configs hold no endpoints, so the name exists whether or not such a pod does.
 func (r Resolver) pod(host string, port uint16) (service *model.Service, hostname string) {
 	hostname, parent, _ := strings.Cut(host, ".")
 	if hostname == "" || namespaceOf(parent) == "" {
 		return nil, ""
 	}
-	service = r.definition(r.Catalog.Plan(parent))
+	service = r.definition(r.Catalog.HostConfig(parent))
 	if service == nil || !service.Headless {
 		return nil, ""
 	}

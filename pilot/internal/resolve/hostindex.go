@@ -21,7 +21,7 @@ func (r hostRule[S]) object() *config.Object { return r.Object }
 // fewRules is as many as are quicker to scan than to index.
 const fewRules = 8
 
-// ruleSet holds the rules of one kind that have the same pattern. Plans share it, and compare it by pointer.
+// ruleSet holds the rules of one kind that have the same pattern. Host configs share it, and compare it by pointer.
 type ruleSet[S comparable] struct {
 	rules []hostRule[S] // the oldest first
 	// byNamespace is nil if the rules are few.

@@ -17,7 +17,7 @@ type authorizationPolicy = workloadRule[*security.AuthorizationPolicy]
 
 const inboundPrefix = "|inbound|"
 
-// inboundHost is no real host. Its plan holds the authorization policies that have one
+// inboundHost is no real host. Its host config holds the authorization policies that have one
 // selector in one namespace, so that an edit concerns only the servers that it selects.
 func inboundHost(s selection) string { return inboundPrefix + keyOf(s.selector, s.namespace) }
 
@@ -27,12 +27,12 @@ func parseInboundHost(host string) (s selection, ok bool) {
 	return s, ok
 }
 
-// inboundPlan also has, under the empty selector, what all of a namespace's servers need.
-func (r *Rules) inboundPlan(s selection) Plan {
+// inboundConfig also has, under the empty selector, what all of a namespace's servers need.
+func (r *ConfigIndex) inboundConfig(s selection) HostConfig {
 	policies := r.authorization.of(s.namespace)
-	p := Plan{mesh: r.mesh, authorization: policies.withSelector(s.selector)}
+	p := HostConfig{mesh: r.mesh, authorization: policies.withSelector(s.selector)}
 	if s.selector == "" {
-		p.workloads = workloadPlan{peerModes: r.mesh.peerModes(s.namespace), authorizationShapes: policies.selectorShapes()}
+		p.workloads = workloadConfig{peerModes: r.mesh.peerModes(s.namespace), authorizationShapes: policies.selectorShapes()}
 	}
 	return p
 }
@@ -99,10 +99,10 @@ type ServerRoute struct {
 	Unread bool
 }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (ServerListener) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (ServerRoute) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
 // serverAddress returns the address in a server listener's name.
@@ -115,7 +115,7 @@ func serverAddress(name string) (string, bool) {
 	return "", false
 }
 
-func (r Resolver) serverListener(name, address string) Variant {
+func (r Resolver) serverListener(name, address string) ResourceSpec {
 	ip, portText, _ := net.SplitHostPort(address)
 	port, validPort := xds.ParsePort(portText)
 	if _, err := netip.ParseAddr(ip); err != nil || !validPort {
@@ -136,7 +136,7 @@ func (r ServerRoute) Restricts() bool { return r.Unread || !r.Policies.Empty() }
 
 func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 	namespace := r.Client.Namespace()
-	p := r.Catalog.Plan(inboundHost(selection{namespace: namespace}))
+	p := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
 	policies := r.authorizationIn(namespace)
 	if root := p.mesh.rootNamespace(); root != namespace {
 		policies = append(policies, r.authorizationIn(root)...)
@@ -150,17 +150,17 @@ func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 
 // authorizationIn returns the policies of a namespace that decide on a server's calls.
 func (r Resolver) authorizationIn(namespace string) (policies []*config.Object) {
-	add := func(p Plan) {
+	add := func(p HostConfig) {
 		for _, policy := range p.authorization {
 			if enforced(policy.Object, policy.spec) && r.Client.Matches(policy.selector) {
 				policies = append(policies, policy.Object)
 			}
 		}
 	}
-	wide := r.Catalog.Plan(inboundHost(selection{namespace: namespace}))
+	wide := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
 	add(wide)
 	for keys := range wide.workloads.authorizationShapes.All() {
-		add(r.Catalog.Plan(inboundHost(selection{namespace, selectorKey(keys, r.Client.Label)})))
+		add(r.Catalog.HostConfig(inboundHost(selection{namespace, selectorKey(keys, r.Client.Label)})))
 	}
 	return policies
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Preference says which endpoints a client favours. It holds only as much of
-// the client as its rule looks at, so clients in one zone share a variant. The
+// the client as its rule looks at, so clients in one zone share a spec. The
 // zero value favours none.
 type Preference struct {
 	// Distribute gives each locality a share. It excludes the other fields.
@@ -32,7 +32,7 @@ type Label struct {
 
 // preference applies the first that is set of: the DestinationRule's
 // localityLbSetting, the service's traffic distribution, the mesh's setting.
-func (m mesh) preference(client *model.Viewer, service *model.Service, policy Policy) Preference {
+func (m mesh) preference(client *model.TrackedProxy, service *model.Service, policy Policy) Preference {
 	setting := localitySetting(policy.LoadBalancer.GetLocalityLbSetting(), policy.LoadBalancer.GetZoneAwareLbSetting())
 	meshSetting := localitySetting(m.config.GetLocalityLbSetting(), m.config.GetZoneAwareLbSetting())
 	switch {
@@ -55,7 +55,7 @@ func (m mesh) preference(client *model.Viewer, service *model.Service, policy Po
 }
 
 // preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.
-func (m mesh) preferenceNear(client *model.Viewer, distribution model.Distribution) Preference {
+func (m mesh) preferenceNear(client *model.TrackedProxy, distribution model.Distribution) Preference {
 	keys := []string{model.RegionLabel, model.ZoneLabel}
 	if !m.gateways.Empty() { // Without them, all networks are one.
 		keys = slices.Insert(keys, 0, model.NetworkLabel)
@@ -71,7 +71,7 @@ func enabled(setting *networking.LocalityLoadBalancerSetting) bool {
 	return setting.GetEnabled() == nil || setting.GetEnabled().GetValue()
 }
 
-func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.Viewer) Preference {
+func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.TrackedProxy) Preference {
 	if len(setting.GetDistribute()) > 0 {
 		for _, distribute := range setting.GetDistribute() {
 			if client.Locality().Within(distribute.GetFrom()) {
@@ -94,7 +94,7 @@ func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model
 }
 
 // wantLabels pairs each key with the client's value, unless it is written "key=value".
-func wantLabels(client *model.Viewer, keys ...string) model.List[Label] {
+func wantLabels(client *model.TrackedProxy, keys ...string) model.List[Label] {
 	labels := make([]Label, len(keys))
 	for i, text := range keys {
 		key, value, fixed := strings.Cut(text, "=")

@@ -12,15 +12,15 @@ import (
 // ruledMesh is a catalog with rules.
 type ruledMesh struct {
 	services catalog
-	rules    *Rules
+	rules    *ConfigIndex
 }
 
-func (m ruledMesh) Plan(host string) Plan {
-	return m.rules.Plan(host, m.services.Plan(host).Services())
+func (m ruledMesh) HostConfig(host string) HostConfig {
+	return m.rules.HostConfig(host, m.services.HostConfig(host).Services())
 }
 
-func (m ruledMesh) as(client model.Client) Resolver {
-	return Resolver{Catalog: m, Domain: "cluster.local", Client: client.View()}
+func (m ruledMesh) as(client model.Proxy) Resolver {
+	return Resolver{Catalog: m, Domain: "cluster.local", Client: client.Track()}
 }
 
 // withRules takes a MeshConfig and objects made by rule.
@@ -41,7 +41,7 @@ func (c catalog) withRules(t *testing.T, meshConfig string, documents ...string)
 		}
 		objects = append(objects, result.Object)
 	}
-	return ruledMesh{c, NewRules(Settings{Domain: "cluster.local", Namespace: "istio-system"}).Replace(objects)}
+	return ruledMesh{c, NewConfigIndex(Settings{Domain: "cluster.local", Namespace: "istio-system"}).Replace(objects)}
 }
 
 func rule(kind *config.Kind, namespace, name, spec string) string {
@@ -75,7 +75,7 @@ func TestWhichPreferenceApplies(t *testing.T) {
 		echo := kubeService("echo", "shop", 80)
 		echo.Distribution = c.distribution
 		mesh := catalog{echo}.withRules(t, c.mesh, rule(config.DestinationRule, "shop", "echo", "host: echo, trafficPolicy: {"+c.policy+"}"))
-		client := model.Client{Namespace: "shop", Workload: model.Workload{Locality: here, Labels: model.NewLabels(map[string]string{"tier": "gold"})}}
+		client := model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: here, Labels: model.NewLabels(map[string]string{"tier": "gold"})}}
 		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(Assignment).Preference; got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
@@ -103,9 +103,9 @@ func TestWhichDestinationRuleAClientGets(t *testing.T) {
 		{"shop", "", "pay", "shop", "[private]"},
 		{"any", "", "echo", "bank", "[mesh-wide]"},
 	} {
-		client := &model.Client{Namespace: c.from, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"track": c.track})}}
+		client := &model.Proxy{Namespace: c.from, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"track": c.track})}}
 		var names []string
-		for _, rule := range mesh.Plan(kubeService(c.service, c.namespace).Host).destinationRulesFor(client.View(), c.namespace) {
+		for _, rule := range mesh.HostConfig(kubeService(c.service, c.namespace).Host).destinationRulesFor(client.Track(), c.namespace) {
 			names = append(names, rule.Ref.Name)
 		}
 		if got := fmt.Sprint(names); got != c.want {
@@ -129,8 +129,8 @@ func TestClusterLocalHosts(t *testing.T) {
 }
 
 func TestNearIsFirstOfAllOnTheSameNetwork(t *testing.T) {
-	client := &model.Client{Workload: model.Workload{Network: "n", Node: "node", Locality: model.ParseLocality("r/z/rack")}}
-	rank := mesh{gateways: model.ListOf(model.Gateway{Network: "other"})}.preferenceNear(client.View(), model.PreferSameNode).Ranking()
+	client := &model.Proxy{Workload: model.Workload{Network: "n", Node: "node", Locality: model.ParseLocality("r/z/rack")}}
+	rank := mesh{gateways: model.ListOf(model.NetworkGateway{Network: "other"})}.preferenceNear(client.Track(), model.PreferSameNode).Ranking()
 	last := -1
 	for _, w := range []model.Workload{
 		client.Workload,
@@ -148,8 +148,8 @@ func TestNearIsFirstOfAllOnTheSameNetwork(t *testing.T) {
 }
 
 func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
-	client := &model.Client{Workload: model.Workload{Node: "n1"}}
-	if got := (mesh{}).preferenceNear(client.View(), model.PreferSameZone); got != (Preference{}) {
+	client := &model.Proxy{Workload: model.Workload{Node: "n1"}}
+	if got := (mesh{}).preferenceNear(client.Track(), model.PreferSameZone); got != (Preference{}) {
 		t.Errorf("a client without a zone prefers %+v", got)
 	}
 }

@@ -113,7 +113,7 @@ func anyPath(path TextMatch) TextMatch {
 }
 
 // selects applies the conditions that only the control plane can check. A nil match has none.
-func selects(match *networking.HTTPMatchRequest, client *model.Viewer, port uint16) bool {
+func selects(match *networking.HTTPMatchRequest, client *model.TrackedProxy, port uint16) bool {
 	return (match.GetPort() == 0 || match.GetPort() == uint32(port)) &&
 		(match.GetSourceNamespace() == "" || client.In(match.GetSourceNamespace())) &&
 		client.Matches(match.GetSourceLabels())

@@ -12,15 +12,15 @@ import (
 type Reach struct {
 	// Gateways holds those of the networks that the client is not on. A network
 	// without a gateway, or without a name, is taken to be reachable, as in Istio.
-	Gateways model.List[model.Gateway]
+	Gateways model.List[model.NetworkGateway]
 	// SNI means that the client can tell a gateway where to go.
 	SNI      bool
 	Families model.Families
 }
 
 // WithGateways returns the rules with other east-west gateways, and takes ownership of the slice.
-func (r *Rules) WithGateways(gateways []model.Gateway) *Rules {
-	slices.SortFunc(gateways, func(a, b model.Gateway) int {
+func (r *ConfigIndex) WithGateways(gateways []model.NetworkGateway) *ConfigIndex {
+	slices.SortFunc(gateways, func(a, b model.NetworkGateway) int {
 		return cmp.Or(cmp.Compare(a.Network, b.Network), a.Address.Compare(b.Address), cmp.Compare(a.Cluster, b.Cluster))
 	})
 	next := *r
@@ -28,11 +28,11 @@ func (r *Rules) WithGateways(gateways []model.Gateway) *Rules {
 	return &next
 }
 
-func (m mesh) reach(client *model.Viewer, name xds.ClusterName) Reach {
+func (m mesh) reach(client *model.TrackedProxy, name xds.ClusterName) Reach {
 	if m.gateways.Empty() {
 		return Reach{}
 	}
-	foreign := slices.DeleteFunc(slices.Collect(m.gateways.All()), func(g model.Gateway) bool { return g.Network == client.Network() })
+	foreign := slices.DeleteFunc(slices.Collect(m.gateways.All()), func(g model.NetworkGateway) bool { return g.Network == client.Network() })
 	if client.Network() == "" || len(foreign) == 0 {
 		return Reach{}
 	}
@@ -42,7 +42,7 @@ func (m mesh) reach(client *model.Viewer, name xds.ClusterName) Reach {
 // Via returns the gateways that the client can use for a workload on a network:
 // those of the workload's own cluster, or else all of that network's. Direct is
 // true if it needs none.
-func (r Reach) Via(network, cluster string) (gateways []model.Gateway, direct bool) {
+func (r Reach) Via(network, cluster string) (gateways []model.NetworkGateway, direct bool) {
 	direct = true
 	for gateway := range r.Gateways.All() {
 		if gateway.Network != network {
@@ -52,7 +52,7 @@ func (r Reach) Via(network, cluster string) (gateways []model.Gateway, direct bo
 			gateways = append(gateways, gateway)
 		}
 	}
-	elsewhere := func(g model.Gateway) bool { return g.Cluster != cluster }
+	elsewhere := func(g model.NetworkGateway) bool { return g.Cluster != cluster }
 	if own := slices.DeleteFunc(slices.Clone(gateways), elsewhere); len(own) > 0 {
 		return own, false
 	}

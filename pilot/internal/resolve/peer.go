@@ -49,7 +49,7 @@ func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16)
 }
 
 // strict is Strict for a server that asks for its own listener.
-func (p PeerModes) strict(server *model.Viewer, port uint16) bool {
+func (p PeerModes) strict(server *model.TrackedProxy, port uint16) bool {
 	return requiresTLS(p.mode(server, port), server.Label(model.TLSModeLabel) == "istio")
 }
 
@@ -91,7 +91,7 @@ func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) b
 
 func (m mesh) meshTLS(service *model.Service, policy Policy) MeshTLS {
 	auto := m.config.GetEnableAutoMtls()
-	if policy.TLS != nil || service.Outside || service.Resolution == model.Alias || auto != nil && !auto.GetValue() {
+	if policy.TLS != nil || service.MeshExternal || service.Resolution == model.Alias || auto != nil && !auto.GetValue() {
 		return MeshTLS{Always: policy.TLS.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL}
 	}
 	return MeshTLS{Modes: m.peerModes(service.Namespace), Claimed: service.TLSClaims&model.ClaimsTLS != 0}
@@ -118,7 +118,7 @@ func (m mesh) identity(service *model.Service, policy Policy) Identity {
 	if extra.Empty() {
 		extra = model.ListOf(cmp.Or(policy.TLS.GetSni(), service.AliasFor, service.Host))
 	}
-	if service.Outside || service.Resolution == model.Alias {
+	if service.MeshExternal || service.Resolution == model.Alias {
 		return Identity{Names: extra}
 	}
 	return Identity{TrustDomains: m.trustDomains(), ExtraNames: extra}
@@ -128,7 +128,7 @@ func (m mesh) identity(service *model.Service, policy Policy) Identity {
 const DefaultTrustDomain = "cluster.local"
 
 // TrustDomains returns the mesh's trust domain, and then its aliases.
-func (r *Rules) TrustDomains() []string { return slices.Collect(r.mesh.trustDomains().All()) }
+func (r *ConfigIndex) TrustDomains() []string { return slices.Collect(r.mesh.trustDomains().All()) }
 
 func (m mesh) trustDomains() model.List[string] {
 	own := cmp.Or(m.config.GetTrustDomain(), DefaultTrustDomain)

@@ -24,7 +24,7 @@ func TestTheMostSpecificPeerAuthenticationThatIsSetWins(t *testing.T) {
 		{"any", "", "0.0.0.0:80", true}, {"unset", "", "[::]:80", true}, {"open", "web", "[::]:80", false},
 		{"open", "db", "[::]:80", true}, {"open", "db", "[::]:81", false}, {"open", "db", "[::]:82", true},
 	} {
-		server := model.Client{Namespace: c.namespace, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": c.app})}}
+		server := model.Proxy{Namespace: c.namespace, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": c.app})}}
 		if got := mesh.as(server).Resolve(xds.Listener, serverListenerPrefixes[0]+c.address).(ServerListener); got.Strict != c.want {
 			t.Errorf("%+v: strict is %v", c, got.Strict)
 		}
@@ -35,9 +35,9 @@ func TestARefusedPeerAuthenticationDoesNotGiveWayToAnOlderOne(t *testing.T) {
 	var objects []*config.Object
 	for name, spec := range map[string]string{"a": "mtls: {mode: DISABLE}", "b": "selectr: {matchLabels: {app: db}}, mtls: {mode: STRICT}"} {
 		result := config.ParseFile("f.yaml", "", []byte(rule(config.PeerAuthentication, "shop", name, spec))).Results[0]
-		objects = append(objects, cmp.Or(result.Object, result.StandIn))
+		objects = append(objects, cmp.Or(result.Object, result.Fallback))
 	}
-	if !NewRules(Settings{}).Replace(objects).mesh.peerModes("shop").Strict(&model.Workload{}, "", 80) {
+	if !NewConfigIndex(Settings{}).Replace(objects).mesh.peerModes("shop").Strict(&model.Workload{}, "", 80) {
 		t.Error("the workloads that it meant to select are in plaintext")
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 // ResolveIfDefined returns what the name of a listener or a cluster would mean if its host had a service of IP addresses
 // with its port. A listener's short name is taken for a Kubernetes Service's, unless literal is set.
-func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) Variant {
+func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) ResourceSpec {
 	name, ok := xds.ParseClusterName(text)
 	if typ == xds.Listener {
 		if name.Host, name.Port, ok = xds.SplitTarget(text); ok {
@@ -33,8 +33,8 @@ type withService struct {
 	service *model.Service
 }
 
-func (c withService) Plan(host string) Plan {
-	p := c.Catalog.Plan(host)
+func (c withService) HostConfig(host string) HostConfig {
+	p := c.Catalog.HostConfig(host)
 	if host == c.service.Host && len(p.services) == 0 {
 		p.services = []*model.Service{c.service}
 	}

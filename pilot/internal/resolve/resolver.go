@@ -15,10 +15,10 @@ const (
 	defaultPort = 80
 )
 
-// Catalog gives the plan of any host. A variant stays right until the plan of
+// Catalog gives the host config of any host. A spec stays right until the host config of
 // a host that was asked for during its resolution changes.
 type Catalog interface {
-	Plan(host string) Plan
+	HostConfig(host string) HostConfig
 }
 
 // Resolver resolves resource names for one client.
@@ -26,11 +26,11 @@ type Resolver struct {
 	Catalog Catalog
 	// Domain is the suffix of Kubernetes service names, such as cluster.local.
 	Domain string
-	Client *model.Viewer
+	Client *model.TrackedProxy
 }
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
-func (r Resolver) Resolve(typ xds.Type, text string) Variant {
+func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 	if address, ok := serverAddress(text); ok && typ == xds.Listener {
 		return r.serverListener(text, address)
 	}
@@ -61,17 +61,17 @@ func (r Resolver) Resolve(typ xds.Type, text string) Variant {
 }
 
 // withSomeCluster keeps routes from naming no cluster at all. Java would not apply those, and so keep the ones before.
-func (r Resolver) withSomeCluster(variant Variant) Variant {
-	if route, ok := variant.(Route); ok && r.Client.Java() && route.Rules.Empty() {
+func (r Resolver) withSomeCluster(spec ResourceSpec) ResourceSpec {
+	if route, ok := spec.(Route); ok && r.Client.Java() && route.Rules.Empty() {
 		route.Warm = model.ListOf(xds.BlackHole)
 		return route
 	}
-	return variant
+	return spec
 }
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
-	p := r.Catalog.Plan(host)
+	p := r.Catalog.HostConfig(host)
 	service := r.definition(p)
 	if service == nil {
 		return nil
@@ -106,7 +106,7 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	if !ok || cluster.Member != "" {
 		return false
 	}
-	p := r.Catalog.Plan(cluster.Host)
+	p := r.Catalog.HostConfig(cluster.Host)
 	service := r.definition(p)
 	if service == nil || !p.mesh.importsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
 		return false
@@ -116,7 +116,7 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 }
 
 // listener tries a target as a service, then as a host that only a VirtualService has, and then as a pod.
-func (r Resolver) listener(target string) Variant {
+func (r Resolver) listener(target string) ResourceSpec {
 	host, port, ok := xds.SplitTarget(target)
 	if !ok {
 		return nil
@@ -129,7 +129,7 @@ func (r Resolver) listener(target string) Variant {
 	}
 	for _, host := range candidates {
 		name := xds.ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
-		if _, ok := r.Catalog.Plan(host).onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok && r.route(name) != nil {
+		if _, ok := r.Catalog.HostConfig(host).onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok && r.route(name) != nil {
 			return Listener{Name: target, Route: r.routeName(name, target)}
 		}
 	}
@@ -142,10 +142,10 @@ func (r Resolver) listener(target string) Variant {
 
 // importsPort takes the port as it was dialled, which may be 0.
 func (r Resolver) importsPort(service *model.Service, port uint16) bool {
-	return r.Catalog.Plan(service.Host).mesh.importsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
+	return r.Catalog.HostConfig(service.Host).mesh.importsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
 }
 
-func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) Variant {
+func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) ResourceSpec {
 	found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
 	if !ok {
 		return nil
@@ -170,7 +170,7 @@ func (r Resolver) candidateHosts(host string) []string {
 func (r Resolver) service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
-		next := r.definition(r.Catalog.Plan(host))
+		next := r.definition(r.Catalog.HostConfig(host))
 		if next == nil {
 			return found
 		}

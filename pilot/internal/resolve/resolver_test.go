@@ -11,14 +11,14 @@ import (
 
 type catalog []*model.Service
 
-func (c catalog) Plan(host string) Plan {
+func (c catalog) HostConfig(host string) HostConfig {
 	var services []*model.Service
 	for _, service := range c {
 		if service.Host == host {
 			services = append(services, service)
 		}
 	}
-	return NewRules(Settings{Domain: "cluster.local"}).Plan(host, services)
+	return NewConfigIndex(Settings{Domain: "cluster.local"}).HostConfig(host, services)
 }
 
 func (c catalog) in(namespace string) Resolver {
@@ -84,12 +84,12 @@ func TestWhoseDefinitionAClientGets(t *testing.T) {
 		{kubeHost, "evil", "shop"}, {kubeHost, "any", "shop"},
 		{"api", "any", "old"}, {"api", "new", "new"}, {"api", "private", "private"}, {"api", "friend", "private"},
 	} {
-		if got := mesh.Plan(c.host).ServiceFor(sample{namespace: c.client}.client()).Namespace; got != c.want {
+		if got := mesh.HostConfig(c.host).ServiceFor(sample{namespace: c.client}.client()).Namespace; got != c.want {
 			t.Errorf("%s from %s: got that of %s, want that of %s", c.host, c.client, got, c.want)
 		}
 	}
 	for host, loser := range map[string]string{kubeHost: "evil", "api": "new"} {
-		findings := mesh.Plan(host).Findings()
+		findings := mesh.HostConfig(host).Findings()
 		if len(findings) != 1 || findings[0].Object.Namespace != loser || !strings.Contains(findings[0].Cause, "also defined") {
 			t.Errorf("%s: findings %v, want one on %s", host, findings, loser)
 		}

@@ -83,8 +83,8 @@ func (r Route) Clusters() []xds.ClusterName {
 // istioDefaultRetries is what Istio gives a route that sets none.
 var istioDefaultRetries = &networking.HTTPRetry{Attempts: 2}
 
-func (r Resolver) route(name xds.ClusterName) Variant {
-	p := r.Catalog.Plan(name.Host)
+func (r Resolver) route(name xds.ClusterName) ResourceSpec {
+	p := r.Catalog.HostConfig(name.Host)
 	defaultRetries := cmp.Or(p.mesh.config.GetDefaultHttpRetryPolicy(), istioDefaultRetries)
 	var rules []RouteRule
 	selected, size := false, 0
@@ -129,7 +129,7 @@ func (r Resolver) route(name xds.ClusterName) Variant {
 }
 
 // routeRule resolves all of a branch but its match. A delegate's route inherits what it does not set.
-func (r Resolver) routeRule(p Plan, b branch, dialledPort uint16) RouteRule {
+func (r Resolver) routeRule(p HostConfig, b branch, dialledPort uint16) RouteRule {
 	rule := RouteRule{
 		Name:     cmp.Or(b.route.GetName(), b.rootRoute.GetName()),
 		Timeout:  cmp.Or(b.route.GetTimeout(), b.rootRoute.GetTimeout()).AsDuration(),
@@ -169,7 +169,7 @@ func (r Resolver) routeRule(p Plan, b branch, dialledPort uint16) RouteRule {
 }
 
 // destinationOf resolves a route's destination. Without a port it has its service's only one, or else the one dialled.
-func (r Resolver) destinationOf(p Plan, owner virtualService, to *networking.Destination, dialledPort uint16) (destination, bool) {
+func (r Resolver) destinationOf(p HostConfig, owner virtualService, to *networking.Destination, dialledPort uint16) (destination, bool) {
 	service := r.service(p.mesh.fullHost(to.GetHost(), owner.Ref.Namespace))
 	if service == nil {
 		return destination{}, false

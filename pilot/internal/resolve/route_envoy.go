@@ -36,7 +36,7 @@ func (a HTTPAction) size() int {
 var unusable = HTTPAction{DirectResponse: &networking.HTTPDirectResponse{Status: http.StatusInternalServerError}}
 
 // forEnvoy replaces what a branch's rule approximates for gRPC.
-func (r Resolver) forEnvoy(rule RouteRule, p Plan, b branch, dialledPort uint16) RouteRule {
+func (r Resolver) forEnvoy(rule RouteRule, p HostConfig, b branch, dialledPort uint16) RouteRule {
 	rule.ForEnvoy, rule.FailWith = true, 0
 	inherited := &networking.HTTPRoute{
 		Route: b.route.GetRoute(), Redirect: b.route.GetRedirect(),

@@ -84,7 +84,7 @@ func TestRoutes(t *testing.T) {
 			rules: []string{rule(config.Sidecar, "istio-system", "s", `egress: [{hosts: ["./*"]}]`)}, dial: "pay.bank", want: "no listener",
 		},
 	} {
-		client := model.Client{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": "web"})}}
+		client := model.Proxy{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": "web"})}}
 		if c.dial == "" {
 			c.dial = "echo:80"
 		}
@@ -102,7 +102,7 @@ func TestWhichVirtualServiceAClientGets(t *testing.T) {
 	p := catalog{}.withRules(t, "",
 		named("a", "1-oldest", host, ""), named("b", "2-own", host, ""), named("c", "3-private", host, "., d"),
 		named("d", "4-own", host, ""), named("e", "0-wildcard", "*.local", "."),
-	).Plan(host)
+	).HostConfig(host)
 	for from, want := range map[string]string{"any": "1-oldest", "b": "2-own", "c": "3-private", "d": "3-private", "e": "1-oldest"} {
 		if got, _ := p.virtualServiceFor(sample{namespace: from}.client()); got.Ref.Name != want {
 			t.Errorf("from %s: got %s, want %s", from, got.Ref.Name, want)
@@ -113,7 +113,7 @@ func TestWhichVirtualServiceAClientGets(t *testing.T) {
 func TestSubsetAndPortPolicies(t *testing.T) {
 	r := catalog{kubeService("echo", "shop", 80, 81)}.withRules(t, "", rule(config.DestinationRule, "shop", "echo", `host: echo,
 		trafficPolicy: {loadBalancer: {simple: LEAST_REQUEST}, outlierDetection: {}, portLevelSettings: [{port: {number: 81}, loadBalancer: {simple: RANDOM}}]},
-		subsets: [{name: v1, trafficPolicy: {loadBalancer: {consistentHash: {httpHeaderName: k, maglev: {}}}}}]`)).as(model.Client{})
+		subsets: [{name: v1, trafficPolicy: {loadBalancer: {consistentHash: {httpHeaderName: k, maglev: {}}}}}]`)).as(model.Proxy{})
 	names := r.WildcardNames(xds.Cluster, "echo.shop.svc.cluster.local")
 	var got []string
 	for _, name := range names {

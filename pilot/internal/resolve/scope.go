@@ -11,7 +11,7 @@ import (
 )
 
 // sidecarFor returns the Sidecar that selects a client, else its namespace's, else the mesh's, or nil.
-func (m mesh) sidecarFor(client *model.Viewer) *networking.Sidecar {
+func (m mesh) sidecarFor(client *model.TrackedProxy) *networking.Sidecar {
 	if m.sidecars == nil {
 		return nil
 	}
@@ -20,7 +20,7 @@ func (m mesh) sidecarFor(client *model.Viewer) *networking.Sidecar {
 }
 
 // imports is importsOn for any port.
-func (m mesh) imports(client *model.Viewer, namespace, host string) bool {
+func (m mesh) imports(client *model.TrackedProxy, namespace, host string) bool {
 	egress := m.sidecarFor(client).GetEgress()
 	return len(egress) == 0 || slices.ContainsFunc(egress, func(listener *networking.IstioEgressListener) bool {
 		return lists(listener, client, namespace, host)
@@ -32,7 +32,7 @@ func (m mesh) imports(client *model.Viewer, namespace, host string) bool {
 // by name, since an imported route may lead anywhere.
 //
 // A listener with a port has that port to itself, and those without one have all others.
-func (m mesh) importsOn(client *model.Viewer, namespace, host string, port uint16) bool {
+func (m mesh) importsOn(client *model.TrackedProxy, namespace, host string, port uint16) bool {
 	egress := m.sidecarFor(client).GetEgress()
 	onPort := func(listener *networking.IstioEgressListener) bool {
 		return listener.GetPort().GetNumber() == uint32(port)
@@ -44,7 +44,7 @@ func (m mesh) importsOn(client *model.Viewer, namespace, host string, port uint1
 }
 
 // lists reports whether one of a listener's hosts matches, and none of those that "~" excludes.
-func lists(listener *networking.IstioEgressListener, client *model.Viewer, namespace, host string) (listed bool) {
+func lists(listener *networking.IstioEgressListener, client *model.TrackedProxy, namespace, host string) (listed bool) {
 	for _, entry := range listener.GetHosts() {
 		from, pattern, _ := strings.Cut(entry, "/")
 		from, excludes := strings.CutPrefix(from, "~")
@@ -58,8 +58,8 @@ func lists(listener *networking.IstioEgressListener, client *model.Viewer, names
 	return listed
 }
 
-// onPort returns the plan with only the VirtualServices that the client imports on a port.
-func (p Plan) onPort(client *model.Viewer, port uint16) Plan {
+// onPort returns the host config with only the VirtualServices that the client imports on a port.
+func (p HostConfig) onPort(client *model.TrackedProxy, port uint16) HostConfig {
 	hasPort := func(listener *networking.IstioEgressListener) bool { return listener.GetPort() != nil }
 	if len(p.virtualServices) == 0 || !slices.ContainsFunc(p.mesh.sidecarFor(client).GetEgress(), hasPort) {
 		return p
@@ -76,7 +76,7 @@ func (p Plan) onPort(client *model.Viewer, port uint16) Plan {
 }
 
 // definition is ServiceFor among the definitions that the client imports, if it imports any.
-func (r Resolver) definition(p Plan) *model.Service {
+func (r Resolver) definition(p HostConfig) *model.Service {
 	if len(p.services) < 2 {
 		return p.ServiceFor(r.Client)
 	}

@@ -22,7 +22,7 @@ func matchForMesh(spec *networking.VirtualService, match *networking.HTTPMatchRe
 }
 
 // routedHosts returns, in full, the hosts that a VirtualService routes for the mesh.
-func (r *Rules) routedHosts(rule virtualService) (hosts []string) {
+func (r *ConfigIndex) routedHosts(rule virtualService) (hosts []string) {
 	if config.ForMesh(rule.spec.GetGateways()) && len(rule.spec.GetHttp()) > 0 {
 		for _, host := range rule.spec.GetHosts() {
 			hosts = append(hosts, r.mesh.fullHost(host, rule.Ref.Namespace))
@@ -55,7 +55,7 @@ func delegateNames(root virtualService) iter.Seq[objectName] {
 }
 
 // editDelegation enters a VirtualService as a delegate or as a root, or takes it out.
-func (r *Rules) editDelegation(rule virtualService, present bool) {
+func (r *ConfigIndex) editDelegation(rule virtualService, present bool) {
 	if len(rule.spec.GetHosts()) == 0 {
 		r.delegates = r.delegates.with(rule.name().String(), rule, present)
 	} else if config.ForMesh(rule.spec.GetGateways()) {
@@ -66,12 +66,12 @@ func (r *Rules) editDelegation(rule virtualService, present bool) {
 }
 
 // rootsOf yields the mesh's VirtualServices that delegate to a name.
-func (r *Rules) rootsOf(delegate objectName) iter.Seq[virtualService] {
+func (r *ConfigIndex) rootsOf(delegate objectName) iter.Seq[virtualService] {
 	return r.roots.under(keyOf(delegate.String(), ""))
 }
 
 // delegatesOf returns the delegates that the given rules name and that exist.
-func (r *Rules) delegatesOf(roots hostRules[*networking.VirtualService]) map[objectName]virtualService {
+func (r *ConfigIndex) delegatesOf(roots hostRules[*networking.VirtualService]) map[objectName]virtualService {
 	if r.delegates.len() == 0 || len(roots) == 0 {
 		return nil
 	}
@@ -87,23 +87,23 @@ func (r *Rules) delegatesOf(roots hostRules[*networking.VirtualService]) map[obj
 }
 
 // delegate finds the target of a route's delegation, if it is exported to the root's namespace.
-func (p Plan) delegate(root virtualService, route *networking.HTTPRoute) (virtualService, bool) {
+func (p HostConfig) delegate(root virtualService, route *networking.HTTPRoute) (virtualService, bool) {
 	delegate, found := p.delegates[delegateName(root, route)]
 	return delegate, found && p.exportsRoutes(delegate, root.Ref.Namespace)
 }
 
-func (p Plan) exportsRoutes(rule virtualService, namespace string) bool {
+func (p HostConfig) exportsRoutes(rule virtualService, namespace string) bool {
 	return p.exportOfRoutes(rule).Includes(rule.Ref.Namespace, namespace)
 }
 
-func (p Plan) exportOfRoutes(rule virtualService) model.ExportTo {
+func (p HostConfig) exportOfRoutes(rule virtualService) model.ExportTo {
 	return exportOr(rule.spec.GetExportTo(), p.mesh.config.GetDefaultVirtualServiceExportTo())
 }
 
 // virtualServiceFor returns the one VirtualService that a client gets. The most
 // specific host wins; then a rule exported to the client's namespace by name or
 // as ".", then a public one from that namespace, then the oldest.
-func (p Plan) virtualServiceFor(client *model.Viewer) (best virtualService, found bool) {
+func (p HostConfig) virtualServiceFor(client *model.TrackedProxy) (best virtualService, found bool) {
 	rank := func(rule virtualService) int {
 		return model.TrueFirst(!p.exportsRoutes(rule, ""), true)*2 + model.TrueFirst(client.In(rule.Ref.Namespace), true)
 	}
@@ -126,14 +126,14 @@ type branch struct {
 	match, rootMatch *networking.HTTPMatchRequest
 }
 
-func (b branch) selects(client *model.Viewer, port uint16) bool {
+func (b branch) selects(client *model.TrackedProxy, port uint16) bool {
 	return selects(b.rootMatch, client, port) && selects(b.match, client, port)
 }
 
 // branches yields a VirtualService's branches in order. A route whose delegate
 // is missing is yielded as it is: it has no destination, so its calls fail, and
 // do not fall through to a route that was not meant for them.
-func (p Plan) branches(root virtualService) iter.Seq[branch] {
+func (p HostConfig) branches(root virtualService) iter.Seq[branch] {
 	return func(yield func(branch) bool) {
 		for _, route := range root.spec.GetHttp() {
 			matches := slices.DeleteFunc(matchesOf(route), func(m *networking.HTTPMatchRequest) bool { return !matchForMesh(root.spec, m) })

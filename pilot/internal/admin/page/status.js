@@ -5,8 +5,8 @@
  * @typedef {Node | string} Content
  * @typedef {{severity: string, object: Record<string, string | number>, field?: string, cause: string, effect: string}} Finding
  * @typedef {{name: string, up: boolean, staleSeconds: number, error?: string}} Source
- * @typedef {{node: string, address: string, type: string, behindSeconds?: number, rejection?: string}} Trouble
- * @typedef {{version: string, notReady?: string, sources: Source[], streams: number, troubled: Trouble[], findings: Finding[]}} Status
+ * @typedef {{node: string, address: string, type: string, behindSeconds?: number, rejection?: string}} StreamIssue
+ * @typedef {{version: string, notReady?: string, sources: Source[], streams: number, troubled: StreamIssue[], findings: Finding[]}} Status
  * @typedef {{shard: string, zone: string, ready: number, notReady?: number}} Group
  * @typedef {{host: string, ports: number[], groups: Group[]}} Service
  * @typedef {{proxy: string, address: string}} Stream

@@ -16,7 +16,7 @@ type Status struct {
 	Sources  []Source `json:"sources"`
 	Streams  int      `json:"streams"`
 	// Troubled holds the streams that are behind or have rejected something.
-	Troubled []Trouble       `json:"troubled"`
+	Troubled []StreamIssue   `json:"troubled"`
 	Findings []model.Finding `json:"findings"`
 }
 
@@ -29,8 +29,8 @@ type Source struct {
 	Error        string  `json:"error,omitempty"`
 }
 
-// Trouble is one type on one stream. Exactly one of BehindSeconds and Rejection is set.
-type Trouble struct {
+// StreamIssue is one type on one stream. Exactly one of BehindSeconds and Rejection is set.
+type StreamIssue struct {
 	Node          string  `json:"node"`
 	Address       string  `json:"address"`
 	Type          string  `json:"type"`

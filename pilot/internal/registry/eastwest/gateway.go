@@ -19,7 +19,7 @@ type Options struct {
 	// Shards gets every update, unchanged.
 	Shards model.ShardSink
 	// SetGateways gets all gateways, and must have put them in force when it returns.
-	SetGateways func([]model.Gateway)
+	SetGateways func([]model.NetworkGateway)
 	Findings    *model.Findings
 }
 
@@ -33,7 +33,7 @@ type Registry struct {
 
 	// publishing keeps publications in order, and guards published. It is taken before mu.
 	publishing sync.Mutex
-	published  map[model.Gateway]bool
+	published  map[model.NetworkGateway]bool
 
 	mu       sync.Mutex
 	services map[serviceID]*model.Service
@@ -111,10 +111,10 @@ func (r *Registry) publish() {
 	}
 }
 
-func (r *Registry) current() (gateways map[model.Gateway]bool, findings []model.Finding) {
+func (r *Registry) current() (gateways map[model.NetworkGateway]bool, findings []model.Finding) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	gateways = map[model.Gateway]bool{}
+	gateways = map[model.NetworkGateway]bool{}
 	for id, service := range r.services {
 		role := service.Gateway
 		closed := fmt.Sprintf("clients cannot reach network %q through it", role.Network)
@@ -133,7 +133,7 @@ func (r *Registry) current() (gateways map[model.Gateway]bool, findings []model.
 				warn(failure, closed)
 			}
 		}
-		gateway := model.Gateway{Network: role.Network, Cluster: id.source.Cluster}
+		gateway := model.NetworkGateway{Network: role.Network, Cluster: id.source.Cluster}
 		if len(ips) == 0 {
 			gateways[gateway] = true
 		}

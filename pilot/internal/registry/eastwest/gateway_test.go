@@ -49,7 +49,7 @@ func (f *fixture) record(event string) {
 
 func (f *fixture) UpdateShards(model.ShardUpdate) { f.record("shards") }
 
-func (f *fixture) setGateways(gateways []model.Gateway) {
+func (f *fixture) setGateways(gateways []model.NetworkGateway) {
 	var texts []string
 	for _, g := range gateways {
 		if g.Address.IsValid() {

@@ -50,7 +50,7 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 	service := &model.Service{
 		ServiceKey: b.key, Origin: first.Ref, Created: first.Created,
 		Resolution: first.resolution, Selector: first.selector, ExportTo: first.exportTo, Distribution: first.Distribution,
-		Outside: spec.GetLocation() == networking.ServiceEntry_MESH_EXTERNAL, SubjectAltNames: model.ListOf(spec.GetSubjectAltNames()...),
+		MeshExternal: spec.GetLocation() == networking.ServiceEntry_MESH_EXTERNAL, SubjectAltNames: model.ListOf(spec.GetSubjectAltNames()...),
 	}
 	for _, entry := range entries {
 		service.Ports = append(service.Ports, entry.ports...)

@@ -132,7 +132,7 @@ func (a *Authority) Check(context.Context) error {
 
 // Run follows the store until ctx ends. It calls tried after the first attempt, whatever came of it.
 func (a *Authority) Run(ctx context.Context, tried func()) {
-	place := a.load(ctx)
+	location := a.load(ctx)
 	tried()
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -152,7 +152,7 @@ func (a *Authority) Run(ctx context.Context, tried func()) {
 	}
 	for {
 		pause := pollInterval
-		if a.state.Load().err == nil && place.watched {
+		if a.state.Load().err == nil && location.watched {
 			pause = time.Minute // Only to notice that time has passed.
 		}
 		select {
@@ -161,65 +161,65 @@ func (a *Authority) Run(ctx context.Context, tried func()) {
 		case <-a.storeChanged:
 		case <-time.After(pause):
 		}
-		place = a.load(ctx)
+		location = a.load(ctx)
 	}
 }
 
 // load reads the store, and returns where it looked last.
-func (a *Authority) load(ctx context.Context) Place {
+func (a *Authority) load(ctx context.Context) Location {
 	a.loading.Lock()
 	defer a.loading.Unlock()
 	last := a.state.Load()
-	signer, place, err := a.openOrCreate(ctx, last.signer)
+	signer, location, err := a.openOrCreate(ctx, last.signer)
 	if ctx.Err() != nil {
-		return place
+		return location
 	}
 	if err != nil || signer.equal(last.signer) {
 		signer = last.signer
 	} else {
-		a.options.Log.Info("loaded the CA", "from", place.name, "subject", signer.cert.Subject.String(), "expires", signer.expiry)
+		a.options.Log.Info("loaded the CA", "from", location.name, "subject", signer.cert.Subject.String(), "expires", signer.expiry)
 	}
 	next := &state{signer: signer, err: err}
 	a.state.Store(next)
-	a.options.Findings.Set("ca/store", next.findings(place)...)
+	a.options.Findings.Set("ca/store", next.findings(location)...)
 	if err == nil && (signer != last.signer || last.err != nil) {
 		a.publishDue.raise()
 	}
-	return place
+	return location
 }
 
-func (a *Authority) openOrCreate(ctx context.Context, last *Signer) (*Signer, Place, error) {
+func (a *Authority) openOrCreate(ctx context.Context, last *Signer) (*Signer, Location, error) {
 	store := a.options.Store
-	signer, place, err := store.Open(ctx)
+	signer, location, err := store.Open(ctx)
 	if !errors.Is(err, ErrNoRoot) {
-		return signer, place, err
+		return signer, location, err
 	}
 	inMemory := store.Dir == "" && store.Cluster == nil
 	if inMemory {
-		place = Place{name: "memory, until pilotd exits; give --caDir to keep a root and issue certificates"}
+		location = Location{name: "memory, until pilotd exits; give --caDir to keep a root and issue certificates"}
 	}
 	if last != nil {
 		if inMemory {
-			return last, place, nil
+			return last, location, nil
 		}
 		// A new root would cut off every workload, so a deletion alone never leads to one.
-		return nil, place, err
+		return nil, location, err
 	}
 	root, err := newRoot(a.options.TrustDomain())
 	if err != nil {
-		return nil, place, err
+		return nil, location, err
 	}
 	if inMemory {
 		signer, err = root.signer()
-		return signer, place, err
+		return signer, location, err
 	}
 	if err := store.create(ctx, root); err != nil {
-		return nil, place, err
+		return nil, location, err
 	}
 	return store.Open(ctx)
 }
 
-func (s *state) findings(place Place) []model.Finding {
+func (s *state) findings(location Location) []model.Finding {
 	finding := model.Finding{Severity: model.Error, Object: model.ObjectRef{Kind: "CA"}}
 	switch {
 	case s.signer == nil:
@@ -228,7 +228,7 @@ func (s *state) findings(place Place) []model.Finding {
 		finding.Cause, finding.Effect = s.err.Error(), "the CA that was last loaded stays in use"
 	case time.Until(s.signer.expiry) < expiryNotice:
 		finding.Severity = model.Warning
-		finding.Cause = place.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
+		finding.Cause = location.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
 		finding.Effect = "no certificate is valid past that time"
 	default:
 		return nil

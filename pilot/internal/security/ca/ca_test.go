@@ -49,7 +49,7 @@ func authorityIn(dir string) *Authority {
 func TestBrokenMaterialIsNamed(t *testing.T) {
 	good, other := must(newRoot("a")), must(newRoot("b"))
 	damaged := bytes.Replace(other["ca-cert.pem"], []byte("MII"), []byte("!!!"), 1)
-	for want, change := range map[string]material{
+	for want, change := range map[string]keyCertBundle{
 		"ca-cert.pem is missing":           {"ca-cert.pem": nil},
 		"ca-key.pem is missing":            {"ca-key.pem": nil},
 		"is not the key of ca-cert.pem":    {"ca-key.pem": other["ca-key.pem"]},

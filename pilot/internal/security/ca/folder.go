@@ -15,8 +15,8 @@ import (
 // newCADir holds a whole new CA while its files move into place. The rename that makes it is the moment of creation.
 const newCADir = ".new-ca"
 
-func readDir(dir string) (material, error) {
-	stored := material{}
+func readDir(dir string) (keyCertBundle, error) {
+	stored := keyCertBundle{}
 	for _, name := range slices.Concat(istioLayout.names(), tlsLayout.names()) {
 		data, err := os.ReadFile(filepath.Join(dir, name))
 		if err == nil {
@@ -32,7 +32,7 @@ func readDir(dir string) (material, error) {
 }
 
 // readOwnDir is readDir for a folder in which pilotd may have begun to create a CA.
-func readOwnDir(dir string) (material, error) {
+func readOwnDir(dir string) (keyCertBundle, error) {
 	if _, err := os.Stat(filepath.Join(dir, newCADir)); err == nil {
 		return nil, ErrNoRoot // createDir finishes it.
 	}
@@ -48,7 +48,7 @@ func readOwnDir(dir string) (material, error) {
 }
 
 // createDir stores all of root or none of it, unless the folder has a CA by now.
-func createDir(dir string, root material) error {
+func createDir(dir string, root keyCertBundle) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func createDir(dir string, root material) error {
 	if _, err := readOwnDir(dir); !errors.Is(err, ErrNoRoot) {
 		return err
 	}
-	staging, err := durable.Stage(dir, material{
+	staging, err := durable.Stage(dir, keyCertBundle{
 		istioLayout.key: root[istioLayout.key], istioLayout.cert: root[istioLayout.cert], istioLayout.roots: root[istioLayout.roots],
 	})
 	if err != nil {

@@ -34,56 +34,56 @@ type Store struct {
 	Namespace string
 }
 
-// Place is a folder or a secret.
-type Place struct {
+// Location is a folder or a secret.
+type Location struct {
 	name string
 	// watched means that a change there is announced, and need not be looked for.
 	watched bool
 }
 
-func (s Store) secretPlace(name string) Place {
-	return Place{name: "secret " + s.Namespace + "/" + name, watched: true}
+func (s Store) secretLocation(name string) Location {
+	return Location{name: "secret " + s.Namespace + "/" + name, watched: true}
 }
 
 // Open returns the stored CA and where it was found. It writes nothing, and
 // never passes over a broken CA for the next in line.
-func (s Store) Open(ctx context.Context) (signer *Signer, place Place, err error) {
-	stored, place, err := s.read(ctx)
+func (s Store) Open(ctx context.Context) (signer *Signer, location Location, err error) {
+	stored, location, err := s.read(ctx)
 	if err == nil {
 		signer, err = stored.signer()
 	}
 	if err != nil {
-		return nil, place, fmt.Errorf("%s: %w", place.name, err)
+		return nil, location, fmt.Errorf("%s: %w", location.name, err)
 	}
-	return signer, place, nil
+	return signer, location, nil
 }
 
-func (s Store) read(ctx context.Context) (stored material, place Place, err error) {
+func (s Store) read(ctx context.Context) (stored keyCertBundle, location Location, err error) {
 	if s.Dir != "" {
 		stored, err = readOwnDir(s.Dir)
-		return stored, Place{name: "folder " + s.Dir}, err
+		return stored, Location{name: "folder " + s.Dir}, err
 	}
 	if stored, err = readDir(mountedDir); !errors.Is(err, ErrNoRoot) || s.Cluster == nil {
-		return stored, Place{name: "folder " + mountedDir}, err
+		return stored, Location{name: "folder " + mountedDir}, err
 	}
 	if stored, err = s.readSecret(ctx, pluggedSecret); !errors.Is(err, ErrNoRoot) {
-		return stored, s.secretPlace(pluggedSecret), err
+		return stored, s.secretLocation(pluggedSecret), err
 	}
 	for _, name := range []string{selfSignedSecret, separateSecret} {
 		if stored, err = s.readSecret(ctx, name); !errors.Is(err, ErrNoRoot) {
 			// istiod takes this secret's signing certificate for the root, whatever else it holds.
 			delete(stored, istioLayout.roots)
-			return stored, s.secretPlace(name), err
+			return stored, s.secretLocation(name), err
 		}
 	}
-	return nil, s.secretPlace(selfSignedSecret), ErrNoRoot
+	return nil, s.secretLocation(selfSignedSecret), ErrNoRoot
 }
 
 func (s Store) secrets() kubeclient.Resource {
 	return kubeclient.Resource{Version: "v1", Plural: "secrets", Namespace: s.Namespace}
 }
 
-func (s Store) readSecret(ctx context.Context, name string) (material, error) {
+func (s Store) readSecret(ctx context.Context, name string) (keyCertBundle, error) {
 	var secret corev1.Secret
 	err := s.Cluster.Get(ctx, s.secrets(), name, &secret)
 	if kubeclient.IsNotFound(err) {
@@ -95,7 +95,7 @@ func (s Store) readSecret(ctx context.Context, name string) (material, error) {
 }
 
 // create stores root, unless another replica was first.
-func (s Store) create(ctx context.Context, root material) error {
+func (s Store) create(ctx context.Context, root keyCertBundle) error {
 	if s.Dir != "" {
 		return createDir(s.Dir, root)
 	}

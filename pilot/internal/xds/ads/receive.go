@@ -84,13 +84,13 @@ func (s *Stream) handle(session Session, r *request) error {
 	}
 
 	// Only this goroutine writes the rejection, so it reads it without the lock.
-	before := s.ledgers[typ].rejection
+	before := s.watches[typ].rejection
 	if typ == xds.Cluster {
 		s.judge(session, r)
 	}
 	c, err := s.record(typ, r)
 	r.release()
-	if now := s.ledgers[typ].rejection; now != before && now != "" {
+	if now := s.watches[typ].rejection; now != before && now != "" {
 		s.server.warn("client rejected a response", slog.String("node", s.nodeID), slog.String("type", typ.String()), slog.String("message", now))
 	}
 	if err != nil || c.empty() {
@@ -101,8 +101,8 @@ func (s *Stream) handle(session Session, r *request) error {
 	}
 	s.sendHeaders()
 	s.mu.Lock()
-	s.ledgers[typ].updating = false
-	s.ledgers[typ].confirmGuesses()
+	s.watches[typ].updating = false
+	s.watches[typ].confirmGuesses()
 	s.mu.Unlock()
 	s.wakeSender()
 	return nil
@@ -110,7 +110,7 @@ func (s *Stream) handle(session Session, r *request) error {
 
 // judge comes before the answer is recorded, so that nothing which waits for the answer mistakes a NACK for an ACK.
 func (s *Stream) judge(session Session, r *request) {
-	l := &s.ledgers[xds.Cluster]
+	l := &s.watches[xds.Cluster]
 	s.mu.Lock()
 	verdict, judges := l.judgedBy(r)
 	s.mu.Unlock()
@@ -127,10 +127,10 @@ func (s *Stream) sendHeaders() {
 	}
 }
 
-// record enters a request in its ledger. If it changes the subscriptions, the ledger is left updating.
+// record enters a request in its watch state. If it changes the subscriptions, the watch state is left updating.
 func (s *Stream) record(typ xds.Type, r *request) (change, error) {
 	s.mu.Lock()
-	l := &s.ledgers[typ]
+	l := &s.watches[typ]
 	if len(r.nonce) > 0 && string(r.nonce) != l.nonce {
 		s.server.metrics.expired[typ].Inc()
 	}
@@ -164,7 +164,7 @@ func (s *Stream) record(typ xds.Type, r *request) (change, error) {
 
 // resendWarming overrules a client's initial versions for clusters that it has been sent since.
 func (s *Stream) resendWarming() {
-	for name, cluster := range s.ledgers[xds.Cluster].entries {
+	for name, cluster := range s.watches[xds.Cluster].entries {
 		if cluster.warming {
 			s.resendEndpoints(name)
 		}

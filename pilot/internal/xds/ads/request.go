@@ -21,22 +21,22 @@ func (c change) empty() bool { return len(c.added)+len(c.dropped) == 0 }
 
 // acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
 // It returns the time of the oldest change that the answer covers, or zero.
-func (l *ledger) acknowledge(r *request) (changed time.Time) {
+func (l *watchState) acknowledge(r *request) (changed time.Time) {
 	answersLast := string(r.nonce) == l.nonce && !l.sentAt.IsZero()
 	if answersLast {
 		changed, l.oldestSent = l.oldestSent, time.Time{}
 		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
 	}
 	if r.rejection != nil {
-		l.rejection = truncate(r.complaint(), maxRejectionBytes)
+		l.rejection = truncate(r.nackMessage(), maxRejectionBytes)
 	} else if answersLast && !l.disputed {
 		l.rejection = ""
 	}
 	return changed
 }
 
-// complaint returns the message of a NACK, which is never empty, or else "".
-func (r *request) complaint() string {
+// nackMessage returns the message of a NACK, which is never empty, or else "".
+func (r *request) nackMessage() string {
 	if r.rejection == nil {
 		return ""
 	}
@@ -45,7 +45,7 @@ func (r *request) complaint() string {
 
 // judgedBy returns the verdict on the response that a request is the first to answer, if
 // it is a NACK or the source has asked for verdicts. A resource that was sent again since is left out.
-func (l *ledger) judgedBy(r *request) (verdict Verdict, judges bool) {
+func (l *watchState) judgedBy(r *request) (verdict Verdict, judges bool) {
 	if r.rejection == nil && !l.disputed {
 		return verdict, false
 	}
@@ -56,7 +56,7 @@ func (l *ledger) judgedBy(r *request) (verdict Verdict, judges bool) {
 	if number <= l.judged || number > l.responses {
 		return verdict, false
 	}
-	l.judged, verdict.Rejection = number, r.complaint()
+	l.judged, verdict.Rejection = number, r.nackMessage()
 	for _, e := range l.entries {
 		if e.sent != 0 && (e.sentIn == number || l.wholeState() && e.sentIn < number) {
 			if verdict.Names = append(verdict.Names, e.name); e.replaced && e.sentIn == number {
@@ -72,7 +72,7 @@ func (l *ledger) judgedBy(r *request) (verdict Verdict, judges bool) {
 
 // retrySuspects sends the suspects again when the client accepts something else, which may have been the cure.
 // A delta client would otherwise never judge them again. A NACK sends nothing, so this cannot loop.
-func (l *ledger) retrySuspects(verdict Verdict) {
+func (l *watchState) retrySuspects(verdict Verdict) {
 	switch {
 	case verdict.CutShort():
 		if l.suspects == nil {
@@ -92,14 +92,14 @@ func (l *ledger) retrySuspects(verdict Verdict) {
 		if e := l.entries[name]; e == nil || e.current == nil {
 			delete(l.suspects, name)
 		} else if retry && e.sentIn < l.judged {
-			l.owe(e)
+			l.requireResponse(e)
 		}
 	}
 }
 
 // subscribe applies a request's names. They count whatever its nonce, and in a
 // NACK too: a client does not repeat itself.
-func (l *ledger) subscribe(r *request) change {
+func (l *watchState) subscribe(r *request) change {
 	var c change
 	if l.requests++; l.requests == 1 {
 		l.noteResumption(r)
@@ -118,7 +118,7 @@ func (l *ledger) subscribe(r *request) change {
 	return c
 }
 
-func (l *ledger) replace(names [][]byte, c *change) {
+func (l *watchState) replace(names [][]byte, c *change) {
 	// Most requests are ACKs that repeat the list, though gRPC's in another order.
 	digest := uint64(len(names))
 	for _, name := range names {
@@ -157,7 +157,7 @@ func (l *ledger) replace(names [][]byte, c *change) {
 	}
 }
 
-func (l *ledger) amend(r *request, c *change) {
+func (l *watchState) amend(r *request, c *change) {
 	first := l.requests == 1
 	if first && l.typ.HasWildcard() && len(r.names)+len(r.unsubscribe) == 0 {
 		l.setWildcard(true, c)
@@ -173,7 +173,7 @@ func (l *ledger) amend(r *request, c *change) {
 		if l.isWildcard(name) {
 			l.setWildcard(true, c)
 		} else if e := l.requested(name); e.named {
-			l.owe(e) // The client may have dropped it without telling.
+			l.requireResponse(e) // The client may have dropped it without telling.
 		} else {
 			l.name(e, c)
 		}
@@ -184,11 +184,11 @@ func (l *ledger) amend(r *request, c *change) {
 }
 
 // resume takes note of what a reconnecting delta client holds already.
-func (l *ledger) resume(versions []heldVersion) {
+func (l *watchState) resume(versions []heldVersion) {
 	for _, held := range versions {
 		if l.wildcard || l.entries[string(held.name)] != nil {
 			e := l.requested(held.name)
-			e.owed = false
+			e.needsResponse = false
 			l.setSent(e, parseVersion(string(held.version)))
 			l.enqueue(e)
 		}
@@ -196,7 +196,7 @@ func (l *ledger) resume(versions []heldVersion) {
 }
 
 // requested returns the entry for a name in a request, and adds it if need be.
-func (l *ledger) requested(name []byte) *entry {
+func (l *watchState) requested(name []byte) *entry {
 	e := l.entries[string(name)]
 	if e == nil {
 		e = &entry{name: string(name), ownName: true}
@@ -205,18 +205,18 @@ func (l *ledger) requested(name []byte) *entry {
 	return e
 }
 
-func (l *ledger) isWildcard(name []byte) bool {
+func (l *watchState) isWildcard(name []byte) bool {
 	return string(name) == xds.Wildcard && l.typ.HasWildcard()
 }
 
-func (l *ledger) name(e *entry, c *change) {
+func (l *watchState) name(e *entry, c *change) {
 	e.named = true
 	l.namedCount++
-	l.owe(e)
+	l.requireResponse(e)
 	c.added = append(c.added, e.name)
 }
 
-func (l *ledger) unname(e *entry, c *change) {
+func (l *watchState) unname(e *entry, c *change) {
 	e.named = false
 	l.namedCount--
 	c.dropped = append(c.dropped, e.name)
@@ -224,17 +224,17 @@ func (l *ledger) unname(e *entry, c *change) {
 	case !l.wildcard:
 		l.forget(e)
 	case l.delta:
-		l.owe(e) // The client cannot tell whether the wildcard covers it.
+		l.requireResponse(e) // The client cannot tell whether the wildcard covers it.
 	default:
 		l.enqueue(e)
 	}
 }
 
-func (l *ledger) setWildcard(on bool, c *change) {
+func (l *watchState) setWildcard(on bool, c *change) {
 	if l.wildcard == on {
 		return
 	}
-	l.wildcard, l.owed = on, on
+	l.wildcard, l.needsResponse = on, on
 	if on {
 		c.added = append(c.added, xds.Wildcard)
 		return

@@ -48,11 +48,11 @@ func (r Resumption) Lacks(v Version) bool { return r.digests != "" && !r.Has(v) 
 func (s *Stream) Resumed(typ xds.Type) Resumption {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.ledgers[typ].resumed
+	return s.watches[typ].resumed
 }
 
 // noteResumption reads a type's first request.
-func (l *ledger) noteResumption(r *request) {
+func (l *watchState) noteResumption(r *request) {
 	const longest = 2 * (8 + 1 + maxDigests*digestBytes)
 	held, digests, _ := strings.Cut(string(r.version[:min(len(r.version), longest)]), digestsFollow)
 	if held != "" && held != Version(0).String() || len(r.initialVersions) > 0 {
@@ -61,7 +61,7 @@ func (l *ledger) noteResumption(r *request) {
 }
 
 // appendVersion writes the version of all that the client has been sent.
-func (l *ledger) appendVersion(text []byte) []byte {
+func (l *watchState) appendVersion(text []byte) []byte {
 	text = strconv.AppendUint(text, uint64(l.version), 16)
 	if l.delta || l.typ == xds.Endpoint || len(l.entries) > maxDigests || l.version == 0 {
 		return text

@@ -88,10 +88,10 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 		opened: time.Now(), wake: make(chan struct{}, 1),
 	}
 	for typ := range xds.NumTypes {
-		stream.ledgers[typ] = ledger{typ: typ, delta: delta}
+		stream.watches[typ] = watchState{typ: typ, delta: delta}
 	}
 	// Without ADS, what an earlier stream rejected may still stand.
-	stream.ledgers[xds.Cluster].disputed = only != ""
+	stream.watches[xds.Cluster].disputed = only != ""
 	if !s.add(stream) {
 		return errShuttingDown
 	}

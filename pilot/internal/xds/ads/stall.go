@@ -55,12 +55,12 @@ func (s *Stream) watch() {
 func (s *Stream) longestWait() (since time.Time, waitingFor string) {
 	since, waitingFor = s.opened, "a first request"
 	for typ := range xds.NumTypes {
-		if s.ledgers[typ].requests > 0 {
+		if s.watches[typ].requests > 0 {
 			since = time.Now()
 		}
 	}
 	for typ := range xds.NumTypes {
-		if sentAt := s.ledgers[typ].sentAt; !sentAt.IsZero() && sentAt.Before(since) {
+		if sentAt := s.watches[typ].sentAt; !sentAt.IsZero() && sentAt.Before(since) {
 			since, waitingFor = sentAt, "an answer to a "+typ.String()+" response"
 		}
 	}

@@ -30,7 +30,7 @@ func TestAClientThatStopsReadingDelaysNobody(t *testing.T) {
 	}
 	for _, s := range w.server.openStreams() {
 		s.mu.Lock()
-		if queued := len(s.ledgers[xds.Endpoint].queue); queued > 1 {
+		if queued := len(s.watches[xds.Endpoint].queue); queued > 1 {
 			t.Errorf("%d entries are queued for one subscription", queued)
 		}
 		s.mu.Unlock()

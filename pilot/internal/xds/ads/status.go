@@ -55,7 +55,7 @@ func (s *Stream) status() StreamStatus {
 		result.Address = p.Addr.String()
 	}
 	for typ := range xds.NumTypes {
-		l := &s.ledgers[typ]
+		l := &s.watches[typ]
 		if l.requests > 0 {
 			result.Types[typ.String()] = TypeStatus{len(l.entries), l.responses, l.version.String(), l.sentAt}
 		}

@@ -20,14 +20,14 @@ type Stream struct {
 	// only is the type URL of a standalone service, or "" for ADS.
 	only   string
 	opened time.Time
-	// wake holds a token when the sender should look at the ledgers.
+	// wake holds a token when the sender should look at the watch states.
 	wake chan struct{}
 	// headersSent is the receiver's alone.
 	headersSent bool
 
 	mu      sync.Mutex
 	nodeID  string
-	ledgers [xds.NumTypes]ledger
+	watches [xds.NumTypes]watchState
 	// gathering counts the calls of Together under way.
 	gathering int
 	// ended is why the stream ends, once that is decided.
@@ -43,7 +43,7 @@ func (s *Stream) ServeGRPC(onOversize func(typ xds.Type, leftOut []string)) {
 	defer s.mu.Unlock()
 	s.onOversize = onOversize
 	for typ := range xds.NumTypes {
-		s.ledgers[typ].forGRPC = true
+		s.watches[typ].forGRPC = true
 	}
 }
 
@@ -56,13 +56,13 @@ func (s *Stream) Delta() bool { return s.delta }
 // Put says what a resource is now, or with nil that it does not exist. It never blocks.
 // Changed is when the source learnt of the cause, or zero if the client itself asked.
 func (s *Stream) Put(typ xds.Type, name string, resource *Resource, changed time.Time) {
-	s.change(typ, func(l *ledger) { l.put(name, resource, changed) })
+	s.change(typ, func(l *watchState) { l.put(name, resource, changed) })
 }
 
-// change edits a ledger, and wakes the sender if a response is then due.
-func (s *Stream) change(typ xds.Type, edit func(*ledger)) {
+// change edits a watch state, and wakes the sender if a response is then due.
+func (s *Stream) change(typ xds.Type, edit func(*watchState)) {
 	s.mu.Lock()
-	l := &s.ledgers[typ]
+	l := &s.watches[typ]
 	edit(l)
 	due := l.due() && s.gathering == 0
 	s.mu.Unlock()
@@ -81,7 +81,7 @@ func (s *Stream) Together(puts func()) (due bool) {
 	s.mu.Lock()
 	s.gathering--
 	for typ := range xds.NumTypes {
-		due = due || s.ledgers[typ].due()
+		due = due || s.watches[typ].due()
 	}
 	// The sender may have passed over the stream's end meanwhile.
 	wake := due || s.ended != nil
@@ -96,9 +96,9 @@ func (s *Stream) Together(puts func()) (due bool) {
 func (s *Stream) Acknowledged(typ xds.Type, name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := &s.ledgers[typ]
+	l := &s.watches[typ]
 	e := l.entries[name]
-	return e != nil && !e.owed && e.sent == e.current.Version() && (e.sentIn <= l.answered || l.sentAt.IsZero())
+	return e != nil && !e.needsResponse && e.sent == e.current.Version() && (e.sentIn <= l.answered || l.sentAt.IsZero())
 }
 
 func (s *Stream) wakeSender() {
@@ -162,7 +162,7 @@ func (s *Stream) next() (*response, error) {
 		return nil, nil
 	}
 	for typ := range xds.NumTypes {
-		if l := &s.ledgers[typ]; l.due() {
+		if l := &s.watches[typ]; l.due() {
 			if r := l.respond(s.resendEndpoints); r != nil {
 				return r, nil
 			}
@@ -172,8 +172,8 @@ func (s *Stream) next() (*response, error) {
 }
 
 func (s *Stream) resendEndpoints(cluster string) {
-	endpoints := &s.ledgers[xds.Endpoint]
+	endpoints := &s.watches[xds.Endpoint]
 	if e := endpoints.entries[cluster]; e != nil {
-		endpoints.owe(e)
+		endpoints.requireResponse(e)
 	}
 }

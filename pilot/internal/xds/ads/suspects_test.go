@@ -11,7 +11,7 @@ import (
 )
 
 func TestSuspectsAreRetriedAfterAnACKAndApartFromChanges(t *testing.T) {
-	l := &ledger{typ: xds.Cluster, delta: true, wildcard: true, disputed: true, entries: map[string]*entry{}}
+	l := &watchState{typ: xds.Cluster, delta: true, wildcard: true, disputed: true, entries: map[string]*entry{}}
 	put := func(name, content string) { l.put(name, NewResource(xds.Cluster, name, []byte(content)), time.Time{}) }
 	send := func() bool { return l.respond(func(string) {}) != nil }
 	answer := func(rejection *status.Status, want ...string) {

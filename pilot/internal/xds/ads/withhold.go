@@ -12,7 +12,7 @@ import (
 
 // Withhold is Put for a resource that may in truth be another, or exist though guess is nil. A later Put ends that.
 func (s *Stream) Withhold(typ xds.Type, name string, guess *Resource) {
-	s.change(typ, func(l *ledger) {
+	s.change(typ, func(l *watchState) {
 		l.put(name, guess, time.Time{})
 		if e := l.entries[name]; e != nil {
 			l.setWithheld(e, true)
@@ -22,7 +22,7 @@ func (s *Stream) Withhold(typ xds.Type, name string, guess *Resource) {
 
 // SetPartial says whether a type's wildcard may cover more than the source has put.
 func (s *Stream) SetPartial(typ xds.Type, partial bool) {
-	s.change(typ, func(l *ledger) {
+	s.change(typ, func(l *watchState) {
 		if l.partial && !partial {
 			for _, e := range l.entries {
 				l.enqueue(e)
@@ -33,10 +33,10 @@ func (s *Stream) SetPartial(typ xds.Type, partial bool) {
 }
 
 // StopWaiting lets a whole-state response go despite any doubt.
-func (s *Stream) StopWaiting(typ xds.Type) { s.change(typ, func(l *ledger) { l.waits = false }) }
+func (s *Stream) StopWaiting(typ xds.Type) { s.change(typ, func(l *watchState) { l.waits = false }) }
 
 // confirmGuesses ends the wait if the client turns out to hold just what it would be sent.
-func (l *ledger) confirmGuesses() {
+func (l *watchState) confirmGuesses() {
 	if !l.inDoubt() {
 		return
 	}
@@ -47,17 +47,17 @@ func (l *ledger) confirmGuesses() {
 	l.waits = all != l.resumed.version
 }
 
-func (l *ledger) inDoubt() bool { return l.waits && (l.withheld > 0 || l.partial && l.wildcard) }
+func (l *watchState) inDoubt() bool { return l.waits && (l.withheld > 0 || l.partial && l.wildcard) }
 
 // silentOn reports whether a response may say nothing new of an entry.
-func (l *ledger) silentOn(e *entry) bool {
+func (l *watchState) silentOn(e *entry) bool {
 	if e.withheld {
 		return e.current == nil || !l.wholeState()
 	}
 	return l.partial && l.wildcard && e.current == nil && e.sentIn == 0
 }
 
-func (l *ledger) setWithheld(e *entry, withheld bool) {
+func (l *watchState) setWithheld(e *entry, withheld bool) {
 	switch {
 	case withheld && !e.withheld:
 		l.withheld++

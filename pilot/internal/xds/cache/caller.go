@@ -14,13 +14,13 @@ import (
 
 // identify returns the client behind a stream. If the stream is authenticated,
 // the credential decides its namespace and account, and the node may not claim others.
-func (e *Engine) identify(ctx context.Context, node *corev3.Node) (client model.Client, proved bool, err error) {
-	caller, proved := authn.CallerOf(ctx)
+func (e *Engine) identify(ctx context.Context, node *corev3.Node) (client model.Proxy, authenticated bool, err error) {
+	caller, authenticated := authn.CallerOf(ctx)
 	client = clientOf(node, cmp.Or(caller.Cluster, e.options.Cluster))
 	if err := checkClaims(client, xdsClusterOf(node)); err != nil {
-		return client, proved, err
+		return client, authenticated, err
 	}
-	if !proved {
+	if !authenticated {
 		return client, false, nil
 	}
 	deny := func(what, claim string) error {

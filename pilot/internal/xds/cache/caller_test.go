@@ -8,8 +8,8 @@ import (
 
 func TestAProvedClientTakesLabelsOnlyFromAPodOfItsAccount(t *testing.T) {
 	e := newEngine()
-	claimed := model.Client{Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "pod", ServiceAccount: "web"}}
-	s := e.start(&session{claimed: claimed, stream: &recorder{}, proved: true})
+	claimed := model.Proxy{Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "pod", ServiceAccount: "web"}}
+	s := e.start(&session{claimed: claimed, stream: &recorder{}, authenticated: true})
 	labels := model.NewLabels(map[string]string{"role": "admin"})
 	for _, account := range []string{"db", "web"} {
 		e.options.Pods.UpdatePods(model.PodUpdate{Cluster: local.Cluster, Pods: map[model.PodKey]*model.Pod{

@@ -66,14 +66,14 @@ var jobs = []job{
 					times(n, "{match: [{uri: {exact: /#}}], route: [{destination: {host: echo, subset: "+prefix+"#}}]}") + "]}")},
 			}
 		}
-		s, _ := e.connect(model.Client{Namespace: "shop"})
+		s, _ := e.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Route, clusterName("echo"))
 		s.subscribe(xds.Cluster, xds.Wildcard)
 		return e.alternate(state("a"), state("b"))
 	}},
 	{"edit a route to distinct hosts", 400, linear, func(e *Engine, n int) func() {
 		e.define(n)
-		s, _ := e.connect(model.Client{Namespace: "shop"})
+		s, _ := e.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Route, clusterName("s0"))
 		e.applyNow([]config.Change{{New: rule("VirtualService shop/all {hosts: [s0], http: [" + times(n, "{match: [{uri: {exact: /#}}], route: [{destination: {host: s#}}]}") + "]}")}})
 		return e.toggle("DestinationRule shop/all {host: '*.local'}")
@@ -82,7 +82,7 @@ var jobs = []job{
 		const policy = "AuthorizationPolicy shop/p# {selector: {matchLabels: {app: s#, tier: back}}, rules: [{to: [{operation: {paths: [/a]}}]}]}"
 		e.applyMany(n, policy)
 		for i := range n {
-			s, _ := e.connect(model.Client{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: labelsOf(i)}})
+			s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: labelsOf(i)}})
 			s.subscribe(xds.Route, "inbound|7070|rbac|")
 		}
 		return e.toggle(strings.ReplaceAll(policy, "#", "1"))
@@ -162,7 +162,7 @@ func (e *Engine) define(n int) {
 func (e *Engine) defineAndWatch(n int) {
 	e.define(n)
 	for i := range n {
-		s, _ := e.connect(model.Client{Proxyless: true, Namespace: "shop"})
+		s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
 		s.subscribe(xds.Listener, serviceKey(fmt.Sprint("s", i)).Host)
 		for _, typ := range []xds.Type{xds.Route, xds.Endpoint} {
 			s.subscribe(typ, clusterName(fmt.Sprint("s", i)))
@@ -178,7 +178,7 @@ func (e *Engine) applyMany(n int, text string) {
 	e.applyNow(changes)
 }
 
-// applyNow compiles on the caller's goroutine alone, and ends the holds that follow.
+// applyNow compiles on the caller's goroutine alone, and ends the deferrals that follow.
 func (e *Engine) applyNow(changes []config.Change) {
 	e.inbox.mu.Lock()
 	e.inbox.queued = true
@@ -187,7 +187,7 @@ func (e *Engine) applyNow(changes []config.Change) {
 	for _, s := range e.compile() {
 		s.catchUp()
 		e.mu.Lock()
-		s.endHolds()
+		s.endDeferrals()
 		e.mu.Unlock()
 	}
 }

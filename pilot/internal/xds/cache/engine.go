@@ -47,7 +47,7 @@ type Engine struct {
 	turn sync.Mutex
 
 	mu    sync.Mutex
-	rules *resolve.Rules
+	rules *resolve.ConfigIndex
 	// generation counts the rules that have been in force, from one.
 	generation uint64
 	// services holds the definitions of the hosts. Like rules it is immutable, so audits need no lock.
@@ -56,18 +56,18 @@ type Engine struct {
 	epoch uint64
 	hosts map[string]*host
 	// undefined holds the hosts that have no service.
-	undefined map[*host]struct{}
-	cells     map[resolve.Variant]*cell
-	meanings  map[meaningKey]*meaning
-	// meaningsByTraits counts the meanings, so that a search tries only the traits that some looked at.
-	meaningsByTraits [xds.NumTypes][model.TraitSets]int32
-	// resolutions counts those so far, and reads holds the hosts that the current one has read.
-	resolutions uint64
-	reads       []*host
+	undefined   map[*host]struct{}
+	entries     map[resolve.ResourceSpec]*cacheEntry
+	resolutions map[resolutionKey]*resolution
+	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
+	resolutionsByMask [xds.NumTypes][model.AttributeMasks]int32
+	// resolveCount counts those so far, and reads holds the hosts that the current one has read.
+	resolveCount uint64
+	dependencies []*host
 	// scratch holds a resource between its building and its framing.
 	scratch []byte
-	// replanCause is, during a replan, the time of the change behind it.
-	replanCause time.Time
+	// changedAt is, during a new resolution, the time of the change behind it.
+	changedAt time.Time
 	// backlogs holds the sessions that a change of rules has yet to reach.
 	backlogs map[*session]*backlog
 	// wildcards holds the sessions that want to hear of every host.
@@ -86,9 +86,9 @@ type Engine struct {
 func New(options Options) *Engine {
 	e := &Engine{
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
-		hosts: map[string]*host{}, cells: map[resolve.Variant]*cell{}, wildcards: map[*session]struct{}{},
-		meanings: map[meaningKey]*meaning{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
-		rules: resolve.NewRules(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
+		hosts: map[string]*host{}, entries: map[resolve.ResourceSpec]*cacheEntry{}, wildcards: map[*session]struct{}{},
+		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
+		rules: resolve.NewConfigIndex(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
 		inbox: ruleInbox{edits: resolve.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
@@ -167,7 +167,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.staleSince = cmp.Or(h.staleSince, now)
 	if !definitionOf(old).Equal(definitionOf(shard)) || old.TLSClaims() != shard.TLSClaims() {
 		e.redefine(h)
-		e.replan(h, now)
+		e.reresolve(h, now)
 	}
 	e.pushPaced(h)
 }

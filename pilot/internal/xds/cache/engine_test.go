@@ -18,7 +18,7 @@ import (
 )
 
 func watchEndpoints(e *Engine, namespace, service string) *recorder {
-	s, r := e.connect(model.Client{Proxyless: true, Namespace: namespace})
+	s, r := e.connect(model.Proxy{Proxyless: true, Namespace: namespace})
 	s.subscribe(xds.Endpoint, clusterName(service))
 	return r
 }
@@ -93,7 +93,7 @@ func TestNothingIsServedBeforeTheFirstSync(t *testing.T) {
 
 func TestAnEnvoyIsToldThatListenersAreNotSupported(t *testing.T) {
 	for _, name := range []string{"*", "virtualInbound", "virtualOutbound", "0.0.0.0_8080"} {
-		s, _ := newEngine().connect(model.Client{})
+		s, _ := newEngine().connect(model.Proxy{})
 		if err := s.Update(xds.Listener, []string{name}, nil); status.Code(err) != codes.Unimplemented {
 			t.Errorf("listener %s: %v", name, err)
 		}

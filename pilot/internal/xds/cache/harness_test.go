@@ -38,15 +38,15 @@ func (e *Engine) flush() {
 	}
 	for _, sessions := range e.sessionsByPod {
 		for s := range sessions {
-			s.endHolds()
+			s.endDeferrals()
 		}
 	}
 }
 
-// endHolds goes on while the end of one hold begins another.
-func (s *session) endHolds() {
+// endDeferrals goes on while the end of one deferral begins another.
+func (s *session) endDeferrals() {
 	for range 3 {
-		for _, h := range s.holds {
+		for _, h := range s.deferred {
 			h.deadline = time.Time{}
 		}
 		s.settle()
@@ -107,7 +107,7 @@ func (r *recorder) get(typ xds.Type, name string) *ads.Resource {
 	return r.held[resourceID{typ, name}]
 }
 
-func (e *Engine) connect(client model.Client) (*session, *recorder) {
+func (e *Engine) connect(client model.Proxy) (*session, *recorder) {
 	r := &recorder{held: map[resourceID]*ads.Resource{}}
 	return e.start(&session{claimed: client, stream: r}), r
 }

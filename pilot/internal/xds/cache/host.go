@@ -22,18 +22,18 @@ const (
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
-	// plan is read after updatePlan. It is out of date unless plannedAt is the engine's generation.
-	plan      resolve.Plan
-	plannedAt uint64
-	// revision counts the changes of plan, and announced those that a replan has followed.
-	revision, announced uint64
-	// readers are the resolutions that looked at plan, and readIn is the number of the latest.
-	readers roster[reading]
-	readIn  uint64
-	// cells are those built from shards.
-	cells map[*cell]struct{}
+	// config is read after updateConfig. It is out of date unless configuredAt is the engine's generation.
+	config       resolve.HostConfig
+	configuredAt uint64
+	// revision counts the changes of config, and announced those that a new resolution has followed.
+	revision, invalidated uint64
+	// dependents are the resolutions that looked at config, and readIn is the number of the latest.
+	dependents indexedSet[dependency]
+	readIn     uint64
+	// entries are those built from shards.
+	entries map[*cacheEntry]struct{}
 
-	// staleSince is when shards first changed after cells were built, or zero.
+	// staleSince is when shards first changed after entries were built, or zero.
 	staleSince time.Time
 	pauseUntil time.Time
 	// timer is set while a push waits for pauseUntil.
@@ -52,7 +52,7 @@ func (e *Engine) host(name string) *host {
 
 // releaseHost forgets a host that nothing refers to.
 func (e *Engine) releaseHost(h *host) {
-	if len(h.shards)+len(h.readers)+len(h.cells) == 0 && e.hosts[h.name] == h {
+	if len(h.shards)+len(h.dependents)+len(h.entries) == 0 && e.hosts[h.name] == h {
 		delete(e.hosts, h.name)
 		delete(e.undefined, h)
 	}
@@ -86,7 +86,7 @@ func (e *Engine) redefine(h *host) {
 	} else {
 		insert(&e.undefined, h)
 	}
-	e.services, h.plannedAt = e.services.With(h.name, services), 0
+	e.services, h.configuredAt = e.services.With(h.name, services), 0
 	e.epoch++
 	e.auditSoon()
 }
@@ -109,7 +109,7 @@ func (e *Engine) pushPaced(h *host) {
 	})
 }
 
-// push rebuilds a stale host's cells, and hands those that changed to their subscribers.
+// push rebuilds a stale host's entries, and hands those that changed to their subscribers.
 func (e *Engine) push(h *host) {
 	changed := h.staleSince
 	if changed.IsZero() {
@@ -120,12 +120,12 @@ func (e *Engine) push(h *host) {
 	var pause time.Duration
 	// Clusters go first, so that a client knows an endpoint's identity before it connects.
 	for _, typ := range [...]xds.Type{xds.Cluster, xds.Endpoint} {
-		for c := range h.cells {
+		for c := range h.entries {
 			if c.typ != typ || !e.build(c) {
 				continue
 			}
 			for _, sub := range c.subscribers {
-				if s := sub.session; !s.withholds(sub, c.variant, true) {
+				if s := sub.session; !s.withholds(sub, c.spec, true) {
 					s.stream.Put(c.typ, c.name, c.resource, changed)
 				}
 			}

@@ -17,7 +17,7 @@ import (
 
 // Explain says what a gRPC client would get for a target. A client that names a
 // pod is taken as it is connected or, failing that, as the registry knows it.
-func (e *Engine) Explain(target string, client model.Client) (report.Explanation, error) {
+func (e *Engine) Explain(target string, client model.Proxy) (report.Explanation, error) {
 	if !e.Synced() {
 		return report.Explanation{Target: target, Problem: "this replica serves nothing until its sources have synced; see pilotd status"}, nil
 	}
@@ -27,7 +27,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 	}
 	client.Proxyless = true
 	now := e.snapshot()
-	resolver := resolve.Resolver{Catalog: now, Domain: e.options.Domain, Client: client.View()}
+	resolver := resolve.Resolver{Catalog: now, Domain: e.options.Domain, Client: client.Track()}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
@@ -65,7 +65,7 @@ func (e *Engine) Explain(target string, client model.Client) (report.Explanation
 }
 
 // findClient completes the description of a client, and returns its open streams.
-func (e *Engine) findClient(client model.Client) (model.Client, []*session, error) {
+func (e *Engine) findClient(client model.Proxy) (model.Proxy, []*session, error) {
 	client.Cluster = cmp.Or(client.Cluster, e.options.Cluster)
 	if client.Name == "" {
 		return client, nil, nil
@@ -88,7 +88,7 @@ func (e *Engine) findClient(client model.Client) (model.Client, []*session, erro
 
 // failedClosed reports whether failClosed has taken a cluster's endpoints from the session.
 func (s *session) failedClosed(name xds.ClusterName) bool {
-	held := func(typ xds.Type) resolve.Variant { return s.subscriptions[typ][name.String()].variant() }
+	held := func(typ xds.Type) resolve.ResourceSpec { return s.subscriptions[typ][name.String()].spec() }
 	cluster, _ := held(xds.Cluster).(resolve.Cluster)
 	assignment, has := held(xds.Endpoint).(resolve.Assignment)
 	return cluster.Closed || has && assignment == assignment.Close()
@@ -97,10 +97,10 @@ func (s *session) failedClosed(name xds.ClusterName) bool {
 // Dump returns the resources of a connected client's streams, by type and in order of name.
 func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message, connected bool) {
 	e.mu.Lock()
-	var variants [xds.NumTypes]map[string]resolve.Variant
-	shards := map[resolve.Variant]model.EndpointShards{}
-	for typ := range variants {
-		variants[typ] = map[string]resolve.Variant{}
+	var specs [xds.NumTypes]map[string]resolve.ResourceSpec
+	shards := map[resolve.ResourceSpec]model.EndpointShards{}
+	for typ := range specs {
+		specs[typ] = map[string]resolve.ResourceSpec{}
 	}
 	for id, sessions := range e.sessionsByPod {
 		if id.PodKey != pod {
@@ -110,8 +110,8 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 		for s := range sessions {
 			for typ, subscriptions := range s.subscriptions {
 				for name, sub := range subscriptions {
-					if sub.cell != nil {
-						variants[typ][name], shards[sub.cell.variant] = sub.cell.variant, e.shardsOf(sub.cell.variant)
+					if sub.entry != nil {
+						specs[typ][name], shards[sub.entry.spec] = sub.entry.spec, e.shardsOf(sub.entry.spec)
 					}
 				}
 			}
@@ -119,7 +119,7 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 	}
 	e.mu.Unlock()
 
-	for typ, byName := range variants {
+	for typ, byName := range specs {
 		for _, name := range slices.Sorted(maps.Keys(byName)) {
 			resources[typ] = append(resources[typ], gen.Resource(byName[name], shards[byName[name]]))
 		}
@@ -127,9 +127,9 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 	return resources, connected
 }
 
-// shardsOf returns the shards that go into a variant's resource.
-func (e *Engine) shardsOf(variant resolve.Variant) model.EndpointShards {
-	if service, ok := variant.Reads(); ok && e.hosts[service.Host] != nil {
+// shardsOf returns the shards that go into a spec's resource.
+func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
+	if service, ok := spec.Reads(); ok && e.hosts[service.Host] != nil {
 		return e.hosts[service.Host].shards[service.Namespace]
 	}
 	return nil

@@ -52,7 +52,7 @@ func gist(e report.Explanation) (lines []string) {
 	return lines
 }
 
-func expectGist(t *testing.T, e *Engine, target string, client model.Client, want ...string) {
+func expectGist(t *testing.T, e *Engine, target string, client model.Proxy, want ...string) {
 	t.Helper()
 	explanation, err := e.Explain(target, client)
 	if err != nil {
@@ -99,7 +99,7 @@ func TestExplainOddConfigs(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := model.Client{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: "r", Zone: "z"}}}
+			client := model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: "r", Zone: "z"}}}
 			expectGist(t, engineWith(tc.objects...), tc.target, client, tc.want...)
 		})
 	}
@@ -110,7 +110,7 @@ func TestExplainWeighsByTheDistribution(t *testing.T) {
 		`trafficPolicy: {loadBalancer: {localityLbSetting: {distribute: [{from: "r/*", to: {"r/z0/*": 80, "r/z1/*": 15, "r/z2/*": 5}}]}}}`)
 	e.UpdateShards(podsUpdate("echo", 0, 4))
 	for region, want := range map[string][]uint64{"r": {400_000, 400_000, 150_000, 50_000}, "elsewhere": {1, 1, 1, 1}} {
-		explanation, err := e.Explain("echo", model.Client{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: region}}})
+		explanation, err := e.Explain("echo", model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: region}}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -128,17 +128,17 @@ func TestExplainAServiceWithoutPorts(t *testing.T) {
 	e, update := engineWith(), podsUpdate("bare", 0, 0)
 	update.Shards[serviceKey("bare")].Service.Ports = nil
 	e.UpdateShards(update)
-	expectGist(t, e, "bare:80", model.Client{Namespace: "shop"}, "bare.shop.svc.cluster.local has no ports")
+	expectGist(t, e, "bare:80", model.Proxy{Namespace: "shop"}, "bare.shop.svc.cluster.local has no ports")
 }
 
 func TestExplainWaitsForTheFirstSync(t *testing.T) {
-	expectGist(t, newEngine(), "echo", model.Client{Namespace: "shop"}, "this replica serves nothing until its sources have synced; see pilotd status")
+	expectGist(t, newEngine(), "echo", model.Proxy{Namespace: "shop"}, "this replica serves nothing until its sources have synced; see pilotd status")
 }
 
 func TestExplainAClientThatRejectedTLS(t *testing.T) {
 	e := engineWith(dnsEntry,
 		"DestinationRule: host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", "DestinationRule: host: db.example.com, trafficPolicy: {tls: {mode: SIMPLE}}")
-	client := model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "web-0"}}
+	client := model.Proxy{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: model.Workload{Name: "web-0"}}
 	e.connect(client) // gRPC opens a stream for each target.
 	s, _ := e.connect(client)
 	s.subscribe(xds.Endpoint, clusterName("echo"))

@@ -23,7 +23,7 @@ const (
 )
 
 // checkClaims refuses a client that says too much of itself.
-func checkClaims(client model.Client, xdsCluster string) error {
+func checkClaims(client model.Proxy, xdsCluster string) error {
 	count, size := 0, 0
 	for key, value := range client.Labels.All() {
 		count, size = count+1, size+len(key)+len(value)
@@ -38,9 +38,9 @@ func checkClaims(client model.Client, xdsCluster string) error {
 	return nil
 }
 
-// countUnknown follows a subscription's coming to a meaning, by 1, or its leaving, by -1.
+// countUnknown follows a subscription's coming to a resolution, by 1, or its leaving, by -1.
 func (e *Engine) countUnknown(sub *subscription, by int) {
-	if m := sub.meaning; m.named && m.variant == nil {
+	if m := sub.resolution; m.named && m.spec == nil {
 		sub.session.unknown += by
 		e.unknown += by
 	}

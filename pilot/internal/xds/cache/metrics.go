@@ -9,7 +9,7 @@ import (
 
 type metrics struct {
 	services       prometheus.Gauge
-	cells          prometheus.Gauge
+	entries        prometheus.Gauge
 	shardUpdates   prometheus.Counter
 	internalErrors prometheus.Counter
 	builds         [xds.NumTypes]prometheus.Counter
@@ -19,7 +19,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	register := promauto.With(registry)
 	m := &metrics{
 		services: register.NewGauge(prometheus.GaugeOpts{Name: "pilot_services", Help: "Services known."}),
-		cells: register.NewGauge(prometheus.GaugeOpts{
+		entries: register.NewGauge(prometheus.GaugeOpts{
 			Name: "pilotd_encoded_resources", Help: "Distinct encoded resources that have a subscriber.",
 		}),
 		shardUpdates: register.NewCounter(prometheus.CounterOpts{

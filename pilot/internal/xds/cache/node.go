@@ -11,7 +11,7 @@ import (
 )
 
 // clientOf reads what a node says of itself. Istio's id and metadata are understood, and none of it is required.
-func clientOf(node *corev3.Node, localCluster string) model.Client {
+func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 	metadata := node.GetMetadata().GetFields()
 	pod, namespace := parseNodeID(node.GetId())
 	labels := map[string]string{}
@@ -29,7 +29,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Client {
 		ips = append(ips, ip)
 	}
 	locality, java := node.GetLocality(), strings.HasPrefix(node.GetUserAgentName(), "gRPC Java")
-	return model.Client{
+	return model.Proxy{
 		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
 			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),

@@ -13,7 +13,7 @@ type podID struct {
 	model.PodKey
 }
 
-func podOf(client model.Client) podID {
+func podOf(client model.Proxy) podID {
 	return podID{client.Cluster, model.PodKey{Namespace: client.Namespace, Name: client.Name}}
 }
 
@@ -23,7 +23,7 @@ func (e *Engine) followPod(s *session) {
 	sessions := e.sessionsByPod[id]
 	insert(&sessions, s)
 	e.sessionsByPod[id] = sessions
-	if e.refreshClient(s); s.proved && s.client.Dataplane == model.NoDataplane {
+	if e.refreshClient(s); s.authenticated && s.client.Dataplane == model.NoDataplane {
 		e.auditSoon() // It has an agent after all.
 	}
 }
@@ -33,7 +33,7 @@ func (e *Engine) hasAgent(pod podID) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.sessionsByPod[pod] {
-		if s.proved {
+		if s.authenticated {
 			return true
 		}
 	}
@@ -57,7 +57,7 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
 			if e.refreshClient(s) {
 				outdated = append(outdated, s)
-				s.askAllAgain()
+				s.resolveAllAgain()
 			}
 		}
 		e.mu.Unlock()
@@ -72,23 +72,23 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 func (e *Engine) refreshClient(s *session) (changed bool) {
 	id := podOf(s.claimed)
 	pod := e.options.Pods.Get(id.cluster, id.PodKey)
-	if pod == nil || s.proved && !runsAs(pod, s.claimed.ServiceAccount) {
+	if pod == nil || s.authenticated && !runsAs(pod, s.claimed.ServiceAccount) {
 		return false
 	}
 	workload := *pod.Workload
 	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
 	if changed = workload != s.client.Workload; changed {
-		s.client.Workload, s.likenesses = workload, nil
+		s.client.Workload, s.proxyKeys = workload, nil
 	}
 	return changed
 }
 
-// askAllAgain leaves the session a backlog of all that it has, after a change to the client.
-func (s *session) askAllAgain() {
+// resolveAllAgain leaves the session a backlog of all that it has, after a change to the client.
+func (s *session) resolveAllAgain() {
 	b := s.engine.backlogOf(s, time.Time{})
 	b.outdated = append(b.outdated, s.allSubscriptions()...)
 	if _, wildcard := s.engine.wildcards[s]; wildcard {
-		b.uncover(s.engine.hostNames())
+		b.addUnexpanded(s.engine.hostNames())
 	}
 }

@@ -20,21 +20,21 @@ const (
 	hadTLS
 )
 
-// presume returns what a subscription gets in place of its meaning's variant, for as long as that is in doubt.
-func (s *session) presume(sub *subscription) resolve.Variant {
-	e, m := s.engine, sub.meaning
+// presume returns what a subscription gets in place of its resolution's spec, for as long as that is in doubt.
+func (s *session) presume(sub *subscription) resolve.ResourceSpec {
+	e, m := s.engine, sub.resolution
 	how, presumed := s.presumed[sub]
-	cluster, isCluster := m.variant.(resolve.Cluster)
+	cluster, isCluster := m.spec.(resolve.Cluster)
 	switch {
 	case !presumed:
 	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
 		return e.withTLS(cluster)
-	case how != hadTLS && m.variant == nil && e.mayHaveMore():
+	case how != hadTLS && m.spec == nil && e.mayHaveMore():
 		return s.resolver(snapshot{e.rules, e.services}).ResolveIfDefined(m.typ, m.name, how == literalHost)
 	default:
 		delete(s.presumed, sub)
 	}
-	return m.variant
+	return m.spec
 }
 
 // withTLS returns the cluster as it is under STRICT or, where the rule that is missing may be any, without endpoints.
@@ -52,13 +52,13 @@ func (e *Engine) withTLS(v resolve.Cluster) resolve.Cluster {
 // findHeld ends the doubt about a listener or a cluster if the client turns out to have one of pilotd's guesses.
 func (s *session) findHeld(sub *subscription, held ads.Resumption) {
 	var guesses []presumption
-	switch cluster, isCluster := sub.meaning.variant.(resolve.Cluster); {
-	case sub.meaning.variant == nil:
+	switch cluster, isCluster := sub.resolution.spec.(resolve.Cluster); {
+	case sub.resolution.spec == nil:
 		guesses = []presumption{expandedHost, literalHost}
 	case isCluster && s.engine.doubtsTLS(cluster):
 		guesses = []presumption{hadTLS}
 	}
-	fits := func() bool { return sub.cell != nil && held.Has(sub.resource().Version()) }
+	fits := func() bool { return sub.entry != nil && held.Has(sub.resource().Version()) }
 	for ; len(guesses) > 0 && !fits(); guesses = guesses[1:] {
 		if s.presumed == nil {
 			s.presumed = map[*subscription]presumption{}
@@ -70,14 +70,14 @@ func (s *session) findHeld(sub *subscription, held ads.Resumption) {
 		delete(s.withheld, sub)
 	} else if s.presumed[sub] != hadTLS { // That one stays, should the wait have to end.
 		delete(s.presumed, sub)
-		s.engine.attach(sub, sub.meaning.variant)
+		s.engine.attach(sub, sub.resolution.spec)
 	}
-	sub.askAgain()
+	sub.resolveAgain()
 }
 
 // missedTightening reports whether the client is known to lack what may have narrowed access while it was away.
 func (s *session) missedTightening(sub *subscription, held ads.Resumption) bool {
-	switch v := sub.variant().(type) {
+	switch v := sub.spec().(type) {
 	case resolve.ServerListener:
 		return !held.Has(sub.resource().Version())
 	case resolve.Cluster:

@@ -32,7 +32,7 @@ var (
 		xds.Endpoint: someClusters(),
 		xds.Route:    someClusters(),
 	}
-	someClients = []model.Client{
+	someClients = []model.Proxy{
 		{Proxyless: true, Namespace: "shop"}, {Proxyless: true, Namespace: "other"}, {Namespace: "shop"},
 	}
 )
@@ -139,8 +139,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.hosts)+len(e.cells)+len(e.meanings)+len(e.wildcards) > 0 || e.meaningsByTraits != newEngine().meaningsByTraits {
-			t.Fatalf("left behind: %d hosts, %d cells, %d meanings, %d wildcards", len(e.hosts), len(e.cells), len(e.meanings), len(e.wildcards))
+		if len(e.hosts)+len(e.entries)+len(e.resolutions)+len(e.wildcards) > 0 || e.resolutionsByMask != newEngine().resolutionsByMask {
+			t.Fatalf("left behind: %d hosts, %d cells, %d meanings, %d wildcards", len(e.hosts), len(e.entries), len(e.resolutions), len(e.wildcards))
 		}
 	})
 }

@@ -37,7 +37,7 @@ type proxyID struct {
 	namespace, serviceAccount string
 }
 
-func proxyIDOf(ctx context.Context, node *corev3.Node, client model.Client) proxyID {
+func proxyIDOf(ctx context.Context, node *corev3.Node, client model.Proxy) proxyID {
 	id := proxyID{node: xxhash.Sum64String(node.GetId()), namespace: client.Namespace, serviceAccount: client.ServiceAccount}
 	if from, ok := peer.FromContext(ctx); ok {
 		socket, _ := netip.ParseAddrPort(from.Addr.String())
@@ -86,7 +86,7 @@ func (s *session) Judged(verdict ads.Verdict) (standing bool) {
 	s.inTurn(func() {
 		if r := s.rejections; r != nil {
 			// A cluster that has ceased to exist will be judged anew if it returns.
-			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptions[xds.Cluster][name].variant() == nil })
+			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptions[xds.Cluster][name].spec() == nil })
 			if standing = len(r.clusters) > 0; len(changed) > 0 {
 				sessions = slices.Collect(maps.Keys(r.sessions))
 			}
@@ -132,13 +132,13 @@ func blamedBy(verdict ads.Verdict) map[string]bool {
 // failClosed takes the endpoints away from a client that rejected their cluster
 // while a rule requires TLS. A client without a certificate provider does that,
 // and would go on with the plaintext cluster that it had before.
-func (s *session) failClosed(name string, variant resolve.Variant) resolve.Variant {
+func (s *session) failClosed(name string, spec resolve.ResourceSpec) resolve.ResourceSpec {
 	r := s.rejections
 	if r == nil {
-		return variant
+		return spec
 	}
 	_, rejected := r.clusters[name]
-	switch v := variant.(type) {
+	switch v := spec.(type) {
 	case resolve.Assignment:
 		if v.NeedsTLS && rejected {
 			return v.Close()
@@ -156,5 +156,5 @@ func (s *session) failClosed(name string, variant resolve.Variant) resolve.Varia
 			return v.Close()
 		}
 	}
-	return variant
+	return spec
 }

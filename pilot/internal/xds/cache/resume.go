@@ -14,7 +14,7 @@ import (
 
 // A route may move while a gRPC client is between two streams. Its first request tells the
 // versions that it holds. If this replica has served those, the new stream starts
-// from them, and the handover is the same as on an open one.
+// from them, and the warming is the same as on an open one.
 
 const (
 	formerNames, formerVersionsPerName = 8192, 4
@@ -29,7 +29,7 @@ type resourceID struct {
 
 // formerVersion is a route or a cluster that some client was served, and no longer is.
 type formerVersion struct {
-	variant resolve.Variant
+	spec    resolve.ResourceSpec
 	version ads.Version
 }
 
@@ -48,13 +48,13 @@ func (f formerVersions) of(typ xds.Type, name string) []formerVersion {
 	return versions
 }
 
-// remember must come before a subscriber leaves a cell.
-func (f formerVersions) remember(c *cell) {
-	cluster, _ := c.variant.(resolve.Cluster)
-	if _, isRoute := c.variant.(resolve.Route); !isRoute && !cluster.Proxyless {
+// remember must come before a subscriber leaves an entry.
+func (f formerVersions) remember(c *cacheEntry) {
+	cluster, _ := c.spec.(resolve.Cluster)
+	if _, isRoute := c.spec.(resolve.Route); !isRoute && !cluster.Proxyless {
 		return
 	}
-	id, latest := resourceID{c.typ, c.name}, formerVersion{c.variant, c.resource.Version()}
+	id, latest := resourceID{c.typ, c.name}, formerVersion{c.spec, c.resource.Version()}
 	versions, _ := f.byName.Get(id)
 	if !slices.ContainsFunc(versions, func(v formerVersion) bool { return v.version == latest.version }) {
 		f.byName.Add(id, append([]formerVersion{latest}, versions[:min(len(versions), formerVersionsPerName-1)]...))
@@ -76,7 +76,7 @@ func (s *session) resume(typ xds.Type, held ads.Resumption) {
 			s.findHeld(sub, held)
 		case withheld && held.Has(sub.resource().Version()):
 			delete(s.withheld, sub)
-			sub.askAgain()
+			sub.resolveAgain()
 		case withheld || held.Has(sub.resource().Version()):
 		case s.mayWait[typ] && s.missedTightening(sub, held):
 			s.stopWaiting(typ)
@@ -87,25 +87,25 @@ func (s *session) resume(typ xds.Type, held ads.Resumption) {
 }
 
 func (s *session) startFromHeld(sub *subscription, held ads.Resumption) {
-	versions := s.engine.former.of(sub.meaning.typ, sub.meaning.name)
+	versions := s.engine.former.of(sub.resolution.typ, sub.resolution.name)
 	if i := slices.IndexFunc(versions, func(v formerVersion) bool { return held.Has(v.version) }); i >= 0 {
-		s.engine.attach(sub, versions[i].variant)
-		sub.askAgain()
+		s.engine.attach(sub, versions[i].spec)
+		sub.resolveAgain()
 	}
 }
 
-// holdResumedEndpoints lets a gRPC client keep its endpoints for a moment, and reports whether it does so. Their cluster
+// deferResumedEndpoints lets a gRPC client keep its endpoints for a moment, and reports whether it does so. Their cluster
 // may be one that is on its way out, or one with TLS that the client rejected on its last stream and is about to again.
-func (s *session) holdResumedEndpoints(sub *subscription, next resolve.Variant) bool {
-	if sub.meaning.typ != xds.Endpoint || !s.client.Proxyless {
+func (s *session) deferResumedEndpoints(sub *subscription, next resolve.ResourceSpec) bool {
+	if sub.resolution.typ != xds.Endpoint || !s.client.Proxyless {
 		return false
 	}
-	h := &hold{until: clusterAnswered, next: next}
+	h := &deferredUpdate{until: clusterAnswered, next: next}
 	if assignment, _ := next.(resolve.Assignment); !assignment.NeedsTLS {
-		if h.until = unrouted; next != nil || len(s.engine.former.of(xds.Cluster, sub.meaning.name)) == 0 {
+		if h.until = unrouted; next != nil || len(s.engine.former.of(xds.Cluster, sub.resolution.name)) == 0 {
 			return false
 		}
 	}
-	s.beginHold(sub, h)
+	s.beginDeferral(sub, h)
 	return true
 }

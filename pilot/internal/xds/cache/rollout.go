@@ -19,8 +19,8 @@ const (
 // backlog is what a session has yet to learn of the rules in force. The engine's mutex guards it.
 type backlog struct {
 	outdated []*subscription
-	// uncovered holds hosts for its wildcards. Sessions share the slice.
-	uncovered []string
+	// unexpanded holds hosts for its wildcards. Sessions share the slice.
+	unexpanded []string
 	// since is the time of the oldest change.
 	since time.Time
 }
@@ -34,38 +34,38 @@ func (e *Engine) backlogOf(s *session, changed time.Time) *backlog {
 	return e.backlogs[s]
 }
 
-func (b *backlog) uncover(hosts []string) {
-	if len(b.uncovered) == 0 {
-		b.uncovered = hosts
+func (b *backlog) addUnexpanded(hosts []string) {
+	if len(b.unexpanded) == 0 {
+		b.unexpanded = hosts
 	} else {
-		b.uncovered = slices.Concat(b.uncovered, hosts)
+		b.unexpanded = slices.Concat(b.unexpanded, hosts)
 	}
 }
 
-// announceAll replans hosts after a change of rules, and returns the sessions that it leaves a backlog.
+// invalidateAll replans hosts after a change of rules, and returns the sessions that it leaves a backlog.
 // The wildcards of clients in the namespaces of scopes may now cover any host.
-func (e *Engine) announceAll(hosts, scopes []string, changed time.Time) []*session {
+func (e *Engine) invalidateAll(hosts, scopes []string, changed time.Time) []*session {
 	concerned := map[*session]struct{}{}
 	backlogOf := func(s *session) *backlog {
 		concerned[s] = struct{}{}
 		return e.backlogOf(s, changed)
 	}
-	var replanned []string
+	var changedHosts []string
 	for _, name := range hosts {
 		e.mu.Lock()
 		if h := e.hosts[name]; h != nil {
-			outdated, news := e.announce(h)
+			outdated, news := e.invalidate(h)
 			for _, sub := range outdated {
 				b := backlogOf(sub.session)
 				b.outdated = append(b.outdated, sub)
 			}
-			if news && len(h.plan.Services()) > 0 {
-				replanned = append(replanned, name)
+			if news && len(h.config.Services()) > 0 {
+				changedHosts = append(changedHosts, name)
 			}
 		}
 		e.mu.Unlock()
 	}
-	if len(replanned)+len(scopes) == 0 {
+	if len(changedHosts)+len(scopes) == 0 {
 		return slices.Collect(maps.Keys(concerned))
 	}
 
@@ -74,9 +74,9 @@ func (e *Engine) announceAll(hosts, scopes []string, changed time.Time) []*sessi
 	defer e.mu.Unlock()
 	for s := range e.wildcards {
 		if _, rescoped := slices.BinarySearch(scopes, s.client.Namespace); rescoped {
-			backlogOf(s).uncover(everyHost())
-		} else if len(replanned) > 0 {
-			backlogOf(s).uncover(replanned)
+			backlogOf(s).addUnexpanded(everyHost())
+		} else if len(changedHosts) > 0 {
+			backlogOf(s).addUnexpanded(changedHosts)
 		}
 	}
 	return slices.Collect(maps.Keys(concerned))
@@ -116,18 +116,18 @@ func (s *session) catchUpOnBatch() {
 	if b == nil {
 		return
 	}
-	e.replanCause = b.since
-	defer func() { e.replanCause = time.Time{} }()
+	e.changedAt = b.since
+	defer func() { e.changedAt = time.Time{} }()
 	for range batchSize {
 		switch {
 		case len(b.outdated) > 0:
 			sub := b.outdated[0]
 			b.outdated = b.outdated[1:]
-			sub.askAgain()
-		case len(b.uncovered) > 0:
-			host := b.uncovered[0]
-			b.uncovered = b.uncovered[1:]
-			s.cover(host)
+			sub.resolveAgain()
+		case len(b.unexpanded) > 0:
+			host := b.unexpanded[0]
+			b.unexpanded = b.unexpanded[1:]
+			s.expandWildcard(host)
 		default:
 			s.dropBacklog()
 			s.settle()

@@ -16,7 +16,7 @@ func startMeshWideEdit() (*Engine, map[*session]*recorder) {
 	e.UpdateShards(podsUpdate("other", 0, 2))
 	clients := map[*session]*recorder{}
 	for range 3 * sessionsPerWave {
-		s, r := e.connect(model.Client{Namespace: "shop"})
+		s, r := e.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Cluster, xds.Wildcard)
 		s.subscribe(xds.Endpoint, clusterName("echo"))
 		clients[s] = r
@@ -42,7 +42,7 @@ func TestEndpointsOvertakeAMeshWideEdit(t *testing.T) {
 		if edited == 0 || edited == len(clients) {
 			t.Errorf("after one wave, %d of %d clients have the edit", edited, len(clients))
 		}
-		s, alone := fresh.connect(model.Client{Namespace: "shop"})
+		s, alone := fresh.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Endpoint, clusterName("echo"))
 		for _, r := range clients {
 			if !r.get(xds.Endpoint, clusterName("echo")).Equal(alone.get(xds.Endpoint, clusterName("echo"))) {
@@ -68,8 +68,8 @@ func TestAClientThatLeavesDuringAnEditLeavesNothing(t *testing.T) {
 		time.Sleep(time.Second)
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.meanings)+len(e.cells)+len(e.backlogs) > 0 {
-			t.Errorf("left behind: %d meanings, %d cells and %d backlogs", len(e.meanings), len(e.cells), len(e.backlogs))
+		if len(e.resolutions)+len(e.entries)+len(e.backlogs) > 0 {
+			t.Errorf("left behind: %d meanings, %d cells and %d backlogs", len(e.resolutions), len(e.entries), len(e.backlogs))
 		}
 	})
 }
@@ -104,7 +104,7 @@ func TestGatewaysTakeEffectWithoutAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, _ := startMeshWideEdit()
 		began := time.Now()
-		e.SetGateways([]model.Gateway{{Network: "far"}})
+		e.SetGateways([]model.NetworkGateway{{Network: "far"}})
 		if took, behind := time.Since(began), e.sessionsBehind(); took > 0 || behind > 0 {
 			t.Errorf("it paused for %v, and left %d sessions behind", took, behind)
 		}
@@ -113,14 +113,14 @@ func TestGatewaysTakeEffectWithoutAPause(t *testing.T) {
 }
 
 // In a large mesh, a client's wave can come after its hold has run out.
-func TestAHoldOutlastsItsTimeWhileNewerRulesAreOnTheirWay(t *testing.T) {
+func TestADeferralOutlastsItsTimeWhileNewerRulesAreOnTheirWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startShift(t, subsetName("x"))
 		s.configure("y", "x")
 		s.engine.inbox.queued = true // The test compiles, and is slow to roll out.
 		s.configure("y", "y")
 		behind := s.engine.compile()
-		time.Sleep(2 * maxHold)
+		time.Sleep(2 * maxDeferral)
 		s.expect(subsetName("x"), xds.BlackHole.String(), true)
 		rollOut(behind)
 		s.expect(subsetName("x"), subsetName("y"), true)

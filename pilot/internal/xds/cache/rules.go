@@ -19,7 +19,7 @@ type ruleInbox struct {
 	mu    sync.Mutex
 	edits resolve.Edits
 	// gateways is nil unless they have been set since the last compile.
-	gateways *[]model.Gateway
+	gateways *[]model.NetworkGateway
 	// queued means that a compile has been started and has not yet taken the edits.
 	queued bool
 	// compiling keeps compiles in order. It is taken before any other lock.
@@ -44,7 +44,7 @@ func (e *Engine) ApplyConfig(changes []config.Change) {
 
 // SetGateways replaces the east-west gateways. They are in force when it
 // returns, so that endpoints which follow are never served as direct.
-func (e *Engine) SetGateways(gateways []model.Gateway) {
+func (e *Engine) SetGateways(gateways []model.NetworkGateway) {
 	e.inbox.mu.Lock()
 	e.inbox.gateways = new(slices.Clone(gateways))
 	e.inbox.mu.Unlock()
@@ -96,7 +96,7 @@ func (e *Engine) compile() []*session {
 	services := e.services
 	e.mu.Unlock()
 	e.auditSoon()
-	behind := e.announceAll(e.hostsOf(affected, services), affected.Scopes, changed)
+	behind := e.invalidateAll(e.hostsOf(affected, services), affected.Scopes, changed)
 	if nowRead {
 		e.endDoubt()
 	}

@@ -43,11 +43,11 @@ type session struct {
 	engine *Engine
 	stream outlet
 	// claimed is what the client says of itself, and client that with what is known of its pod.
-	claimed, client model.Client
-	// likenesses holds those of client that were needed so far.
-	likenesses []model.Likeness
-	// proved means that a credential backs the claimed namespace and service account.
-	proved        bool
+	claimed, client model.Proxy
+	// proxyKeys holds those of client that were needed so far.
+	proxyKeys []model.ProxyKey
+	// authenticated means that a credential backs the claimed namespace and service account.
+	authenticated bool
 	subscriptions [xds.NumTypes]map[string]*subscription
 	wildcard      [xds.NumTypes]bool
 
@@ -66,12 +66,12 @@ type session struct {
 	mayWait  [xds.NumTypes]bool
 	presumed map[*subscription]presumption
 
-	holds     map[*subscription]*hold
-	holdTimer *time.Timer
+	deferred      map[*subscription]*deferredUpdate
+	deferralTimer *time.Timer
 	// drained holds when each listener of a Node server last changed.
 	drained map[*subscription]time.Time
-	// holding mirrors len(holds) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
-	holding, behind atomic.Bool
+	// deferring mirrors len(holds) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
+	deferring, behind atomic.Bool
 }
 
 // Open implements ads.Source.
@@ -85,11 +85,11 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 			return nil, status.Error(codes.Unavailable, "pilotd is not ready: its sources have not synced yet")
 		}
 	}
-	client, proved, err := e.identify(ctx, node)
+	client, authenticated, err := e.identify(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{stream: stream, claimed: client, proved: proved}
+	s := &session{stream: stream, claimed: client, authenticated: authenticated}
 	if client.Proxyless {
 		stream.ServeGRPC(e.oversizeReporter(s))
 	}
@@ -148,7 +148,7 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 		return nil
 	}
 	var resumed ads.Resumption
-	var uncovered []string
+	var unexpanded []string
 	var unnamed []*subscription
 	inTurns(s, names, func(name string) {
 		if s.subscriptions[typ] == nil {
@@ -159,17 +159,17 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 		switch {
 		case err != nil:
 		case name == xds.Wildcard && typ.HasWildcard():
-			uncovered, unnamed = s.setWildcard(typ, subscribed)
+			unexpanded, unnamed = s.setWildcard(typ, subscribed)
 		default:
 			before := s.unknown
-			if s.ask(s.subscriptions[typ][name], question{name, typ, subscribed}); s.unknown > before {
+			if s.resolve(s.subscriptions[typ][name], resourceKey{name, typ, subscribed}); s.unknown > before {
 				err = s.checkUnknownNames()
 			}
 		}
 	})
-	inTurns(s, unnamed, (*subscription).askAgain)
-	// A host that changes meanwhile is covered by its replan.
-	inTurns(s, uncovered, s.cover)
+	inTurns(s, unnamed, (*subscription).resolveAgain)
+	// A host that changes meanwhile is covered by its new resolution.
+	inTurns(s, unexpanded, s.expandWildcard)
 	if resumed.Any() {
 		s.resume(typ, resumed)
 	}
@@ -178,7 +178,7 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 }
 
 // setWildcard returns the hosts that are yet to be covered, or the subscriptions that may have to end.
-func (s *session) setWildcard(typ xds.Type, on bool) (uncovered []string, unnamed []*subscription) {
+func (s *session) setWildcard(typ xds.Type, on bool) (unexpanded []string, unnamed []*subscription) {
 	e := s.engine
 	s.wildcard[typ] = on
 	if slices.Contains(s.wildcard[:], true) {
@@ -202,32 +202,32 @@ func (s *session) allSubscriptions() (all []*subscription) {
 	return all
 }
 
-// cover subscribes to the names of one host that the session's wildcards now include.
-func (s *session) cover(host string) {
+// expandWildcard subscribes to the names of one host that the session's wildcards now include.
+func (s *session) expandWildcard(host string) {
 	for typ := range xds.NumTypes {
 		if !s.wildcard[typ] {
 			continue
 		}
-		for _, name := range s.resolver(currentPlans{s.engine}).WildcardNames(typ, host) {
+		for _, name := range s.resolver(currentCatalog{s.engine}).WildcardNames(typ, host) {
 			if s.subscriptions[typ][name] == nil {
-				s.ask(nil, question{name: name, typ: typ})
+				s.resolve(nil, resourceKey{name: name, typ: typ})
 			}
 		}
 	}
 }
 
 func (s *session) resolver(catalog resolve.Catalog) resolve.Resolver {
-	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.View()}
+	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.Track()}
 }
 
-func (s *session) likeness(traits model.Traits) model.Likeness {
-	for _, known := range s.likenesses {
-		if known.Traits == traits {
+func (s *session) proxyKey(mask model.AttributeMask) model.ProxyKey {
+	for _, known := range s.proxyKeys {
+		if known.AttributeMask == mask {
 			return known
 		}
 	}
-	s.likenesses = append(s.likenesses, s.client.Likeness(traits))
-	return s.likenesses[len(s.likenesses)-1]
+	s.proxyKeys = append(s.proxyKeys, s.client.ProxyKey(mask))
+	return s.proxyKeys[len(s.proxyKeys)-1]
 }
 
 // Close implements ads.Session.

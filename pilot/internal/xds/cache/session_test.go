@@ -24,12 +24,12 @@ func TestALargeClientLeavesTheEngineFreeBetweenBatches(t *testing.T) {
 
 	var subscribing, rejecting, closing bool
 	for attempt := 0; attempt < attempts && (!subscribing || !rejecting || !closing); attempt++ {
-		s, r := e.connect(model.Client{Proxyless: true, Namespace: "shop"})
-		cells := func() int { return len(e.cells) }
+		s, r := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
+		entries := func() int { return len(e.entries) }
 		s.mustSet(xds.Cluster, names, true)
-		subscribing = e.seenHalfDone(cells, func() { s.mustSet(xds.Endpoint, names, true) }) || subscribing
+		subscribing = e.seenHalfDone(entries, func() { s.mustSet(xds.Endpoint, names, true) }) || subscribing
 		rejecting = e.seenHalfDone(r.count, func() { s.Judged(ads.Verdict{Names: names, Rejection: "no certificate provider"}) }) || rejecting
-		closing = e.seenHalfDone(cells, s.Close) || closing
+		closing = e.seenHalfDone(entries, s.Close) || closing
 	}
 	if !subscribing || !rejecting || !closing {
 		t.Errorf("the mutex was free while subscribing: %t, while rejecting: %t, while closing: %t", subscribing, rejecting, closing)

@@ -12,34 +12,34 @@ import (
 
 // Answered implements ads.Session.
 func (s *session) Answered() {
-	if s.holding.Load() {
+	if s.deferring.Load() {
 		s.engine.mu.Lock()
 		defer s.engine.mu.Unlock()
 		s.settle()
 	}
 }
 
-// settle ends the holds that have done their job or run out of time.
+// settle ends the deferrals that have done their job or run out of time.
 func (s *session) settle() {
-	if len(s.holds) == 0 {
+	if len(s.deferred) == 0 {
 		return
 	}
 	// Each step looks at what the one before has left: listeners name routes, and routes name clusters.
-	check := holdCheck{
+	check := deferralCheck{
 		session: s, now: time.Now(),
 		routesNamed: sync.OnceValue(s.routesNamed), clustersRouted: sync.OnceValues(s.clustersRouted),
 	}
 	for _, typ := range [...]xds.Type{xds.Listener, xds.Route, xds.Cluster, xds.Endpoint} {
-		for sub, h := range s.holds {
+		for sub, h := range s.deferred {
 			// One that is not current would move to what older rules said. Catching up settles it.
-			if sub.meaning.typ != typ || !s.engine.isCurrent(sub.meaning) || check.now.Before(h.deadline) && !check.met(sub, h) {
+			if sub.resolution.typ != typ || !s.engine.isCurrent(sub.resolution) || check.now.Before(h.deadline) && !check.met(sub, h) {
 				continue
 			}
 			if len(h.needs) > 0 && s.mayWait[xds.Cluster] {
 				s.stopWaiting(xds.Cluster) // The route is about to name clusters that are held up.
 			}
 			if s.release(sub); h.until == succeeded {
-				sub.askAgain()
+				sub.resolveAgain()
 			} else {
 				s.engine.move(sub, h.next)
 			}
@@ -48,35 +48,35 @@ func (s *session) settle() {
 	s.settleLater(check.now)
 }
 
-// settleLater sets the timer for the next moment at which time alone could end a hold.
+// settleLater sets the timer for the next moment at which time alone could end a deferral.
 func (s *session) settleLater(now time.Time) {
-	if s.holdTimer != nil {
-		s.holdTimer.Stop()
+	if s.deferralTimer != nil {
+		s.deferralTimer.Stop()
 	}
-	if len(s.holds) == 0 {
+	if len(s.deferred) == 0 {
 		return
 	}
-	wakeAt := now.Add(maxHold)
-	for _, h := range s.holds {
+	wakeAt := now.Add(maxDeferral)
+	for _, h := range s.deferred {
 		for _, at := range [...]time.Time{h.notBefore, h.began.Add(resumeGrace), h.deadline} {
 			if at.After(now) && at.Before(wakeAt) {
 				wakeAt = at
 			}
 		}
 	}
-	s.holdTimer = time.AfterFunc(wakeAt.Sub(now), s.Answered)
+	s.deferralTimer = time.AfterFunc(wakeAt.Sub(now), s.Answered)
 }
 
-// holdCheck is one look at a session's holds. It goes through the routes once, however many holds ask.
-type holdCheck struct {
+// deferralCheck is one look at a session's deferrals. It goes through the routes once, however many holds ask.
+type deferralCheck struct {
 	*session
 	now            time.Time
 	routesNamed    func() map[string]bool
 	clustersRouted func() (clusters map[xds.ClusterName]bool, settled bool)
 }
 
-func (c holdCheck) met(sub *subscription, h *hold) bool {
-	name := sub.meaning.name
+func (c deferralCheck) met(sub *subscription, h *deferredUpdate) bool {
+	name := sub.resolution.name
 	awaits := func(typ xds.Type) bool { return c.awaitsFirst(typ) && c.now.Before(h.began.Add(resumeGrace)) }
 	switch h.until {
 	case warmed:
@@ -96,21 +96,21 @@ func (c holdCheck) met(sub *subscription, h *hold) bool {
 	}
 }
 
-func (c holdCheck) warmed(h *hold) bool {
+func (c deferralCheck) warmed(h *deferredUpdate) bool {
 	if !c.stream.Acknowledged(xds.Route, h.via) {
 		return false
 	}
 	for ; len(h.needs) > 0; h.needs = h.needs[1:] {
 		name := h.needs[0].String()
 		held := c.subscriptions[xds.Cluster][name]
-		cluster, exists := held.variant().(resolve.Cluster)
+		cluster, exists := held.spec().(resolve.Cluster)
 		switch {
-		case held == nil && c.wildcard[xds.Cluster] && !c.resolver(currentPlans{c.engine}).InWildcard(xds.Cluster, name):
+		case held == nil && c.wildcard[xds.Cluster] && !c.resolver(currentCatalog{c.engine}).InWildcard(xds.Cluster, name):
 			// It will never ask for this one.
 		case !exists || !c.stream.Acknowledged(xds.Cluster, name):
 			return false
 		case cluster.Resolution != model.Static:
-			if resolved := c.now.Add(dnsHold); h.notBefore.Before(resolved) {
+			if resolved := c.now.Add(dnsDelay); h.notBefore.Before(resolved) {
 				h.notBefore = resolved
 			}
 		case !c.stream.Acknowledged(xds.Endpoint, name):
@@ -121,15 +121,15 @@ func (c holdCheck) warmed(h *hold) bool {
 }
 
 // isLeaving reports whether the client has yet to get the route that a listener leads to.
-func (c holdCheck) isLeaving(sub *subscription) bool {
-	listener, exists := sub.variant().(resolve.Listener)
-	return exists && (c.holds[sub] != nil || !c.stream.Acknowledged(xds.Route, listener.Route.String()))
+func (c deferralCheck) isLeaving(sub *subscription) bool {
+	listener, exists := sub.spec().(resolve.Listener)
+	return exists && (c.deferred[sub] != nil || !c.stream.Acknowledged(xds.Route, listener.Route.String()))
 }
 
 func (s *session) routesNamed() map[string]bool {
 	names := map[string]bool{}
 	for _, sub := range s.subscriptions[xds.Listener] {
-		if listener, ok := sub.variant().(resolve.Listener); ok {
+		if listener, ok := sub.spec().(resolve.Listener); ok {
 			names[listener.Route.String()] = true
 		}
 	}
@@ -143,7 +143,7 @@ func (s *session) clustersRouted() (clusters map[xds.ClusterName]bool, settled b
 		if _, withheld := s.withheld[sub]; !withheld && !s.stream.Acknowledged(xds.Route, name) {
 			return nil, false
 		}
-		route, _ := sub.variant().(resolve.Route)
+		route, _ := sub.spec().(resolve.Route)
 		for _, cluster := range route.Clusters() {
 			clusters[cluster.Whole()] = true
 		}

@@ -8,20 +8,20 @@ import (
 )
 
 // subscription is one stream's interest in one name, which need not exist yet. It is the
-// most numerous thing, so all that can be shared is in its meaning. The engine's mutex guards it.
+// most numerous thing, so all that can be shared is in its resolution. The engine's mutex guards it.
 type subscription struct {
 	// session is nil once the subscription has ended.
-	session *session
-	meaning *meaning
-	// cell is nil while the name means nothing. In a hold, or to fail closed, it is not that of the meaning.
-	cell *cell
+	session    *session
+	resolution *resolution
+	// entry is nil while the name means nothing. In a deferral, or to fail closed, it is not that of the resolution.
+	entry *cacheEntry
 	// These are its places among the subscribers of each.
-	inMeaning, inCell int32
+	inResolution, inEntry int32
 }
 
-// ask works out what a name means to the session, and tells the stream. Sub is nil for a new
+// resolve works out what a name means to the session, and tells the stream. Sub is nil for a new
 // subscription. The caller must settle the session once it has asked all that it means to.
-func (s *session) ask(sub *subscription, q question) {
+func (s *session) resolve(sub *subscription, q resourceKey) {
 	e := s.engine
 	if !q.named && !s.wildcard[q.typ] {
 		if sub != nil {
@@ -30,7 +30,7 @@ func (s *session) ask(sub *subscription, q question) {
 		}
 		return
 	}
-	m, isNew := e.meaningFor(s, q), sub == nil
+	m, isNew := e.resolutionFor(s, q), sub == nil
 	if isNew {
 		sub = &subscription{session: s}
 		s.subscriptions[q.typ][m.name] = sub
@@ -40,59 +40,59 @@ func (s *session) ask(sub *subscription, q question) {
 	if isNew {
 		s.beginInDoubt(sub, next)
 	}
-	e.move(sub, s.holdBack(sub, next))
+	e.move(sub, s.deferUpdate(sub, next))
 }
 
-// askAgain follows a change to a plan or to the client. The subscription may have ended while it waited in a list.
-func (sub *subscription) askAgain() {
+// resolveAgain follows a change to a config or to the client. The subscription may have ended while it waited in a list.
+func (sub *subscription) resolveAgain() {
 	if sub.session != nil {
-		sub.session.ask(sub, sub.meaning.question)
+		sub.session.resolve(sub, sub.resolution.resourceKey)
 	}
 }
 
-// variant returns the one in force, or nil.
-func (sub *subscription) variant() resolve.Variant {
-	if sub == nil || sub.cell == nil {
+// spec returns the one in force, or nil.
+func (sub *subscription) spec() resolve.ResourceSpec {
+	if sub == nil || sub.entry == nil {
 		return nil
 	}
-	return sub.cell.variant
+	return sub.entry.spec
 }
 
 func (sub *subscription) resource() *ads.Resource {
-	if sub.cell == nil {
+	if sub.entry == nil {
 		return nil
 	}
-	return sub.cell.resource
+	return sub.entry.resource
 }
 
-func (e *Engine) follow(sub *subscription, m *meaning) {
-	if sub.meaning == m {
+func (e *Engine) follow(sub *subscription, m *resolution) {
+	if sub.resolution == m {
 		return
 	}
-	if sub.meaning != nil {
+	if sub.resolution != nil {
 		e.unfollow(sub)
 	}
-	sub.meaning, sub.inMeaning = m, m.subscribers.add(sub)
+	sub.resolution, sub.inResolution = m, m.subscribers.add(sub)
 	e.countUnknown(sub, 1)
 }
 
 func (e *Engine) unfollow(sub *subscription) {
-	m := sub.meaning
+	m := sub.resolution
 	e.countUnknown(sub, -1)
-	if m.subscribers.remove(sub.inMeaning).inMeaning = sub.inMeaning; len(m.subscribers) == 0 {
-		e.forgetMeaning(m)
+	if m.subscribers.remove(sub.inResolution).inResolution = sub.inResolution; len(m.subscribers) == 0 {
+		e.forgetResolution(m)
 	}
 }
 
-// move puts a variant in force, and ends a subscription that nothing asks for any more.
-func (e *Engine) move(sub *subscription, variant resolve.Variant) {
-	s, before := sub.session, sub.variant()
-	s.noteDrain(sub, variant)
-	e.attach(sub, variant)
+// move puts a spec in force, and ends a subscription that nothing asks for any more.
+func (e *Engine) move(sub *subscription, spec resolve.ResourceSpec) {
+	s, before := sub.session, sub.spec()
+	s.noteDrain(sub, spec)
+	e.attach(sub, spec)
 	if !s.withholds(sub, before, false) {
-		s.stream.Put(sub.meaning.typ, sub.meaning.name, sub.resource(), e.replanCause)
+		s.stream.Put(sub.resolution.typ, sub.resolution.name, sub.resource(), e.changedAt)
 	}
-	if variant == nil && !sub.meaning.wanted {
+	if spec == nil && !sub.resolution.wanted {
 		e.unsubscribe(sub)
 	}
 }
@@ -103,7 +103,7 @@ func (e *Engine) unsubscribe(sub *subscription) {
 	delete(s.drained, sub)
 	delete(s.withheld, sub)
 	delete(s.presumed, sub)
-	delete(s.subscriptions[sub.meaning.typ], sub.meaning.name)
+	delete(s.subscriptions[sub.resolution.typ], sub.resolution.name)
 	e.attach(sub, nil)
 	e.unfollow(sub)
 	sub.session = nil

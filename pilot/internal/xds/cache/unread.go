@@ -67,23 +67,23 @@ func (e *Engine) endDoubt() {
 func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.rules.HasUnread() }
 
 // beginInDoubt must come before a new subscription's first move, which then decides whether to withhold it.
-func (s *session) beginInDoubt(sub *subscription, next resolve.Variant) {
+func (s *session) beginInDoubt(sub *subscription, next resolve.ResourceSpec) {
 	e := s.engine
-	held := s.resuming && s.holdResumedEndpoints(sub, next)
+	held := s.resuming && s.deferResumedEndpoints(sub, next)
 	if held || (s.resuming || next == nil) && e.hasUnread() {
 		insert(&s.withheld, sub)
 	}
 }
 
-// withholds follows a subscription's move from a variant, and reports whether the client is to keep what it has.
-// After a change to the endpoints, before is the variant that it has now, and rebuilt is true.
-func (s *session) withholds(sub *subscription, before resolve.Variant, rebuilt bool) bool {
+// withholds follows a subscription's move from a spec, and reports whether the client is to keep what it has.
+// After a change to the endpoints, before is the spec that it has now, and rebuilt is true.
+func (s *session) withholds(sub *subscription, before resolve.ResourceSpec, rebuilt bool) bool {
 	if len(s.withheld) == 0 && s.mayWait == [xds.NumTypes]bool{} {
 		return false
 	}
-	typ := sub.meaning.typ
+	typ := sub.resolution.typ
 	_, untold := s.withheld[sub]
-	if s.mayWait[typ] && s.tightens(before, sub.variant(), untold, rebuilt) || untold && s.outdates(before, sub.variant()) {
+	if s.mayWait[typ] && s.tightens(before, sub.spec(), untold, rebuilt) || untold && s.outdates(before, sub.spec()) {
 		s.stopWaiting(typ)
 		untold = false
 	}
@@ -91,7 +91,7 @@ func (s *session) withholds(sub *subscription, before resolve.Variant, rebuilt b
 		delete(s.withheld, sub)
 		return false
 	}
-	s.stream.Withhold(typ, sub.meaning.name, sub.resource())
+	s.stream.Withhold(typ, sub.resolution.name, sub.resource())
 	return true
 }
 
@@ -103,7 +103,7 @@ func (s *session) stopWaiting(typ xds.Type) {
 
 // outdates reports whether a route that is withheld has changed by a rule that could be read. The client cannot
 // keep its old one then. For a server whose policy is unread, that means to refuse all calls.
-func (s *session) outdates(before, now resolve.Variant) bool {
+func (s *session) outdates(before, now resolve.ResourceSpec) bool {
 	_, isServer := now.(resolve.ServerRoute)
 	route, isRoute := now.(resolve.Route)
 	return before != nil && before != now && (isServer || isRoute && (!s.engine.mayHaveMore() || !dangles(route)))
@@ -112,7 +112,7 @@ func (s *session) outdates(before, now resolve.Variant) bool {
 func dangles(route resolve.Route) bool { return slices.Contains(route.Clusters(), xds.BlackHole) }
 
 // tightens reports whether a change to a listener or a cluster may narrow access, and so must not wait for anything.
-func (s *session) tightens(before, now resolve.Variant, untold, rebuilt bool) bool {
+func (s *session) tightens(before, now resolve.ResourceSpec, untold, rebuilt bool) bool {
 	changed := before != nil && (before != now || rebuilt)
 	switch v := now.(type) {
 	case resolve.ServerListener:
@@ -129,17 +129,17 @@ func (s *session) tightens(before, now resolve.Variant, untold, rebuilt bool) bo
 
 func (s *session) inDoubt(sub *subscription) bool {
 	e := s.engine
-	if s.holds[sub] != nil {
+	if s.deferred[sub] != nil {
 		return true
 	}
 	mayHaveMore := e.mayHaveMore()
-	if sub.meaning.variant == nil {
-		return mayHaveMore && sub.meaning.named
+	if sub.resolution.spec == nil {
+		return mayHaveMore && sub.resolution.named
 	}
-	if !s.resumed[sub.meaning.typ] {
+	if !s.resumed[sub.resolution.typ] {
 		return false
 	}
-	switch v := sub.variant().(type) {
+	switch v := sub.spec().(type) {
 	case resolve.ServerListener:
 		return v.Unread
 	case resolve.ServerRoute:
@@ -148,10 +148,10 @@ func (s *session) inDoubt(sub *subscription) bool {
 		return e.rules.MayLackTraffic() || mayHaveMore && dangles(v)
 	case resolve.Listener:
 		// Without its service, a target that has only a VirtualService and no port gets another route.
-		route, _ := s.resolver(currentPlans{e}).Resolve(xds.Route, v.Route.String()).(resolve.Route)
+		route, _ := s.resolver(currentCatalog{e}).Resolve(xds.Route, v.Route.String()).(resolve.Route)
 		return mayHaveMore && dangles(route)
 	case resolve.Cluster:
-		return e.doubtsTLS(sub.meaning.variant.(resolve.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
+		return e.doubtsTLS(sub.resolution.spec.(resolve.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
 	case resolve.Assignment:
 		return mayHaveMore && e.lacksEndpoints(v)
 	default:
@@ -164,8 +164,8 @@ func (e *Engine) doubtsTLS(v resolve.Cluster) bool {
 	return v.Name != xds.BlackHole && (e.rules.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
 }
 
-// lacksEndpoints reports whether a variant is made of endpoints, and has none.
-func (e *Engine) lacksEndpoints(variant resolve.Variant) bool {
-	_, reads := variant.Reads()
-	return reads && !gen.HasEndpoints(variant, e.shardsOf(variant))
+// lacksEndpoints reports whether a spec is made of endpoints, and has none.
+func (e *Engine) lacksEndpoints(spec resolve.ResourceSpec) bool {
+	_, dependencies := spec.Reads()
+	return dependencies && !gen.HasEndpoints(spec, e.shardsOf(spec))
 }

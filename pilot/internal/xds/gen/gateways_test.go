@@ -16,9 +16,9 @@ func TestOtherNetworksAreReachedThroughTheirGateways(t *testing.T) {
 		e.Workload.Network = network
 		return e
 	}
-	gateway := func(network, address string) model.Gateway {
+	gateway := func(network, address string) model.NetworkGateway {
 		parsed, _ := netip.ParseAddrPort(address)
-		return model.Gateway{Network: network, Address: parsed}
+		return model.NetworkGateway{Network: network, Address: parsed}
 	}
 	shards := shardsOf(
 		[]model.Endpoint{on("home", "10.0.0.1", "r/a"), on("open", "10.0.0.9", "r/a"), on("pending", "10.0.0.8", "r/a")},
@@ -53,7 +53,7 @@ func TestGatewayGetsTheSharesOfAllLocalitiesBehindIt(t *testing.T) {
 	}
 	v := resolve.Assignment{Name: echo, Backends: echoBackends}
 	v.Backends.TLS.Always = true
-	v.Backends.Reach = resolve.Reach{SNI: true, Gateways: model.ListOf(model.Gateway{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")})}
+	v.Backends.Reach = resolve.Reach{SNI: true, Gateways: model.ListOf(model.NetworkGateway{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")})}
 	for want, to := range map[string]map[string]uint32{
 		"0:q/b*800000[192.0.2.1*800000] 0:r/a*200000[10.0.0.1*200000]": {"r/a": 20, "q/b": 50, "q/c": 30},
 		"0:q/c*1000000[192.0.2.1*1000000]":                             {"q/c": 100},

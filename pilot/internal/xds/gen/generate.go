@@ -1,4 +1,4 @@
-// Package gen turns a variant and its service's endpoints into an Envoy
+// Package gen turns a spec and its service's endpoints into an Envoy
 // proto. It is pure and deterministic, so equal inputs give equal bytes on
 // every replica.
 package gen
@@ -15,27 +15,27 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
 
-// Build is Append for a client: it keeps to what that can take, and reports where it falls short of the variant.
-func Build(buffer []byte, variant resolve.Variant, shards model.EndpointShards) ([]byte, []model.Finding, error) {
-	buffer, findings, err := appendFitting(buffer, variant, shards)
-	return buffer, append(findings, javaFindings(variant, shards)...), err
+// Build is Append for a client: it keeps to what that can take, and reports where it falls short of the spec.
+func Build(buffer []byte, spec resolve.ResourceSpec, shards model.EndpointShards) ([]byte, []model.Finding, error) {
+	buffer, findings, err := appendFitting(buffer, spec, shards)
+	return buffer, append(findings, javaFindings(spec, shards)...), err
 }
 
-// Append builds a variant's resource, and adds its encoding to buffer.
-func Append(buffer []byte, variant resolve.Variant, shards model.EndpointShards) ([]byte, error) {
-	switch v := variant.(type) {
+// Append builds a spec's resource, and adds its encoding to buffer.
+func Append(buffer []byte, spec resolve.ResourceSpec, shards model.EndpointShards) ([]byte, error) {
+	switch v := spec.(type) {
 	case resolve.Listener:
 		return appendListener(buffer, v), nil
 	case resolve.Assignment:
 		return appendAssignment(buffer, v, shards), nil
 	default:
-		return proto.MarshalOptions{Deterministic: true}.MarshalAppend(buffer, Resource(variant, shards))
+		return proto.MarshalOptions{Deterministic: true}.MarshalAppend(buffer, Resource(spec, shards))
 	}
 }
 
-// Resource builds a variant's resource. Shards are those of the service that the variant reads.
-func Resource(variant resolve.Variant, shards model.EndpointShards) proto.Message {
-	switch v := variant.(type) {
+// Resource builds a spec's resource. Shards are those of the service that the spec reads.
+func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Message {
+	switch v := spec.(type) {
 	case resolve.Listener:
 		return decode(appendListener(nil, v), &listenerv3.Listener{})
 	case resolve.Route:
@@ -49,7 +49,7 @@ func Resource(variant resolve.Variant, shards model.EndpointShards) proto.Messag
 	case resolve.Assignment:
 		return assignment(v, shards)
 	default:
-		panic(fmt.Sprintf("no generator for %T", variant))
+		panic(fmt.Sprintf("no generator for %T", spec))
 	}
 }
 
@@ -85,8 +85,8 @@ func decode[M proto.Message](encoded []byte, into M) M {
 }
 
 // HasEndpoints reports whether any endpoint of a cluster or an assignment gets traffic.
-func HasEndpoints(variant resolve.Variant, shards model.EndpointShards) bool {
-	switch v := variant.(type) {
+func HasEndpoints(spec resolve.ResourceSpec, shards model.EndpointShards) bool {
+	switch v := spec.(type) {
 	case resolve.Cluster:
 		return len(merge(v.Backends, shards)) > 0
 	case resolve.Assignment:

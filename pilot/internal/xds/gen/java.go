@@ -46,9 +46,9 @@ func withWildcardCertificates(names []resolve.TextMatch) []resolve.TextMatch {
 }
 
 // javaFindings stand for as long as a Java client has the resource.
-func javaFindings(variant resolve.Variant, shards model.EndpointShards) []model.Finding {
+func javaFindings(spec resolve.ResourceSpec, shards model.EndpointShards) []model.Finding {
 	finding := model.Finding{Severity: model.Warning}
-	switch v := variant.(type) {
+	switch v := spec.(type) {
 	case resolve.Cluster:
 		if v.Java && v.Policy.ConnectionPool.GetHttp().GetHttp2MaxRequests() > 0 {
 			finding.Cause = "gRPC for Java does not apply http2MaxRequests without load reports"

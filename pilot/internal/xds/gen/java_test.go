@@ -30,7 +30,7 @@ func linted[R proto.Message](fetch func(string) R, faults *error) func(string) R
 }
 
 // lintJava checks all that an IPv6-only client in Java gets for a target, and as a server.
-func (m *testMesh) lintJava(client model.Client, target string) (faults error) {
+func (m *testMesh) lintJava(client model.Proxy, target string) (faults error) {
 	client.Proxyless, client.Java, client.Families = true, true, model.Families{IPv6: true}
 	source := xdslint.Source{
 		Routes:    linted(fetch[*routev3.RouteConfiguration](m, &client, xds.Route), &faults),
@@ -48,7 +48,7 @@ func (m *testMesh) lintJava(client model.Client, target string) (faults error) {
 func TestJavaIsToldOfEndpointsThatItCannotReach(t *testing.T) {
 	far := endpoint("10.0.0.1", model.Ready, "", 1)
 	far.Workload.Network = "far"
-	reach := resolve.Reach{Gateways: model.ListOf(model.Gateway{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")})}
+	reach := resolve.Reach{Gateways: model.ListOf(model.NetworkGateway{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")})}
 	for _, java := range []bool{false, true} {
 		v := resolve.Assignment{Backends: resolve.Backends{Port: far.ServicePort, Reach: reach}, Java: java}
 		_, findings, err := Build(nil, v, shardsOf([]model.Endpoint{far}))

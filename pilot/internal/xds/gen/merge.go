@@ -21,7 +21,7 @@ type member struct {
 	// secured means that it is called with the mesh's certificates.
 	secured bool
 	// gateways stand in for a member on another network.
-	gateways []model.Gateway
+	gateways []model.NetworkGateway
 	// rank orders members into priorities. Lower is preferred.
 	rank int
 	// locality is the one that the client is told.

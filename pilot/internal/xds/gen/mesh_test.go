@@ -26,7 +26,7 @@ const (
 
 // testMesh stands in for the engine: it turns objects and shards into resources.
 type testMesh struct {
-	rules  *resolve.Rules
+	rules  *resolve.ConfigIndex
 	shards map[model.ServiceKey]model.EndpointShards
 }
 
@@ -36,7 +36,7 @@ func newTestMesh(objects []*config.Object) *testMesh {
 	for _, object := range objects {
 		entries.ApplyConfig([]config.Change{{New: object}})
 	}
-	m.rules = resolve.NewRules(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).Replace(slices.Clone(objects))
+	m.rules = resolve.NewConfigIndex(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).Replace(slices.Clone(objects))
 	return m
 }
 
@@ -46,32 +46,32 @@ func (m *testMesh) UpdateShards(update model.ShardUpdate) {
 	}
 }
 
-func (m *testMesh) Plan(host string) resolve.Plan {
+func (m *testMesh) HostConfig(host string) resolve.HostConfig {
 	var services []*model.Service
 	for key, shards := range m.shards {
 		if key.Host == host && shards.Service() != nil {
 			services = append(services, shards.Service())
 		}
 	}
-	return m.rules.Plan(host, services)
+	return m.rules.HostConfig(host, services)
 }
 
 // fetch returns nil if the resource does not exist.
-func fetch[R proto.Message](m *testMesh, client *model.Client, typ xds.Type) func(name string) R {
+func fetch[R proto.Message](m *testMesh, client *model.Proxy, typ xds.Type) func(name string) R {
 	return func(name string) (resource R) {
-		if variant := m.resolver(client).Resolve(typ, name); variant != nil {
-			service, _ := variant.Reads()
-			resource = Resource(variant, m.shards[service]).(R)
+		if spec := m.resolver(client).Resolve(typ, name); spec != nil {
+			service, _ := spec.Reads()
+			resource = Resource(spec, m.shards[service]).(R)
 		}
 		return resource
 	}
 }
 
-func (m *testMesh) resolver(client *model.Client) resolve.Resolver {
-	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.View()}
+func (m *testMesh) resolver(client *model.Proxy) resolve.Resolver {
+	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.Track()}
 }
 
-func (m *testMesh) source(client *model.Client) xdslint.Source {
+func (m *testMesh) source(client *model.Proxy) xdslint.Source {
 	return xdslint.Source{
 		Routes:    fetch[*routev3.RouteConfiguration](m, client, xds.Route),
 		Cluster:   fetch[*clusterv3.Cluster](m, client, xds.Cluster),
@@ -80,7 +80,7 @@ func (m *testMesh) source(client *model.Client) xdslint.Source {
 }
 
 // lintGRPC dials a target, and reports whether it has a listener.
-func (m *testMesh) lintGRPC(client model.Client, target string) (bool, error) {
+func (m *testMesh) lintGRPC(client model.Proxy, target string) (bool, error) {
 	client.Proxyless = true
 	listener := fetch[*listenerv3.Listener](m, &client, xds.Listener)(target)
 	if listener == nil {
@@ -90,7 +90,7 @@ func (m *testMesh) lintGRPC(client model.Client, target string) (bool, error) {
 }
 
 // lintServer checks the listeners of each family, for libraries with and without RBAC.
-func (m *testMesh) lintServer(server model.Client) (faults error) {
+func (m *testMesh) lintServer(server model.Proxy) (faults error) {
 	server.Proxyless = true
 	for _, address := range []string{"0.0.0.0:80", "[::]:81"} {
 		for _, server.MayLackRBAC = range []bool{false, true} {
@@ -102,7 +102,7 @@ func (m *testMesh) lintServer(server model.Client) (faults error) {
 }
 
 // lintEnvoy checks all that a wildcard subscription to clusters covers, and the routes of the same names.
-func (m *testMesh) lintEnvoy(client model.Client) (faults error) {
+func (m *testMesh) lintEnvoy(client model.Proxy) (faults error) {
 	source := m.source(&client)
 	for key := range m.shards {
 		for _, name := range m.resolver(&client).WildcardNames(xds.Cluster, key.Host) {

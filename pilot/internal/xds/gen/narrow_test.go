@@ -74,21 +74,21 @@ func TestEnvoysDNSNamesHavePriorities(t *testing.T) {
 func BenchmarkEndpointChange(b *testing.B) {
 	outlier := resolve.Policy{Outlier: &networking.OutlierDetection{}}
 	for _, pods := range []int{100, 1000} {
-		variants := map[string][]resolve.Variant{
+		specs := map[string][]resolve.ResourceSpec{
 			"whole":   {resolve.Assignment{Name: echo, Backends: echoBackends}},
 			"outlier": {resolve.Assignment{Name: echo, Backends: echoBackends}, resolve.Cluster{Name: echo, Proxyless: true, Backends: echoBackends, Policy: outlier}},
 		}
 		for i := range pods {
-			variants["by pod"] = append(variants["by pod"], resolve.Assignment{Name: echo, Backends: ofPod("c0", fmt.Sprint("n", i))})
-			variants["by node"] = append(variants["by node"], resolve.Assignment{Name: echo, Backends: onNode("c0", fmt.Sprint("n", i))})
+			specs["by pod"] = append(specs["by pod"], resolve.Assignment{Name: echo, Backends: ofPod("c0", fmt.Sprint("n", i))})
+			specs["by node"] = append(specs["by node"], resolve.Assignment{Name: echo, Backends: onNode("c0", fmt.Sprint("n", i))})
 		}
 		shards := indexedShards(pods)
-		for name, all := range variants {
+		for name, all := range specs {
 			b.Run(fmt.Sprint(name, "/", pods), func(b *testing.B) {
 				var buffer []byte
 				for b.Loop() {
-					for _, variant := range all {
-						buffer, _ = Append(buffer[:0], variant, shards)
+					for _, spec := range all {
+						buffer, _ = Append(buffer[:0], spec, shards)
 					}
 				}
 			})

@@ -20,18 +20,18 @@ const tooLarge = "pass the 4 MiB that a gRPC client accepts"
 
 // appendFitting is Append, but for a resource that its client could not take. That client would keep
 // what it had, and reconnect for ever. So it gets a smaller one that lets no more through, and a finding says so.
-func appendFitting(buffer []byte, variant resolve.Variant, shards model.EndpointShards) ([]byte, []model.Finding, error) {
+func appendFitting(buffer []byte, spec resolve.ResourceSpec, shards model.EndpointShards) ([]byte, []model.Finding, error) {
 	start := len(buffer)
-	if policies, ok := policiesOf(variant); ok && !policiesFit(policies) {
-		buffer, err := Append(buffer, denyingAll(variant), nil)
+	if policies, ok := policiesOf(spec); ok && !policiesFit(policies) {
+		buffer, err := Append(buffer, denyingAll(spec), nil)
 		return buffer, []model.Finding{oversizePolicies(policies)}, err
 	}
-	buffer, err := Append(buffer, variant, shards)
+	buffer, err := Append(buffer, spec, shards)
 	if err != nil || len(buffer)-start <= ads.MaxResourceBytes {
 		return buffer, nil, err
 	}
 	var finding model.Finding
-	switch v := variant.(type) {
+	switch v := spec.(type) {
 	case resolve.Assignment:
 		if v.Layout == resolve.ByLocality { // Envoy has no such limit.
 			return buffer, nil, nil
@@ -43,14 +43,14 @@ func appendFitting(buffer []byte, variant resolve.Variant, shards model.Endpoint
 			return buffer, nil, nil
 		}
 		finding = oversize(v.Name, shards, "the identities or DNS names of", "gRPC clients get no endpoints for it")
-		variant = v.Close()
+		spec = v.Close()
 	case resolve.Route:
-		// Planning keeps the rules within the limit, and warming is only an aid.
+		// Resolution keeps the rules within the limit, and warming is only an aid.
 		v.Warm = model.List[xds.ClusterName]{}
 		buffer, err = Append(buffer[:start], v, nil)
 		return buffer, nil, err
 	}
-	buffer, err = Append(buffer[:start], variant, shards)
+	buffer, err = Append(buffer[:start], spec, shards)
 	return buffer, []model.Finding{finding}, err
 }
 
@@ -84,8 +84,8 @@ func appendSample(buffer []byte, v resolve.Assignment, shards model.EndpointShar
 	return buffer
 }
 
-func policiesOf(variant resolve.Variant) (route resolve.ServerRoute, enforced bool) {
-	switch v := variant.(type) {
+func policiesOf(spec resolve.ResourceSpec) (route resolve.ServerRoute, enforced bool) {
+	switch v := spec.(type) {
 	case resolve.ServerListener:
 		route = v.Inline
 	case resolve.ServerRoute:
@@ -106,13 +106,13 @@ func policiesFit(route resolve.ServerRoute) bool {
 	return true
 }
 
-func denyingAll(variant resolve.Variant) resolve.Variant {
-	listener, inline := variant.(resolve.ServerListener)
+func denyingAll(spec resolve.ResourceSpec) resolve.ResourceSpec {
+	listener, inline := spec.(resolve.ServerListener)
 	if inline {
 		listener.Inline.Unread = true
 		return listener
 	}
-	route := variant.(resolve.ServerRoute)
+	route := spec.(resolve.ServerRoute)
 	route.Unread = true
 	return route
 }

@@ -160,7 +160,7 @@ func TestNoValidConfigTroublesAClient(t *testing.T) {
 		mesh, random := newTestMesh(objects), rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "services and clients"), 0))
 		mesh.addServices(random)
 		for _, namespace := range []string{"shop", pick(random, "bank", "istio-system")} {
-			client := model.Client{Cluster: testCluster, Namespace: namespace, Workload: randomWorkload(random)}
+			client := model.Proxy{Cluster: testCluster, Namespace: namespace, Workload: randomWorkload(random)}
 			for _, target := range append(slices.Clip(targets), pick(random, oddHosts...)) {
 				found, err := mesh.lintGRPC(client, target)
 				if served[target] = served[target] || found; err != nil {
@@ -214,7 +214,7 @@ func TestRoutesFitInAResponse(t *testing.T) {
 			}
 			mesh := newTestMesh([]*config.Object{root, specimen{"VirtualService", "shop", "part", "{http: [{" + c.delegate + toEcho + "}]}"}.parse()})
 			mesh.addServices(rand.New(rand.NewPCG(0, 0)))
-			if found, err := mesh.lintGRPC(model.Client{Namespace: "shop"}, "echo:80"); !found || err != nil {
+			if found, err := mesh.lintGRPC(model.Proxy{Namespace: "shop"}, "echo:80"); !found || err != nil {
 				t.Errorf("has a listener: %v; faults: %v", found, err)
 			}
 		})

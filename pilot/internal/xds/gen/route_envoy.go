@@ -87,7 +87,7 @@ func forward(rule resolve.RouteRule) *routev3.RouteAction {
 	}
 	rewrite := rule.HTTP.Rewrite
 	if byRegex := rewrite.GetUriRegexRewrite(); byRegex != nil {
-		expression, _ := config.EnvoyRegex(byRegex.GetMatch()) // The plan has checked it.
+		expression, _ := config.EnvoyRegex(byRegex.GetMatch()) // Resolution has checked it.
 		action.RegexRewrite = &matcherv3.RegexMatchAndSubstitute{Pattern: allowLarge(regex(expression)), Substitution: byRegex.GetRewrite()}
 	} else {
 		action.PrefixRewrite = rewrite.GetUri()

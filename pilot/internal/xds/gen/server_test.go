@@ -26,7 +26,7 @@ func TestAListenerTooWeakForTheRulesGetsNoRoute(t *testing.T) {
 		{[]*config.Object{strict, policy}, "inbound|80|mtls|", 0},
 		{[]*config.Object{strict, policy}, "inbound|80|rbac|", 1},
 	} {
-		server := &model.Client{Proxyless: true, MayLackRBAC: true, Namespace: "shop"}
+		server := &model.Proxy{Proxyless: true, MayLackRBAC: true, Namespace: "shop"}
 		got := fetch[*routev3.RouteConfiguration](newTestMesh(c.rules), server, xds.Route)(c.name)
 		if routes := got.GetVirtualHosts()[0].GetRoutes(); len(routes) != c.routes {
 			t.Errorf("%s under %d rules has %d routes, want %d", c.name, len(c.rules), len(routes), c.routes)

@@ -8,9 +8,9 @@ import (
 )
 
 // oneFieldApart returns the zero client and, for every field however deep, one that differs from it only there.
-func oneFieldApart() []Client {
-	clients := []Client{{}}
-	var client Client
+func oneFieldApart() []Proxy {
+	clients := []Proxy{{}}
+	var client Proxy
 	var vary func(field reflect.Value)
 	vary = func(field reflect.Value) {
 		switch {
@@ -36,14 +36,14 @@ func oneFieldApart() []Client {
 }
 
 // Every method is called, so one that is added cannot show a field without noting it.
-func TestAViewerNotesAllThatItShows(t *testing.T) {
+func TestATrackedProxyNotesAllThatItShows(t *testing.T) {
 	keys := []string{"x", "app", RegionLabel, ZoneLabel, SubZoneLabel, NetworkLabel, ClusterLabel, NodeLabel}
-	for method := range reflect.TypeFor[*Viewer]().Methods() {
+	for method := range reflect.TypeFor[*TrackedProxy]().Methods() {
 		if method.Name == "Seen" {
 			continue
 		}
 		for _, key := range keys {
-			look := func(v *Viewer) string {
+			look := func(v *TrackedProxy) string {
 				args := []reflect.Value{reflect.ValueOf(v)}
 				for i := 1; i < method.Type.NumIn(); i++ {
 					args = append(args, map[reflect.Kind]reflect.Value{
@@ -53,11 +53,11 @@ func TestAViewerNotesAllThatItShows(t *testing.T) {
 				return fmt.Sprint(method.Func.Call(args)[0])
 			}
 			for _, first := range oneFieldApart() {
-				viewer := first.View()
+				viewer := first.Track()
 				shown := look(viewer)
-				traits, ruledOut := viewer.Seen()
+				attributes, ruledOut := viewer.Seen()
 				for _, other := range oneFieldApart() {
-					if other.Likeness(traits) == first.Likeness(traits) && !slices.Contains(ruledOut, other.Namespace) && look(other.View()) != shown {
+					if other.ProxyKey(attributes) == first.ProxyKey(attributes) && !slices.Contains(ruledOut, other.Namespace) && look(other.Track()) != shown {
 						t.Errorf("%s(%s) differs between %+v and %+v, which count as alike", method.Name, key, first, other)
 					}
 				}
@@ -67,11 +67,11 @@ func TestAViewerNotesAllThatItShows(t *testing.T) {
 }
 
 func TestManyNamespacesRuledOutCountAsSeeingTheOwn(t *testing.T) {
-	viewer := (&Client{Namespace: "shop"}).View()
+	viewer := (&Proxy{Namespace: "shop"}).Track()
 	for i := range maxRuledOut + 1 {
 		viewer.In(fmt.Sprint("other", i))
 	}
-	if traits, ruledOut := viewer.Seen(); traits != namespaceTrait || ruledOut != nil {
-		t.Errorf("seen %b, ruled out %v", traits, ruledOut)
+	if attributes, ruledOut := viewer.Seen(); attributes != namespaceAttribute || ruledOut != nil {
+		t.Errorf("seen %b, ruled out %v", attributes, ruledOut)
 	}
 }

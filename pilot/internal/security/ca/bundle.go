@@ -27,13 +27,13 @@ var (
 
 func (l layout) names() []string { return []string{l.cert, l.key, l.chain, l.roots} }
 
-// material is a stored CA, by the names of a layout.
-type material map[string][]byte
+// keyCertBundle is a stored CA, by the names of a layout.
+type keyCertBundle map[string][]byte
 
 const rootLifetime = 10 * 365 * 24 * time.Hour
 
 // newRoot makes a self-signed CA.
-func newRoot(trustDomain string) (material, error) {
+func newRoot(trustDomain string) (keyCertBundle, error) {
 	key, keyPEM, err := NewKey()
 	if err != nil {
 		return nil, err
@@ -48,11 +48,11 @@ func newRoot(trustDomain string) (material, error) {
 		return nil, err
 	}
 	cert := certificatePEM(der)
-	return material{istioLayout.cert: cert, istioLayout.key: keyPEM, istioLayout.chain: {}, istioLayout.roots: cert}, nil
+	return keyCertBundle{istioLayout.cert: cert, istioLayout.key: keyPEM, istioLayout.chain: {}, istioLayout.roots: cert}, nil
 }
 
 // signer checks that the parts make a CA whose certificates would be accepted now.
-func (m material) signer() (*Signer, error) {
+func (m keyCertBundle) signer() (*Signer, error) {
 	names := istioLayout
 	if len(m[tlsLayout.key]) > 0 && len(m[istioLayout.key]) == 0 {
 		names = tlsLayout
@@ -108,7 +108,7 @@ func (s *Signer) findPath(intermediates, roots []*x509.Certificate) error {
 	return nil
 }
 
-func (m material) certificates(name string) ([]*x509.Certificate, error) {
+func (m keyCertBundle) certificates(name string) ([]*x509.Certificate, error) {
 	if len(bytes.TrimSpace(m[name])) == 0 {
 		return nil, nil
 	}
@@ -123,7 +123,7 @@ func (m material) certificates(name string) ([]*x509.Certificate, error) {
 	return certs, nil
 }
 
-func (m material) keyOf(cert *x509.Certificate, names layout) (crypto.Signer, error) {
+func (m keyCertBundle) keyOf(cert *x509.Certificate, names layout) (crypto.Signer, error) {
 	parsed, err := keyutil.ParsePrivateKeyPEM(m[names.key])
 	key, signs := parsed.(crypto.Signer)
 	if err != nil || !signs {

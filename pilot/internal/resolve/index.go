@@ -27,7 +27,7 @@ type mesh struct {
 	config              *meshv1.MeshConfig
 	sidecars            *namespaceIndex[*networking.Sidecar]
 	peerAuthentications *namespaceIndex[*security.PeerAuthentication]
-	gateways            model.List[model.Gateway]
+	gateways            model.List[model.NetworkGateway]
 	// unread has a key for each policy that has never been read, under its unreadScope.
 	unread tree[bool]
 }
@@ -57,9 +57,9 @@ func (m mesh) mayLack(kind *config.Kind, namespace string) bool {
 	return false
 }
 
-// Rules is an immutable index of the mesh's policy. Plans made from two Rules
+// ConfigIndex is an immutable index of the mesh's policy. Host configs made from two ConfigIndex
 // are equal where the objects that concern them are the same.
-type Rules struct {
+type ConfigIndex struct {
 	mesh             mesh
 	objects          tree[*config.Object]
 	destinationRules hostIndex[*indexedDestinationRule]
@@ -70,7 +70,7 @@ type Rules struct {
 	authorization *namespaceIndex[*security.AuthorizationPolicy]
 }
 
-// IsRule reports whether an object belongs in Rules, as opposed to a registry.
+// IsRule reports whether an object belongs in ConfigIndex, as opposed to a registry.
 func IsRule(object *config.Object) bool {
 	switch object.Spec.(type) {
 	case *networking.ServiceEntry, *networking.WorkloadEntry:
@@ -80,30 +80,32 @@ func IsRule(object *config.Object) bool {
 	}
 }
 
-// NewRules returns the rules of a mesh that has no objects.
-func NewRules(settings Settings) *Rules { return &Rules{mesh: mesh{Settings: settings}} }
+// NewConfigIndex returns the rules of a mesh that has no objects.
+func NewConfigIndex(settings Settings) *ConfigIndex {
+	return &ConfigIndex{mesh: mesh{Settings: settings}}
+}
 
-// Plan makes a host's plan from its definitions.
-func (r *Rules) Plan(host string, services []*model.Service) Plan {
+// HostConfig makes a host's host config from its definitions.
+func (r *ConfigIndex) HostConfig(host string, services []*model.Service) HostConfig {
 	if selected, ok := parseInboundHost(host); ok {
-		return r.inboundPlan(selected)
+		return r.inboundConfig(selected)
 	}
 	if namespace, ok := strings.CutPrefix(host, ScopeHost("")); ok {
-		return Plan{mesh: r.mesh, workloads: workloadPlan{sidecars: r.mesh.sidecars.of(namespace)}}
+		return HostConfig{mesh: r.mesh, workloads: workloadConfig{sidecars: r.mesh.sidecars.of(namespace)}}
 	}
 	routes := r.virtualServices.lookup(host)
-	return Plan{
+	return HostConfig{
 		host: host, mesh: r.mesh, services: sortedServices(services), clusterLocal: len(services) > 0 && r.mesh.clusterLocal(host),
 		destinationRules: r.destinationRules.lookup(host), virtualServices: routes, delegates: r.delegatesOf(routes),
 	}
 }
 
-// ScopeHost is no real host. Its plan changes with a namespace's Sidecars, so
+// ScopeHost is no real host. Its host config changes with a namespace's Sidecars, so
 // whatever was resolved by a client's namespace must count as having read it.
 func ScopeHost(namespace string) string { return "|scope|" + namespace }
 
-// HasScopes reports whether any client may have a Sidecar. When that changes, so does every plan.
-func (r *Rules) HasScopes() bool { return r.mesh.sidecars != nil }
+// HasScopes reports whether any client may have a Sidecar. When that changes, so does every host config.
+func (r *ConfigIndex) HasScopes() bool { return r.mesh.sidecars != nil }
 
 // fullHost expands a host as a rule writes it: a name without a dot is a Service in the rule's namespace.
 func (m mesh) fullHost(host, namespace string) string {
@@ -149,10 +151,10 @@ func (m mesh) clusterLocal(host string) bool {
 }
 
 // HasUnread reports whether any policy may be in text that has never been read.
-func (r *Rules) HasUnread() bool { return r.mesh.unread.len() > 0 }
+func (r *ConfigIndex) HasUnread() bool { return r.mesh.unread.len() > 0 }
 
 // MayLackTLSRule reports whether such text may hold a DestinationRule that asks for TLS.
-func (r *Rules) MayLackTLSRule() bool { return r.mesh.mayLack(config.DestinationRule, "") }
+func (r *ConfigIndex) MayLackTLSRule() bool { return r.mesh.mayLack(config.DestinationRule, "") }
 
 // MayLackTraffic reports whether such text may define services or routes.
-func (r *Rules) MayLackTraffic() bool { return r.mesh.mayLack(config.VirtualService, "") }
+func (r *ConfigIndex) MayLackTraffic() bool { return r.mesh.mayLack(config.VirtualService, "") }

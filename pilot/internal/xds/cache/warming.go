@@ -17,25 +17,25 @@ import (
 //   - so is a listener that moves to another route, while the old route names them, and
 //   - a cluster or a route that stops existing is held until nothing of the client's names it.
 //
-// A held resource is the old variant, whose endpoints stay current.
+// A held resource is the old spec, whose endpoints stay current.
 const (
-	// maxHold bounds the wait for a client that does not answer.
-	maxHold = 5 * time.Second
-	// danglingHold is for a route whose destination is missing, as when kubectl
+	// maxDeferral bounds the wait for a client that does not answer.
+	maxDeferral = 5 * time.Second
+	// danglingDelay is for a route whose destination is missing, as when kubectl
 	// applies a VirtualService just before its DestinationRule.
-	danglingHold = 2 * time.Second
-	// dnsHold lets a client resolve a new cluster's name, which it does not acknowledge.
-	dnsHold = 250 * time.Millisecond
-	// drainHold spaces the listeners of a Node server. Each makes its callers reconnect, and
+	danglingDelay = 2 * time.Second
+	// dnsDelay lets a client resolve a new cluster's name, which it does not acknowledge.
+	dnsDelay = 250 * time.Millisecond
+	// drainDelay spaces the listeners of a Node server. Each makes its callers reconnect, and
 	// one that is still in its handshake when the next comes keeps the old policy for minutes.
-	drainHold = time.Second
+	drainDelay = time.Second
 )
 
-// condition is what ends a hold before its deadline.
+// condition is what ends a deferral before its deadline.
 type condition uint8
 
 const (
-	// never is for a hold that only takes time.
+	// never is for a deferral that only takes time.
 	never condition = iota
 	// warmed means that the client has the clusters that it needs.
 	warmed
@@ -48,11 +48,11 @@ const (
 	clusterAnswered
 )
 
-// hold is a subscription that stays on an old variant. The engine's mutex guards it.
-type hold struct {
+// deferredUpdate is a subscription that stays on an old spec. The engine's mutex guards it.
+type deferredUpdate struct {
 	until condition
-	// next is the variant to move to, or nil for a removal.
-	next resolve.Variant
+	// next is the spec to move to, or nil for a removal.
+	next resolve.ResourceSpec
 	// needs holds the clusters that the client has yet to get, and via is the route that names them.
 	needs []xds.ClusterName
 	via   string
@@ -61,10 +61,10 @@ type hold struct {
 	began, notBefore, deadline time.Time
 }
 
-// holdBack returns the variant that a subscription gets now, given the one that it should have in the end.
-func (s *session) holdBack(sub *subscription, next resolve.Variant) resolve.Variant {
-	old := sub.variant()
-	if h := s.holds[sub]; h != nil {
+// deferUpdate returns the spec that a subscription gets now, given the one that it should have in the end.
+func (s *session) deferUpdate(sub *subscription, next resolve.ResourceSpec) resolve.ResourceSpec {
+	old := sub.spec()
+	if h := s.deferred[sub]; h != nil {
 		if h.next == next || old == nil || h.until == succeeded {
 			h.next = next
 			return old
@@ -74,22 +74,22 @@ func (s *session) holdBack(sub *subscription, next resolve.Variant) resolve.Vari
 	if old == nil || old == next {
 		return next
 	}
-	h, interim := s.holdFor(sub, next)
+	h, interim := s.deferralFor(sub, next)
 	if h == nil {
 		return next
 	}
 	h.next = next
-	s.beginHold(sub, h)
+	s.beginDeferral(sub, h)
 	return interim
 }
 
-// holdFor returns the hold that a change needs, or nil, and the variant to have meanwhile.
-func (s *session) holdFor(sub *subscription, next resolve.Variant) (*hold, resolve.Variant) {
-	old, typ := sub.variant(), sub.meaning.typ
+// deferralFor returns the deferral that a change needs, or nil, and the spec to have meanwhile.
+func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*deferredUpdate, resolve.ResourceSpec) {
+	old, typ := sub.spec(), sub.resolution.typ
 	switch next := next.(type) {
 	case resolve.ServerListener:
-		if due := s.drained[sub].Add(drainHold); time.Now().Before(due) {
-			return &hold{until: never, deadline: due}, old
+		if due := s.drained[sub].Add(drainDelay); time.Now().Before(due) {
+			return &deferredUpdate{until: never, deadline: due}, old
 		}
 	case resolve.Route:
 		return s.warm(old.(resolve.Route), next)
@@ -97,10 +97,10 @@ func (s *session) holdFor(sub *subscription, next resolve.Variant) (*hold, resol
 		return s.leaveRoute(sub, next), old
 	case nil:
 		if typ == xds.Route && len(s.subscriptions[xds.Listener]) > 0 {
-			return &hold{until: unnamed}, old
+			return &deferredUpdate{until: unnamed}, old
 		}
 		if (typ == xds.Cluster || typ == xds.Endpoint) && (len(s.subscriptions[xds.Route]) > 0 || s.awaitsFirst(xds.Route)) {
-			return &hold{until: unrouted}, old
+			return &deferredUpdate{until: unrouted}, old
 		}
 	}
 	return nil, nil
@@ -111,18 +111,18 @@ func (s *session) awaitsFirst(typ xds.Type) bool {
 	return s.client.Proxyless && s.subscriptions[typ] == nil && slices.Contains(s.resumed[:], true)
 }
 
-// warm returns a hold if next has clusters that old lacks, and what makes the client fetch those.
-func (s *session) warm(old, next resolve.Route) (*hold, resolve.Route) {
+// warm returns a deferral if next has clusters that old lacks, and what makes the client fetch those.
+func (s *session) warm(old, next resolve.Route) (*deferredUpdate, resolve.Route) {
 	if len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
 	had := setOf(old.Clusters())
-	h := &hold{until: warmed, via: old.Name.String()}
+	h := &deferredUpdate{until: warmed, via: old.Name.String()}
 	if h.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] }); len(h.needs) == 0 {
 		return nil, old
 	}
 	if slices.Contains(h.needs, xds.BlackHole) {
-		h.notBefore = time.Now().Add(danglingHold)
+		h.notBefore = time.Now().Add(danglingDelay)
 	}
 	// Without a wildcard, a client learns of a cluster only from a route.
 	if !s.wildcard[xds.Cluster] {
@@ -131,12 +131,12 @@ func (s *session) warm(old, next resolve.Route) (*hold, resolve.Route) {
 	return h, old
 }
 
-// leaveRoute returns a hold if a listener's new route has clusters that its old one lacks. The old
+// leaveRoute returns a deferral if a listener's new route has clusters that its old one lacks. The old
 // one names them meanwhile, and does not change again until the client has gone over to the new.
-func (s *session) leaveRoute(listener *subscription, next resolve.Listener) *hold {
-	name := listener.variant().(resolve.Listener).Route
+func (s *session) leaveRoute(listener *subscription, next resolve.Listener) *deferredUpdate {
+	name := listener.spec().(resolve.Listener).Route
 	via := s.subscriptions[xds.Route][name.String()]
-	old, used := via.variant().(resolve.Route)
+	old, used := via.spec().(resolve.Route)
 	if !used || name == next.Route {
 		return nil
 	}
@@ -145,14 +145,14 @@ func (s *session) leaveRoute(listener *subscription, next resolve.Listener) *hol
 	if h == nil {
 		return nil
 	}
-	stay := &hold{until: succeeded, leaving: []*subscription{listener}, deadline: time.Now().Add(2 * maxHold)}
-	if earlier := s.holds[via]; earlier != nil && earlier.until == succeeded {
+	stay := &deferredUpdate{until: succeeded, leaving: []*subscription{listener}, deadline: time.Now().Add(2 * maxDeferral)}
+	if earlier := s.deferred[via]; earlier != nil && earlier.until == succeeded {
 		stay.leaving = append(stay.leaving, earlier.leaving...)
 		had := setOf(h.needs)
 		others := slices.DeleteFunc(slices.Collect(old.Warm.All()), func(c xds.ClusterName) bool { return had[c] })
 		interim.Warm = model.ListOf(slices.AppendSeq(others, interim.Warm.All())...)
 	}
-	s.beginHold(via, stay)
+	s.beginDeferral(via, stay)
 	s.engine.move(via, interim)
 	return h
 }
@@ -165,19 +165,19 @@ func setOf[T comparable](items []T) map[T]bool {
 	return set
 }
 
-func (s *session) beginHold(sub *subscription, h *hold) {
+func (s *session) beginDeferral(sub *subscription, h *deferredUpdate) {
 	h.began = time.Now()
-	h.deadline = cmp.Or(h.deadline, h.began.Add(maxHold))
-	if s.holds == nil {
-		s.holds = map[*subscription]*hold{}
+	h.deadline = cmp.Or(h.deadline, h.began.Add(maxDeferral))
+	if s.deferred == nil {
+		s.deferred = map[*subscription]*deferredUpdate{}
 	}
-	s.holds[sub] = h
-	s.holding.Store(true)
+	s.deferred[sub] = h
+	s.deferring.Store(true)
 }
 
-// noteDrain must come before a subscription moves to a variant.
-func (s *session) noteDrain(sub *subscription, next resolve.Variant) {
-	if _, serves := next.(resolve.ServerListener); serves && s.client.MayLackRBAC && sub.cell != nil && sub.cell.variant != next {
+// noteDrain must come before a subscription moves to a spec.
+func (s *session) noteDrain(sub *subscription, next resolve.ResourceSpec) {
+	if _, serves := next.(resolve.ServerListener); serves && s.client.MayLackRBAC && sub.entry != nil && sub.entry.spec != next {
 		if s.drained == nil {
 			s.drained = map[*subscription]time.Time{}
 		}
@@ -186,6 +186,6 @@ func (s *session) noteDrain(sub *subscription, next resolve.Variant) {
 }
 
 func (s *session) release(sub *subscription) {
-	delete(s.holds, sub)
-	s.holding.Store(len(s.holds) > 0)
+	delete(s.deferred, sub)
+	s.deferring.Store(len(s.deferred) > 0)
 }

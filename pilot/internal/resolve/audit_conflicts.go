@@ -11,26 +11,26 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// defeat is a part of a rule that gives way to another rule.
-type defeat struct {
+// override is a part of a rule that gives way to another rule.
+type override struct {
 	loser, winner *config.Object
 	field, what   string
 }
 
-func (a *auditor) reportDefeats(defeats map[defeat][]sample, all []sample) {
-	for d, clients := range defeats {
+func (a *auditor) reportOverrides(overrides map[override][]sample, all []sample) {
+	for d, clients := range overrides {
 		a.warn(d.loser, d.field, nameOf(d.winner)+" also "+d.what+", and comes first", "this one is ignored for "+audience(clients, all))
 	}
 }
 
-// rivalRoutes reports VirtualServices for one host, of which a client gets only one.
-func (a *auditor) rivalRoutes(host string) {
-	p := a.Plan(host)
+// conflictingRoutes reports VirtualServices for one host, of which a client gets only one.
+func (a *auditor) conflictingRoutes(host string) {
+	p := a.HostConfig(host)
 	named := p.virtualServices.named(host)
 	if len(named) < 2 {
 		return
 	}
-	all, defeats := a.samples(nil, p), map[defeat][]sample{}
+	all, overrides := a.samples(nil, p), map[override][]sample{}
 	for _, s := range all {
 		client := s.client()
 		winner, _ := p.virtualServiceFor(client)
@@ -42,25 +42,25 @@ func (a *auditor) rivalRoutes(host string) {
 			if rule.Ref.Namespace != winner.Ref.Namespace && p.exportsRoutes(rule, "") && !p.exportsRoutes(winner, "") {
 				continue
 			}
-			if d := (defeat{rule.Object, winner.Object, "spec.hosts", "routes " + host}); !slices.Contains(defeats[d], s) {
-				defeats[d] = append(defeats[d], s)
+			if d := (override{rule.Object, winner.Object, "spec.hosts", "routes " + host}); !slices.Contains(overrides[d], s) {
+				overrides[d] = append(overrides[d], s)
 			}
 		}
 	}
-	a.reportDefeats(defeats, all)
+	a.reportOverrides(overrides, all)
 }
 
-// rivalPolicies reports what is lost when DestinationRules for one host merge, and those that no client gets.
-func (a *auditor) rivalPolicies(host string) {
-	p := a.Plan(host)
-	all, defeats, used := a.samples(nil, p), map[defeat][]sample{}, map[*config.Object]bool{}
+// conflictingPolicies reports what is lost when DestinationRules for one host merge, and those that no client gets.
+func (a *auditor) conflictingPolicies(host string) {
+	p := a.HostConfig(host)
+	all, overrides, used := a.samples(nil, p), map[override][]sample{}, map[*config.Object]bool{}
 	var usual []destinationRule
 	for _, s := range all {
 		rules := p.destinationRulesFor(s.client(), p.serviceNamespace(s.namespace, ""))
 		if len(usual) == 0 {
 			usual = rules
 		}
-		// Overriding the namespace's rule is what a selector is for, so only rules of one sort are rivals.
+		// Overriding the namespace's rule is what a selector is for, so only rules of one sort are in conflict.
 		var selecting, general merged
 		for _, rule := range rules {
 			used[rule.Object] = true
@@ -70,12 +70,12 @@ func (a *auditor) rivalPolicies(host string) {
 			}
 			for _, d := range earlier.add(rule) {
 				if rule.pattern == host {
-					defeats[d] = append(defeats[d], s)
+					overrides[d] = append(overrides[d], s)
 				}
 			}
 		}
 	}
-	a.reportDefeats(defeats, all)
+	a.reportOverrides(overrides, all)
 	// Past that many, a rule may be meant for clients that are not among the samples.
 	if len(all) >= maxSamples {
 		return
@@ -93,7 +93,7 @@ func (a *auditor) rivalPolicies(host string) {
 }
 
 // serviceNamespace returns the namespace of the service that a viewer gets or, without one, the best guess.
-func (p Plan) serviceNamespace(viewer, fallback string) string {
+func (p HostConfig) serviceNamespace(viewer, fallback string) string {
 	if service := p.ServiceFor(sample{namespace: viewer}.client()); service != nil {
 		return service.Namespace
 	}
@@ -107,10 +107,10 @@ type merged struct {
 }
 
 // add merges a rule, and returns the parts of it that earlier ones have as well.
-func (m *merged) add(rule destinationRule) (losses []defeat) {
+func (m *merged) add(rule destinationRule) (losses []override) {
 	if rule.spec.GetTrafficPolicy() != nil {
 		if m.policy = cmp.Or(m.policy, rule.Object); m.policy != rule.Object {
-			losses = append(losses, defeat{rule.Object, m.policy, "spec.trafficPolicy", "has a trafficPolicy for " + rule.pattern})
+			losses = append(losses, override{rule.Object, m.policy, "spec.trafficPolicy", "has a trafficPolicy for " + rule.pattern})
 		}
 	}
 	if m.subsets == nil {
@@ -120,7 +120,7 @@ func (m *merged) add(rule destinationRule) (losses []defeat) {
 		name := subset.GetName()
 		if m.subsets[name] = cmp.Or(m.subsets[name], rule.Object); m.subsets[name] != rule.Object {
 			what := fmt.Sprintf("defines subset %q of %s", name, rule.pattern)
-			losses = append(losses, defeat{rule.Object, m.subsets[name], config.ItemPath("spec.subsets", i), what})
+			losses = append(losses, override{rule.Object, m.subsets[name], config.ItemPath("spec.subsets", i), what})
 		}
 	}
 	return losses

@@ -42,8 +42,8 @@ var discriminatingRules = []string{
 	`VirtualService shop/part {http: [{timeout: 4s, route: [{destination: {host: echo}}]}]}`,
 }
 
-func drawClient(t *rapid.T) model.Client {
-	return model.Client{
+func drawClient(t *rapid.T) model.Proxy {
+	return model.Proxy{
 		Proxyless: pick(t, true, true, false), SendsSNI: pick(t, true, true, false),
 		Cluster: pick(t, "east", "west"), Namespace: pick(t, "shop", "bank", "other", "fourth", "istio-system"),
 		Families: pick(t, model.Families{IPv4: true}, model.Families{IPv6: true}),
@@ -76,7 +76,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 		for _, endpoint := range update.Shards[serviceKey("echo")].Endpoints {
 			*endpoint.Workload = drawWorkload(t)
 		}
-		gateways := pick(t, nil, []model.Gateway{{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")}})
+		gateways := pick(t, nil, []model.NetworkGateway{{Network: "far", Address: netip.MustParseAddrPort("192.0.2.1:15443")}})
 		inForce := map[*config.Object]bool{}
 		start := func() *Engine {
 			e := newEngine()
@@ -86,7 +86,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 			return e
 		}
 		e := start()
-		clients := map[*recorder]model.Client{}
+		clients := map[*recorder]model.Proxy{}
 		for range 5 {
 			client := drawClient(t)
 			s, r := e.connect(client)
@@ -115,7 +115,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 	})
 }
 
-func TestUsualRulesLeaveANameOneMeaning(t *testing.T) {
+func TestUsualRulesLeaveANameOneResolution(t *testing.T) {
 	e := newEngine()
 	e.UpdateShards(podsUpdate("echo", 0, 3))
 	e.apply(
@@ -127,7 +127,7 @@ func TestUsualRulesLeaveANameOneMeaning(t *testing.T) {
 	e.Settle()
 	for i := range 20 {
 		each := fmt.Sprint("own", i)
-		s, _ := e.connect(model.Client{Proxyless: true, Cluster: each, Namespace: each, Workload: model.Workload{
+		s, _ := e.connect(model.Proxy{Proxyless: true, Cluster: each, Namespace: each, Workload: model.Workload{
 			Name: each, Node: each, Network: each, Locality: model.Locality{Zone: each}, Labels: model.NewLabels(map[string]string{"app": each}),
 		}})
 		s.subscribe(xds.Listener, "echo.shop:7070")
@@ -137,8 +137,8 @@ func TestUsualRulesLeaveANameOneMeaning(t *testing.T) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.meanings) != 4 || len(e.cells) != 4 {
-		t.Errorf("four names have %d meanings and %d cells", len(e.meanings), len(e.cells))
+	if len(e.resolutions) != 4 || len(e.entries) != 4 {
+		t.Errorf("four names have %d meanings and %d cells", len(e.resolutions), len(e.entries))
 	}
 }
 
@@ -152,7 +152,7 @@ func TestAClientWhosePodIsRelabelledTakesNobodyAlong(t *testing.T) {
 	}
 	route := func(r *recorder) *ads.Resource { return r.get(xds.Route, clusterName("echo")) }
 	connect := func(pod, version string) *recorder {
-		s, r := e.connect(model.Client{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: workload(pod, version)})
+		s, r := e.connect(model.Proxy{Proxyless: true, Cluster: local.Cluster, Namespace: "shop", Workload: workload(pod, version)})
 		s.subscribe(xds.Route, clusterName("echo"))
 		return r
 	}
@@ -165,14 +165,14 @@ func TestAClientWhosePodIsRelabelledTakesNobodyAlong(t *testing.T) {
 	}
 }
 
-// A client that has failed closed keeps a meaning alive, but not that meaning's cell.
-func TestANewcomerNeverJoinsACellThatHasEnded(t *testing.T) {
+// A client that has failed closed keeps a resolution alive, but not that resolution's entry.
+func TestANewcomerNeverJoinsAnEntryThatHasEnded(t *testing.T) {
 	e := newEngine()
 	e.UpdateShards(podsUpdate("echo", 0, 1))
 	e.apply(rule(`DestinationRule shop/echo {host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}`))
 	e.Settle()
 	connect := func() *session {
-		s, _ := e.connect(model.Client{Proxyless: true, Namespace: "shop"})
+		s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
 		s.subscribe(xds.Endpoint, clusterName("echo"))
 		return s
 	}

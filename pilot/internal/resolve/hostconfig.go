@@ -1,9 +1,9 @@
 // Package resolve decides what a resource name means to a client. It is pure.
 //
-// A Plan holds all that could apply to one hostname. A Resolver reads plans and
-// a client, and yields a Variant: a comparable value with exactly the inputs of
-// one resource. Generators see the variant and never the client, so clients
-// with equal variants can share bytes, and no cache key can miss an input.
+// A HostConfig holds all that could apply to one hostname. A Resolver reads host configs and
+// a client, and yields a ResourceSpec: a comparable value with exactly the inputs of
+// one resource. Generators see the spec and never the client, so clients
+// with equal specs can share bytes, and no cache key can miss an input.
 //
 // Clients also share a resolution if they agree in all that it looked at. So code
 // here looks at a client only once a rule makes it matter, and prefers In to Namespace.
@@ -20,8 +20,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Plan is all that is defined for one hostname. The zero value defines nothing.
-type Plan struct {
+// HostConfig is all that is defined for one hostname. The zero value defines nothing.
+type HostConfig struct {
 	host         string
 	mesh         mesh
 	clusterLocal bool
@@ -31,12 +31,12 @@ type Plan struct {
 	virtualServices  hostRules[*networking.VirtualService]
 	delegates        map[objectName]virtualService
 	// workloads and authorization are set only for the made-up hosts.
-	workloads     workloadPlan
+	workloads     workloadConfig
 	authorization []authorizationPolicy
 }
 
-// workloadPlan is what a made-up host says of a namespace's own workloads.
-type workloadPlan struct {
+// workloadConfig is what a made-up host says of a namespace's own workloads.
+type workloadConfig struct {
 	sidecars            *namespaceRules[*networking.Sidecar]
 	peerModes           PeerModes
 	authorizationShapes model.List[shape]
@@ -54,8 +54,8 @@ func compareServices(a, b *model.Service) int {
 	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
-// Equal reports whether two plans resolve every name alike.
-func (p Plan) Equal(other Plan) bool {
+// Equal reports whether two host configs resolve every name alike.
+func (p HostConfig) Equal(other HostConfig) bool {
 	sameService := func(a, b *model.Service) bool {
 		return a.Equal(b) && p.mesh.peerModes(a.Namespace) == other.mesh.peerModes(a.Namespace)
 	}
@@ -67,11 +67,11 @@ func (p Plan) Equal(other Plan) bool {
 }
 
 // Services returns the host's definitions, which the caller must not change.
-func (p Plan) Services() []*model.Service { return p.services }
+func (p HostConfig) Services() []*model.Service { return p.services }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
 // owner, else that of its own namespace, else the oldest that is exported to it.
-func (p Plan) ServiceFor(client *model.Viewer) *model.Service {
+func (p HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
 	var oldest *model.Service
 	for _, service := range p.services {
 		switch {
@@ -85,12 +85,12 @@ func (p Plan) ServiceFor(client *model.Viewer) *model.Service {
 	return oldest
 }
 
-func (p Plan) exportOf(service *model.Service) model.ExportTo {
+func (p HostConfig) exportOf(service *model.Service) model.ExportTo {
 	return exportOr(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo())
 }
 
 // Findings reports the definitions that lose to another for some clients.
-func (p Plan) Findings() []model.Finding {
+func (p HostConfig) Findings() []model.Finding {
 	var findings []model.Finding
 	for i, loser := range p.services {
 		for _, winner := range p.services[:i] {

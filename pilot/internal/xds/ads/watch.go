@@ -29,15 +29,15 @@ type entry struct {
 	sent Version
 	// sentIn is the number of the response that gave it.
 	sentIn uint64
-	// seen is the last of the ledger's lists that named the entry.
+	// seen is the last of the watch state's lists that named the entry.
 	seen uint8
 	// ownName means that name is a copy from a request. The source's takes its place, so that streams share one.
 	ownName bool
 	// named is false for an entry that only the wildcard covers.
 	named bool
-	// owed means that the client waits for an answer, changed or not.
-	owed   bool
-	queued bool
+	// needsResponse means that the client waits for an answer, changed or not.
+	needsResponse bool
+	queued        bool
 	// warming marks a cluster sent on this stream whose endpoints must follow.
 	warming bool
 	// replaced means that what was last sent may have taken the place of another version at the client.
@@ -46,9 +46,9 @@ type entry struct {
 	withheld bool
 }
 
-// ledger compares, for one type on one stream, what the client has with what
+// watchState compares, for one type on one stream, what the client has with what
 // it should have. The stream's mutex guards it.
-type ledger struct {
+type watchState struct {
 	typ   xds.Type
 	delta bool
 	// forGRPC is set by ServeGRPC.
@@ -69,8 +69,8 @@ type ledger struct {
 	wildcard bool
 	// everNamed ends the time in which an empty list means the wildcard.
 	everNamed bool
-	// owed means that a response is due even if it is empty.
-	owed bool
+	// needsResponse means that a response is due even if it is empty.
+	needsResponse bool
 	// updating holds responses back while the source takes in a request, so that none is partial.
 	updating bool
 
@@ -100,9 +100,9 @@ type ledger struct {
 }
 
 // wholeState reports whether each response holds all resources.
-func (l *ledger) wholeState() bool { return !l.delta && l.typ.HasWildcard() }
+func (l *watchState) wholeState() bool { return !l.delta && l.typ.HasWildcard() }
 
-func (l *ledger) put(name string, resource *Resource, changed time.Time) {
+func (l *watchState) put(name string, resource *Resource, changed time.Time) {
 	e := l.entries[name]
 	if e == nil {
 		if !l.wildcard || resource == nil {
@@ -117,45 +117,45 @@ func (l *ledger) put(name string, resource *Resource, changed time.Time) {
 	l.setWithheld(e, false)
 	if e.current = resource; e.sent != resource.Version() {
 		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
-	} else if resource != nil && !e.owed {
+	} else if resource != nil && !e.needsResponse {
 		return
 	}
 	l.enqueue(e)
 }
 
-func (l *ledger) enqueue(e *entry) {
+func (l *watchState) enqueue(e *entry) {
 	if !e.queued {
 		e.queued = true
 		l.queue = append(l.queue, e)
 	}
 }
 
-func (l *ledger) owe(e *entry) {
-	e.owed = true
+func (l *watchState) requireResponse(e *entry) {
+	e.needsResponse = true
 	l.enqueue(e)
 }
 
-func (l *ledger) setSent(e *entry, v Version) {
+func (l *watchState) setSent(e *entry, v Version) {
 	l.version ^= e.sent ^ v
 	e.sent = v
 }
 
 // forget drops an entry without telling the client. What stays of it in the queue is inert.
-func (l *ledger) forget(e *entry) {
+func (l *watchState) forget(e *entry) {
 	l.setSent(e, 0)
 	l.setWithheld(e, false)
 	delete(l.entries, e.name)
-	e.current, e.owed = nil, false
+	e.current, e.needsResponse = nil, false
 }
 
 // due reports whether there may be a response to send now.
-func (l *ledger) due() bool {
-	return (l.owed || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake) && !l.inDoubt()
+func (l *watchState) due() bool {
+	return (l.needsResponse || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake) && !l.inDoubt()
 }
 
 // respond returns the next response, or nil if the client already has what it
 // should. It calls warmed for each cluster in it that is new to the client.
-func (l *ledger) respond(warmed func(name string)) *response {
+func (l *watchState) respond(warmed func(name string)) *response {
 	wholeState := l.wholeState()
 	var r *response
 	var emptied []*entry
@@ -168,7 +168,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 		if e.queued = false; l.silentOn(e) {
 			continue
 		}
-		if e.owed || e.sent != e.current.Version() {
+		if e.needsResponse || e.sent != e.current.Version() {
 			if r == nil {
 				r = newResponse(l.typ, len(l.queue))
 			}
@@ -182,7 +182,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 				warmed(e.name)
 			}
 			e.replaced = e.sent != 0 || l.wholeState() && e.sentIn == 0 && l.resumed.Any() && !l.resumed.Has(e.current.Version())
-			e.owed, e.sentIn = false, l.responses+1
+			e.needsResponse, e.sentIn = false, l.responses+1
 			l.setSent(e, e.current.Version())
 		}
 		if !e.named && e.current == nil && l.entries[e.name] == e {
@@ -191,14 +191,14 @@ func (l *ledger) respond(warmed func(name string)) *response {
 	}
 	l.dequeue(taken)
 	for _, e := range emptied {
-		l.owe(e)
+		l.requireResponse(e)
 	}
 	changed := l.oldestQueued
 	if len(l.queue) == 0 {
 		l.oldestQueued = time.Time{}
 	}
 
-	if !l.owed && (r == nil || !wholeState && r.size == 0) {
+	if !l.needsResponse && (r == nil || !wholeState && r.size == 0) {
 		return nil
 	}
 	if r == nil {
@@ -214,7 +214,7 @@ func (l *ledger) respond(warmed func(name string)) *response {
 
 // addAll leaves out the largest resources if need be. A client that cannot take a response
 // keeps all that it had, while one that loses a listener or a cluster stops using it.
-func (l *ledger) addAll(r *response) {
+func (l *watchState) addAll(r *response) {
 	for _, e := range l.entries {
 		if e.current != nil {
 			r.add(e.current, false)
@@ -239,7 +239,7 @@ func (l *ledger) addAll(r *response) {
 }
 
 // describe adds an entry to a response that lists only changes.
-func (l *ledger) describe(r *response, e *entry) {
+func (l *watchState) describe(r *response, e *entry) {
 	switch {
 	case e.current != nil:
 		r.add(e.current, l.delta)
@@ -252,11 +252,11 @@ func (l *ledger) describe(r *response, e *entry) {
 }
 
 // emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints or routes of one that is only removed.
-func (l *ledger) emptiesFirst(e *entry) bool {
+func (l *watchState) emptiesFirst(e *entry) bool {
 	return l.delta && !l.typ.HasWildcard() && e.current == nil && e.sent != 0
 }
 
-func (l *ledger) dequeue(count int) {
+func (l *watchState) dequeue(count int) {
 	const worthKeeping = 16
 	rest := l.queue[count:]
 	if len(rest) == 0 && cap(l.queue) <= worthKeeping {
@@ -267,10 +267,10 @@ func (l *ledger) dequeue(count int) {
 	l.queue = append([]*entry(nil), rest...)
 }
 
-func (l *ledger) seal(r *response) {
+func (l *watchState) seal(r *response) {
 	l.responses++
 	l.nonce = strconv.FormatUint(l.responses, 10)
-	l.owed, l.mayOvertake, l.waits = false, false, false
+	l.needsResponse, l.mayOvertake, l.waits = false, false, false
 	if l.sentAt.IsZero() {
 		l.sentAt = time.Now()
 	}

@@ -1,7 +1,7 @@
 package model
 
-// Client is what is known of an xDS client, as far as it can change what the client is sent.
-type Client struct {
+// Proxy is what is known of an xDS client, as far as it can change what the client is sent.
+type Proxy struct {
 	// Proxyless is true for gRPC's own xDS client, and false for Envoy.
 	Proxyless bool
 	Cluster   string

@@ -12,7 +12,7 @@ import (
 )
 
 // tendOnce returns what the folder then holds.
-func tendOnce(t *testing.T, k *keeper) pemFiles {
+func tendOnce(t *testing.T, k *certRotator) pemFiles {
 	t.Helper()
 	must(t, k.tend(t.Context()))
 	files, _, err := certDir(k.security.CertDir).read()
@@ -28,7 +28,7 @@ func TestRenewal(t *testing.T) {
 	if after := k.due.Sub(k.current.Load().received); after < 26*time.Minute || after > 34*time.Minute {
 		t.Errorf("an hour's certificate is due after %v", after)
 	}
-	if !tendOnce(t, keeperFor(k.security)).equal(first) {
+	if !tendOnce(t, rotatorFor(k.security)).equal(first) {
 		t.Error("a restart replaced a fresh certificate")
 	}
 	last := first
@@ -54,7 +54,7 @@ func TestRenewal(t *testing.T) {
 	k.security.tokenOptional, k.security.rootOptional, k.due = true, true, time.Time{}
 	expectNewKey("on a VM, which has neither mount")
 
-	other := keeperFor(k.security)
+	other := rotatorFor(k.security)
 	other.workload.ServiceAccount = "db"
 	wantError(t, other.tend(t.Context()), "it names spiffe://cluster.local"+webID)
 }

@@ -21,8 +21,8 @@ const (
 	curePause    = time.Minute
 )
 
-// keeper keeps a valid certificate in the workload's folder.
-type keeper struct {
+// certRotator keeps a valid certificate in the workload's folder.
+type certRotator struct {
 	security Security
 	workload Workload
 	log      *slog.Logger
@@ -47,7 +47,7 @@ type keeper struct {
 }
 
 // identity returns the current certificate, or why there is no valid one.
-func (k *keeper) identity() (*identity, error) {
+func (k *certRotator) identity() (*identity, error) {
 	if id := k.current.Load(); id.valid() {
 		return id, nil
 	}
@@ -57,8 +57,8 @@ func (k *keeper) identity() (*identity, error) {
 	return nil, errors.New("waiting for a certificate from " + k.security.CAAddr)
 }
 
-func newKeeper(security Security, workload Workload, announce func(time.Duration) error, log *slog.Logger) *keeper {
-	k := &keeper{security: security, workload: workload, log: log, announce: announce, settled: make(chan struct{})}
+func newCertRotator(security Security, workload Workload, announce func(time.Duration) error, log *slog.Logger) *certRotator {
+	k := &certRotator{security: security, workload: workload, log: log, announce: announce, settled: make(chan struct{})}
 	k.standing = standing{addr: workload.ServerURI, security: security, workload: workload}
 	if security.Plaintext {
 		k.standing.addr = security.CAAddr
@@ -67,7 +67,7 @@ func newKeeper(security Security, workload Workload, announce func(time.Duration
 }
 
 // ready says why the workload cannot take part in the mesh, if so. An outage of pilotd is no reason.
-func (k *keeper) ready() error {
+func (k *certRotator) ready() error {
 	if _, err := k.identity(); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (k *keeper) ready() error {
 	}
 }
 
-func (k *keeper) run(ctx context.Context) error {
+func (k *certRotator) run(ctx context.Context) error {
 	var logged time.Time
 	settle := sync.OnceFunc(func() { close(k.settled) })
 	for retry := firstRetry; ; {
@@ -117,7 +117,7 @@ func (k *keeper) run(ctx context.Context) error {
 
 // tend takes what the folder holds if that is valid, and renews it when it is due.
 // Reading each time covers a restart, lost files, and a VM that is given a new certificate.
-func (k *keeper) tend(ctx context.Context) error {
+func (k *certRotator) tend(ctx context.Context) error {
 	dir := certDir(k.security.CertDir)
 	var found *identity
 	files, written, err := dir.read()
@@ -154,7 +154,7 @@ func (k *keeper) tend(ctx context.Context) error {
 }
 
 // install leaves the identity in the folder. Files that were copied there get the agent's links and modes.
-func (k *keeper) install(id *identity) error {
+func (k *certRotator) install(id *identity) error {
 	if err := k.announce(id.life()); err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (k *keeper) install(id *identity) error {
 	return dir.write(id.pemFiles, audience)
 }
 
-func (k *keeper) hold(id *identity, message string) {
+func (k *certRotator) hold(id *identity, message string) {
 	// Between 45% and 55% of its life, so that pods which started together drift apart.
 	k.due = id.received.Add(time.Duration(float64(id.life()) * (0.45 + rand.Float64()/10))).Round(0) //nolint:gosec // jitter
 	k.roots, _, _ = k.security.serverRoots()                                                         // the next handshake names the cause

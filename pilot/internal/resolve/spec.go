@@ -7,8 +7,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// Variant holds all inputs of one resource but the endpoints. Every variant is comparable.
-type Variant interface {
+// ResourceSpec holds all inputs of one resource but the endpoints. Every spec is comparable.
+type ResourceSpec interface {
 	// Reads returns the service whose endpoints go into the resource, if any do.
 	Reads() (model.ServiceKey, bool)
 }
@@ -121,18 +121,18 @@ type Assignment struct {
 // Close returns the assignment without endpoints.
 func (a Assignment) Close() Assignment { return Assignment{Name: a.Name, Java: a.Java} }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (Listener) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (Route) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (c Cluster) Reads() (model.ServiceKey, bool) {
 	return c.Backends.Service, c.Backends != Backends{}
 }
 
-// Reads implements Variant.
+// Reads implements ResourceSpec.
 func (a Assignment) Reads() (model.ServiceKey, bool) {
 	return a.Backends.Service, a.Backends != Backends{}
 }

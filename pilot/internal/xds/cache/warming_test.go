@@ -31,7 +31,7 @@ func startShift(t *testing.T, clusters string) shift {
 	s := shift{t: t, engine: newEngine()}
 	s.engine.UpdateShards(podsUpdate("echo", 0, 2))
 	s.configure("x", "x")
-	s.session, s.client = s.engine.connect(model.Client{Namespace: "shop"})
+	s.session, s.client = s.engine.connect(model.Proxy{Namespace: "shop"})
 	s.session.subscribe(xds.Route, clusterName("echo"))
 	s.session.subscribe(xds.Cluster, clusters)
 	s.session.subscribe(xds.Endpoint, subsetName("x"))
@@ -65,7 +65,7 @@ func (s shift) expect(routed, warming string, holdsOld bool) {
 	synctest.Wait()
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
-	route := s.session.subscriptions[xds.Route][clusterName("echo")].cell.variant.(resolve.Route)
+	route := s.session.subscriptions[xds.Route][clusterName("echo")].entry.spec.(resolve.Route)
 	got := fmt.Sprint(route.Clusters(), slices.Collect(route.Warm.All()),
 		s.client.get(xds.Cluster, subsetName("x")) != nil, s.client.get(xds.Endpoint, subsetName("x")) != nil)
 	if want := fmt.Sprintf("[%s] [%s] %v %[3]v", routed, warming, holdsOld); got != want {
@@ -110,7 +110,7 @@ func TestASilentClientIsNotWaitedForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := startShift(t, subsetName("x"))
 		s.configure("y", "y")
-		time.Sleep(maxHold)
+		time.Sleep(maxDeferral)
 		s.expect(subsetName("y"), "", false)
 	})
 }
@@ -128,7 +128,7 @@ func TestARouteThatArrivesBeforeItsSubsetBreaksNothing(t *testing.T) {
 
 		s.configure("typo", "x")
 		s.answer()
-		time.Sleep(danglingHold)
+		time.Sleep(danglingDelay)
 		s.expect(hole, "", true)
 	})
 }
@@ -146,7 +146,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		object := func(name, spec string) *config.Object {
 			return rule(fmt.Sprintf("VirtualService shop/%s {%s}", name, spec))
 		}
-		s, client := e.connect(model.Client{Namespace: "shop"})
+		s, client := e.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Route, clusterName("echo"))
 		after := func(change config.Change) *ads.Resource {
 			e.ApplyConfig([]config.Change{change})
@@ -164,7 +164,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 func TestANodeServersListenersAreSpaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const name = "xds.istio.io/grpc/lds/inbound/10.0.0.1:7070"
-		engine, node := newEngine(), model.Client{Namespace: "shop", Proxyless: true, MayLackRBAC: true}
+		engine, node := newEngine(), model.Proxy{Namespace: "shop", Proxyless: true, MayLackRBAC: true}
 		listen := func() *recorder {
 			session, server := engine.connect(node)
 			session.subscribe(xds.Listener, name)
@@ -186,7 +186,7 @@ func TestANodeServersListenersAreSpaced(t *testing.T) {
 		deny("/b")
 		last := deny("/c")
 		expect("right after more edits", first)
-		time.Sleep(drainHold)
+		time.Sleep(drainDelay)
 		expect("after the pause", last)
 	})
 }
