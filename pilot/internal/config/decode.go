@@ -116,7 +116,7 @@ func (r *report) metadata(n *node) {
 func (r *report) distribution(n *node) {
 	var known bool
 	if r.object.Distribution, known = model.ParseDistribution(n.text); !known {
-		r.warn(childPath("metadata.annotations", model.DistributionAnnotation),
+		r.warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
 			"expected PreferClose, PreferSameZone or PreferSameNode, found "+n.describe(), "no endpoint is preferred")
 	}
 }

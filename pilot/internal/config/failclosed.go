@@ -9,6 +9,8 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 	typev1 "istio.io/api/type/v1beta1"
+
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 var (
@@ -35,7 +37,7 @@ func (r *report) guardsAccess(field string, m member) bool {
 
 // misplacesTLS reports whether a key may be the namespace of a rule that asks for TLS.
 func (r *report) misplacesTLS(field, key string) bool {
-	return r.asksForTLS && strings.Count(field, ".") <= 1 && resembles(key, "namespace")
+	return r.asksForTLS && strings.Count(field, ".") <= 1 && suggest.Resembles(key, "namespace")
 }
 
 // meshSecurityFields decide which policies apply, whom they name, and whether clients follow them.
@@ -44,7 +46,7 @@ var meshSecurityFields = []string{"rootNamespace", "trustDomain", "trustDomainAl
 // hidesMeshSecurity finds one of meshSecurityFields that is misspelt, misplaced, or quoted under another key.
 func hidesMeshSecurity(m member) bool {
 	return slices.ContainsFunc(m.value.members, hidesMeshSecurity) || slices.ContainsFunc(meshSecurityFields, func(field string) bool {
-		return resembles(m.key, field) || strings.Contains(m.value.text, field+":")
+		return suggest.Resembles(m.key, field) || strings.Contains(m.value.text, field+":")
 	})
 }
 
@@ -54,7 +56,7 @@ func (r *report) namespaceInDoubt() bool {
 	return slices.ContainsFunc(r.faults, func(field string) bool {
 		key := field[strings.LastIndex(field, ".")+1:]
 		return field == "metadata" || field == "metadata.namespace" ||
-			!given && !strings.HasPrefix(field, "spec.rules") && (resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
+			!given && !strings.HasPrefix(field, "spec.rules") && (suggest.Resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 const (
@@ -133,7 +134,7 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 		f.addIncomplete(ref, root, kind != nil || isIstioGroup(group))
 	case root.size() > maxDocumentValues:
 		f.skip(root, ref, tooManyValues(0, "object", maxDocumentValues).cause)
-	case kind != nil && (isIstioGroup(group) || nearest(group, []string{kind.Group}) != "" || group == apiVersion || looksLikePolicy(name, root)):
+	case kind != nil && (isIstioGroup(group) || suggest.Nearest(group, []string{kind.Group}) != "" || group == apiVersion || looksLikePolicy(name, root)):
 		f.addObject(kind, ref, root)
 	case name == "Service" && apiVersion == "v1":
 		f.Services = append(f.Services, Manifest{ref, root})
@@ -144,7 +145,7 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 
 // looksLikePolicy tells a policy under a wrong apiVersion from another project's kind of the same name.
 func looksLikePolicy(kind string, root *node) bool {
-	return slices.ContainsFunc(policyKinds, func(k *Kind) bool { return resembles(kind, k.Name) }) &&
+	return slices.ContainsFunc(policyKinds, func(k *Kind) bool { return suggest.Resembles(kind, k.Name) }) &&
 		slices.ContainsFunc(root.get("spec").members, func(m member) bool {
 			return slices.Contains([]string{"action", "rules", "selector", "mtls"}, m.key)
 		})
@@ -226,7 +227,7 @@ func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 	kind := root.get("kind")
 	ref.Line = kind.line
 	if !slices.Contains(istioKinds, kind.text) {
-		f.skip(root, ref, "unknown kind "+kind.describe()+Suggest(kind.text, istioKinds))
+		f.skip(root, ref, "unknown kind "+kind.describe()+suggest.Hint(kind.text, istioKinds))
 		return
 	}
 	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); isObjectName(name) && isNamespace(namespace) {

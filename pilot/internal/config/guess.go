@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // policyKinds are the kinds whose absence opens a server.
@@ -127,16 +129,16 @@ func (c *clues) note(w word) {
 		}
 	}
 	if c.rule.kind == DestinationRule.Name || c.rule.kind == "" {
-		if c.rule.namespace == "" && resembles(w.key, "namespace") && isNamespace(w.text) {
+		if c.rule.namespace == "" && suggest.Resembles(w.key, "namespace") && isNamespace(w.text) {
 			c.rule.namespace = w.text
-		} else if c.rule.host == "" && resembles(w.key, "host") && isHostPattern(w.text) {
+		} else if c.rule.host == "" && suggest.Resembles(w.key, "host") && isHostPattern(w.text) {
 			c.rule.host = w.text
 		}
 	}
 }
 
 func (c *clues) noteKind(w word) {
-	name := cmp.Or(nearest(w.text, istioKinds), w.text)
+	name := cmp.Or(suggest.Nearest(w.text, istioKinds), w.text)
 	// A kind that is cut short may be any that starts so.
 	for _, kind := range policyKinds {
 		if strings.HasPrefix(kind.Name, w.text) {

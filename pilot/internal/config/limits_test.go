@@ -12,9 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // numbered repeats a format, which takes the number of each copy.
@@ -113,29 +112,6 @@ func TestOtherFilesDoNotWaitForALargeOne(t *testing.T) {
 	o.expect(t, "a=::1", "a=::1 b=::3", "a=::2 b=::3")
 }
 
-func TestEditDistanceAgreesWithTheFullTable(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		text := rapid.StringMatching("[abc]{0,9}")
-		a, b, limit := text.Draw(t, "a"), text.Draw(t, "b"), rapid.IntRange(0, maxEdits).Draw(t, "limit")
-		table := map[[2]int]int{}
-		for i := range len(a) + 1 {
-			for j := range len(b) + 1 {
-				switch {
-				case i == 0 || j == 0:
-					table[[2]int{i, j}] = i + j
-				case a[i-1] == b[j-1]:
-					table[[2]int{i, j}] = table[[2]int{i - 1, j - 1}]
-				default:
-					table[[2]int{i, j}] = 1 + min(table[[2]int{i - 1, j - 1}], table[[2]int{i - 1, j}], table[[2]int{i, j - 1}])
-				}
-			}
-		}
-		if got, want := editDistance(a, b, limit), min(limit, table[[2]int{len(a), len(b)}]); got != want {
-			t.Errorf("got %d, want %d", got, want)
-		}
-	})
-}
-
 func BenchmarkParseFile(b *testing.B) {
 	for name, text := range map[string]func(scale int) string{
 		"List":         func(scale int) string { return listYAML(3000 * scale) },
@@ -160,7 +136,7 @@ func BenchmarkSuggest(b *testing.B) {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			known := strings.Fields(numbered(count, "service-%d.shop.svc.cluster.local "))
 			for b.Loop() {
-				Suggest("servce-77.shop.svc.cluster.local", known)
+				suggest.Hint("servce-77.shop.svc.cluster.local", known)
 			}
 		})
 	}

@@ -85,7 +85,7 @@ func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	}
 	validateTrustDomain(r, "trustDomain", spec.GetTrustDomain())
 	for i, alias := range spec.GetTrustDomainAliases() {
-		validateTrustDomain(r, ItemPath("trustDomainAliases", i), alias)
+		validateTrustDomain(r, model.ItemPath("trustDomainAliases", i), alias)
 	}
 	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
 	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
@@ -96,7 +96,7 @@ func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
 	validateOutlierDetection(r, "defaultTrafficPolicy.outlierDetection", spec.GetDefaultTrafficPolicy().GetOutlierDetection())
 	for i, setting := range spec.GetServiceSettings() {
 		for j, host := range setting.GetHosts() {
-			validateHostPattern(r, ItemPath(ItemPath("serviceSettings", i)+".hosts", j), host)
+			validateHostPattern(r, model.ItemPath(model.ItemPath("serviceSettings", i)+".hosts", j), host)
 		}
 	}
 	if len(spec.GetDiscoverySelectors()) > 0 {

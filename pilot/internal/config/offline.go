@@ -92,15 +92,15 @@ func (r *report) plain(path string, n *node) any {
 	case mapNode:
 		values := map[string]any{}
 		for _, m := range n.members {
-			r.locate(childPath(path, m.key), m.line)
-			values[m.key] = r.plain(childPath(path, m.key), m.value)
+			r.locate(model.ChildPath(path, m.key), m.line)
+			values[m.key] = r.plain(model.ChildPath(path, m.key), m.value)
 		}
 		return values
 	case listNode:
 		values := make([]any, len(n.items))
 		for i, item := range n.items {
-			r.locate(ItemPath(path, i), item.line)
-			values[i] = r.plain(ItemPath(path, i), item)
+			r.locate(model.ItemPath(path, i), item.line)
+			values[i] = r.plain(model.ItemPath(path, i), item)
 		}
 		return values
 	case textNode:

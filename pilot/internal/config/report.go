@@ -8,6 +8,7 @@ import (
 	security "istio.io/api/security/v1beta1"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // maxFindings bounds the warnings, and likewise the errors, of one object.
@@ -76,7 +77,7 @@ func (r *report) hint(name string, known func() []string) string {
 	if r.errors >= maxFindings {
 		return ""
 	}
-	return Suggest(name, known())
+	return suggest.Hint(name, known())
 }
 
 // locate notes the line of a field.

@@ -45,7 +45,7 @@ func byRevision(all []*Result, revision string) (own, others []*Result) {
 
 func (r *Result) revisionFinding(revision string) model.Finding {
 	return model.Finding{
-		Severity: model.Warning, Object: r.Ref, Field: childPath("metadata.labels", revisionLabel),
+		Severity: model.Warning, Object: r.Ref, Field: model.ChildPath("metadata.labels", revisionLabel),
 		Cause: fmt.Sprintf("it is for revision %.63q, and --revision is %q", *r.revision, revision), Effect: "the object is ignored",
 	}
 }

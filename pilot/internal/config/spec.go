@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/base64"
-	"fmt"
 	"iter"
 	"math"
 	"strconv"
@@ -15,6 +14,8 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // This file fills a message from a node. Unlike protojson it goes on after a
@@ -32,7 +33,7 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 			last[m.key] = i
 		}
 		for i, m := range n.members {
-			field := childPath(path, m.key)
+			field := model.ChildPath(path, m.key)
 			r.locate(field, m.line)
 			const repeated = "the key is given again further on"
 			switch {
@@ -46,17 +47,6 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 		}
 	}
 }
-
-// childPath quotes a key that would not read as one part of a path.
-func childPath(path, key string) string {
-	if quoted := fmt.Sprintf("%.317q", key); key == "" || len(quoted) != len(key)+2 || strings.ContainsAny(key, ".[ ") {
-		return path + "[" + quoted + "]"
-	}
-	return strings.TrimPrefix(path+"."+key, ".")
-}
-
-// ItemPath returns the field path of a list's item.
-func ItemPath(list string, index int) string { return list + "[" + strconv.Itoa(index) + "]" }
 
 func (r *report) message(path string, n *node, target protoreflect.Message) {
 	if duration, ok := target.Interface().(*durationpb.Duration); ok {
@@ -86,7 +76,7 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 			})
 			continue
 		}
-		r.locate(childPath(path, descriptor.JSONName()), m.line)
+		r.locate(model.ChildPath(path, descriptor.JSONName()), m.line)
 		if m.value.typ != nullNode {
 			r.field(field, m.value, target, descriptor)
 		}
@@ -112,7 +102,7 @@ func (r *report) field(path string, n *node, target protoreflect.Message, field 
 	default:
 		list := target.Mutable(field).List()
 		for i, item := range n.items {
-			itemPath := ItemPath(path, i)
+			itemPath := model.ItemPath(path, i)
 			r.locate(itemPath, item.line)
 			if item.typ == nullNode {
 				r.refuse(itemPath, "the list item is empty")

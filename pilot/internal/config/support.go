@@ -81,14 +81,14 @@ func (w *supportWalk) message(path string, message protoreflect.Message) {
 		if !message.Has(field) {
 			continue
 		}
-		path, value := childPath(path, field.JSONName()), message.Get(field)
+		path, value := model.ChildPath(path, field.JSONName()), message.Get(field)
 		switch o, omitted := s.omission(field); {
 		case omitted:
 			w.warn(path, o.cause, o.effect)
 		case field.Message() == nil || field.IsMap() || listsField(s.elsewhere, field):
 		case field.IsList():
 			for j := range value.List().Len() {
-				w.message(ItemPath(path, j), value.List().Get(j).Message())
+				w.message(model.ItemPath(path, j), value.List().Get(j).Message())
 			}
 		default:
 			w.message(path, value.Message())

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // Envoy rejects a whole route table for one field that it cannot use. Such a field is found
@@ -108,7 +110,7 @@ func UnusableByEnvoy(route *networking.HTTPRoute) (field string, cause error) {
 	}
 	for i, to := range route.GetRoute() {
 		if err := headerEdits(to.GetHeaders()); err != nil {
-			return ItemPath("route", i) + ".headers", err
+			return model.ItemPath("route", i) + ".headers", err
 		}
 	}
 	return "", nil

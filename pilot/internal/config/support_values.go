@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // clientRingCap is the size to which gRPC cuts a ring, unless the application raises it.
@@ -47,7 +49,7 @@ func (w *supportWalk) values(path string, message proto.Message) bool {
 	case *networking.DestinationRule:
 		w.portsWithoutTLS(path+".trafficPolicy", m.GetTrafficPolicy(), nil)
 		for i, subset := range m.GetSubsets() {
-			w.portsWithoutTLS(ItemPath(path+".subsets", i)+".trafficPolicy", subset.GetTrafficPolicy(), m.GetTrafficPolicy().GetTls())
+			w.portsWithoutTLS(model.ItemPath(path+".subsets", i)+".trafficPolicy", subset.GetTrafficPolicy(), m.GetTrafficPolicy().GetTls())
 		}
 	case *networking.TrafficPolicy:
 		w.repeatedPorts(path, m)
@@ -117,7 +119,7 @@ func (w *supportWalk) repeatedPorts(path string, policy *networking.TrafficPolic
 	for i, forPort := range policy.GetPortLevelSettings() {
 		number := forPort.GetPort().GetNumber()
 		if seen[number] {
-			w.warn(ItemPath(path+".portLevelSettings", i), fmt.Sprintf("an earlier item is for port %d too", number), "this one is ignored")
+			w.warn(model.ItemPath(path+".portLevelSettings", i), fmt.Sprintf("an earlier item is for port %d too", number), "this one is ignored")
 		}
 		seen[number] = true
 	}
@@ -126,7 +128,7 @@ func (w *supportWalk) repeatedPorts(path string, policy *networking.TrafficPolic
 func (w *supportWalk) portsWithoutTLS(path string, policy *networking.TrafficPolicy, inherited *networking.ClientTLSSettings) {
 	for i, forPort := range policy.GetPortLevelSettings() {
 		if forPort.GetTls() == nil && cmp.Or(policy.GetTls(), inherited).GetMode() != networking.ClientTLSSettings_DISABLE {
-			w.warn(ItemPath(path+".portLevelSettings", i)+".tls", "it is missing, and a port's settings do not inherit the rule's",
+			w.warn(model.ItemPath(path+".portLevelSettings", i)+".tls", "it is missing, and a port's settings do not inherit the rule's",
 				"calls to this port are in plaintext, unless its servers are STRICT")
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 var (
@@ -81,9 +83,9 @@ func validateSelector(r *report, path string, labels map[string]string) {
 func validateLabels(r *report, path string, labels map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if !labelKey.MatchString(key) {
-			r.refuse(childPath(path, key), "%.60q is not a label name", key)
+			r.refuse(model.ChildPath(path, key), "%.60q is not a label name", key)
 		} else if !labelValue.MatchString(labels[key]) {
-			r.refuse(childPath(path, key), "%.60q is not a label value", labels[key])
+			r.refuse(model.ChildPath(path, key), "%.60q is not a label value", labels[key])
 		}
 	}
 }
@@ -96,7 +98,7 @@ func validatePort(r *report, path string, number uint32) {
 
 func validateExportTo(r *report, list string, exportTo []string) {
 	for i, to := range exportTo {
-		switch path := ItemPath(list, i); {
+		switch path := model.ItemPath(list, i); {
 		case to == "~" && len(exportTo) > 1:
 			r.refuse(path, `"~" exports to no namespace, so it cannot be listed with others`)
 		case to != "*" && to != "." && to != "~" && !isNamespace(to):

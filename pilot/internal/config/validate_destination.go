@@ -10,6 +10,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // Limits that clients set on hash tables.
@@ -25,7 +27,7 @@ func validateDestinationRule(r *report, spec *networking.DestinationRule) {
 	validateTrafficPolicy(r, "spec.trafficPolicy", spec.GetTrafficPolicy())
 	seen := map[string]bool{}
 	for i, subset := range spec.GetSubsets() {
-		path := ItemPath("spec.subsets", i)
+		path := model.ItemPath("spec.subsets", i)
 		if !dnsLabel.MatchString(subset.GetName()) {
 			r.refuse(path+".name", "expected a name of letters, digits and dashes, found %.60q", subset.GetName())
 		} else if seen[subset.GetName()] {
@@ -48,7 +50,7 @@ type portPolicy interface {
 func validateTrafficPolicy(r *report, path string, policy *networking.TrafficPolicy) {
 	validatePortPolicy(r, path, policy)
 	for i, forPort := range policy.GetPortLevelSettings() {
-		path := ItemPath(path+".portLevelSettings", i)
+		path := model.ItemPath(path+".portLevelSettings", i)
 		r.beyondIstio(func() { validatePort(r, path+".port.number", forPort.GetPort().GetNumber()) })
 		validatePortPolicy(r, path, forPort)
 	}
@@ -116,11 +118,11 @@ func validateLocalitySetting(r *report, path string, setting *networking.Localit
 		r.warn(path+".failoverPriority", "distribute is set too", ignored)
 	}
 	for i, distribute := range setting.GetDistribute() {
-		path := ItemPath(path+".distribute", i)
+		path := model.ItemPath(path+".distribute", i)
 		validateLocalityPattern(r, path+".from", distribute.GetFrom())
 		var total uint64
 		for _, to := range slices.Sorted(maps.Keys(distribute.GetTo())) {
-			validateLocalityPattern(r, childPath(path+".to", to), to)
+			validateLocalityPattern(r, model.ChildPath(path+".to", to), to)
 			total += uint64(distribute.GetTo()[to])
 		}
 		if total != 100 {
@@ -128,7 +130,7 @@ func validateLocalitySetting(r *report, path string, setting *networking.Localit
 		}
 	}
 	for i, failover := range setting.GetFailover() {
-		path, from, to := ItemPath(path+".failover", i), failover.GetFrom(), failover.GetTo()
+		path, from, to := model.ItemPath(path+".failover", i), failover.GetFrom(), failover.GetTo()
 		const cause = "from and to must be two different regions, without zones or wildcards"
 		if from == to || strings.ContainsAny(from+to, "/*") {
 			r.refuse(path, cause)
@@ -138,7 +140,7 @@ func validateLocalitySetting(r *report, path string, setting *networking.Localit
 	}
 	for i, label := range setting.GetFailoverPriority() {
 		if key, value, _ := strings.Cut(label, "="); !labelKey.MatchString(key) || !labelValue.MatchString(value) {
-			r.cannotServe(ItemPath(path+".failoverPriority", i), "expected a label as KEY or KEY=VALUE, found %.60q", label)
+			r.cannotServe(model.ItemPath(path+".failoverPriority", i), "expected a label as KEY or KEY=VALUE, found %.60q", label)
 		}
 	}
 }

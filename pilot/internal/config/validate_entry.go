@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // UnixPrefix starts the address of a workload that listens on a Unix socket.
@@ -28,12 +31,12 @@ func validateServiceEntry(r *report, spec *networking.ServiceEntry) {
 	}
 	for i, host := range spec.GetHosts() {
 		if rest, wild := strings.CutPrefix(host, "*"); !isHostname(host) && (!wild || rest == "" || !isHostname("x"+rest)) {
-			r.refuseHost(ItemPath("spec.hosts", i), host, "%.80q is not a DNS name")
+			r.refuseHost(model.ItemPath("spec.hosts", i), host, "%.80q is not a DNS name")
 		}
 	}
 	for i, address := range spec.GetAddresses() {
 		if _, err := netip.ParsePrefix(address); err != nil && !isIP(address) {
-			r.refuse(ItemPath("spec.addresses", i), "%.80q is neither an IP address nor a CIDR block", address)
+			r.refuse(model.ItemPath("spec.addresses", i), "%.80q is neither an IP address nor a CIDR block", address)
 		}
 	}
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
@@ -68,7 +71,7 @@ func (f *File) countEndpoints(r *report) {
 func validateServicePorts(r *report, ports []*networking.ServicePort) map[string]bool {
 	names, numbers := map[string]bool{}, map[uint32]bool{}
 	for i, port := range ports {
-		path := ItemPath("spec.ports", i)
+		path := model.ItemPath("spec.ports", i)
 		validatePort(r, path+".number", port.GetNumber())
 		if port.GetTargetPort() != 0 {
 			validatePort(r, path+".targetPort", port.GetTargetPort())
@@ -80,7 +83,7 @@ func validateServicePorts(r *report, ports []*networking.ServicePort) map[string
 			r.refuse(path+".name", "two ports are named %.60q", port.GetName())
 		}
 		if protocol := port.GetProtocol(); protocol != "" && !slices.Contains(protocols, strings.ToUpper(protocol)) {
-			r.refuse(path+".protocol", "unknown protocol %.60q%s", protocol, Suggest(protocol, protocols))
+			r.refuse(path+".protocol", "unknown protocol %.60q%s", protocol, suggest.Hint(protocol, protocols))
 		}
 		names[port.GetName()], numbers[port.GetNumber()] = true, true
 	}
@@ -99,11 +102,11 @@ func validateEndpoints(r *report, spec *networking.ServiceEntry, portNames map[s
 	}
 	known := slices.Sorted(maps.Keys(portNames))
 	for i, endpoint := range spec.GetEndpoints() {
-		path := ItemPath("spec.endpoints", i)
+		path := model.ItemPath("spec.endpoints", i)
 		validateWorkload(r, path, endpoint)
 		for _, name := range slices.Sorted(maps.Keys(endpoint.GetPorts())) {
 			if !portNames[name] && r.errors < maxFindings {
-				r.refuse(childPath(path+".ports", name), "spec.ports has no port of this name%s", Suggest(name, known))
+				r.refuse(model.ChildPath(path+".ports", name), "spec.ports has no port of this name%s", suggest.Hint(name, known))
 			}
 		}
 	}
@@ -118,7 +121,7 @@ func validateWorkload(r *report, path string, spec *networking.WorkloadEntry) {
 		r.refuseHost(path+".address", address, "%.80q is neither an IP address nor a DNS name (write it without a port or brackets)")
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.GetPorts())) {
-		validatePort(r, childPath(path+".ports", name), spec.GetPorts()[name])
+		validatePort(r, model.ChildPath(path+".ports", name), spec.GetPorts()[name])
 	}
 	validateLabels(r, path+".labels", spec.GetLabels())
 }

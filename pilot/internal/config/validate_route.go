@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // MaxRoutes bounds the routes that one VirtualService may expand to, so that
@@ -28,7 +30,7 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 	for i, host := range spec.GetHosts() {
 		// A gateway may route by the server name that a sidecar makes up for a cluster.
 		if ForMesh(spec.GetGateways()) || !strings.HasPrefix(host, "outbound_") {
-			validateHostPattern(r, ItemPath("spec.hosts", i), host)
+			validateHostPattern(r, model.ItemPath("spec.hosts", i), host)
 		}
 	}
 	validateExportTo(r, "spec.exportTo", spec.GetExportTo())
@@ -40,7 +42,7 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 	}
 	routes, size := 0.0, 0.0
 	for i, route := range spec.GetHttp() {
-		path := ItemPath("spec.http", i)
+		path := model.ItemPath("spec.http", i)
 		if isDelegate && route.GetDelegate() != nil {
 			r.refuse(path+".delegate", "a VirtualService without hosts is a delegate, and cannot delegate further")
 		}
@@ -50,7 +52,7 @@ func validateVirtualService(r *report, spec *networking.VirtualService) {
 		validateDuration(r, path+".timeout", route.GetTimeout(), 0)
 		action := actionSize(route)
 		for j, match := range route.GetMatch() {
-			copies := validateMatch(r, ItemPath(path+".match", j), match)
+			copies := validateMatch(r, model.ItemPath(path+".match", j), match)
 			routes += copies
 			size += copies * float64(proto.Size(match)+action)
 		}
@@ -93,7 +95,7 @@ func validateAction(r *report, path string, route *networking.HTTPRoute) {
 	}
 	var total int64
 	for i, to := range route.GetRoute() {
-		path, destination := ItemPath(path+".route", i), to.GetDestination()
+		path, destination := model.ItemPath(path+".route", i), to.GetDestination()
 		if validateHostPattern(r, path+".destination.host", destination.GetHost()); destination.GetHost() == "*" {
 			r.refuse(path+".destination.host", `"*" is not a destination`)
 		}
@@ -134,11 +136,11 @@ func validateMatch(r *report, path string, match *networking.HTTPMatchRequest) f
 func validateHeaders(r *report, path string, headers map[string]*networking.StringMatch) {
 	for _, name := range slices.Sorted(maps.Keys(headers)) {
 		if !isClaim(name) {
-			validateHeaderName(r, childPath(path, name), name)
+			validateHeaderName(r, model.ChildPath(path, name), name)
 		} else if ForMesh(r.object.Spec.(*networking.VirtualService).GetGateways()) {
-			r.refuse(childPath(path, name), "only a VirtualService that is for gateways alone can route by a JWT's claims")
+			r.refuse(model.ChildPath(path, name), "only a VirtualService that is for gateways alone can route by a JWT's claims")
 		}
-		validateStringMatch(r, childPath(path, name), headers[name])
+		validateStringMatch(r, model.ChildPath(path, name), headers[name])
 	}
 }
 
@@ -223,7 +225,7 @@ func validateHTTPStatus(r *report, path string, status int64) {
 func validateSidecar(r *report, spec *networking.Sidecar) {
 	validateSelector(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
 	for i, listener := range spec.GetEgress() {
-		path := ItemPath("spec.egress", i) + ".hosts"
+		path := model.ItemPath("spec.egress", i) + ".hosts"
 		if len(listener.GetHosts()) == 0 {
 			r.refuse(path, "at least one host is needed")
 		}
@@ -233,9 +235,9 @@ func validateSidecar(r *report, spec *networking.Sidecar) {
 				namespace = strings.TrimPrefix(namespace, "~")
 			}
 			if !ok || !isNamespace(namespace) && !slices.Contains([]string{"*", ".", "~"}, namespace) {
-				r.refuse(ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
+				r.refuse(model.ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
 			} else {
-				validateHostPattern(r, ItemPath(path, j), host)
+				validateHostPattern(r, model.ItemPath(path, j), host)
 			}
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 const dryRunAnnotation = "istio.io/dry-run"
@@ -47,7 +49,7 @@ func validateAuthorizationPolicy(r *report, spec *security.AuthorizationPolicy) 
 	case spec.GetAction() == security.AuthorizationPolicy_AUDIT:
 		r.warn("spec.action", "gRPC cannot log the calls that match a rule", "nothing is audited, and no call is affected")
 	case r.object.DryRun:
-		r.warn(childPath("metadata.annotations", dryRunAnnotation), "gRPC has no shadow mode", "the policy is neither enforced nor logged")
+		r.warn(model.ChildPath("metadata.annotations", dryRunAnnotation), "gRPC has no shadow mode", "the policy is neither enforced nor logged")
 	}
 
 	effect := "this part of the rule matches no call, so it allows none"
@@ -55,15 +57,15 @@ func validateAuthorizationPolicy(r *report, spec *security.AuthorizationPolicy) 
 		effect = "the test counts as met, so the rule matches more calls"
 	}
 	for i, rule := range spec.GetRules() {
-		path := ItemPath("spec.rules", i)
+		path := model.ItemPath("spec.rules", i)
 		for j, from := range rule.GetFrom() {
-			validateTests(r, ItemPath(path+".from", j)+".source", slices.Collect(SourceTests(from.GetSource())), effect)
+			validateTests(r, model.ItemPath(path+".from", j)+".source", slices.Collect(SourceTests(from.GetSource())), effect)
 		}
 		for j, to := range rule.GetTo() {
-			validateTests(r, ItemPath(path+".to", j)+".operation", slices.Collect(OperationTests(to.GetOperation())), effect)
+			validateTests(r, model.ItemPath(path+".to", j)+".operation", slices.Collect(OperationTests(to.GetOperation())), effect)
 		}
 		for j, when := range rule.GetWhen() {
-			path, tests := ItemPath(path+".when", j), slices.Collect(ConditionTests(when))
+			path, tests := model.ItemPath(path+".when", j), slices.Collect(ConditionTests(when))
 			if len(tests) > 0 && tests[0].Attribute == Unknown {
 				// Istio is lax about what stands in brackets, and its later versions add keys.
 				known := func() []string { return slices.Sorted(maps.Keys(conditionKeys)) }
@@ -88,11 +90,11 @@ func validateTests(r *report, path string, tests []Test, opaqueEffect string) {
 				if _, err := strconv.ParseUint(value, 10, 16); test.Attribute == DestinationPort && err == nil || isIP(value) {
 					refuse = r.cannotServe // Istio takes port 0, and an address with a zone.
 				}
-				refuse(ItemPath(path+"."+test.Field, i), "expected %s, found %.80q", expected, value)
+				refuse(model.ItemPath(path+"."+test.Field, i), "expected %s, found %.80q", expected, value)
 			} else if test.Attribute == SourcePrincipal && strings.HasPrefix(value, "spiffe://") {
-				r.warn(ItemPath(path+"."+test.Field, i), `principals are written without "spiffe://"`, "this value matches no caller")
+				r.warn(model.ItemPath(path+"."+test.Field, i), `principals are written without "spiffe://"`, "this value matches no caller")
 			} else if hasLiteralStar(test.Attribute, value) {
-				r.warn(ItemPath(path+"."+test.Field, i), `a value may have one "*", at its start or its end`, `any other "*" stands for itself`)
+				r.warn(model.ItemPath(path+"."+test.Field, i), `a value may have one "*", at its start or its end`, `any other "*" stands for itself`)
 			}
 		}
 	}
@@ -151,7 +153,7 @@ func validateClientTLS(r *report, path string, tls *networking.ClientTLSSettings
 		r.cannotServe(path+".sni", "%.80q is not a server name", sni)
 	}
 	if i := slices.Index(tls.GetSubjectAltNames(), ""); i >= 0 {
-		r.cannotServe(ItemPath(path+".subjectAltNames", i), "the name is empty")
+		r.cannotServe(model.ItemPath(path+".subjectAltNames", i), "the name is empty")
 	}
 	if tls.GetMode() == networking.ClientTLSSettings_DISABLE && proto.Size(tls) > 0 {
 		r.warn(path+".mode", "it is missing or DISABLE", "calls are in plaintext, whatever the other fields say")

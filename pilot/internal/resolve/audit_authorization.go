@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // provider reports a CUSTOM policy whose provider leads nowhere.
@@ -41,7 +42,7 @@ func (a *auditor) providerFault(name string) string {
 		}
 		return ""
 	}
-	return fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, config.Suggest(name, known))
+	return fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, known))
 }
 
 // providerServiceFault resolves NAMESPACE/HOSTNAME, or a hostname that only one namespace defines.
@@ -96,7 +97,7 @@ func (a *auditor) identityTests(object *config.Object, spec *security.Authorizat
 			tests = slices.AppendSeq(tests, config.ConditionTests(when))
 		}
 		if slices.ContainsFunc(tests, config.Test.OfIdentity) {
-			a.warn(object, config.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
+			a.warn(object, model.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
 		}
 	}
 }

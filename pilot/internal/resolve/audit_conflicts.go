@@ -120,7 +120,7 @@ func (m *merged) add(rule destinationRule) (losses []override) {
 		name := subset.GetName()
 		if m.subsets[name] = cmp.Or(m.subsets[name], rule.Object); m.subsets[name] != rule.Object {
 			what := fmt.Sprintf("defines subset %q of %s", name, rule.pattern)
-			losses = append(losses, override{rule.Object, m.subsets[name], config.ItemPath("spec.subsets", i), what})
+			losses = append(losses, override{rule.Object, m.subsets[name], model.ItemPath("spec.subsets", i), what})
 		}
 	}
 	return losses

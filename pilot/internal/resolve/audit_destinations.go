@@ -6,7 +6,6 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -58,7 +57,7 @@ func (a *auditor) destinations(root virtualService, hosts []string, branches []b
 				if weighted.GetWeight() == 0 && len(b.route.GetRoute()) > 1 {
 					severity, effect = model.Warning, "once it has a weight, "+effect
 				}
-				path := config.ItemPath(at.routePath(b)+".route", i) + ".destination" + f.field
+				path := model.ItemPath(at.routePath(b)+".route", i) + ".destination" + f.field
 				a.findings = append(a.findings, b.owner.Finding(severity, path, f.cause, effect))
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 )
 
 // maxHintCandidates is how many names one audit compares with misspelt ones. Without a
@@ -34,7 +34,7 @@ func (h *hints) affordable(names iter.Seq[string]) iter.Seq[string] {
 
 // suggest words the nearest of some names, or returns "".
 func (h *hints) suggest(name string, known iter.Seq[string]) string {
-	return config.Suggest(name, slices.Sorted(h.affordable(known)))
+	return suggest.Hint(name, slices.Sorted(h.affordable(known)))
 }
 
 // noService says that a host is undefined, and names the nearest that is.
@@ -54,7 +54,7 @@ func (a *auditor) nearestHost(host string) string {
 	namespace := namespaceOf(host)
 	if namespace == "" {
 		others := slices.Sorted(a.hints.affordable(a.services.Matching("*")))
-		return config.Suggest(host, slices.DeleteFunc(others, func(other string) bool { return namespaceOf(other) != "" }))
+		return suggest.Hint(host, slices.DeleteFunc(others, func(other string) bool { return namespaceOf(other) != "" }))
 	}
 	// The suffix that they share would make any two names look near.
 	neighbours := slices.Sorted(a.hints.affordable(a.services.Matching(a.hostsOf(namespace))))
@@ -62,7 +62,7 @@ func (a *auditor) nearestHost(host string) string {
 		neighbours[i], _, _ = strings.Cut(neighbours[i], ".")
 	}
 	name, _, _ := strings.Cut(host, ".")
-	if hint := config.Suggest(name, neighbours); hint != "" && !slices.Contains(neighbours, name) {
+	if hint := suggest.Hint(name, neighbours); hint != "" && !slices.Contains(neighbours, name) {
 		return hint
 	}
 	for other := range a.hints.affordable(a.services.Matching("*.svc." + a.Domain)) {

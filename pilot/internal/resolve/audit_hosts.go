@@ -25,7 +25,7 @@ func (a *auditor) destinationRule(object *config.Object, spec *networking.Destin
 	default:
 		a.policyPorts(object, "spec.trafficPolicy", spec.GetTrafficPolicy(), host)
 		for i, subset := range spec.GetSubsets() {
-			a.policyPorts(object, config.ItemPath("spec.subsets", i)+".trafficPolicy", subset.GetTrafficPolicy(), host)
+			a.policyPorts(object, model.ItemPath("spec.subsets", i)+".trafficPolicy", subset.GetTrafficPolicy(), host)
 		}
 	}
 	return host
@@ -43,7 +43,7 @@ func (a *auditor) policyPorts(object *config.Object, path string, policy *networ
 	for i, forPort := range policy.GetPortLevelSettings() {
 		number := uint16(forPort.GetPort().GetNumber())
 		if !slices.ContainsFunc(services, func(s *model.Service) bool { _, ok := portOf(s, number); return ok }) {
-			a.warn(object, config.ItemPath(path+".portLevelSettings", i)+".port", noPort(services[0], number), "these settings have no effect")
+			a.warn(object, model.ItemPath(path+".portLevelSettings", i)+".port", noPort(services[0], number), "these settings have no effect")
 		}
 	}
 }

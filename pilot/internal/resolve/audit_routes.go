@@ -28,14 +28,14 @@ func (a *auditor) virtualService(rule virtualService) []string {
 	for i, route := range rule.spec.GetHttp() {
 		for j, match := range route.GetMatch() {
 			if matchForMesh(rule.spec, match) {
-				a.conditions(rule.Object, config.ItemPath(config.ItemPath("spec.http", i)+".match", j), match)
+				a.conditions(rule.Object, model.ItemPath(model.ItemPath("spec.http", i)+".match", j), match)
 			}
 		}
 	}
 	var hosts []string
 	for i, host := range rule.spec.GetHosts() {
 		hosts = append(hosts, a.rules.mesh.fullHost(host, rule.Ref.Namespace))
-		a.routedHost(rule.Object, config.ItemPath("spec.hosts", i), hosts[i])
+		a.routedHost(rule.Object, model.ItemPath("spec.hosts", i), hosts[i])
 	}
 	if len(hosts) > 0 {
 		p := a.HostConfig(hosts[0])
@@ -84,7 +84,7 @@ func (a *auditor) delegations(p HostConfig, root virtualService) {
 		} else {
 			cause = a.noDelegate(delegateName(root, route))
 		}
-		a.findings = append(a.findings, root.Finding(model.Error, config.ItemPath("spec.http", i)+".delegate", cause, callsFail))
+		a.findings = append(a.findings, root.Finding(model.Error, model.ItemPath("spec.http", i)+".delegate", cause, callsFail))
 	}
 }
 
@@ -107,7 +107,7 @@ func (p places) routePath(b branch) string {
 			}
 		}
 	}
-	return config.ItemPath("spec.http", p.routes[b.route])
+	return model.ItemPath("spec.http", p.routes[b.route])
 }
 
 func (p places) matchPath(b branch) string {
@@ -115,7 +115,7 @@ func (p places) matchPath(b branch) string {
 	if b.match == nil {
 		return path
 	}
-	return config.ItemPath(path+".match", p.matches[b.match])
+	return model.ItemPath(path+".match", p.matches[b.match])
 }
 
 // shadower is one alternative of a branch.
@@ -193,7 +193,7 @@ func (a *auditor) hashKeys(p HostConfig, b branch, used *networking.LoadBalancer
 		to, _ := r.destinationOf(p, b.owner, weighted.GetDestination(), b.port())
 		own := to.policy.LoadBalancer.GetConsistentHash()
 		if own != nil && (own.GetHttpHeaderName() != used.GetHttpHeaderName() || own.GetUseSourceIp() != used.GetUseSourceIp()) {
-			a.warn(b.owner.Object, config.ItemPath(at.routePath(b)+".route", i),
+			a.warn(b.owner.Object, model.ItemPath(at.routePath(b)+".route", i),
 				"a route has one hash key, and this destination's differs from an earlier one's", "the earlier key is used for both")
 		}
 	}

@@ -117,12 +117,12 @@ func (a *auditor) placeOfTLS(rules []destinationRule, tls *networking.ClientTLSS
 		note := func(path string, policy *networking.TrafficPolicy) {
 			a.tlsPlaces[policy.GetTls()] = mismatch{object: rule.Object, field: path + ".tls.mode"}
 			for i, forPort := range policy.GetPortLevelSettings() {
-				a.tlsPlaces[forPort.GetTls()] = mismatch{object: rule.Object, field: config.ItemPath(path+".portLevelSettings", i) + ".tls.mode"}
+				a.tlsPlaces[forPort.GetTls()] = mismatch{object: rule.Object, field: model.ItemPath(path+".portLevelSettings", i) + ".tls.mode"}
 			}
 		}
 		note("spec.trafficPolicy", rule.spec.GetTrafficPolicy())
 		for i, subset := range rule.spec.GetSubsets() {
-			note(config.ItemPath("spec.subsets", i)+".trafficPolicy", subset.GetTrafficPolicy())
+			note(model.ItemPath("spec.subsets", i)+".trafficPolicy", subset.GetTrafficPolicy())
 		}
 	}
 	return a.tlsPlaces[tls]

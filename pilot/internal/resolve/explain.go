@@ -10,6 +10,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -125,7 +126,7 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 			namesakes = append(namesakes, known[len(known)-1])
 		}
 	}
-	hint := config.Suggest(strings.TrimSuffix(r.candidateHosts(host)[0], suffix), known)
+	hint := suggest.Hint(strings.TrimSuffix(r.candidateHosts(host)[0], suffix), known)
 	if len(namesakes) > 0 {
 		hint = fmt.Sprintf(" (did you mean %q?)", namesakes[0])
 	}

@@ -115,7 +115,7 @@ func portFindings(object *corev1.Service, service *model.Service) []model.Findin
 	for i, declared := range object.Spec.Ports {
 		port, served := service.Port(uint16(declared.Port))
 		if finding, ok := resolve.ProtocolFinding(service, port); ok && served && port.Name == declared.Name {
-			finding.Field = config.ItemPath(finding.Field, i)
+			finding.Field = model.ItemPath(finding.Field, i)
 			findings = append(findings, finding)
 		}
 	}

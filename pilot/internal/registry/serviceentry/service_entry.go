@@ -52,7 +52,7 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 	}
 	for i, host := range spec.GetHosts() {
 		if strings.HasPrefix(host, "*") {
-			warn(config.ItemPath("spec.hosts", i), fmt.Sprintf("%q is a wildcard", host), "this host is not served")
+			warn(model.ItemPath("spec.hosts", i), fmt.Sprintf("%q is a wildcard", host), "this host is not served")
 		} else {
 			entry.services = append(entry.services, serviceKey(host, object.Ref.Namespace))
 		}
@@ -65,7 +65,7 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 	}
 	entry.exportTo = slices.Compact(slices.Sorted(slices.Values(spec.GetExportTo())))
 	for i, endpoint := range spec.GetEndpoints() {
-		w, skipped := newWorkload(object, config.ItemPath("spec.endpoints", i), endpoint, model.Labels{})
+		w, skipped := newWorkload(object, model.ItemPath("spec.endpoints", i), endpoint, model.Labels{})
 		if findings = append(findings, skipped...); w != nil {
 			entry.inline = append(entry.inline, w)
 		}

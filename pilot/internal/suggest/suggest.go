@@ -1,20 +1,21 @@
-package config
+// Package suggest finds the name that a misspelt one was meant to be.
+package suggest
 
 import (
 	"fmt"
 	"strings"
 )
 
-// Suggest returns a hint such as ` (did you mean "x"?)`, or "" if no known name is near.
-func Suggest(name string, known []string) string {
-	if near := nearest(name, known); near != "" {
+// Hint returns a hint such as ` (did you mean "x"?)`, or "" if no known name is near.
+func Hint(name string, known []string) string {
+	if near := Nearest(name, known); near != "" {
 		return fmt.Sprintf(" (did you mean %q?)", near)
 	}
 	return ""
 }
 
-// nearest returns the first of the known names that are nearest to name, or "" if none is near.
-func nearest(name string, known []string) (near string) {
+// Nearest returns the first of the known names that are nearest to name, or "" if none is near.
+func Nearest(name string, known []string) (near string) {
 	name = strings.ToLower(name)
 	limit := min(len(name)/3+2, maxEdits)
 	for _, candidate := range known {
@@ -28,8 +29,8 @@ func nearest(name string, known []string) (near string) {
 	return near
 }
 
-// resembles reports whether a key is the wanted one, or a slip of the hand away from it.
-func resembles(key, wanted string) bool {
+// Resembles reports whether a key is the wanted one, or a slip of the hand away from it.
+func Resembles(key, wanted string) bool {
 	const limit = 3
 	return len(key) > len(wanted)/2+1 && len(key) < len(wanted)+limit &&
 		editDistance(strings.ToLower(key), strings.ToLower(wanted), limit) < limit && strings.EqualFold(key[:1], wanted[:1])
