@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 const (
 	healthChecksAnnotation   = "proxy.istio.io/health-checks-enabled"
+	dryRunAnnotation         = "istio.io/dry-run"
 	routeSemanticsAnnotation = "internal.istio.io/route-semantics"
 )
 
@@ -29,12 +31,12 @@ var (
 func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	ref.Kind = k.Name
 	// With a Spec, even a policy that cannot be decoded gets its fallback.
-	r := &report{object: &Object{Ref: ref, Spec: k.newSpec()}}
+	r := newReport(&Object{Ref: ref, Spec: k.newSpec()})
 	switch documents, err := parseJSON(data); {
 	case err != nil:
-		r.cannotServe("", "%s", err.cause)
+		r.CannotServe("", "%s", err.cause)
 	case len(documents) != 1:
-		r.refuse("", "expected one JSON object, found %d", len(documents))
+		r.Refuse("", "expected one JSON object, found %d", len(documents))
 	default:
 		r.read(k, documents[0])
 	}
@@ -60,10 +62,10 @@ func (r *report) read(kind *Kind, root *node) {
 	}
 	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
 	if root.get("spec").typ == nullNode && kind.Group != securityGroup {
-		r.refuse("spec", "it is missing")
+		r.Refuse("spec", "it is missing")
 	}
 	// Istio checks less in what it has itself derived from the Gateway API.
-	r.ownRules = r.ownRules || root.get("metadata").get("annotations").get(routeSemanticsAnnotation).text != ""
+	r.OwnRules = r.OwnRules || root.get("metadata").get("annotations").get(routeSemanticsAnnotation).text != ""
 	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
 	if kind == AuthorizationPolicy {
 		r.object.DryRun, _ = strconv.ParseBool(root.get("metadata").get("annotations").get(dryRunAnnotation).text)
@@ -72,15 +74,14 @@ func (r *report) read(kind *Kind, root *node) {
 		r.distribution(root.get("metadata").get("annotations").get(model.DistributionAnnotation))
 	}
 	// A field that could not be read would be reported again, as missing.
-	if r.errors == 0 {
-		kind.validate(r, r.object.Spec)
-		r.reportOmissions("spec")
+	if r.Errors == 0 {
+		istio.Validate(&r.Report, r.object.Spec)
 	}
 }
 
 func (r *report) apiVersion(kind *Kind, n *node) {
 	if group, version, _ := strings.Cut(n.text, "/"); group != kind.Group || !slices.Contains(kind.Versions, version) {
-		r.cannotServe("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
+		r.CannotServe("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
 	}
 }
 
@@ -88,22 +89,22 @@ func (r *report) metadata(n *node) {
 	for field, m := range r.members("metadata", n) {
 		switch m.key {
 		case "namespace":
-			if name := r.text(field, m.value); name != "" && !isNamespace(name) {
-				r.refuse(field, "%s is not a namespace name", m.value.describe())
+			if name := r.text(field, m.value); name != "" && !istio.IsNamespace(name) {
+				r.Refuse(field, "%s is not a namespace name", m.value.describe())
 			} else {
-				warnOfCapitals(r, field, name)
+				istio.WarnOfCapitals(&r.Report, field, name)
 			}
 		case "labels":
 			labels := map[string]string{}
 			for path, label := range r.members(field, m.value) {
 				labels[label.key] = r.text(path, label.value)
 			}
-			validateLabels(r, field, labels)
+			istio.ValidateLabels(&r.Report, field, labels)
 			r.object.Labels = model.NewLabels(labels)
 		case "creationTimestamp":
 			var err error
 			if r.object.Created, err = time.Parse(time.RFC3339, m.value.text); err != nil && m.value.typ != nullNode {
-				r.refuse(field, "expected a time such as 2006-01-02T15:04:05Z, found %s", m.value.describe())
+				r.Refuse(field, "expected a time such as 2006-01-02T15:04:05Z, found %s", m.value.describe())
 			}
 		default:
 			if !slices.Contains(metadataFields, m.key) {
@@ -116,7 +117,7 @@ func (r *report) metadata(n *node) {
 func (r *report) distribution(n *node) {
 	var known bool
 	if r.object.Distribution, known = model.ParseDistribution(n.text); !known {
-		r.warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
+		r.Warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
 			"expected PreferClose, PreferSameZone or PreferSameNode, found "+n.describe(), "no endpoint is preferred")
 	}
 }

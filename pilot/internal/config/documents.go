@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 // document is one parsed document of a file, or else a fault and the text that it hides.
@@ -102,7 +104,7 @@ func parsePieces(text []byte, yield func(document) bool) {
 					yield(document{fault: fault, text: text, whole: true})
 					return
 				}
-				if faults++; faults >= maxFindings {
+				if faults++; faults >= istio.MaxFindings {
 					yield(document{fault: fault, text: text[p.offset:]})
 					return
 				}

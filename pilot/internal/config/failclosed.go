@@ -53,7 +53,7 @@ func hidesMeshSecurity(m member) bool {
 // namespaceInDoubt reports whether a fault may have put an object in another namespace than its author meant.
 func (r *report) namespaceInDoubt() bool {
 	given := r.root.get("metadata").get("namespace").text != ""
-	return slices.ContainsFunc(r.faults, func(field string) bool {
+	return slices.ContainsFunc(r.Faults, func(field string) bool {
 		key := field[strings.LastIndex(field, ".")+1:]
 		return field == "metadata" || field == "metadata.namespace" ||
 			!given && !strings.HasPrefix(field, "spec.rules") && (suggest.Resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
@@ -70,7 +70,7 @@ func asksForTLS(n *node) bool {
 // valid version, or nil. Doing without a security rule would open what it closes.
 func (r *report) fallback() (spec proto.Message, effect string) {
 	faulty := func(part string) bool {
-		return slices.ContainsFunc(r.faults, func(field string) bool { return strings.Contains(field, part) })
+		return slices.ContainsFunc(r.Faults, func(field string) bool { return strings.Contains(field, part) })
 	}
 	selector := func(own *typev1.WorkloadSelector) *typev1.WorkloadSelector {
 		if faulty("elector") { // Also a misspelt one.
@@ -83,7 +83,7 @@ func (r *report) fallback() (spec proto.Message, effect string) {
 		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strictMTLS}, "the workloads that it selects are STRICT"
 	case *security.AuthorizationPolicy:
 		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
-		onlyRules := !slices.ContainsFunc(r.faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
+		onlyRules := !slices.ContainsFunc(r.Faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
 		switch action := spec.GetAction(); {
 		case action == security.AuthorizationPolicy_AUDIT && !faulty("spec.action"):
 			return nil, ""

@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/suggest"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 const (
@@ -40,7 +41,8 @@ type File struct {
 	// overflowed means that one unread part stands for all those past maxUnread.
 	overflowed bool
 	// These count towards the limits of a file.
-	findingCount, hosts, endpoints int
+	findingCount int
+	entries      istio.EntryBudget
 }
 
 // ParseFile reads and validates the YAML or JSON documents in data. The
@@ -96,7 +98,7 @@ func (f *File) findings(effective bool) []model.Finding {
 		if part.guardsAccess() {
 			guards++
 		}
-		if i < maxFindings || part.guardsAccess() && guards <= maxFindings {
+		if i < istio.MaxFindings || part.guardsAccess() && guards <= istio.MaxFindings {
 			findings = append(findings, part.finding(effective))
 		}
 	}
@@ -170,18 +172,18 @@ func (f *File) addIncomplete(ref model.ObjectRef, root *node, ofIstio bool) {
 func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 	name := root.get("metadata").get("name")
 	ref.Kind = kind.Name
-	if !isObjectName(name.text) {
+	if !istio.IsObjectName(name.text) {
 		ref.Line = name.line
 		f.skip(root, ref, "metadata.name: expected a name, found "+name.describe())
 		return
 	}
 	ref.Name = name.text
-	if namespace := namespaceOf(root); isNamespace(namespace) {
+	if namespace := namespaceOf(root); istio.IsNamespace(namespace) {
 		ref.Namespace = namespace
 	}
-	r := &report{object: &Object{Ref: ref, lines: map[string]int{}}}
+	r := newReport(&Object{Ref: ref, lines: map[string]int{}})
 	r.read(kind, root)
-	f.countEndpoints(r)
+	f.entries.Spend(&r.Report, r.object.Spec)
 	result := r.result()
 	switch {
 	case ref.Namespace == "" || r.namespaceInDoubt():
@@ -207,7 +209,7 @@ func (f *File) addUnplaced(g guess, result *Result) {
 	}
 	for i, finding := range result.Findings {
 		if finding.Severity == model.Error {
-			result.Findings[i].Effect = refusedEffect
+			result.Findings[i].Effect = istio.RefusedEffect
 		}
 	}
 	f.skipAs(g, model.Error, result.Ref, "where the rule applies cannot be told")
@@ -230,7 +232,7 @@ func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 		f.skip(root, ref, "unknown kind "+kind.describe()+suggest.Hint(kind.text, istioKinds))
 		return
 	}
-	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); isObjectName(name) && isNamespace(namespace) {
+	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); istio.IsObjectName(name) && istio.IsNamespace(namespace) {
 		ref.Namespace, ref.Name = namespace, name
 	}
 	if f.findingCount++; f.findingCount <= maxFileFindings {
@@ -248,7 +250,7 @@ func (f *File) skip(root *node, ref model.ObjectRef, cause string) {
 func (f *File) skipAs(g guess, severity model.Severity, ref model.ObjectRef, cause string) {
 	f.Partial = true
 	switch {
-	case len(f.unread) < maxFindings, g.guardsAccess() && len(f.unread) < maxUnread:
+	case len(f.unread) < istio.MaxFindings, g.guardsAccess() && len(f.unread) < maxUnread:
 	case g.guardsAccess() && !f.overflowed:
 		g, f.overflowed = anything, true
 	default:

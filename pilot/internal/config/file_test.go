@@ -141,9 +141,8 @@ func TestHealthComesFromStatus(t *testing.T) {
 }
 
 func TestDurationsWrappersAndOneofs(t *testing.T) {
-	var got *networking.TrafficPolicy
-	kind := newKind("", "Policy", "", nil, func(_ *report, spec *networking.TrafficPolicy) { got = spec })
-	kind.Decode([]byte(`{"spec": {"outlier_detection": {"interval": "1m", "consecutive5xxErrors": "7", "splitExternalLocalOriginErrors": true}}}`), model.ObjectRef{})
+	kind := newKind[*networking.TrafficPolicy]("", "Policy", "", nil)
+	got := kind.Decode([]byte(`{"spec": {"outlier_detection": {"interval": "1m", "consecutive5xxErrors": "7", "splitExternalLocalOriginErrors": true}}}`), model.ObjectRef{}).Object.Spec.(*networking.TrafficPolicy)
 	if o := got.GetOutlierDetection(); o.GetInterval().AsDuration() != time.Minute || o.GetConsecutive_5XxErrors().GetValue() != 7 || !o.GetSplitExternalLocalOriginErrors() {
 		t.Errorf("got %v", got)
 	}

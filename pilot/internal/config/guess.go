@@ -11,6 +11,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/suggest"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 // policyKinds are the kinds whose absence opens a server.
@@ -115,7 +116,7 @@ func (c *clues) note(w word) {
 	case "name":
 		c.names[strings.Clone(w.text)] = true
 	case "namespace":
-		if w.whole && isNamespace(w.text) {
+		if w.whole && istio.IsNamespace(w.text) {
 			c.namespaceValues++
 			c.spaces[strings.Clone(w.text)] = true
 		}
@@ -129,9 +130,9 @@ func (c *clues) note(w word) {
 		}
 	}
 	if c.rule.kind == DestinationRule.Name || c.rule.kind == "" {
-		if c.rule.namespace == "" && suggest.Resembles(w.key, "namespace") && isNamespace(w.text) {
+		if c.rule.namespace == "" && suggest.Resembles(w.key, "namespace") && istio.IsNamespace(w.text) {
 			c.rule.namespace = w.text
-		} else if c.rule.host == "" && suggest.Resembles(w.key, "host") && isHostPattern(w.text) {
+		} else if c.rule.host == "" && suggest.Resembles(w.key, "host") && istio.IsHostPattern(w.text) {
 			c.rule.host = w.text
 		}
 	}

@@ -3,6 +3,7 @@ package config
 import (
 	"google.golang.org/protobuf/proto"
 	networking "istio.io/api/networking/v1alpha3"
+	security "istio.io/api/security/v1beta1"
 )
 
 // Kind describes a type of resource that pilotd acts on.
@@ -11,8 +12,7 @@ type Kind struct {
 	// Versions is in order of preference. All of them have the same schema.
 	Versions []string
 
-	newSpec  func() proto.Message
-	validate func(*report, proto.Message)
+	newSpec func() proto.Message
 }
 
 const (
@@ -27,27 +27,25 @@ var (
 
 // The kinds that pilotd acts on.
 var (
-	ServiceEntry  = newKind(networkingGroup, "ServiceEntry", "serviceentries", networkingVersions, validateServiceEntry)
-	WorkloadEntry = newKind(networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions,
-		func(r *report, spec *networking.WorkloadEntry) { validateWorkload(r, "spec", spec) })
-	DestinationRule     = newKind(networkingGroup, "DestinationRule", "destinationrules", networkingVersions, validateDestinationRule)
-	VirtualService      = newKind(networkingGroup, "VirtualService", "virtualservices", networkingVersions, validateVirtualService)
-	Sidecar             = newKind(networkingGroup, "Sidecar", "sidecars", networkingVersions, validateSidecar)
-	PeerAuthentication  = newKind(securityGroup, "PeerAuthentication", "peerauthentications", securityVersions, validatePeerAuthentication)
-	AuthorizationPolicy = newKind(securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions, validateAuthorizationPolicy)
+	ServiceEntry        = newKind[*networking.ServiceEntry](networkingGroup, "ServiceEntry", "serviceentries", networkingVersions)
+	WorkloadEntry       = newKind[*networking.WorkloadEntry](networkingGroup, "WorkloadEntry", "workloadentries", networkingVersions)
+	DestinationRule     = newKind[*networking.DestinationRule](networkingGroup, "DestinationRule", "destinationrules", networkingVersions)
+	VirtualService      = newKind[*networking.VirtualService](networkingGroup, "VirtualService", "virtualservices", networkingVersions)
+	Sidecar             = newKind[*networking.Sidecar](networkingGroup, "Sidecar", "sidecars", networkingVersions)
+	PeerAuthentication  = newKind[*security.PeerAuthentication](securityGroup, "PeerAuthentication", "peerauthentications", securityVersions)
+	AuthorizationPolicy = newKind[*security.AuthorizationPolicy](securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions)
 	// RequestAuthentication is read only to say that it is not enforced, so a cluster may forbid that.
-	RequestAuthentication = newKind(securityGroup, "RequestAuthentication", "requestauthentications", securityVersions, validateRequestAuthentication)
+	RequestAuthentication = newKind[*security.RequestAuthentication](securityGroup, "RequestAuthentication", "requestauthentications", securityVersions)
 
 	// Kinds lists them all.
 	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication}
 )
 
-func newKind[S proto.Message](group, name, plural string, versions []string, validate func(*report, S)) *Kind {
+func newKind[S proto.Message](group, name, plural string, versions []string) *Kind {
 	var none S
 	return &Kind{
 		Group: group, Name: name, Plural: plural, Versions: versions,
-		newSpec:  func() proto.Message { return none.ProtoReflect().New().Interface() },
-		validate: func(r *report, spec proto.Message) { validate(r, spec.(S)) },
+		newSpec: func() proto.Message { return none.ProtoReflect().New().Interface() },
 	}
 }
 

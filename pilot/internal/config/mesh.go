@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 const meshConfigKind = "MeshConfig"
@@ -60,59 +60,18 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 		documents = append(documents, d.root)
 	}
 	spec := &meshv1.MeshConfig{}
-	r := &report{object: &Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}}}
+	r := newReport(&Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}})
 	switch documents = slices.DeleteFunc(documents, func(n *node) bool { return n.typ == nullNode }); {
 	case len(documents) > 1:
-		r.refuse("", "expected one document, found %d", len(documents))
+		r.Refuse("", "expected one document, found %d", len(documents))
 	case len(documents) == 0:
 	case documents[0].get("kind").text != "" || documents[0].get("meshConfig").typ != nullNode:
-		r.refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
+		r.Refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
 	default:
 		r.message("", documents[0], spec.ProtoReflect())
 	}
-	if r.errors == 0 {
-		validateMeshConfig(r, spec)
-		r.reportOmissions("")
+	if r.Errors == 0 {
+		istio.Validate(&r.Report, spec)
 	}
 	return File{Results: []Result{r.result()}}
-}
-
-func validateMeshConfig(r *report, spec *meshv1.MeshConfig) {
-	if root := spec.GetRootNamespace(); root != "" && !isNamespace(root) {
-		r.refuse("rootNamespace", "%.60q is not a namespace name", root)
-	} else {
-		warnOfCapitals(r, "rootNamespace", root)
-	}
-	validateTrustDomain(r, "trustDomain", spec.GetTrustDomain())
-	for i, alias := range spec.GetTrustDomainAliases() {
-		validateTrustDomain(r, model.ItemPath("trustDomainAliases", i), alias)
-	}
-	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
-	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
-	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
-	validateLocalitySetting(r, "localityLbSetting", spec.GetLocalityLbSetting())
-	validateRetries(r, "defaultHttpRetryPolicy", spec.GetDefaultHttpRetryPolicy())
-	validateConnectionPool(r, "defaultTrafficPolicy.connectionPool", spec.GetDefaultTrafficPolicy().GetConnectionPool())
-	validateOutlierDetection(r, "defaultTrafficPolicy.outlierDetection", spec.GetDefaultTrafficPolicy().GetOutlierDetection())
-	for i, setting := range spec.GetServiceSettings() {
-		for j, host := range setting.GetHosts() {
-			validateHostPattern(r, model.ItemPath(model.ItemPath("serviceSettings", i)+".hosts", j), host)
-		}
-	}
-	if len(spec.GetDiscoverySelectors()) > 0 {
-		r.warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
-	}
-	if len(spec.GetConfigSources()) > 0 {
-		r.warn("configSources", "pilotd reads config only from its cluster and from --configDir", "these sources are not read")
-	}
-	if spec.GetServiceEntryVisibility() != nil {
-		r.warn("serviceEntryVisibility", "pilotd does not act on it", "only exportTo limits who sees a ServiceEntry")
-	}
-}
-
-// validateTrustDomain refuses what no certificate can have, since a DENY of its principals would match nobody.
-func validateTrustDomain(r *report, path, name string) {
-	if strings.ContainsAny(name, "/, \t\n") {
-		r.refuse(path, "%.80q is not a trust domain (write one name, without spiffe://)", name)
-	}
 }

@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// Limits on input. docs/config-files.md states them.
+// Limits on input. docs/limits.md states them.
 const (
 	maxFileBytes = 16 << 20
 	// Keys count as values, and so does all that aliases expand to.

@@ -4,12 +4,13 @@ package config
 
 import (
 	"maps"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 // Object is a valid Istio resource. It is immutable, Spec included.
@@ -29,8 +30,21 @@ type Object struct {
 	Distribution model.Distribution
 	Spec         proto.Message
 
-	// lines holds the line of each field path. It is nil unless the object is from a file.
-	lines map[string]int
+	// Rule is the object in the neutral model. It is nil for one that a registry reads.
+	Rule ir.Object
+
+	lines model.FieldLines
+}
+
+// translated completes the object. A fallback is one that pilotd has made up.
+func (o *Object) translated(fallback bool) *Object {
+	source := ir.Source{Ref: o.Ref, Created: o.Created, Fallback: fallback, Lines: o.lines}
+	if o.Unread {
+		o.Rule = &ir.Unread{Source: &source, MayHold: unreadKinds[o.Ref.Kind]}
+	} else {
+		o.Rule = istio.Translate(source, o.Spec, o.DryRun)
+	}
+	return o
 }
 
 // Key identifies an object. The folder's objects belong to the local cluster.
@@ -48,14 +62,7 @@ func (k Key) String() string { return k.Cluster + "/" + k.Kind + "/" + k.Namespa
 // Finding reports on a field such as spec.ports[0].number. In a file it points
 // at the field's line or, if the field is absent, at that of its nearest parent.
 func (o *Object) Finding(severity model.Severity, field, cause, effect string) model.Finding {
-	ref := o.Ref
-	for path := field; path != ""; path = path[:max(0, strings.LastIndexAny(path, ".["))] {
-		if line, ok := o.lines[path]; ok {
-			ref.Line = line
-			break
-		}
-	}
-	return model.Finding{Severity: severity, Object: ref, Field: field, Cause: cause, Effect: effect}
+	return model.Finding{Severity: severity, Object: o.lines.Locate(o.Ref, field), Field: field, Cause: cause, Effect: effect}
 }
 
 // equal compares places as well as content, so that findings follow an object that moves.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 // This file serves callers that read files once, and watch nothing.
@@ -63,7 +64,7 @@ type Manifest struct {
 
 // Decode fills target as encoding/json does. The result's Object has no Spec, and serves to place findings.
 func (m Manifest) Decode(target any) Result {
-	r := &report{object: &Object{Ref: m.place, lines: map[string]int{}}}
+	r := newReport(&Object{Ref: m.place, lines: map[string]int{}})
 	ref, name := &r.object.Ref, m.root.get("metadata").get("name")
 	data, err := json.Marshal(r.plain("", m.root))
 	if err == nil {
@@ -71,17 +72,17 @@ func (m Manifest) Decode(target any) Result {
 	}
 	ref.Kind = m.root.get("kind").text
 	switch namespace := namespaceOf(m.root); {
-	case !isObjectName(name.text):
-		r.refuse("metadata.name", "expected a name, found %s", name.describe())
-	case !isNamespace(namespace):
-		r.refuse("metadata.namespace", "%.60q is not a namespace name", namespace)
+	case !istio.IsObjectName(name.text):
+		r.Refuse("metadata.name", "expected a name, found %s", name.describe())
+	case !istio.IsNamespace(namespace):
+		r.Refuse("metadata.namespace", "%.60q is not a namespace name", namespace)
 	default:
 		ref.Namespace, ref.Name = namespace, name.text
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		r.refuse(mistyped.Field, "a value of type %.60s does not fit here", mistyped.Value)
+		r.Refuse(mistyped.Field, "a value of type %.60s does not fit here", mistyped.Value)
 	} else if err != nil {
-		r.refuse("", "%.200s", err)
+		r.Refuse("", "%.200s", err)
 	}
 	return r.result()
 }
@@ -113,6 +114,3 @@ func (r *report) plain(path string, n *node) any {
 		return nil
 	}
 }
-
-// IsProtocol reports whether Istio knows a protocol, given in upper case.
-func IsProtocol(name string) bool { return slices.Contains(protocols, name) }

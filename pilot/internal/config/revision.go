@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 // DefaultRevision is that of a control plane that is given none.
@@ -20,7 +21,7 @@ func revisionOf(root *node) *string {
 	if root == nil {
 		return nil
 	}
-	if label := root.get("metadata").get("labels").get(revisionLabel); label.typ == textNode && labelValue.MatchString(label.text) {
+	if label := root.get("metadata").get("labels").get(revisionLabel); label.typ == textNode && istio.IsLabelValue(label.text) {
 		return new(label.text)
 	}
 	return nil

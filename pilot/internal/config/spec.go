@@ -25,7 +25,7 @@ import (
 func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 	return func(yield func(string, member) bool) {
 		if n.typ != mapNode && n.typ != nullNode {
-			r.refuse(path, "expected a mapping, found %s", n.describe())
+			r.Refuse(path, "expected a mapping, found %s", n.describe())
 			r.lostTLS = r.lostTLS || asksForTLS(n)
 		}
 		last := make(map[string]int, len(n.members))
@@ -38,9 +38,9 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 			const repeated = "the key is given again further on"
 			switch {
 			case last[m.key] != i && r.guardsAccess(field, m):
-				r.refuse(field, repeated)
+				r.Refuse(field, repeated)
 			case last[m.key] != i:
-				r.warn(field, repeated, "the last value is used")
+				r.Warn(field, repeated, "the last value is used")
 			case !yield(field, m):
 				return
 			}
@@ -52,7 +52,7 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 	if duration, ok := target.Interface().(*durationpb.Duration); ok {
 		value, err := time.ParseDuration(n.text)
 		if err != nil {
-			r.refuse(path, "expected a duration such as 1.5s, found %s", n.describe())
+			r.Refuse(path, "expected a duration such as 1.5s, found %s", n.describe())
 		}
 		proto.Merge(duration, durationpb.New(value))
 		return
@@ -85,7 +85,7 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 
 func (r *report) field(path string, n *node, target protoreflect.Message, field protoreflect.FieldDescriptor) {
 	if oneof := field.ContainingOneof(); oneof != nil && target.WhichOneof(oneof) != nil {
-		r.refuse(path, "it cannot be set together with %s", target.WhichOneof(oneof).JSONName())
+		r.Refuse(path, "it cannot be set together with %s", target.WhichOneof(oneof).JSONName())
 	}
 	switch {
 	case field.IsMap():
@@ -97,7 +97,7 @@ func (r *report) field(path string, n *node, target protoreflect.Message, field 
 	case !field.IsList():
 		target.Set(field, r.value(path, n, field, target.NewField(field)))
 	case n.typ != listNode:
-		r.refuse(path, "expected a list, found %s", n.describe())
+		r.Refuse(path, "expected a list, found %s", n.describe())
 		r.lostTLS = r.lostTLS || asksForTLS(n)
 	default:
 		list := target.Mutable(field).List()
@@ -105,7 +105,7 @@ func (r *report) field(path string, n *node, target protoreflect.Message, field 
 			itemPath := model.ItemPath(path, i)
 			r.locate(itemPath, item.line)
 			if item.typ == nullNode {
-				r.refuse(itemPath, "the list item is empty")
+				r.Refuse(itemPath, "the list item is empty")
 			}
 			list.Append(r.value(itemPath, item, field, list.NewElement()))
 		}
@@ -138,20 +138,20 @@ func (r *report) value(path string, n *node, field protoreflect.FieldDescriptor,
 	case protoreflect.BytesKind:
 		data, err := base64.StdEncoding.DecodeString(r.text(path, n))
 		if err != nil {
-			r.refuse(path, "expected base64, found %s", n.describe())
+			r.Refuse(path, "expected base64, found %s", n.describe())
 		}
 		return protoreflect.ValueOfBytes(data)
 	case protoreflect.DoubleKind, protoreflect.FloatKind:
 		var number wrapperspb.DoubleValue
 		if protojson.Unmarshal([]byte(n.text), &number) != nil {
-			r.refuse(path, "expected a number, found %s", n.describe())
+			r.Refuse(path, "expected a number, found %s", n.describe())
 		}
 		if field.Kind() == protoreflect.FloatKind {
 			return protoreflect.ValueOfFloat32(float32(number.GetValue()))
 		}
 		return protoreflect.ValueOfFloat64(number.GetValue())
 	default:
-		r.refuse(path, "pilotd cannot read a field of type %s", field.Kind())
+		r.Refuse(path, "pilotd cannot read a field of type %s", field.Kind())
 		return zero
 	}
 }
@@ -159,9 +159,9 @@ func (r *report) value(path string, n *node, field protoreflect.FieldDescriptor,
 func (r *report) text(path string, n *node) string {
 	switch n.typ {
 	case numberNode, boolNode:
-		r.refuse(path, "expected text, found %s (put it in quotes)", n.describe())
+		r.Refuse(path, "expected text, found %s (put it in quotes)", n.describe())
 	case listNode, mapNode:
-		r.refuse(path, "expected text, found %s", n.describe())
+		r.Refuse(path, "expected text, found %s", n.describe())
 	default:
 	}
 	return n.text
@@ -174,7 +174,7 @@ func (r *report) boolean(path string, n *node) bool {
 		return true
 	case "false", "no", "n", "off":
 	default:
-		r.refuse(path, "expected true or false, found %s", n.describe())
+		r.Refuse(path, "expected true or false, found %s", n.describe())
 	}
 	return false
 }
@@ -183,7 +183,7 @@ func (r *report) boolean(path string, n *node) bool {
 func (r *report) integer(path string, n *node, lowest, highest int64) int64 {
 	number, err := strconv.ParseFloat(n.text, 64)
 	if err != nil || number != math.Trunc(number) || number < float64(lowest) || number > float64(highest) {
-		r.cannotServe(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
+		r.CannotServe(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
 		return 0
 	}
 	return int64(number)
@@ -197,7 +197,7 @@ func (r *report) enum(path string, n *node, values protoreflect.EnumValueDescrip
 	if value == nil {
 		known := names(values.Len(), func(i int) string { return string(values.Get(i).Name()) })
 		// An API server lets through only the values in its CRD, which may be that of a later Istio.
-		r.cannotServe(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), r.hint(n.text, func() []string { return known }))
+		r.CannotServe(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), r.Hint(n.text, func() []string { return known }))
 		return 0
 	}
 	return value.Number()

@@ -8,12 +8,26 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // Change is one object before and after an update. Old or New may be nil.
 type Change struct {
 	Old, New *Object
+}
+
+// RuleEdits returns the changes to the neutral model.
+func RuleEdits(changes []Change) ir.Edits {
+	edits := ir.Edits{}
+	for _, change := range changes {
+		if change.New != nil && change.New.Rule != nil {
+			edits[change.New.Rule.Origin().Key()] = change.New.Rule
+		} else if change.Old != nil && change.Old.Rule != nil {
+			edits[change.Old.Rule.Origin().Key()] = nil
+		}
+	}
+	return edits
 }
 
 // Store merges the objects of all sources. It is safe for concurrent use.

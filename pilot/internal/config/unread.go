@@ -10,6 +10,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -20,6 +21,12 @@ const unreadName = "unread text in "
 
 // beforeAll makes a fallback older than any object, so that it gives way to none.
 var beforeAll = time.Time{}.Add(-time.Second)
+
+// unreadKinds says what the fallback of each kind stands for.
+var unreadKinds = map[string]ir.UnreadKind{
+	VirtualService.Name: ir.UnreadTraffic, DestinationRule.Name: ir.UnreadClientTLS,
+	PeerAuthentication.Name: ir.UnreadPeerAuthentication, AuthorizationPolicy.Name: ir.UnreadAuthorization,
+}
 
 // unreadText is a part of a file that could not be read, and why.
 type unreadText struct {
@@ -89,7 +96,8 @@ func unreadFallbacks(path, cluster string, parts []unreadText) []*Result {
 		ref := model.ObjectRef{Kind: kind.Name, Namespace: namespace, Name: unreadName + path + suffix, Cluster: cluster, File: path}
 		if !seen[keyOf(ref)] {
 			seen[keyOf(ref)] = true
-			results = append(results, &Result{Ref: ref, Object: &Object{Ref: ref, Created: beforeAll, Spec: spec, Unread: suffix == ""}})
+			object := &Object{Ref: ref, Created: beforeAll, Spec: spec, Unread: suffix == ""}
+			results = append(results, &Result{Ref: ref, Object: object.translated(true)})
 		}
 	}
 	strictest := map[*Kind]proto.Message{

@@ -26,6 +26,7 @@ func TestGolden(t *testing.T) {
 		t.Run(c.Name(), func(t *testing.T) {
 			t.Chdir("testdata/" + c.Name())
 			mesh, client := startMesh(t), readClient(t)
+			compare(t, "model.yaml", mesh.model)
 			compare(t, "findings.txt", mesh.findings)
 
 			calls := client.call(mesh.connect(t, client.node("gRPC Go")))

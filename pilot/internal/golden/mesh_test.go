@@ -1,6 +1,7 @@
 package golden_test
 
 import (
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis/check"
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
@@ -28,8 +30,9 @@ var settings = resolve.Settings{Domain: "cluster.local", Namespace: "istio-syste
 
 // mesh serves the config in the working directory. WorkloadEntries stand for the pods of its Services.
 type mesh struct {
-	conn     *grpc.ClientConn
-	findings string
+	conn *grpc.ClientConn
+	// model and findings are as their golden files hold them.
+	model, findings string
 }
 
 func startMesh(t *testing.T) *mesh {
@@ -53,9 +56,14 @@ func startMesh(t *testing.T) *mesh {
 	engine.UpdateShards(services)
 	store := config.NewStore(findings, cluster)
 	store.Observe(entries.ApplyConfig)
-	store.Observe(engine.ApplyConfig)
+	store.Observe(func(changes []config.Change) { engine.ApplyConfig(config.RuleEdits(changes)) })
 	store.Load(files)
 	engine.MarkSynced()
+	for _, object := range store.Objects() {
+		if object.Rule != nil {
+			m.model += fmt.Sprintf("--- # %T\n%s", object.Rule, toYAML([]byte(ir.Print(object.Rule))))
+		}
+	}
 
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	server := ads.NewServer(engine, time.Minute, log, metrics).NewGRPCServer(insecure.NewCredentials())

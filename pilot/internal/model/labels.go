@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"iter"
@@ -107,4 +108,14 @@ func cutPrefixed(encoded string) (text, rest string) {
 	length, width := binary.Uvarint([]byte(encoded[:min(len(encoded), binary.MaxVarintLen32)]))
 	end := width + int(length)
 	return encoded[width:end], encoded[end:]
+}
+
+// With returns the labels of both sets. Where they differ, it has those of more.
+func (l Labels) With(more Labels) Labels {
+	if l.Empty() || more.Empty() {
+		return cmp.Or(l, more)
+	}
+	labels := maps.Collect(l.All())
+	maps.Insert(labels, more.All())
+	return NewLabels(labels)
 }

@@ -41,3 +41,17 @@ func (l List[T]) All() iter.Seq[T] {
 		}
 	}
 }
+
+// Slice returns a copy of the items.
+func (l List[T]) Slice() []T { return slices.Collect(l.All()) }
+
+// Concat returns the items of l, and then those of rest.
+func (l List[T]) Concat(rest List[T]) List[T] {
+	if rest.Empty() {
+		return l
+	}
+	for _, item := range slices.Backward(l.Slice()) {
+		rest = List[T]{unique.Make(listNode[T]{item, rest})}
+	}
+	return rest
+}

@@ -40,8 +40,8 @@ func (w *Workload) topologyLabel(key, cluster string) string {
 }
 
 // Matches reports whether the workload has every label of selector, those of its topology included.
-func (w *Workload) Matches(selector map[string]string, cluster string) bool {
-	for key, want := range selector {
+func (w *Workload) Matches(selector Labels, cluster string) bool {
+	for key, want := range selector.All() {
 		if w.Label(key, cluster) != want {
 			return false
 		}

@@ -144,8 +144,8 @@ func (v *TrackedProxy) Label(key string) string {
 }
 
 // Matches is Workload.Matches for the client.
-func (v *TrackedProxy) Matches(selector map[string]string) bool {
-	for key := range selector {
+func (v *TrackedProxy) Matches(selector Labels) bool {
+	for key := range selector.All() {
 		v.look(labelsAttribute | attributeBehind(key))
 	}
 	return v.client.Matches(selector, v.client.Cluster)

@@ -47,7 +47,7 @@ func TestATrackedProxyNotesAllThatItShows(t *testing.T) {
 				args := []reflect.Value{reflect.ValueOf(v)}
 				for i := 1; i < method.Type.NumIn(); i++ {
 					args = append(args, map[reflect.Kind]reflect.Value{
-						reflect.String: reflect.ValueOf(key), reflect.Map: reflect.ValueOf(map[string]string{key: "x"}), reflect.Slice: reflect.ValueOf(ExportTo{"."}),
+						reflect.String: reflect.ValueOf(key), reflect.Struct: reflect.ValueOf(NewLabels(map[string]string{key: "x"})), reflect.Slice: reflect.ValueOf(ExportTo{"."}),
 					}[method.Type.In(i).Kind()])
 				}
 				return fmt.Sprint(method.Func.Call(args)[0])

@@ -1,48 +1,54 @@
 package resolve
 
 import (
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// destination is what a cluster name stands for.
-type destination struct {
-	name    xds.ClusterName
-	host    HostConfig
-	service *model.Service
+// Destination is what a cluster name stands for.
+type Destination struct {
+	Name    xds.ClusterName
+	Host    HostConfig
+	Service *model.Service
 	// hostname is set if the name is that of one pod.
 	hostname string
 	port     model.Port
-	subset   *networking.Subset
-	policy   Policy
+	subset   model.Labels
+	// policy is not lowered.
+	policy ir.TrafficPolicy
 }
 
-// destination reports false if the service, its port or the subset does not exist.
-func (r Resolver) destination(name xds.ClusterName) (destination, bool) {
+// Hash returns the key that the destination balances by, if it does.
+func (to Destination) Hash() ir.Optional[ir.HashKey] { return to.policy.LoadBalancer.Get().Hash }
+
+// Destination reports false if the service, its port or the subset does not exist.
+func (r Resolver) Destination(name xds.ClusterName) (Destination, bool) {
 	service, hostname := r.serviceOrPod(name.Host, name.Port)
 	if service == nil {
-		return destination{}, false
+		return Destination{}, false
 	}
-	to := destination{name: name, host: r.Catalog.HostConfig(service.Host), service: service, hostname: hostname}
-	rules := to.host.destinationRulesFor(r.Client, service.Namespace)
-	to.subset = subsetOf(rules, name.Subset)
-	to.policy = to.host.mesh.policy(rules, to.subset, name.Port)
+	to := Destination{Name: name, Host: r.Catalog.HostConfig(service.Host), Service: service, hostname: hostname}
+	rules := to.Host.BackendPoliciesFor(r.Client, service.Namespace)
+	subset := SubsetOf(rules, name.Subset)
+	if subset != nil {
+		to.subset = subset.Labels
+	}
+	to.policy = to.Host.Mesh.Policy(rules, subset, name.Port)
 	var hasPort bool
-	to.port, hasPort = portOf(service, name.Port)
-	return to, hasPort && (name.Subset == "" || to.subset != nil)
+	to.port, hasPort = PortOf(service, name.Port)
+	return to, hasPort && (name.Subset == "" || subset != nil)
 }
 
-func (r Resolver) backends(to destination) Backends {
+func (r Resolver) backends(to Destination) Backends {
 	backends := Backends{
-		Service: to.service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
-		TLS: to.host.mesh.meshTLS(to.service, to.policy), Reach: to.host.mesh.reach(r.Client, to.name),
+		Service: to.Service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
+		TLS: to.Host.Mesh.MeshTLS(to.Service, to.policy), Reach: to.Host.Mesh.reach(r.Client, to.Name),
 	}
-	if to.host.clusterLocal || to.service.NodeLocal {
+	if to.Host.clusterLocal || to.Service.NodeLocal {
 		backends.Cluster = r.Client.Cluster()
 	}
-	if to.service.NodeLocal {
+	if to.Service.NodeLocal {
 		backends.NodeLocal, backends.Node = true, r.Client.Node()
 	}
 	if to.hostname != "" {
@@ -53,16 +59,16 @@ func (r Resolver) backends(to destination) Backends {
 }
 
 // preference is none where the name or the node has chosen the endpoints already.
-func (r Resolver) preference(to destination) Preference {
-	if to.hostname != "" || to.service.NodeLocal {
+func (r Resolver) preference(to Destination) Preference {
+	if to.hostname != "" || to.Service.NodeLocal {
 		return Preference{}
 	}
-	return to.host.mesh.preference(r.Client, to.service, to.policy)
+	return to.Host.Mesh.preference(r.Client, to.Service, to.policy)
 }
 
 // distribution is the part of preference that leaves endpoints out. It looks at the client only if a rule has one.
-func (r Resolver) distribution(to destination) Preference {
-	if len(to.policy.LoadBalancer.GetLocalityLbSetting().GetDistribute())+len(to.host.mesh.config.GetLocalityLbSetting().GetDistribute()) == 0 {
+func (r Resolver) distribution(to Destination) Preference {
+	if to.policy.LoadBalancer.Get().Locality.Get().Distribute.Empty() && to.Host.Mesh.Config.Locality.Get().Distribute.Empty() {
 		return Preference{}
 	}
 	return Preference{Distribute: r.preference(to).Distribute}
@@ -76,23 +82,23 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 	if name == xds.BlackHole {
 		return cluster
 	}
-	to, ok := r.destination(name)
+	to, ok := r.Destination(name)
 	if !ok {
 		return nil
 	}
-	cluster.Policy, cluster.Resolution, cluster.AliasFor = to.policy, to.service.Resolution, to.service.AliasFor
-	cluster.Sticky = to.service.SessionCookie != ""
+	cluster.Policy, cluster.Resolution, cluster.AliasFor = r.Lowering.Policy(to.policy), to.Service.Resolution, to.Service.AliasFor
+	cluster.Sticky = to.Service.SessionCookie != ""
 	if name.Member != "" && !r.hasMember(to) {
 		return nil
 	}
-	byDNS, counted := name.Part() == "" && to.byDNS(), !name.HasFallback() && cluster.Proxyless && to.policy.Outlier != nil
+	byDNS, counted := name.Part() == "" && to.byDNS(), !name.HasFallback() && cluster.Proxyless && to.policy.Outlier.IsSet()
 	if byDNS {
 		cluster.Preference = r.preference(to)
 	} else if counted {
 		cluster.Preference = r.distribution(to)
 	}
 	backends := r.backends(to)
-	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.wantsTLS(); mayUseTLS {
+	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.RequiresTLS(); mayUseTLS {
 		cluster.Backends, cluster.Identity = backends, to.identity()
 		cluster.SystemRoots = r.Client.SystemRoots()
 	} else if byDNS || counted {
@@ -100,48 +106,48 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 	}
 	if !cluster.Proxyless {
 		cluster.HTTP2 = to.port.Protocol == "GRPC" || to.port.Protocol == "HTTP2" || to.port.Protocol == "GRPC-WEB"
-		cluster.WeighLocalities = r.distribution(to).Distribute != nil
+		cluster.WeighLocalities = !r.distribution(to).Distribute.Empty()
 	}
 	return cluster
 }
 
 // identity lets a pod's own certificate name the pod, where it could name the service.
-func (to destination) identity() Identity {
-	identity := to.host.mesh.identity(to.service, to.policy)
-	if to.hostname != "" && identity.ExtraNames == model.ListOf(to.service.Host) {
-		identity.ExtraNames = model.ListOf(to.service.Host, to.hostname+"."+to.service.Host)
+func (to Destination) identity() Identity {
+	identity := to.Host.Mesh.identity(to.Service, to.policy)
+	if to.hostname != "" && identity.ExtraNames == model.ListOf(to.Service.Host) {
+		identity.ExtraNames = model.ListOf(to.Service.Host, to.hostname+"."+to.Service.Host)
 	}
 	return identity
 }
 
-func (to destination) byDNS() bool {
-	return to.service.Resolution == model.DNS || to.service.Resolution == model.DNSRoundRobin
+func (to Destination) byDNS() bool {
+	return to.Service.Resolution == model.DNS || to.Service.Resolution == model.DNSRoundRobin
 }
 
 // hasMember does not ask whether the service has such an endpoint, so that a part outlives the aggregates that list it.
-func (r Resolver) hasMember(to destination) bool {
-	return to.byDNS() && r.Client.Proxyless() && to.name.HasValidMember()
+func (r Resolver) hasMember(to Destination) bool {
+	return to.byDNS() && r.Client.Proxyless() && to.Name.HasValidMember()
 }
 
 func (r Resolver) assignment(name xds.ClusterName) ResourceSpec {
 	if name == xds.BlackHole {
 		return Assignment{Name: name, Java: r.Client.Java()}
 	}
-	to, ok := r.destination(name)
+	to, ok := r.Destination(name)
 	if !ok || name.Member != "" {
 		return nil
 	}
 	a := Assignment{Name: name, Backends: r.backends(to), Preference: r.preference(to)}
-	a.NeedsTLS, a.Java = to.policy.wantsTLS(), r.Client.Java()
+	a.NeedsTLS, a.Java = to.policy.RequiresTLS(), r.Client.Java()
 	if a.Java {
 		a.Families = r.Client.Families()
 	}
-	switch balancer := to.policy.Balancer(r.Client.Proxyless()); {
+	switch balancer := r.Lowering.Policy(to.policy).Algorithm(); {
 	case !r.Client.Proxyless():
 		a.Layout = ByLocality
-	case balancer == RoundRobin || a.Preference.Distribute != nil:
+	case balancer == ir.RoundRobin || !a.Preference.Distribute.Empty():
 		a.Layout = ByLocalityAndWeight
-	case balancer == LeastRequest:
+	case balancer == ir.LeastRequest:
 		a.Layout = ByWeight
 	default:
 		a.Layout = Flat

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -53,14 +54,14 @@ func (p Preference) Parts(endpoints []Placed) []Part {
 
 // firstTier returns the parts that share a cluster's calls. There are none unless it is an aggregate.
 func (r Resolver) firstTier(name xds.ClusterName) []Part {
-	to, ok := r.destination(name)
+	to, ok := r.Destination(name)
 	// Dividing calls at random would take a hash's affinity away.
-	if !ok || to.service.DNSEndpoints == nil || to.policy.Balancer(true) == RingHash {
+	if !ok || to.Service.DNSEndpoints == nil || r.Lowering.Policy(to.policy).Algorithm() == ir.RingHash {
 		return nil
 	}
 	backends := r.backends(to)
 	var usable []Placed
-	for cluster, endpoints := range to.service.DNSEndpoints {
+	for cluster, endpoints := range to.Service.DNSEndpoints {
 		for i, e := range endpoints {
 			_, direct := backends.Reach.Via(e.Workload.Network, cluster)
 			if e.ServicePort == name.Port && e.Health == model.Ready && (direct || e.Hostname == "") && backends.Excludes(e.Workload, cluster) == "" {
@@ -109,7 +110,7 @@ func (s splitter) split(list model.List[Target]) model.List[Target] {
 			if i > 0 { // The whole cluster starts with the first.
 				name = name.LedBy(part.Name)
 			}
-			targets = append(targets, Target{name, max(uint32(units*float64(target.Weight)/total*float64(part.Weight)/sum), 1)})
+			targets = append(targets, Target{Cluster: name, Weight: max(uint32(units*float64(target.Weight)/total*float64(part.Weight)/sum), 1)})
 		}
 	}
 	return model.ListOf(targets...)

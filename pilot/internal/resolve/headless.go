@@ -10,7 +10,7 @@ import (
 // port, which may be 0. Host configs hold no endpoints, so the name exists whether or not such a pod does.
 func (r Resolver) pod(host string, port uint16) (service *model.Service, hostname string) {
 	hostname, parent, _ := strings.Cut(host, ".")
-	if hostname == "" || namespaceOf(parent) == "" {
+	if hostname == "" || NamespaceOf(parent) == "" {
 		return nil, ""
 	}
 	service = r.definition(r.Catalog.HostConfig(parent))
@@ -34,7 +34,7 @@ func (r Resolver) podHost(host string) string {
 
 // serviceOrPod is service for a host that may be a pod's name, or an alias of one.
 func (r Resolver) serviceOrPod(host string, port uint16) (service *model.Service, hostname string) {
-	if service = r.service(host); service != nil && service.Resolution != model.Alias {
+	if service = r.Service(host); service != nil && service.Resolution != model.Alias {
 		return service, ""
 	} else if service != nil {
 		host = service.AliasFor

@@ -15,31 +15,30 @@ import (
 	"maps"
 	"slices"
 
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // HostConfig is all that is defined for one hostname. The zero value defines nothing.
 type HostConfig struct {
-	host         string
-	mesh         mesh
+	Host         string
+	Mesh         Mesh
 	clusterLocal bool
-	// services holds at most one definition per namespace, in order of precedence.
-	services         []*model.Service
-	destinationRules hostRules[*indexedDestinationRule]
-	virtualServices  hostRules[*networking.VirtualService]
-	delegates        map[objectName]virtualService
+	// Services holds at most one definition per namespace, in order of precedence.
+	Services        []*model.Service
+	BackendPolicies HostRules[*IndexedPolicy]
+	RouteSets       HostRules[*ir.RouteSet]
+	delegates       map[ir.ObjectName]RouteSet
 	// workloads and authorization are set only for the made-up hosts.
 	workloads     workloadConfig
-	authorization []authorizationPolicy
+	authorization []authorizationRule
 }
 
 // workloadConfig is what a made-up host says of a namespace's own workloads.
 type workloadConfig struct {
-	sidecars            *namespaceRules[*networking.Sidecar]
+	scopes              *NamespaceRules[*ir.Scope]
 	peerModes           PeerModes
-	authorizationShapes model.List[shape]
+	authorizationShapes model.List[Shape]
 }
 
 // sortedServices puts a host's definitions in order of precedence, and leaves its argument alone.
@@ -57,26 +56,23 @@ func compareServices(a, b *model.Service) int {
 // Equal reports whether two host configs resolve every name alike.
 func (p HostConfig) Equal(other HostConfig) bool {
 	sameService := func(a, b *model.Service) bool {
-		return a.Equal(b) && p.mesh.peerModes(a.Namespace) == other.mesh.peerModes(a.Namespace)
+		return a.Equal(b) && p.Mesh.PeerModes(a.Namespace) == other.Mesh.PeerModes(a.Namespace)
 	}
-	return p.mesh.sameForAll(other.mesh) && p.workloads == other.workloads &&
-		slices.EqualFunc(p.authorization, other.authorization, func(a, b authorizationPolicy) bool { return a.Object == b.Object }) &&
-		slices.EqualFunc(p.services, other.services, sameService) &&
-		slices.Equal(p.destinationRules, other.destinationRules) &&
-		slices.Equal(p.virtualServices, other.virtualServices) && maps.Equal(p.delegates, other.delegates)
+	return p.Mesh.sameForAll(other.Mesh) && p.workloads == other.workloads &&
+		slices.EqualFunc(p.authorization, other.authorization, func(a, b authorizationRule) bool { return a.Source == b.Source }) &&
+		slices.EqualFunc(p.Services, other.Services, sameService) &&
+		slices.Equal(p.BackendPolicies, other.BackendPolicies) &&
+		slices.Equal(p.RouteSets, other.RouteSets) && maps.Equal(p.delegates, other.delegates)
 }
-
-// Services returns the host's definitions, which the caller must not change.
-func (p HostConfig) Services() []*model.Service { return p.services }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
 // owner, else that of its own namespace, else the oldest that is exported to it.
 func (p HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
 	var oldest *model.Service
-	for _, service := range p.services {
+	for _, service := range p.Services {
 		switch {
 		case !client.Sees(p.exportOf(service), service.Namespace):
-		case len(p.services) == 1 || ownsHost(service) || client.In(service.Namespace):
+		case len(p.Services) == 1 || ownsHost(service) || client.In(service.Namespace):
 			return service
 		case oldest == nil:
 			oldest = service
@@ -86,14 +82,14 @@ func (p HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
 }
 
 func (p HostConfig) exportOf(service *model.Service) model.ExportTo {
-	return exportOr(service.ExportTo, p.mesh.config.GetDefaultServiceExportTo())
+	return exportOr(service.ExportTo, p.Mesh.Config.ServiceExportTo)
 }
 
 // Findings reports the definitions that lose to another for some clients.
 func (p HostConfig) Findings() []model.Finding {
 	var findings []model.Finding
-	for i, loser := range p.services {
-		for _, winner := range p.services[:i] {
+	for i, loser := range p.Services {
+		for _, winner := range p.Services[:i] {
 			effect := "clients that see both get that one, unless they are in this namespace"
 			if ownsHost(winner) {
 				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
@@ -113,5 +109,5 @@ func (p HostConfig) Findings() []model.Finding {
 // ownsHost reports whether the host is the service's by its namespace, so that
 // no ServiceEntry elsewhere can take its traffic.
 func ownsHost(service *model.Service) bool {
-	return service.Origin.Kind != "ServiceEntry" || namespaceOf(service.Host) == service.Namespace
+	return service.Origin.Kind != "ServiceEntry" || NamespaceOf(service.Host) == service.Namespace
 }

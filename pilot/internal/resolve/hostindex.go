@@ -5,33 +5,31 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 )
 
-// hostRule is a rule under one of its hosts.
-type hostRule[S comparable] struct {
-	*config.Object
-	spec S
-	// pattern is the host in full, which may start with "*".
-	pattern string
+// HostRule is a rule under one of its hosts.
+type HostRule[S comparable] struct {
+	*ir.Source
+	Spec S
+	// Pattern is the host in full, which may start with "*".
+	Pattern string
 }
-
-func (r hostRule[S]) object() *config.Object { return r.Object }
 
 // fewRules is as many as are quicker to scan than to index.
 const fewRules = 8
 
-// ruleSet holds the rules of one kind that have the same pattern. Host configs share it, and compare it by pointer.
-type ruleSet[S comparable] struct {
-	rules []hostRule[S] // the oldest first
+// RuleSet holds the rules of one kind that have the same pattern. Host configs share it, and compare it by pointer.
+type RuleSet[S comparable] struct {
+	Rules []HostRule[S] // the oldest first
 	// byNamespace is nil if the rules are few.
-	byNamespace map[string][]hostRule[S]
+	byNamespace map[string][]HostRule[S]
 }
 
-func newRuleSet[S comparable](rules []hostRule[S]) *ruleSet[S] {
-	set := &ruleSet[S]{rules: rules}
+func newRuleSet[S comparable](rules []HostRule[S]) *RuleSet[S] {
+	set := &RuleSet[S]{Rules: rules}
 	if len(rules) > fewRules {
-		set.byNamespace = map[string][]hostRule[S]{}
+		set.byNamespace = map[string][]HostRule[S]{}
 		for _, rule := range rules {
 			set.byNamespace[rule.Ref.Namespace] = append(set.byNamespace[rule.Ref.Namespace], rule)
 		}
@@ -40,20 +38,21 @@ func newRuleSet[S comparable](rules []hostRule[S]) *ruleSet[S] {
 }
 
 // including returns at least the rules of a namespace, which it asks for only if the rules are many.
-func (s *ruleSet[S]) including(namespace func() string) []hostRule[S] {
+func (s *RuleSet[S]) including(namespace func() string) []HostRule[S] {
 	if s.byNamespace == nil {
-		return s.rules
+		return s.Rules
 	}
 	return s.byNamespace[namespace()]
 }
 
-// hostRules holds all rules of one kind that cover a host, the most specific pattern first.
-type hostRules[S comparable] []*ruleSet[S]
+// HostRules holds all rules of one kind that cover a host, the most specific pattern first.
+type HostRules[S comparable] []*RuleSet[S]
 
-func (h hostRules[S]) all() iter.Seq[hostRule[S]] {
-	return func(yield func(hostRule[S]) bool) {
+// All yields the rules in order of precedence.
+func (h HostRules[S]) All() iter.Seq[HostRule[S]] {
+	return func(yield func(HostRule[S]) bool) {
 		for _, set := range h {
-			for _, rule := range set.rules {
+			for _, rule := range set.Rules {
 				if !yield(rule) {
 					return
 				}
@@ -62,30 +61,30 @@ func (h hostRules[S]) all() iter.Seq[hostRule[S]] {
 	}
 }
 
-// named returns the rules whose pattern is exactly host.
-func (h hostRules[S]) named(host string) []hostRule[S] {
-	if len(h) == 0 || h[0].rules[0].pattern != host {
+// Named returns the rules whose pattern is exactly host.
+func (h HostRules[S]) Named(host string) []HostRule[S] {
+	if len(h) == 0 || h[0].Rules[0].Pattern != host {
 		return nil
 	}
-	return h[0].rules
+	return h[0].Rules
 }
 
 // hostIndex finds the rules of one kind that cover a host.
 type hostIndex[S comparable] struct {
-	exact     tree[*ruleSet[S]]
-	wildcards tree[*ruleSet[S]] // by reversed suffix
+	exact     tree[*RuleSet[S]]
+	wildcards tree[*RuleSet[S]] // by reversed suffix
 }
 
 // with applies an edit, whose rules are given by pattern.
-func (x hostIndex[S]) with(e edit, changed map[string][]hostRule[S]) hostIndex[S] {
+func (x hostIndex[S]) with(e edit, changed map[string][]HostRule[S]) hostIndex[S] {
 	for pattern, rules := range changed {
 		sets, key := &x.exact, pattern
 		if suffix, wildcard := strings.CutPrefix(pattern, "*"); wildcard {
 			sets, key = &x.wildcards, reversed(suffix)
 		}
-		var before []hostRule[S]
+		var before []HostRule[S]
 		if set := sets.get(key); set != nil {
-			before = set.rules
+			before = set.Rules
 		}
 		rules = edited(e, before, rules)
 		*sets = sets.with(key, newRuleSet(rules), len(rules) > 0)
@@ -93,7 +92,7 @@ func (x hostIndex[S]) with(e edit, changed map[string][]hostRule[S]) hostIndex[S
 	return x
 }
 
-func (x hostIndex[S]) lookup(host string) (rules hostRules[S]) {
+func (x hostIndex[S]) lookup(host string) (rules HostRules[S]) {
 	if x.wildcards.len() > 0 {
 		rules = slices.Collect(x.wildcards.along(reversed(host)))
 	}

@@ -6,14 +6,12 @@ import (
 	"strconv"
 	"strings"
 
-	security "istio.io/api/security/v1beta1"
-
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-type authorizationPolicy = workloadRule[*security.AuthorizationPolicy]
+type authorizationRule = WorkloadRule[*ir.Authorization]
 
 const inboundPrefix = "|inbound|"
 
@@ -29,10 +27,10 @@ func parseInboundHost(host string) (s selection, ok bool) {
 
 // inboundConfig also has, under the empty selector, what all of a namespace's servers need.
 func (r *ConfigIndex) inboundConfig(s selection) HostConfig {
-	policies := r.authorization.of(s.namespace)
-	p := HostConfig{mesh: r.mesh, authorization: policies.withSelector(s.selector)}
+	policies := r.authorization.Of(s.namespace)
+	p := HostConfig{Mesh: r.Mesh, authorization: policies.WithSelector(s.selector)}
 	if s.selector == "" {
-		p.workloads = workloadConfig{peerModes: r.mesh.peerModes(s.namespace), authorizationShapes: policies.selectorShapes()}
+		p.workloads = workloadConfig{peerModes: r.Mesh.PeerModes(s.namespace), authorizationShapes: policies.SelectorShapes()}
 	}
 	return p
 }
@@ -92,8 +90,8 @@ type ServerRoute struct {
 	Strict bool
 	// BlindToIPs marks Node 1.14, which sees IPv4 addresses in an IPv6 form that no range matches.
 	BlindToIPs bool
-	// Policies holds the AuthorizationPolicies to enforce.
-	Policies     model.List[*config.Object]
+	// Policies holds the Authorizations to enforce.
+	Policies     model.List[*ir.Authorization]
 	TrustDomains model.List[string]
 	// Unread means that the server may have a policy that pilotd has never read. No call passes then.
 	Unread bool
@@ -138,36 +136,29 @@ func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 	namespace := r.Client.Namespace()
 	p := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
 	policies := r.authorizationIn(namespace)
-	if root := p.mesh.rootNamespace(); root != namespace {
+	if root := p.Mesh.RootNamespace(); root != namespace {
 		policies = append(policies, r.authorizationIn(root)...)
 	}
 	return ServerRoute{
 		Name: name, Strict: p.workloads.peerModes.strict(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC(),
-		Policies: model.ListOf(policies...), TrustDomains: p.mesh.trustDomains(),
-		Unread: p.workloads.peerModes.unread || p.mesh.mayLack(config.AuthorizationPolicy, namespace),
+		Policies: model.ListOf(policies...), TrustDomains: p.Mesh.Config.TrustDomains,
+		Unread: p.workloads.peerModes.unread || p.Mesh.mayLack(ir.UnreadAuthorization, namespace),
 	}
 }
 
 // authorizationIn returns the policies of a namespace that decide on a server's calls.
-func (r Resolver) authorizationIn(namespace string) (policies []*config.Object) {
+func (r Resolver) authorizationIn(namespace string) (policies []*ir.Authorization) {
 	add := func(p HostConfig) {
 		for _, policy := range p.authorization {
-			if enforced(policy.Object, policy.spec) && r.Client.Matches(policy.selector) {
-				policies = append(policies, policy.Object)
+			if policy.Spec.DecidesOnWorkloads() && r.Client.Matches(policy.Selector) {
+				policies = append(policies, policy.Spec)
 			}
 		}
 	}
 	wide := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
 	add(wide)
 	for keys := range wide.workloads.authorizationShapes.All() {
-		add(r.Catalog.HostConfig(inboundHost(selection{namespace, selectorKey(keys, r.Client.Label)})))
+		add(r.Catalog.HostConfig(inboundHost(selection{namespace, SelectorKey(keys, r.Client.Label)})))
 	}
 	return policies
-}
-
-func enforced(object *config.Object, spec *security.AuthorizationPolicy) bool {
-	forGateways := spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0
-	// Istio has no dry run of CUSTOM.
-	dryRun := object.DryRun && spec.GetAction() != security.AuthorizationPolicy_CUSTOM
-	return !forGateways && !dryRun && spec.GetAction() != security.AuthorizationPolicy_AUDIT
 }

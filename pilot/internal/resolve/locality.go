@@ -1,11 +1,11 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -14,7 +14,7 @@ import (
 // zero value favours none.
 type Preference struct {
 	// Distribute gives each locality a share. It excludes the other fields.
-	Distribute *networking.LocalityLoadBalancerSetting_Distribute
+	Distribute model.List[ir.LocalityShare]
 
 	// Labels lists the labels to match in order.
 	// The fewer of them an endpoint matches before the first mismatch, the later it is used.
@@ -30,32 +30,27 @@ type Label struct {
 	Key, Value string
 }
 
-// preference applies the first that is set of: the DestinationRule's
+// preference applies the first that is set of: the BackendPolicy's
 // localityLbSetting, the service's traffic distribution, the mesh's setting.
-func (m mesh) preference(client *model.TrackedProxy, service *model.Service, policy Policy) Preference {
-	setting := localitySetting(policy.LoadBalancer.GetLocalityLbSetting(), policy.LoadBalancer.GetZoneAwareLbSetting())
-	meshSetting := localitySetting(m.config.GetLocalityLbSetting(), m.config.GetZoneAwareLbSetting())
+// A zone-aware setting is approximated by priorities.
+func (m Mesh) preference(client *model.TrackedProxy, service *model.Service, policy ir.TrafficPolicy) Preference {
+	own, meshWide := policy.LoadBalancer.Get().Locality, m.Config.Locality
 	switch {
-	case setting != nil:
-		if setting.GetEnabled() == nil && !enabled(meshSetting) {
-			return Preference{}
-		}
+	case own.IsSet():
 	case service.Distribution != model.AnyEndpoint:
 		return m.preferenceNear(client, service.Distribution)
-	case meshSetting == nil && policy.Outlier == nil:
+	case !meshWide.IsSet() && !policy.Outlier.IsSet():
 		// Istio's default mesh has locality failover on, which takes effect with outlier detection.
 		return Preference{}
-	default:
-		setting = meshSetting
 	}
-	if !enabled(setting) {
+	if !cmp.Or(own.Get().Enabled, meshWide.Get().Enabled).Or(true) {
 		return Preference{}
 	}
-	return preferenceBy(setting, client)
+	return preferenceBy(cmp.Or(own, meshWide).Get(), client)
 }
 
 // preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.
-func (m mesh) preferenceNear(client *model.TrackedProxy, distribution model.Distribution) Preference {
+func (m Mesh) preferenceNear(client *model.TrackedProxy, distribution model.Distribution) Preference {
 	keys := []string{model.RegionLabel, model.ZoneLabel}
 	if !m.gateways.Empty() { // Without them, all networks are one.
 		keys = slices.Insert(keys, 0, model.NetworkLabel)
@@ -67,26 +62,22 @@ func (m mesh) preferenceNear(client *model.TrackedProxy, distribution model.Dist
 	return Preference{Labels: wantLabels(client, keys...)}
 }
 
-func enabled(setting *networking.LocalityLoadBalancerSetting) bool {
-	return setting.GetEnabled() == nil || setting.GetEnabled().GetValue()
-}
-
-func preferenceBy(setting *networking.LocalityLoadBalancerSetting, client *model.TrackedProxy) Preference {
-	if len(setting.GetDistribute()) > 0 {
-		for _, distribute := range setting.GetDistribute() {
-			if client.Locality().Within(distribute.GetFrom()) {
-				return Preference{Distribute: distribute}
+func preferenceBy(setting ir.LocalityPolicy, client *model.TrackedProxy) Preference {
+	if !setting.Distribute.Empty() {
+		for distribute := range setting.Distribute.All() {
+			if client.Locality().Within(distribute.From) {
+				return Preference{Distribute: distribute.To}
 			}
 		}
 		return Preference{}
 	}
-	p := Preference{Labels: wantLabels(client, setting.GetFailoverPriority()...)}
-	if p.Labels.Empty() || len(setting.GetFailover()) > 0 {
+	p := Preference{Labels: wantLabels(client, setting.Priority.Slice()...)}
+	if p.Labels.Empty() || !setting.Failover.Empty() {
 		p.From = client.Locality()
 	}
-	for _, failover := range setting.GetFailover() {
-		if failover.GetFrom() == client.Locality().Region {
-			p.FailoverRegion = failover.GetTo()
+	for failover := range setting.Failover.All() {
+		if failover.From == client.Locality().Region {
+			p.FailoverRegion = failover.To
 			break
 		}
 	}
@@ -104,16 +95,4 @@ func wantLabels(client *model.TrackedProxy, keys ...string) model.List[Label] {
 		labels[i] = Label{key, value}
 	}
 	return model.ListOf(labels...)
-}
-
-// localitySetting approximates a zone-aware setting by priorities, which is as much of it as gRPC can follow.
-func localitySetting(setting *networking.LocalityLoadBalancerSetting, zoneAware *networking.ZoneAwareLoadBalancerSetting) *networking.LocalityLoadBalancerSetting {
-	if zoneAware == nil {
-		return setting
-	}
-	setting = &networking.LocalityLoadBalancerSetting{Enabled: zoneAware.GetEnabled(), FailoverPriority: zoneAware.GetFailoverPriority()}
-	for _, failover := range zoneAware.GetFailover() {
-		setting.Failover = append(setting.Failover, &networking.LocalityLoadBalancerSetting_Failover{From: failover.GetFrom(), To: failover.GetTo()})
-	}
-	return setting
 }

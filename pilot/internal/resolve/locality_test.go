@@ -1,4 +1,4 @@
-package resolve
+package resolve_test
 
 import (
 	"fmt"
@@ -6,21 +6,23 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // ruledMesh is a catalog with rules.
 type ruledMesh struct {
 	services catalog
-	rules    *ConfigIndex
+	rules    *resolve.ConfigIndex
 }
 
-func (m ruledMesh) HostConfig(host string) HostConfig {
-	return m.rules.HostConfig(host, m.services.HostConfig(host).Services())
+func (m ruledMesh) HostConfig(host string) resolve.HostConfig {
+	return m.rules.HostConfig(host, m.services.HostConfig(host).Services)
 }
 
-func (m ruledMesh) as(client model.Proxy) Resolver {
-	return Resolver{Catalog: m, Domain: "cluster.local", Client: client.Track()}
+func (m ruledMesh) as(client model.Proxy) resolve.Resolver {
+	return resolve.Resolver{Catalog: m, Domain: "cluster.local", Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
 }
 
 // withRules takes a MeshConfig and objects made by rule.
@@ -41,7 +43,7 @@ func (c catalog) withRules(t *testing.T, meshConfig string, documents ...string)
 		}
 		objects = append(objects, result.Object)
 	}
-	return ruledMesh{c, NewConfigIndex(Settings{Domain: "cluster.local", Namespace: "istio-system"}).Replace(objects)}
+	return ruledMesh{c, indexOf(objects)}
 }
 
 func rule(kind *config.Kind, namespace, name, spec string) string {
@@ -51,23 +53,23 @@ func rule(kind *config.Kind, namespace, name, spec string) string {
 const echoCluster = "outbound|80||echo.shop.svc.cluster.local"
 
 func TestWhichPreferenceApplies(t *testing.T) {
-	byZone := model.ListOf(Label{model.RegionLabel, "r"}, Label{model.ZoneLabel, "z"})
+	byZone := model.ListOf(resolve.Label{model.RegionLabel, "r"}, resolve.Label{model.ZoneLabel, "z"})
 	here := model.ParseLocality("r/z/s")
 	for name, c := range map[string]struct {
 		distribution model.Distribution
 		mesh, policy string
-		want         Preference
+		want         resolve.Preference
 	}{
 		"none by default":               {},
-		"outlier detection turns it on": {policy: "outlierDetection: {}", want: Preference{From: here}},
+		"outlier detection turns it on": {policy: "outlierDetection: {}", want: resolve.Preference{From: here}},
 		"unless the mesh says no":       {mesh: "localityLbSetting: {enabled: false}", policy: "outlierDetection: {}"},
-		"the mesh's":                    {mesh: "localityLbSetting: {failover: [{from: r, to: q}]}", want: Preference{From: here, FailoverRegion: "q"}},
+		"the mesh's":                    {mesh: "localityLbSetting: {failover: [{from: r, to: q}]}", want: resolve.Preference{From: here, FailoverRegion: "q"}},
 		"the service's before the mesh's": {
-			distribution: model.PreferSameZone, mesh: "localityLbSetting: {enabled: true}", want: Preference{Labels: byZone},
+			distribution: model.PreferSameZone, mesh: "localityLbSetting: {enabled: true}", want: resolve.Preference{Labels: byZone},
 		},
 		"the rule's before the service's": {
 			distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {failoverPriority: [tier, a=b]}}",
-			want: Preference{Labels: model.ListOf(Label{"tier", "gold"}, Label{"a", "b"})},
+			want: resolve.Preference{Labels: model.ListOf(resolve.Label{"tier", "gold"}, resolve.Label{"a", "b"})},
 		},
 		"a rule turns it off":          {distribution: model.PreferSameZone, policy: "loadBalancer: {localityLbSetting: {enabled: false}}"},
 		"a distribution for elsewhere": {policy: "loadBalancer: {localityLbSetting: {distribute: [{from: q, to: {q: 100}}]}}"},
@@ -76,7 +78,7 @@ func TestWhichPreferenceApplies(t *testing.T) {
 		echo.Distribution = c.distribution
 		mesh := catalog{echo}.withRules(t, c.mesh, rule(config.DestinationRule, "shop", "echo", "host: echo, trafficPolicy: {"+c.policy+"}"))
 		client := model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: here, Labels: model.NewLabels(map[string]string{"tier": "gold"})}}
-		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(Assignment).Preference; got != c.want {
+		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(resolve.Assignment).Preference; got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}
@@ -105,7 +107,7 @@ func TestWhichDestinationRuleAClientGets(t *testing.T) {
 	} {
 		client := &model.Proxy{Namespace: c.from, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"track": c.track})}}
 		var names []string
-		for _, rule := range mesh.HostConfig(kubeService(c.service, c.namespace).Host).destinationRulesFor(client.Track(), c.namespace) {
+		for _, rule := range mesh.HostConfig(kubeService(c.service, c.namespace).Host).BackendPoliciesFor(client.Track(), c.namespace) {
 			names = append(names, rule.Ref.Name)
 		}
 		if got := fmt.Sprint(names); got != c.want {
@@ -117,39 +119,13 @@ func TestWhichDestinationRuleAClientGets(t *testing.T) {
 func TestClusterLocalHosts(t *testing.T) {
 	m := catalog{}.withRules(t, `serviceSettings:
 - {settings: {clusterLocal: true}, hosts: ["*.shop.svc.cluster.local"]}
-- {settings: {clusterLocal: false}, hosts: ["*", echo.shop.svc.cluster.local, shared.kube-system.svc.cluster.local]}`).rules.mesh
+- {settings: {clusterLocal: false}, hosts: ["*", echo.shop.svc.cluster.local, shared.kube-system.svc.cluster.local]}`).rules.Mesh
 	for host, want := range map[string]bool{
 		"pay.shop": true, "echo.shop": false, "echo.bank": false, "kube-dns.kube-system": true, "shared.kube-system": false,
 		"kubernetes.default": true, "istiod.istio-system": true,
 	} {
-		if got := m.clusterLocal(host + ".svc.cluster.local"); got != want {
+		if got := m.ClusterLocal(host + ".svc.cluster.local"); got != want {
 			t.Errorf("%s: cluster-local is %v", host, got)
 		}
-	}
-}
-
-func TestNearIsFirstOfAllOnTheSameNetwork(t *testing.T) {
-	client := &model.Proxy{Workload: model.Workload{Network: "n", Node: "node", Locality: model.ParseLocality("r/z/rack")}}
-	rank := mesh{gateways: model.ListOf(model.NetworkGateway{Network: "other"})}.preferenceNear(client.Track(), model.PreferSameNode).Ranking()
-	last := -1
-	for _, w := range []model.Workload{
-		client.Workload,
-		{Network: "n", Locality: client.Locality},
-		{Network: "n", Locality: model.ParseLocality("r/z")},
-		{Network: "n", Locality: model.ParseLocality("q/z")},
-		{Network: "other", Locality: client.Locality},
-	} {
-		if got := rank(&w, ""); got <= last {
-			t.Errorf("%+v has the rank %d, and a nearer one %d", w, got, last)
-		} else {
-			last = got
-		}
-	}
-}
-
-func TestAnUnknownPlaceIsNotPreferred(t *testing.T) {
-	client := &model.Proxy{Workload: model.Workload{Node: "n1"}}
-	if got := (mesh{}).preferenceNear(client.Track(), model.PreferSameZone); got != (Preference{}) {
-		t.Errorf("a client without a zone prefers %+v", got)
 	}
 }

@@ -1,12 +1,10 @@
 package resolve
 
-import (
-	"strings"
-)
+import "strings"
 
-// expandShortName returns the host that a pod's DNS search path would try
+// ExpandShortName returns the host that a pod's DNS search path would try
 // first for a dialled name, or "" if the name is not a short form.
-func expandShortName(host, namespace, domain string) string {
+func ExpandShortName(host, namespace, domain string) string {
 	switch dots := strings.Count(host, "."); {
 	case strings.HasSuffix(host, "."):
 		return ""
@@ -21,8 +19,8 @@ func expandShortName(host, namespace, domain string) string {
 	}
 }
 
-// namespaceOf returns NS of "NAME.NS.svc.DOMAIN", or "".
-func namespaceOf(host string) string {
+// NamespaceOf returns NS of "NAME.NS.svc.DOMAIN", or "".
+func NamespaceOf(host string) string {
 	if labels := strings.SplitN(host, ".", 4); len(labels) == 4 && labels[2] == "svc" {
 		return labels[1]
 	}

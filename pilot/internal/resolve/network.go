@@ -24,11 +24,11 @@ func (r *ConfigIndex) WithGateways(gateways []model.NetworkGateway) *ConfigIndex
 		return cmp.Or(cmp.Compare(a.Network, b.Network), a.Address.Compare(b.Address), cmp.Compare(a.Cluster, b.Cluster))
 	})
 	next := *r
-	next.mesh.gateways = model.ListOf(slices.Compact(gateways)...)
+	next.Mesh.gateways = model.ListOf(slices.Compact(gateways)...)
 	return &next
 }
 
-func (m mesh) reach(client *model.TrackedProxy, name xds.ClusterName) Reach {
+func (m Mesh) reach(client *model.TrackedProxy, name xds.ClusterName) Reach {
 	if m.gateways.Empty() {
 		return Reach{}
 	}

@@ -2,12 +2,8 @@ package resolve
 
 import (
 	"cmp"
-	"slices"
 
-	networking "istio.io/api/networking/v1alpha3"
-	security "istio.io/api/security/v1beta1"
-
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -17,25 +13,33 @@ import (
 // A gRPC server cannot accept TLS and plaintext on one port. So PERMISSIVE means plaintext
 // or, as under istiod, mutual TLS for a workload that claims it by its label.
 type PeerModes struct {
-	own      *namespaceRules[*security.PeerAuthentication]
-	meshWide peerMode
+	// Own holds the namespace's rules.
+	Own      *NamespaceRules[*ir.PeerAuthentication]
+	meshWide ir.PeerMode
 	// unread means that there may be a PeerAuthentication which pilotd has never read.
 	unread bool
 }
 
-type (
-	peerMode           = security.PeerAuthentication_MutualTLS_Mode
-	peerAuthentication = workloadRule[*security.PeerAuthentication]
-)
+// PeerAuthentication is an ir.PeerAuthentication under its selector.
+type PeerAuthentication = WorkloadRule[*ir.PeerAuthentication]
 
-func (m mesh) meshWideMode() peerMode {
-	return m.peerAuthentications.of(m.rootNamespace()).namespaceWide().spec.GetMtls().GetMode()
+// modeOn returns the mode that a rule, which may be nil, has for a port.
+func modeOn(rule *ir.PeerAuthentication, port uint16) ir.PeerMode {
+	if rule == nil {
+		return ir.PeerUnset
+	}
+	return cmp.Or(rule.Ports[port], rule.Mode)
 }
 
-func (m mesh) peerModes(namespace string) PeerModes {
-	modes := PeerModes{meshWide: m.meshWideMode(), unread: m.mayLack(config.PeerAuthentication, namespace)}
-	if namespace != m.rootNamespace() { // There, Istio ignores a rule that has a selector.
-		modes.own = m.peerAuthentications.of(namespace)
+func (m Mesh) meshWideMode() ir.PeerMode {
+	return modeOn(m.PeerAuthentications.Of(m.RootNamespace()).NamespaceWide().Spec, 0)
+}
+
+// PeerModes returns those of a namespace.
+func (m Mesh) PeerModes(namespace string) PeerModes {
+	modes := PeerModes{meshWide: m.meshWideMode(), unread: m.mayLack(ir.UnreadPeerAuthentication, namespace)}
+	if namespace != m.RootNamespace() { // There, Istio ignores a rule that has a selector.
+		modes.Own = m.PeerAuthentications.Of(namespace)
 	}
 	return modes
 }
@@ -53,14 +57,13 @@ func (p PeerModes) strict(server *model.TrackedProxy, port uint16) bool {
 	return requiresTLS(p.mode(server, port), server.Label(model.TLSModeLabel) == "istio")
 }
 
-func requiresTLS(mode peerMode, claimsTLS bool) bool {
-	return mode == security.PeerAuthentication_MutualTLS_STRICT || claimsTLS && mode != security.PeerAuthentication_MutualTLS_DISABLE
+func requiresTLS(mode ir.PeerMode, claimsTLS bool) bool {
+	return mode == ir.PeerStrict || claimsTLS && mode != ir.PeerDisable
 }
 
 // mode returns the first that is set: the port's, the workload's, the namespace's or the mesh's.
-func (p PeerModes) mode(workload labelled, port uint16) peerMode {
-	own := p.own.selecting(workload).spec
-	return cmp.Or(own.GetPortLevelMtls()[uint32(port)].GetMode(), own.GetMtls().GetMode(), p.own.namespaceWide().spec.GetMtls().GetMode(), p.meshWide)
+func (p PeerModes) mode(workload Labelled, port uint16) ir.PeerMode {
+	return cmp.Or(modeOn(p.Own.Selecting(workload).Spec, port), modeOn(p.Own.NamespaceWide().Spec, port), p.meshWide)
 }
 
 // workloadIn is a workload of a cluster, as selectors see it.
@@ -71,13 +74,13 @@ type workloadIn struct {
 
 func (w workloadIn) Label(key string) string { return w.workload.Label(key, w.cluster) }
 
-func (w workloadIn) Matches(selector map[string]string) bool {
+func (w workloadIn) Matches(selector model.Labels) bool {
 	return w.workload.Matches(selector, w.cluster)
 }
 
 // MeshTLS says which of a cluster's endpoints are called with the mesh's certificates.
 type MeshTLS struct {
-	// Always is set by a DestinationRule. Otherwise the client follows Modes.
+	// Always is set by a BackendPolicy. Otherwise the client follows Modes.
 	Always bool
 	Modes  PeerModes
 	// Claimed means that some workload claims TLS, so that the endpoints matter even without a PeerAuthentication.
@@ -89,12 +92,12 @@ func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) b
 	return t.Always || t != (MeshTLS{}) && workload.TLSClaims() != model.ClaimsPlaintext && t.Modes.Strict(workload, cluster, port)
 }
 
-func (m mesh) meshTLS(service *model.Service, policy Policy) MeshTLS {
-	auto := m.config.GetEnableAutoMtls()
-	if policy.TLS != nil || service.MeshExternal || service.Resolution == model.Alias || auto != nil && !auto.GetValue() {
-		return MeshTLS{Always: policy.TLS.GetMode() == networking.ClientTLSSettings_ISTIO_MUTUAL}
+// MeshTLS says which endpoints of a service are called with the mesh's certificates, under a policy.
+func (m Mesh) MeshTLS(service *model.Service, policy ir.TrafficPolicy) MeshTLS {
+	if policy.TLS.IsSet() || service.MeshExternal || service.Resolution == model.Alias || m.Config.NoAutoMTLS {
+		return MeshTLS{Always: policy.TLS.Get().Mode == ir.MeshTLS}
 	}
-	return MeshTLS{Modes: m.peerModes(service.Namespace), Claimed: service.TLSClaims&model.ClaimsTLS != 0}
+	return MeshTLS{Modes: m.PeerModes(service.Namespace), Claimed: service.TLSClaims&model.ClaimsTLS != 0}
 }
 
 // Identity says whom a client expects at the other end of TLS.
@@ -106,31 +109,23 @@ type Identity struct {
 	ExtraNames   model.List[string]
 }
 
-func (m mesh) identity(service *model.Service, policy Policy) Identity {
-	if names := policy.TLS.GetSubjectAltNames(); len(names) > 0 {
-		return Identity{Names: model.ListOf(names...)}
+func (m Mesh) identity(service *model.Service, policy ir.TrafficPolicy) Identity {
+	tls, extra := policy.TLS.Get(), service.SubjectAltNames
+	if !tls.SubjectAltNames.Empty() {
+		return Identity{Names: tls.SubjectAltNames}
 	}
-	mode, extra := policy.TLS.GetMode(), service.SubjectAltNames
-	if mode != networking.ClientTLSSettings_SIMPLE && mode != networking.ClientTLSSettings_MUTUAL {
-		return Identity{TrustDomains: m.trustDomains(), ExtraNames: extra}
+	if tls.Mode != ir.SimpleTLS && tls.Mode != ir.MutualTLS {
+		return Identity{TrustDomains: m.Config.TrustDomains, ExtraNames: extra}
 	}
 	// gRPC checks no name unless it is given one.
 	if extra.Empty() {
-		extra = model.ListOf(cmp.Or(policy.TLS.GetSni(), service.AliasFor, service.Host))
+		extra = model.ListOf(cmp.Or(tls.SNI, service.AliasFor, service.Host))
 	}
 	if service.MeshExternal || service.Resolution == model.Alias {
 		return Identity{Names: extra}
 	}
-	return Identity{TrustDomains: m.trustDomains(), ExtraNames: extra}
+	return Identity{TrustDomains: m.Config.TrustDomains, ExtraNames: extra}
 }
-
-// DefaultTrustDomain is Istio's. In a policy it stands for the mesh's own, whatever that is.
-const DefaultTrustDomain = "cluster.local"
 
 // TrustDomains returns the mesh's trust domain, and then its aliases.
-func (r *ConfigIndex) TrustDomains() []string { return slices.Collect(r.mesh.trustDomains().All()) }
-
-func (m mesh) trustDomains() model.List[string] {
-	own := cmp.Or(m.config.GetTrustDomain(), DefaultTrustDomain)
-	return model.ListOf(append([]string{own}, m.config.GetTrustDomainAliases()...)...)
-}
+func (r *ConfigIndex) TrustDomains() []string { return r.Mesh.Config.TrustDomains.Slice() }

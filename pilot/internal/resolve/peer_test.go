@@ -1,4 +1,4 @@
-package resolve
+package resolve_test
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -25,7 +26,7 @@ func TestTheMostSpecificPeerAuthenticationThatIsSetWins(t *testing.T) {
 		{"open", "db", "[::]:80", true}, {"open", "db", "[::]:81", false}, {"open", "db", "[::]:82", true},
 	} {
 		server := model.Proxy{Namespace: c.namespace, Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": c.app})}}
-		if got := mesh.as(server).Resolve(xds.Listener, serverListenerPrefixes[0]+c.address).(ServerListener); got.Strict != c.want {
+		if got := mesh.as(server).Resolve(xds.Listener, "xds.istio.io/grpc/lds/inbound/"+c.address).(resolve.ServerListener); got.Strict != c.want {
 			t.Errorf("%+v: strict is %v", c, got.Strict)
 		}
 	}
@@ -37,7 +38,7 @@ func TestARefusedPeerAuthenticationDoesNotGiveWayToAnOlderOne(t *testing.T) {
 		result := config.ParseFile("f.yaml", "", []byte(rule(config.PeerAuthentication, "shop", name, spec))).Results[0]
 		objects = append(objects, cmp.Or(result.Object, result.Fallback))
 	}
-	if !NewConfigIndex(Settings{}).Replace(objects).mesh.peerModes("shop").Strict(&model.Workload{}, "", 80) {
+	if !indexOf(objects).Mesh.PeerModes("shop").Strict(&model.Workload{}, "", 80) {
 		t.Error("the workloads that it meant to select are in plaintext")
 	}
 }

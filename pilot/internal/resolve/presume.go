@@ -22,7 +22,7 @@ func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) Reso
 	if !ok || name.Port == 0 {
 		return nil
 	}
-	key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(namespaceOf(name.Host), r.Client.Namespace())}
+	key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(NamespaceOf(name.Host), r.Client.Namespace())}
 	r.Catalog = withService{r.Catalog, &model.Service{ServiceKey: key, Ports: []model.Port{{Number: name.Port}}, ExportTo: model.ExportTo{"*"}}}
 	return r.Resolve(typ, text)
 }
@@ -35,8 +35,8 @@ type withService struct {
 
 func (c withService) HostConfig(host string) HostConfig {
 	p := c.Catalog.HostConfig(host)
-	if host == c.service.Host && len(p.services) == 0 {
-		p.services = []*model.Service{c.service}
+	if host == c.service.Host && len(p.Services) == 0 {
+		p.Services = []*model.Service{c.service}
 	}
 	return p
 }

@@ -54,11 +54,14 @@ type Share struct {
 // Divide applies the distribution, if there is one: it splits each pattern's percentage among its
 // shares by their weights. A share belongs to its most specific pattern, and without one falls to zero.
 func (p Preference) Divide(shares []Share) {
-	if p.Distribute == nil {
+	if p.Distribute.Empty() {
 		return
 	}
 	const unitsPerPercent = 10_000
-	percentages := p.Distribute.GetTo()
+	percentages := map[string]uint32{}
+	for share := range p.Distribute.All() {
+		percentages[share.Pattern] = share.Percent
+	}
 	patterns := slices.SortedFunc(maps.Keys(percentages), func(a, b string) int {
 		return cmp.Or(cmp.Compare(len(strings.TrimRight(b, "/*")), len(strings.TrimRight(a, "/*"))), cmp.Compare(a, b))
 	})

@@ -27,6 +27,8 @@ type Resolver struct {
 	// Domain is the suffix of Kubernetes service names, such as cluster.local.
 	Domain string
 	Client *model.TrackedProxy
+	// Lowering is that of the client's generator.
+	Lowering Lowering
 }
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
@@ -78,7 +80,7 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	}
 	var names []string
 	for _, port := range service.Ports {
-		if !p.mesh.importsOn(r.Client, service.Namespace, host, port.Number) {
+		if !p.Mesh.ImportsOn(r.Client, service.Namespace, host, port.Number) {
 			continue
 		}
 		if typ == xds.Listener {
@@ -86,9 +88,9 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 			continue
 		}
 		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
-		for _, rule := range p.destinationRulesFor(r.Client, service.Namespace) {
-			for _, subset := range rule.spec.GetSubsets() {
-				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.GetName()}.String())
+		for _, rule := range p.BackendPoliciesFor(r.Client, service.Namespace) {
+			for _, subset := range rule.Spec.Subsets {
+				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.Name}.String())
 			}
 		}
 	}
@@ -108,14 +110,14 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	}
 	p := r.Catalog.HostConfig(cluster.Host)
 	service := r.definition(p)
-	if service == nil || !p.mesh.importsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
+	if service == nil || !p.Mesh.ImportsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
 		return false
 	}
 	_, hasPort := service.Port(cluster.Port)
-	return hasPort && (cluster.Subset == "" || subsetOf(p.destinationRulesFor(r.Client, service.Namespace), cluster.Subset) != nil)
+	return hasPort && (cluster.Subset == "" || SubsetOf(p.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }
 
-// listener tries a target as a service, then as a host that only a VirtualService has, and then as a pod.
+// listener tries a target as a service, then as a host that only a RouteSet has, and then as a pod.
 func (r Resolver) listener(target string) ResourceSpec {
 	host, port, ok := xds.SplitTarget(target)
 	if !ok {
@@ -123,13 +125,13 @@ func (r Resolver) listener(target string) ResourceSpec {
 	}
 	candidates := r.candidateHosts(host)
 	for _, host := range candidates {
-		if service := r.service(host); service != nil && r.importsPort(service, port) {
+		if service := r.Service(host); service != nil && r.importsPort(service, port) {
 			return r.serviceListener(target, service.Host, service, port)
 		}
 	}
 	for _, host := range candidates {
 		name := xds.ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
-		if _, ok := r.Catalog.HostConfig(host).onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok && r.route(name) != nil {
+		if _, ok := r.Catalog.HostConfig(host).OnPort(r.Client, name.Port).RouteSetFor(r.Client); ok && r.route(name) != nil {
 			return Listener{Name: target, Route: r.routeName(name, target)}
 		}
 	}
@@ -142,11 +144,11 @@ func (r Resolver) listener(target string) ResourceSpec {
 
 // importsPort takes the port as it was dialled, which may be 0.
 func (r Resolver) importsPort(service *model.Service, port uint16) bool {
-	return r.Catalog.HostConfig(service.Host).mesh.importsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
+	return r.Catalog.HostConfig(service.Host).Mesh.ImportsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
 }
 
 func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) ResourceSpec {
-	found, ok := portOf(service, cmp.Or(port, onlyPort(service)))
+	found, ok := PortOf(service, cmp.Or(port, onlyPort(service)))
 	if !ok {
 		return nil
 	}
@@ -159,15 +161,15 @@ func (r Resolver) candidateHosts(host string) []string {
 	if !strings.Contains(host, ".") {
 		namespace = r.Client.Namespace()
 	}
-	if full := expandShortName(host, namespace, r.Domain); full != "" {
+	if full := ExpandShortName(host, namespace, r.Domain); full != "" {
 		return []string{full, host}
 	}
 	return []string{strings.TrimSuffix(host, ".")}
 }
 
-// service returns the service that the client knows under a host, or nil. It
+// Service returns the service that the client knows under a host, or nil. It
 // follows aliases as far as they stay in the mesh.
-func (r Resolver) service(host string) *model.Service {
+func (r Resolver) Service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
 		next := r.definition(r.Catalog.HostConfig(host))
@@ -182,8 +184,8 @@ func (r Resolver) service(host string) *model.Service {
 	return nil
 }
 
-// portOf finds a port. An alias has every port, as it is only a DNS record.
-func portOf(service *model.Service, number uint16) (model.Port, bool) {
+// PortOf finds a port. An alias has every port, as it is only a DNS record.
+func PortOf(service *model.Service, number uint16) (model.Port, bool) {
 	port, ok := service.Port(number)
 	if !ok && service.Resolution == model.Alias {
 		return model.Port{Number: number}, number != 0

@@ -1,28 +1,32 @@
-package resolve
+package resolve_test
 
 import (
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 type catalog []*model.Service
 
-func (c catalog) HostConfig(host string) HostConfig {
+func (c catalog) HostConfig(host string) resolve.HostConfig {
 	var services []*model.Service
 	for _, service := range c {
 		if service.Host == host {
 			services = append(services, service)
 		}
 	}
-	return NewConfigIndex(Settings{Domain: "cluster.local"}).HostConfig(host, services)
+	return resolve.NewConfigIndex(resolve.Settings{Domain: "cluster.local"}).HostConfig(host, services)
 }
 
-func (c catalog) in(namespace string) Resolver {
-	return Resolver{Catalog: c, Domain: "cluster.local", Client: sample{namespace: namespace}.client()}
+func (c catalog) in(namespace string) resolve.Resolver {
+	return resolve.Resolver{Catalog: c, Domain: "cluster.local", Client: clientIn(namespace), Lowering: gen.LoweringFor(true)}
 }
 
 func kubeService(name, namespace string, ports ...uint16) *model.Service {
@@ -65,7 +69,7 @@ func TestDialTargets(t *testing.T) {
 		"outside": "", "loop:80": "", "secret.example.com:80": "", "[::1]:80": "",
 	} {
 		got := ""
-		if listener, ok := mesh.in("shop").Resolve(xds.Listener, target).(Listener); ok {
+		if listener, ok := mesh.in("shop").Resolve(xds.Listener, target).(resolve.Listener); ok {
 			got = listener.Route.String()
 		}
 		if got != want {
@@ -84,7 +88,7 @@ func TestWhoseDefinitionAClientGets(t *testing.T) {
 		{kubeHost, "evil", "shop"}, {kubeHost, "any", "shop"},
 		{"api", "any", "old"}, {"api", "new", "new"}, {"api", "private", "private"}, {"api", "friend", "private"},
 	} {
-		if got := mesh.HostConfig(c.host).ServiceFor(sample{namespace: c.client}.client()).Namespace; got != c.want {
+		if got := mesh.HostConfig(c.host).ServiceFor(clientIn(c.client)).Namespace; got != c.want {
 			t.Errorf("%s from %s: got that of %s, want that of %s", c.host, c.client, got, c.want)
 		}
 	}
@@ -105,4 +109,17 @@ func FuzzClusterName(f *testing.F) {
 			t.Errorf("%q is read as %q", text, name)
 		}
 	})
+}
+
+func clientIn(namespace string) *model.TrackedProxy {
+	return (&model.Proxy{Proxyless: true, Namespace: namespace}).Track()
+}
+
+func indexOf(objects []*config.Object) *resolve.ConfigIndex {
+	var rules []ir.Object
+	for _, object := range objects {
+		rules = append(rules, object.Rule)
+	}
+	index, _ := resolve.NewConfigIndex(resolve.Settings{Domain: "cluster.local", Namespace: "istio-system"}).With(ir.EditsOf(rules...))
+	return index
 }

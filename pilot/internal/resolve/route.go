@@ -2,180 +2,174 @@ package resolve
 
 import (
 	"cmp"
-	"net/http"
-	"time"
+	"iter"
+	"maps"
+	"slices"
 
-	networking "istio.io/api/networking/v1alpha3"
-
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
+// MaxRouteBytes keeps a route configuration within the 4 MiB that a client accepts.
+const MaxRouteBytes = 4<<20 - 256<<10
+
 // Route is the route configuration of one port of a host.
 type Route struct {
-	Name  xds.ClusterName
-	Rules model.List[RouteRule]
+	Name      xds.ClusterName
+	Proxyless bool
+	Rules     model.List[RouteRule]
 	// Warm names clusters that the client should fetch, though no call goes to them yet.
 	Warm model.List[xds.ClusterName]
 }
 
-// RouteRule says what happens to the calls that match.
+// RouteRule is one match of an ir.HTTPRoute, with clusters in place of its destinations.
 type RouteRule struct {
 	Name    string
-	Match   Match
+	Match   ir.RequestMatch
 	Targets model.List[Target]
-	Timeout time.Duration
-	Retries *networking.HTTPRetry
-	Fault   *networking.HTTPFaultInjection
-	// FailWith, if set, is the HTTP status of a response that gRPC cannot give. The call fails with its equivalent.
-	FailWith uint32
-	// Hash is the key for destinations that balance by hash.
-	Hash *networking.LoadBalancerSettings_ConsistentHashLB
-
-	// ForEnvoy means that nothing is approximated for gRPC. Only then is HTTP set.
-	ForEnvoy bool
-	HTTP     HTTPAction
-}
-
-// maxRouteSize keeps a route configuration within the 4 MiB that a client accepts.
-const maxRouteSize = 4<<20 - 256<<10
-
-// size is no less than the bytes that the rule takes in a response.
-func (r RouteRule) size() int {
-	const perRule, perHeader, perTarget = 320, 20, 32
-	size := perRule + len(r.Name) + len(r.Match.Path.Value) + len(r.Hash.GetHttpHeaderName())
-	for header := range r.Match.Headers.All() {
-		size += perHeader + len(header.Name) + len(header.Value)
-	}
-	for query := range r.Match.Query.All() {
-		size += perHeader + len(query.Name) + len(query.Value)
-	}
-	if r.ForEnvoy {
-		size += r.HTTP.size() + len(r.Retries.GetRetryOn())
-	}
-	for target := range r.Targets.All() {
-		size += perTarget + len(target.Cluster.Host) + len(target.Cluster.Subset) + len(target.Cluster.Member)
-	}
-	return size
+	Mirrors model.List[Mirror]
+	// Hash is the key for targets that balance by hash.
+	Hash ir.Optional[ir.HashKey]
+	ir.HTTPAction
 }
 
 // Target is a cluster and its share of a rule's calls.
 type Target struct {
 	Cluster xds.ClusterName
 	Weight  uint32
+	Headers ir.Optional[ir.HeaderEdits]
+}
+
+// Mirror is a cluster that gets a copy of some of a rule's calls.
+type Mirror struct {
+	Cluster xds.ClusterName
+	Percent float64
 }
 
 // Clusters returns the clusters that calls may go to, each once.
 func (r Route) Clusters() []xds.ClusterName {
 	var clusters []xds.ClusterName
 	listed := map[xds.ClusterName]bool{}
+	add := func(cluster xds.ClusterName) {
+		if !listed[cluster] {
+			clusters, listed[cluster] = append(clusters, cluster), true
+		}
+	}
 	for rule := range r.Rules.All() {
 		for target := range rule.Targets.All() {
-			if !listed[target.Cluster] {
-				clusters, listed[target.Cluster] = append(clusters, target.Cluster), true
-			}
+			add(target.Cluster)
+		}
+		for mirror := range rule.Mirrors.All() {
+			add(mirror.Cluster)
 		}
 	}
 	return clusters
 }
 
-// istioDefaultRetries is what Istio gives a route that sets none.
-var istioDefaultRetries = &networking.HTTPRetry{Attempts: 2}
+var defaultRetry = ir.Some(ir.DefaultRetry)
 
 func (r Resolver) route(name xds.ClusterName) ResourceSpec {
-	p := r.Catalog.HostConfig(name.Host)
-	defaultRetries := cmp.Or(p.mesh.config.GetDefaultHttpRetryPolicy(), istioDefaultRetries)
-	var rules []RouteRule
-	selected, size := false, 0
-	authority, names := name.Authority(), splitter{r, map[xds.ClusterName][]Part{}}
-	if root, ok := p.onPort(r.Client, name.Port).virtualServiceFor(r.Client); ok {
-		var rule RouteRule
-		var resolved branch
-		for b := range p.branches(root) {
-			if !b.selects(r.Client, name.Port) {
-				continue
-			}
-			selected = true
-			if b.route != resolved.route || b.rootRoute != resolved.rootRoute { // A route's matches come together.
-				rule, resolved = r.routeRule(p, b, name.Port), b
-				rule.Retries, rule.Targets = cmp.Or(rule.Retries, defaultRetries), names.split(rule.Targets)
-				if !r.Client.Proxyless() {
-					rule = r.forEnvoy(rule, p, b, name.Port)
-				}
-			}
-			for _, rule := range rule.rulesFor(b, authority) {
-				if size += rule.size(); size <= maxRouteSize {
-					rules = append(rules, rule)
-				}
-			}
-			if len(rules) >= config.MaxRoutes || size > maxRouteSize { // Delegates can add up to more than any one of them may have.
-				break
-			}
-		}
+	host := r.Catalog.HostConfig(name.Host)
+	parts := splitter{r, map[xds.ClusterName][]Part{}}
+	lower := func(rule RouteRule) RouteRule {
+		rule.Retry = cmp.Or(rule.Retry, host.Mesh.Config.Retry, defaultRetry)
+		rule = r.Lowering.Action(rule)
+		rule.Targets = parts.split(rule.Targets)
+		return rule
 	}
-	// As in Istio, a VirtualService with nothing for this client and port leaves the default route.
+	rules, selected := r.routeRules(host, name, lower)
+	// As in Istio, a RouteSet with nothing for this client and port leaves the default route.
 	if !selected {
-		to, ok := r.destination(xds.ClusterName{Host: name.Host, Port: name.Port})
+		to, ok := r.Destination(xds.ClusterName{Host: name.Host, Port: name.Port})
 		if !ok {
 			return nil
 		}
-		rules = []RouteRule{{
-			Name: "default", Targets: names.split(model.ListOf(Target{to.name, 1})),
-			Retries: defaultRetries, Hash: to.policy.LoadBalancer.GetConsistentHash(), ForEnvoy: !r.Client.Proxyless(),
-		}}
+		rules = []RouteRule{lower(RouteRule{Name: "default", Targets: model.ListOf(Target{Cluster: to.Name, Weight: 1}), Hash: to.Hash()})}
 	}
-	return Route{Name: name, Rules: model.ListOf(rules...)}
+	return Route{Name: name, Proxyless: r.Client.Proxyless(), Rules: model.ListOf(rules...)}
 }
 
-// routeRule resolves all of a branch but its match. A delegate's route inherits what it does not set.
-func (r Resolver) routeRule(p HostConfig, b branch, dialledPort uint16) RouteRule {
-	rule := RouteRule{
-		Name:     cmp.Or(b.route.GetName(), b.rootRoute.GetName()),
-		Timeout:  cmp.Or(b.route.GetTimeout(), b.rootRoute.GetTimeout()).AsDuration(),
-		Retries:  cmp.Or(b.route.GetRetries(), b.rootRoute.GetRetries()),
-		Fault:    cmp.Or(b.route.GetFault(), b.rootRoute.GetFault()),
-		FailWith: b.route.GetDirectResponse().GetStatus(),
+// routeRules resolves the RouteSet that the client gets, and reports whether any of its branches is for the client.
+func (r Resolver) routeRules(host HostConfig, name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule, selected bool) {
+	root, ok := host.OnPort(r.Client, name.Port).RouteSetFor(r.Client)
+	if !ok {
+		return nil, false
 	}
-	if b.route.GetRedirect() != nil {
-		rule.FailWith = http.StatusServiceUnavailable
-	}
-	var targets []Target
-	places := map[xds.ClusterName]int{}
-	for _, weighted := range b.route.GetRoute() {
-		weight := uint32(weighted.GetWeight())
-		if len(b.route.GetRoute()) == 1 {
-			weight = 1
-		} else if weight == 0 {
+	var action RouteRule
+	var resolved Branch
+	authority, size := name.Authority(), 0
+	for b := range host.Branches(root) {
+		if !b.Selects(r.Client, name.Port) {
 			continue
 		}
-		cluster := xds.BlackHole
-		if to, ok := r.destinationOf(p, b.owner, weighted.GetDestination(), dialledPort); ok {
-			cluster = to.name
-			rule.Hash = cmp.Or(rule.Hash, to.policy.LoadBalancer.GetConsistentHash())
+		selected = true
+		if b.Route != resolved.Route || b.RootRoute != resolved.RootRoute { // A route's matches come together.
+			action, resolved = lower(r.RouteRule(host, b, name.Port)), b
 		}
-		if i, listed := places[cluster]; listed {
-			targets[i].Weight += weight
-		} else {
-			places[cluster] = len(targets)
-			targets = append(targets, Target{cluster, weight})
+		var within bool
+		action.Match, within = b.Request()
+		if !within {
+			continue
 		}
+		for _, rule := range r.Lowering.Match(action, authority) {
+			size += r.Lowering.Size(rule)
+			if size <= MaxRouteBytes {
+				rules = append(rules, rule)
+			}
+		}
+		if len(rules) >= ir.MaxRoutes || size > MaxRouteBytes { // Delegates can add up to more than any one of them may have.
+			break
+		}
+	}
+	return rules, selected
+}
+
+// RouteRule resolves all of a branch but its match, and does not lower it. A delegate's route inherits what it does not set.
+func (r Resolver) RouteRule(host HostConfig, b Branch, dialledPort uint16) RouteRule {
+	rule := RouteRule{Name: cmp.Or(b.Route.Name, b.RootRoute.Name), HTTPAction: b.Route.Under(b.RootRoute.HTTPAction)}
+	var targets []Target
+	for _, weighted := range b.Route.Destinations {
+		target := Target{xds.BlackHole, weighted.Weight, weighted.Headers}
+		if len(b.Route.Destinations) == 1 {
+			target.Weight = 1
+		} else if target.Weight == 0 {
+			continue
+		}
+		if to, ok := r.DestinationOf(host, b.Owner, weighted.Destination, dialledPort); ok {
+			target.Cluster, rule.Hash = to.Name, cmp.Or(rule.Hash, to.Hash())
+		}
+		targets = append(targets, target)
 	}
 	if len(targets) == 0 {
-		targets = []Target{{xds.BlackHole, 1}}
+		targets = []Target{{Cluster: xds.BlackHole, Weight: 1}}
 	}
-	rule.Targets = model.ListOf(targets...)
+	rule.Targets, rule.Mirrors = model.ListOf(targets...), r.mirrors(host, b, dialledPort)
 	return rule
 }
 
-// destinationOf resolves a route's destination. Without a port it has its service's only one, or else the one dialled.
-func (r Resolver) destinationOf(p HostConfig, owner virtualService, to *networking.Destination, dialledPort uint16) (destination, bool) {
-	service := r.service(p.mesh.fullHost(to.GetHost(), owner.Ref.Namespace))
-	if service == nil {
-		return destination{}, false
+// mirrors leaves out those that lead nowhere.
+func (r Resolver) mirrors(host HostConfig, b Branch, dialledPort uint16) model.List[Mirror] {
+	owner, written := b.Owner, b.Route.Mirrors
+	if len(written) == 0 {
+		owner, written = b.Root, b.RootRoute.Mirrors
 	}
-	port := cmp.Or(uint16(to.GetPort().GetNumber()), onlyPort(service), dialledPort)
-	return r.destination(xds.ClusterName{Host: service.Host, Port: port, Subset: to.GetSubset()})
+	var mirrors []Mirror
+	for _, mirror := range written {
+		if to, ok := r.DestinationOf(host, owner, mirror.Destination, dialledPort); ok && mirror.Percent > 0 {
+			mirrors = append(mirrors, Mirror{to.Name, min(mirror.Percent, 100)})
+		}
+	}
+	return model.ListOf(mirrors...)
+}
+
+// DestinationOf resolves a destination that a RouteSet names.
+func (r Resolver) DestinationOf(host HostConfig, owner RouteSet, to ir.Destination, dialledPort uint16) (Destination, bool) {
+	service := r.Service(host.Mesh.FullHost(to.Host, owner.Ref.Namespace))
+	if service == nil {
+		return Destination{}, false
+	}
+	return r.Destination(xds.ClusterName{Host: service.Host, Port: cmp.Or(to.Port, onlyPort(service), dialledPort), Subset: to.Subset})
 }
 
 // onlyPort returns the number of a service's port, or 0 unless it has exactly one.
@@ -186,10 +180,21 @@ func onlyPort(service *model.Service) uint16 {
 	return service.Ports[0].Number
 }
 
-// DelayPercent returns the share of calls that a fault delays.
-func DelayPercent(delay *networking.HTTPFaultInjection_Delay) float64 {
-	if delay.GetPercentage() != nil {
-		return delay.GetPercentage().GetValue()
+// routeName gives a target routes of its own if a rule tells it from the host's full name.
+func (r Resolver) routeName(name xds.ClusterName, target string) xds.ClusterName {
+	if target == name.Authority() {
+		return name
 	}
-	return float64(delay.GetPercent()) //nolint:staticcheck // Older rules have it.
+	host := r.Catalog.HostConfig(name.Host)
+	for _, sets := range [...]iter.Seq[RouteSet]{host.RouteSets.All(), maps.Values(host.delegates)} {
+		for set := range sets {
+			for _, route := range set.Spec.HTTP {
+				if slices.ContainsFunc(route.Matches, ir.HTTPMatch.AsksAuthority) {
+					name.Member = target
+					return name
+				}
+			}
+		}
+	}
+	return name
 }

@@ -1,4 +1,4 @@
-package resolve
+package resolve_test
 
 import (
 	"fmt"
@@ -7,8 +7,11 @@ import (
 	"testing"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 func vs(namespace, name, spec string) string {
@@ -16,19 +19,19 @@ func vs(namespace, name, spec string) string {
 }
 
 // routesOf dials a target and writes each rule as "NAME PATH HEADERS>TARGETS".
-func routesOf(r Resolver, target string) string {
-	listener, ok := r.Resolve(xds.Listener, target).(Listener)
+func routesOf(r resolve.Resolver, target string) string {
+	listener, ok := r.Resolve(xds.Listener, target).(resolve.Listener)
 	if !ok {
 		return "no listener"
 	}
 	var lines []string
-	for rule := range r.Resolve(xds.Route, listener.Route.String()).(Route).Rules.All() {
+	for rule := range r.Resolve(xds.Route, listener.Route.String()).(resolve.Route).Rules.All() {
 		line := rule.Name + rule.Match.Path.Value
 		for h := range rule.Match.Headers.All() {
 			line += map[bool]string{false: " ", true: " !"}[h.Invert] + h.Name + "=" + h.Value
 		}
-		if rule.Timeout > 0 {
-			line += " " + rule.Timeout.String()
+		if rule.Timeout.Get() > 0 {
+			line += " " + rule.Timeout.Get().String()
 		}
 		for t := range rule.Targets.All() {
 			host, _, _ := strings.Cut(t.Cluster.Host, ".")
@@ -104,7 +107,7 @@ func TestWhichVirtualServiceAClientGets(t *testing.T) {
 		named("d", "4-own", host, ""), named("e", "0-wildcard", "*.local", "."),
 	).HostConfig(host)
 	for from, want := range map[string]string{"any": "1-oldest", "b": "2-own", "c": "3-private", "d": "3-private", "e": "1-oldest"} {
-		if got, _ := p.virtualServiceFor(sample{namespace: from}.client()); got.Ref.Name != want {
+		if got, _ := p.RouteSetFor(clientIn(from)); got.Ref.Name != want {
 			t.Errorf("from %s: got %s, want %s", from, got.Ref.Name, want)
 		}
 	}
@@ -117,12 +120,12 @@ func TestSubsetAndPortPolicies(t *testing.T) {
 	names := r.WildcardNames(xds.Cluster, "echo.shop.svc.cluster.local")
 	var got []string
 	for _, name := range names {
-		policy := r.Resolve(xds.Cluster, name).(Cluster).Policy
-		got = append(got, fmt.Sprint(policy.Balancer(true), policy.Balancer(false), policy.Outlier != nil))
+		policy := r.Resolve(xds.Cluster, name).(resolve.Cluster).Policy
+		got = append(got, fmt.Sprint(gen.LoweringFor(true).Policy(policy).Algorithm(), policy.Algorithm(), policy.Outlier.IsSet()))
 	}
 	want := []string{
-		fmt.Sprint(LeastRequest, LeastRequest, true), fmt.Sprint(RingHash, Maglev, true),
-		fmt.Sprint(RoundRobin, Random, false), fmt.Sprint(RingHash, Maglev, false),
+		fmt.Sprint(ir.LeastRequest, ir.LeastRequest, true), fmt.Sprint(ir.RingHash, ir.Maglev, true),
+		fmt.Sprint(ir.RoundRobin, ir.Random, false), fmt.Sprint(ir.RingHash, ir.Maglev, false),
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("%v have %q, want %q", names, got, want)

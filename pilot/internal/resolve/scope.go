@@ -3,53 +3,46 @@ package resolve
 import (
 	"cmp"
 	"slices"
-	"strings"
 
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// sidecarFor returns the Sidecar that selects a client, else its namespace's, else the mesh's, or nil.
-func (m mesh) sidecarFor(client *model.TrackedProxy) *networking.Sidecar {
-	if m.sidecars == nil {
+// egressFor returns that of the Scope which selects a client, else of its namespace's, else of the mesh's.
+func (m Mesh) egressFor(client *model.TrackedProxy) []ir.Egress {
+	if m.Scopes == nil {
 		return nil
 	}
-	own := m.sidecars.of(client.Namespace())
-	return cmp.Or(own.selecting(client).spec, own.namespaceWide().spec, m.sidecars.of(m.rootNamespace()).namespaceWide().spec)
+	own := m.Scopes.Of(client.Namespace())
+	if scope := cmp.Or(own.Selecting(client).Spec, own.NamespaceWide().Spec, m.Scopes.Of(m.RootNamespace()).NamespaceWide().Spec); scope != nil {
+		return scope.Egress
+	}
+	return nil
 }
 
-// imports is importsOn for any port.
-func (m mesh) imports(client *model.TrackedProxy, namespace, host string) bool {
-	egress := m.sidecarFor(client).GetEgress()
-	return len(egress) == 0 || slices.ContainsFunc(egress, func(listener *networking.IstioEgressListener) bool {
-		return lists(listener, client, namespace, host)
-	})
+// Imports is ImportsOn for any port.
+func (m Mesh) Imports(client *model.TrackedProxy, namespace, host string) bool {
+	egress := m.egressFor(client)
+	return len(egress) == 0 || slices.ContainsFunc(egress, func(e ir.Egress) bool { return lists(e, client, namespace, host) })
 }
 
-// importsOn reports whether a client's Sidecar lets it see what a namespace says of a port
+// ImportsOn reports whether a client's Scope lets it see what a namespace says of a port
 // of a host. That limits what it can dial and what a wildcard covers. Clusters stay available
 // by name, since an imported route may lead anywhere.
-//
-// A listener with a port has that port to itself, and those without one have all others.
-func (m mesh) importsOn(client *model.TrackedProxy, namespace, host string, port uint16) bool {
-	egress := m.sidecarFor(client).GetEgress()
-	onPort := func(listener *networking.IstioEgressListener) bool {
-		return listener.GetPort().GetNumber() == uint32(port)
-	}
+func (m Mesh) ImportsOn(client *model.TrackedProxy, namespace, host string, port uint16) bool {
+	egress := m.egressFor(client)
+	onPort := func(e ir.Egress) bool { return e.Port.Get() == uint32(port) }
 	taken := slices.ContainsFunc(egress, onPort)
-	return len(egress) == 0 || slices.ContainsFunc(egress, func(listener *networking.IstioEgressListener) bool {
-		return (onPort(listener) || !taken && listener.GetPort() == nil) && lists(listener, client, namespace, host)
+	return len(egress) == 0 || slices.ContainsFunc(egress, func(e ir.Egress) bool {
+		return (onPort(e) || !taken && !e.Port.IsSet()) && lists(e, client, namespace, host)
 	})
 }
 
-// lists reports whether one of a listener's hosts matches, and none of those that "~" excludes.
-func lists(listener *networking.IstioEgressListener, client *model.TrackedProxy, namespace, host string) (listed bool) {
-	for _, entry := range listener.GetHosts() {
-		from, pattern, _ := strings.Cut(entry, "/")
-		from, excludes := strings.CutPrefix(from, "~")
-		if (from == "*" || from == "" || from == namespace || from == "." && client.In(namespace)) && matchHost(strings.ToLower(pattern), host) {
-			if excludes {
+// lists reports whether one of the imports matches, and none of those that exclude.
+func lists(egress ir.Egress, client *model.TrackedProxy, namespace, host string) (listed bool) {
+	for _, item := range egress.Imports {
+		if from := item.Namespace; (from == "*" || from == namespace || from == "." && client.In(namespace)) && matchHost(item.Host, host) {
+			if item.Exclude {
 				return false
 			}
 			listed = true
@@ -58,18 +51,17 @@ func lists(listener *networking.IstioEgressListener, client *model.TrackedProxy,
 	return listed
 }
 
-// onPort returns the host config with only the VirtualServices that the client imports on a port.
-func (p HostConfig) onPort(client *model.TrackedProxy, port uint16) HostConfig {
-	hasPort := func(listener *networking.IstioEgressListener) bool { return listener.GetPort() != nil }
-	if len(p.virtualServices) == 0 || !slices.ContainsFunc(p.mesh.sidecarFor(client).GetEgress(), hasPort) {
+// OnPort returns the host config with only the RouteSets that the client imports on a port.
+func (p HostConfig) OnPort(client *model.TrackedProxy, port uint16) HostConfig {
+	if len(p.RouteSets) == 0 || !slices.ContainsFunc(p.Mesh.egressFor(client), func(e ir.Egress) bool { return e.Port.IsSet() }) {
 		return p
 	}
-	unseen := func(rule virtualService) bool { return !p.mesh.importsOn(client, rule.Ref.Namespace, p.host, port) }
-	sets := p.virtualServices
-	p.virtualServices = nil
+	unseen := func(rule RouteSet) bool { return !p.Mesh.ImportsOn(client, rule.Ref.Namespace, p.Host, port) }
+	sets := p.RouteSets
+	p.RouteSets = nil
 	for _, set := range sets {
-		if rules := slices.DeleteFunc(slices.Clone(set.rules), unseen); len(rules) > 0 {
-			p.virtualServices = append(p.virtualServices, newRuleSet(rules))
+		if rules := slices.DeleteFunc(slices.Clone(set.Rules), unseen); len(rules) > 0 {
+			p.RouteSets = append(p.RouteSets, newRuleSet(rules))
 		}
 	}
 	return p
@@ -77,11 +69,11 @@ func (p HostConfig) onPort(client *model.TrackedProxy, port uint16) HostConfig {
 
 // definition is ServiceFor among the definitions that the client imports, if it imports any.
 func (r Resolver) definition(p HostConfig) *model.Service {
-	if len(p.services) < 2 {
+	if len(p.Services) < 2 {
 		return p.ServiceFor(r.Client)
 	}
 	imported := p
-	imported.services = slices.DeleteFunc(slices.Clone(p.services), func(s *model.Service) bool { return !p.mesh.imports(r.Client, s.Namespace, s.Host) })
+	imported.Services = slices.DeleteFunc(slices.Clone(p.Services), func(s *model.Service) bool { return !p.Mesh.Imports(r.Client, s.Namespace, s.Host) })
 	if service := imported.ServiceFor(r.Client); service != nil {
 		return service
 	}

@@ -51,3 +51,6 @@ func (s Services) Matching(pattern string) iter.Seq[string] {
 func (s Services) In(namespace string) iter.Seq[*model.Service] {
 	return s.byNamespace.under(keyOf(namespace, ""))
 }
+
+// Empty reports whether no host is defined.
+func (s Services) Empty() bool { return s.byHost.len() == 0 }

@@ -1,8 +1,7 @@
 package resolve
 
 import (
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -34,8 +33,8 @@ type Backends struct {
 	Node      string
 	// Hostname, if set, chooses one pod of a headless Service: that of the cluster Home, if it has one.
 	Hostname, Home string
-	// Subset, if set, has the labels that an endpoint needs.
-	Subset *networking.Subset
+	// Subset has the labels that an endpoint needs.
+	Subset model.Labels
 	TLS    MeshTLS
 	Reach  Reach
 }
@@ -49,7 +48,7 @@ func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
 		return "the service is node-local, and it is on another node"
 	case b.Cluster != "" && cluster != b.Cluster:
 		return "the host is cluster-local"
-	case b.Subset != nil && !workload.Matches(b.Subset.GetLabels(), cluster):
+	case !workload.Matches(b.Subset, cluster):
 		return "it lacks the subset's labels"
 	default:
 		return ""
@@ -61,7 +60,8 @@ type Cluster struct {
 	Name      xds.ClusterName
 	Proxyless bool
 	Java      bool
-	Policy    Policy
+	// Policy is lowered for the client.
+	Policy ir.TrafficPolicy
 	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
 	Resolution model.Resolution
 	AliasFor   string

@@ -7,35 +7,38 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// workloadRule is a rule that selects workloads of its namespace, as opposed to a host.
-type workloadRule[S any] struct {
-	*config.Object
-	spec     S
-	selector map[string]string
+// WorkloadRule is a rule that selects workloads of its namespace, as opposed to a host.
+type WorkloadRule[S any] struct {
+	*ir.Source
+	Spec     S
+	Selector model.Labels
 }
 
-func (r workloadRule[S]) object() *config.Object { return r.Object }
-
-// labelled is a workload as selectors see it.
-type labelled interface {
+// Labelled is a workload as selectors see it.
+type Labelled interface {
 	Label(key string) string
-	Matches(selector map[string]string) bool
+	Matches(selector model.Labels) bool
 }
 
-// shape is the sorted keys of a selector. A namespace has few shapes, however many
+// Shape is the sorted keys of a selector. A namespace has few shapes, however many
 // selectors. So the rules that select a workload are found by one lookup for each.
-type shape = model.List[string]
+type Shape = model.List[string]
 
-func shapeOf(selector map[string]string) shape {
-	return model.ListOf(slices.Sorted(maps.Keys(selector))...)
+// ShapeOf returns a selector's shape.
+func ShapeOf(selector model.Labels) Shape {
+	var keys []string
+	for key := range selector.All() {
+		keys = append(keys, key)
+	}
+	return model.ListOf(keys...)
 }
 
-// selectorKey writes the selector of a shape that has the given values. That of the empty shape is "".
-func selectorKey(keys shape, value func(key string) string) string {
+// SelectorKey writes the selector of a shape that has the given values. That of the empty shape is "".
+func SelectorKey(keys Shape, value func(key string) string) string {
 	var text []byte
 	for key := range keys.All() {
 		text = strconv.AppendQuote(strconv.AppendQuote(text, key), value(key))
@@ -43,32 +46,28 @@ func selectorKey(keys shape, value func(key string) string) string {
 	return string(text)
 }
 
-func valuesOf(selector map[string]string) func(key string) string {
-	return func(key string) string { return selector[key] }
-}
-
-// selection is a namespace and a selectorKey.
+// selection is a namespace and a SelectorKey.
 type selection struct {
 	namespace, selector string
 }
 
-// namespaceRules holds one namespace's rules of one kind. It is immutable, so it is compared by pointer. Nil is empty.
-type namespaceRules[S any] struct {
-	bySelector tree[[]workloadRule[S]] // the oldest first
+// NamespaceRules holds one namespace's rules of one kind. It is immutable, so it is compared by pointer. Nil is empty.
+type NamespaceRules[S any] struct {
+	bySelector tree[[]WorkloadRule[S]] // the oldest first
 	// shapes leaves out the empty one, and uses counts the selectors of each.
-	shapes model.List[shape]
-	uses   map[shape]int
-	// all lists the rules, the oldest first.
-	all func() []workloadRule[S]
+	shapes model.List[Shape]
+	uses   map[Shape]int
+	// All lists the rules, the oldest first.
+	All func() []WorkloadRule[S]
 }
 
-func (n *namespaceRules[S]) with(e edit, changed map[string][]workloadRule[S]) *namespaceRules[S] {
-	next := &namespaceRules[S]{uses: map[shape]int{}}
+func (n *NamespaceRules[S]) with(e edit, changed map[string][]WorkloadRule[S]) *NamespaceRules[S] {
+	next := &NamespaceRules[S]{uses: map[Shape]int{}}
 	if n != nil {
 		next.bySelector, next.uses = n.bySelector, maps.Clone(n.uses)
 	}
 	for key, rules := range changed {
-		keys, before := shapeOf(rules[0].selector), next.bySelector.get(key)
+		keys, before := ShapeOf(rules[0].Selector), next.bySelector.get(key)
 		rules = edited(e, before, rules)
 		next.bySelector = next.bySelector.with(key, rules, len(rules) > 0)
 		next.uses[keys] += min(len(rules), 1) - min(len(before), 1)
@@ -76,78 +75,79 @@ func (n *namespaceRules[S]) with(e edit, changed map[string][]workloadRule[S]) *
 	if next.bySelector.len() == 0 {
 		return nil
 	}
-	maps.DeleteFunc(next.uses, func(keys shape, count int) bool { return count == 0 || keys.Empty() })
-	next.shapes = model.ListOf(slices.SortedFunc(maps.Keys(next.uses), func(a, b shape) int {
+	maps.DeleteFunc(next.uses, func(keys Shape, count int) bool { return count == 0 || keys.Empty() })
+	next.shapes = model.ListOf(slices.SortedFunc(maps.Keys(next.uses), func(a, b Shape) int {
 		return slices.Compare(slices.Collect(a.All()), slices.Collect(b.All()))
 	})...)
-	next.all = sync.OnceValue(func() []workloadRule[S] {
+	next.All = sync.OnceValue(func() []WorkloadRule[S] {
 		all := slices.Concat(slices.Collect(next.bySelector.under(""))...)
-		slices.SortFunc(all, byAge)
+		slices.SortFunc(all, ByAge)
 		return all
 	})
 	return next
 }
 
-// withSelector returns the rules that have one selectorKey, the oldest first.
-func (n *namespaceRules[S]) withSelector(key string) []workloadRule[S] {
+// WithSelector returns the rules that have one SelectorKey, the oldest first.
+func (n *NamespaceRules[S]) WithSelector(key string) []WorkloadRule[S] {
 	if n == nil {
 		return nil
 	}
 	return n.bySelector.get(key)
 }
 
-func (n *namespaceRules[S]) selectorShapes() (shapes model.List[shape]) {
+// SelectorShapes leaves out the empty one.
+func (n *NamespaceRules[S]) SelectorShapes() (shapes model.List[Shape]) {
 	if n == nil {
 		return shapes
 	}
 	return n.shapes
 }
 
-// namespaceWide returns the oldest rule without a selector, or the zero value.
-func (n *namespaceRules[S]) namespaceWide() (rule workloadRule[S]) {
-	if rules := n.withSelector(""); len(rules) > 0 {
+// NamespaceWide returns the oldest rule without a selector, or the zero value.
+func (n *NamespaceRules[S]) NamespaceWide() (rule WorkloadRule[S]) {
+	if rules := n.WithSelector(""); len(rules) > 0 {
 		return rules[0]
 	}
 	return rule
 }
 
-// selecting returns the oldest rule whose selector chooses a workload, or the zero value.
-func (n *namespaceRules[S]) selecting(workload labelled) (oldest workloadRule[S]) {
-	for keys := range n.selectorShapes().All() {
-		rules := n.withSelector(selectorKey(keys, workload.Label))
+// Selecting returns the oldest rule whose selector chooses a workload, or the zero value.
+func (n *NamespaceRules[S]) Selecting(workload Labelled) (oldest WorkloadRule[S]) {
+	for keys := range n.SelectorShapes().All() {
+		rules := n.WithSelector(SelectorKey(keys, workload.Label))
 		// A label that is absent has the same key as one that is empty.
-		if len(rules) > 0 && workload.Matches(rules[0].selector) && (oldest.Object == nil || byAge(rules[0], oldest) < 0) {
+		if len(rules) > 0 && workload.Matches(rules[0].Selector) && (oldest.Source == nil || ByAge(rules[0], oldest) < 0) {
 			oldest = rules[0]
 		}
 	}
 	return oldest
 }
 
-// namespaceIndex holds the rules of one kind in all namespaces. It is nil if there are none.
-type namespaceIndex[S any] struct {
-	byNamespace tree[*namespaceRules[S]]
+// NamespaceIndex holds the rules of one kind in all namespaces. It is nil if there are none.
+type NamespaceIndex[S any] struct {
+	byNamespace tree[*NamespaceRules[S]]
 }
 
 // with applies the part of an edit that has specs of type S, and returns the selections whose rules changed.
-func (x *namespaceIndex[S]) with(e edit, selectorOf func(S) map[string]string) (*namespaceIndex[S], []selection) {
-	changed := map[string]map[string][]workloadRule[S]{}
+func (x *NamespaceIndex[S]) with(e edit, selectorOf func(S) model.Labels) (*NamespaceIndex[S], []selection) {
+	changed := map[string]map[string][]WorkloadRule[S]{}
 	for _, object := range e.objects {
-		if spec, ok := object.Spec.(S); ok {
-			namespace, selector := object.Ref.Namespace, selectorOf(spec)
+		if spec, ok := object.(S); ok {
+			namespace, selector := object.Origin().Ref.Namespace, selectorOf(spec)
 			if changed[namespace] == nil {
-				changed[namespace] = map[string][]workloadRule[S]{}
+				changed[namespace] = map[string][]WorkloadRule[S]{}
 			}
-			key := selectorKey(shapeOf(selector), valuesOf(selector))
-			changed[namespace][key] = append(changed[namespace][key], workloadRule[S]{object, spec, selector})
+			key := SelectorKey(ShapeOf(selector), selector.Get)
+			changed[namespace][key] = append(changed[namespace][key], WorkloadRule[S]{object.Origin(), spec, selector})
 		}
 	}
-	var next namespaceIndex[S]
+	var next NamespaceIndex[S]
 	if x != nil {
 		next = *x
 	}
 	var selections []selection
 	for namespace, bySelector := range changed {
-		rules := x.of(namespace).with(e, bySelector)
+		rules := x.Of(namespace).with(e, bySelector)
 		next.byNamespace = next.byNamespace.with(namespace, rules, rules != nil)
 		for key := range bySelector {
 			selections = append(selections, selection{namespace, key})
@@ -159,21 +159,33 @@ func (x *namespaceIndex[S]) with(e edit, selectorOf func(S) map[string]string) (
 	return &next, selections
 }
 
-func (x *namespaceIndex[S]) of(namespace string) *namespaceRules[S] {
+// Of returns the rules of one namespace.
+func (x *NamespaceIndex[S]) Of(namespace string) *NamespaceRules[S] {
 	if x == nil {
 		return nil
 	}
 	return x.byNamespace.get(namespace)
 }
 
-// namespaces yields those that have a rule.
-func (x *namespaceIndex[S]) namespaces() iter.Seq[string] {
+// Namespaces yields those that have a rule.
+func (x *NamespaceIndex[S]) Namespaces() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if x == nil {
 			return
 		}
 		for rules := range x.byNamespace.under("") {
-			if !yield(rules.all()[0].Ref.Namespace) {
+			if !yield(rules.All()[0].Ref.Namespace) {
+				return
+			}
+		}
+	}
+}
+
+// Oldest yields the rule that counts for each selector.
+func (n *NamespaceRules[S]) Oldest() iter.Seq[WorkloadRule[S]] {
+	return func(yield func(WorkloadRule[S]) bool) {
+		for same := range n.bySelector.under("") {
+			if !yield(same[0]) {
 				return
 			}
 		}

@@ -47,7 +47,7 @@ func (s *server) startSources(ctx context.Context) error {
 	to := sinks{engine: gateways, pods: &s.pods, config: s.config}
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
-	to.config.Observe(s.engine.ApplyConfig)
+	to.config.Observe(func(changes []config.Change) { s.engine.ApplyConfig(config.RuleEdits(changes)) })
 
 	if s.options.MeshConfig != "" {
 		if err := config.WatchMeshConfig(ctx, s.options.MeshConfig, to.config, s.findings, s.log); err != nil {

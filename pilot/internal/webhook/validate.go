@@ -17,6 +17,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 const (
@@ -44,7 +45,7 @@ func (v *validator) review(ctx context.Context, request *admissionv1.AdmissionRe
 	ctx, cancel := context.WithTimeout(ctx, reviewDeadline)
 	defer cancel()
 	ref := model.ObjectRef{Kind: kind.Name, Namespace: request.Namespace, Name: request.Name, Cluster: v.cluster}
-	result, decoded := runStage(ctx, &v.decoding, func() config.Result { return kind.Decode(request.Object.Raw, ref) })
+	result, decoded := runStage(ctx, &v.decoding, func() config.Result { return check(kind, request.Object.Raw, ref) })
 	switch {
 	case !decoded:
 		return v.admit([]model.Finding{tooBusy(ref, "check it")})
@@ -68,6 +69,15 @@ func (v *validator) review(ctx context.Context, request *admissionv1.AdmissionRe
 		amongOthers = []model.Finding{tooBusy(ref, "compare it with other objects")}
 	}
 	return v.admit(append(result.Findings, amongOthers...))
+}
+
+// check finds all that can be told of an object on its own.
+func check(kind *config.Kind, data []byte, ref model.ObjectRef) config.Result {
+	result := kind.Decode(data, ref)
+	if result.Object != nil {
+		result.Findings = append(result.Findings, gen.Findings(result.Object.Rule)...)
+	}
+	return result
 }
 
 func (v *validator) admit(findings []model.Finding) (outcome verdict) {

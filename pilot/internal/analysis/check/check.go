@@ -6,14 +6,18 @@ import (
 	"cmp"
 	"io"
 	"log/slog"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // Options says what to check.
@@ -46,20 +50,21 @@ func Run(options Options) Report {
 	entries.UpdateServices(services)
 	shards.UpdateShards(services)
 
-	audit := resolve.Audit{Settings: options.Settings, Services: map[string][]*model.Service{}, Partial: true}
 	store := config.NewRevisionStore(findings, "", cmp.Or(options.Revision, config.DefaultRevision))
 	store.Observe(entries.ApplyConfig)
-	store.Observe(func(changes []config.Change) {
-		for _, change := range changes {
-			if resolve.IsRule(change.New) {
-				audit.Rules = append(audit.Rules, change.New)
-			}
-		}
-	})
 	store.Load(in.files)
+	var now resolve.Snapshot
+	edits := ir.Edits{}
+	for _, object := range store.Objects() {
+		if object.Rule != nil {
+			edits[object.Rule.Origin().Key()] = object.Rule
+			report.Findings = append(report.Findings, gen.Findings(object.Rule)...)
+		}
+	}
+	now.Index, _ = resolve.NewConfigIndex(options.Settings).With(edits)
 	for key, all := range shards {
 		if service := all.Service(); service != nil {
-			audit.Services[key.Host] = append(audit.Services[key.Host], service)
+			now.Services = now.Services.With(key.Host, append(slices.Clone(now.Services.Of(key.Host)), service))
 		}
 	}
 	for _, file := range in.files {
@@ -69,7 +74,7 @@ func Run(options Options) Report {
 	if report.Objects+len(report.Findings)+len(in.findings) == 0 { // As when the command before a pipe has failed.
 		report.Findings = []model.Finding{{Severity: model.Warning, Cause: "the input has no Istio object and no Service", Effect: "nothing is checked"}}
 	}
-	findings.Set("check", append(append(report.Findings, in.findings...), audit.Findings()...)...)
+	findings.Set("check", append(append(report.Findings, in.findings...), analysis.AuditFiles(now)...)...)
 	report.Findings = findings.List()
 	return report
 }
@@ -114,7 +119,7 @@ func portFindings(object *corev1.Service, service *model.Service) []model.Findin
 	var findings []model.Finding
 	for i, declared := range object.Spec.Ports {
 		port, served := service.Port(uint16(declared.Port))
-		if finding, ok := resolve.ProtocolFinding(service, port); ok && served && port.Name == declared.Name {
+		if finding, ok := analysis.ProtocolFinding(service, port); ok && served && port.Name == declared.Name {
 			finding.Field = model.ItemPath(finding.Field, i)
 			findings = append(findings, finding)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
 const skippedEndpoint = "the endpoint is skipped"
@@ -74,7 +75,7 @@ func parseAddress(text string) (model.Address, error) {
 	switch {
 	case text == "":
 		return model.Address{}, errors.New("there is no address, and pilotd does not route through network gateways in its place")
-	case strings.HasPrefix(text, config.UnixPrefix):
+	case strings.HasPrefix(text, istio.UnixPrefix):
 		return model.Address{}, fmt.Errorf("%q is a Unix socket, which pilotd does not serve", text)
 	case err != nil:
 		// A trailing dot stays: it keeps the client's resolver from trying its search domains.

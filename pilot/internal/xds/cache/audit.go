@@ -4,7 +4,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -63,14 +64,14 @@ func (e *Engine) auditSoon() {
 // audit brings the findings that span objects up to date.
 func (e *Engine) audit() {
 	now := e.snapshot()
-	e.options.Findings.Set("audit", append(now.rules.Audit(now.services), e.auditWorkloads(now)...)...)
+	e.options.Findings.Set("audit", append(analysis.Audit(now), e.auditWorkloads(now)...)...)
 }
 
-func (e *Engine) auditWorkloads(now snapshot) (findings []model.Finding) {
-	for host := range now.services.Matching("*") {
-		for _, service := range now.services.Of(host) {
-			if now.rules.MayMistakeTLS(service) {
-				findings = append(findings, now.rules.WorkloadFindings(service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
+func (e *Engine) auditWorkloads(now resolve.Snapshot) (findings []model.Finding) {
+	for host := range now.Services.Matching("*") {
+		for _, service := range now.Services.Of(host) {
+			if analysis.MayMistakeTLS(now.Index, service) {
+				findings = append(findings, analysis.WorkloadFindings(now.Index, service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
 					return e.hasAgent(podID{cluster, model.PodKey{Namespace: service.Namespace, Name: pod}})
 				})...)
 			}
@@ -88,11 +89,10 @@ func (e *Engine) shardsOfService(key model.ServiceKey) model.EndpointShards {
 	return nil
 }
 
-// Preview returns the findings that an object would get from the audit, were it stored. Calls may overlap.
-func (e *Engine) Preview(object *config.Object) []model.Finding {
-	if !e.Synced() || !resolve.IsRule(object) {
+// Preview returns the findings that an object, which may be nil, would get from the audit, were it stored. Calls may overlap.
+func (e *Engine) Preview(object ir.Object) []model.Finding {
+	if object == nil || !e.Synced() {
 		return nil
 	}
-	now := e.snapshot()
-	return now.rules.Preview(object, now.services)
+	return analysis.Preview(e.snapshot(), object)
 }

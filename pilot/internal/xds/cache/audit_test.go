@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -55,11 +56,11 @@ func TestAPreviewSaysWhatTheAuditWill(t *testing.T) {
 		e.apply(rapid.SliceOfN(rapid.SampledFrom(rules), 0, 12).Draw(t, "stored")...)
 		e.MarkSynced()
 		object := pick(t, rules...)
-		got := e.Preview(object)
+		got := e.Preview(object.Rule)
 		e.apply(object)
 		e.Settle()
 		now := e.snapshot()
-		want := slices.DeleteFunc(now.rules.Audit(now.services), func(f model.Finding) bool { return f.Object != object.Ref })
+		want := slices.DeleteFunc(analysis.Audit(now), func(f model.Finding) bool { return f.Object != object.Ref })
 		if !slices.Equal(got, want) {
 			t.Fatalf("the preview says %v, and the audit %v", got, want)
 		}

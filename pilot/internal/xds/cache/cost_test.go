@@ -34,7 +34,7 @@ var jobs = []job{
 		policy := rule("DestinationRule shop/new {host: s1, trafficPolicy: {tls: {mode: DISABLE}}}")
 		peer := rule("PeerAuthentication shop/z {selector: {matchLabels: {app: s1, tier: back}}}")
 		return func() {
-			if e.Preview(route) != nil || len(e.Preview(policy)) != 1 || len(e.Preview(peer)) != 1 {
+			if e.Preview(route.Rule) != nil || len(e.Preview(policy.Rule)) != 1 || len(e.Preview(peer.Rule)) != 1 {
 				panic("a preview is wrong")
 			}
 		}
@@ -183,7 +183,7 @@ func (e *Engine) applyNow(changes []config.Change) {
 	e.inbox.mu.Lock()
 	e.inbox.queued = true
 	e.inbox.mu.Unlock()
-	e.ApplyConfig(changes)
+	e.applyChanges(changes)
 	for _, s := range e.compile() {
 		s.catchUp()
 		e.mu.Lock()

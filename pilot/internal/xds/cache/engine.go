@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -89,7 +90,7 @@ func New(options Options) *Engine {
 		hosts: map[string]*host{}, entries: map[resolve.ResourceSpec]*cacheEntry{}, wildcards: map[*session]struct{}{},
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		rules: resolve.NewConfigIndex(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
-		inbox: ruleInbox{edits: resolve.Edits{}},
+		inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e

@@ -141,7 +141,7 @@ func rule(text string) *config.Object {
 
 func (e *Engine) apply(rules ...*config.Object) {
 	for _, object := range rules {
-		e.ApplyConfig([]config.Change{{New: object}})
+		e.applyChanges([]config.Change{{New: object}})
 	}
 }
 
@@ -164,3 +164,5 @@ func podsUpdate(service string, first, count int) model.ShardUpdate {
 	}
 	return model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{key: shard}}
 }
+
+func (e *Engine) applyChanges(changes []config.Change) { e.ApplyConfig(config.RuleEdits(changes)) }

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
@@ -25,43 +26,23 @@ func (e *Engine) Explain(target string, client model.Proxy) (report.Explanation,
 	if err != nil {
 		return report.Explanation{}, err
 	}
-	client.Proxyless = true
-	now := e.snapshot()
-	resolver := resolve.Resolver{Catalog: now, Domain: e.options.Domain, Client: client.Track()}
-	explanation := report.Explanation{Target: target, Client: report.Client{
-		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
-		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
-	}}
-	listener, ok := resolver.Resolve(xds.Listener, target).(resolve.Listener)
-	if !ok {
-		explanation.Problem = resolver.WhyUnknown(target, slices.Collect(now.services.Matching("*")))
-		return explanation, nil
-	}
-	host := listener.Route.Host
-	if service := resolver.ServiceOf(listener.Route); service != nil {
-		explanation.Service = xds.HostPort(host, listener.Route.Port) + ", from " + service.Origin.String()
-	}
-	explanation.VirtualServices = resolver.VirtualServiceVerdicts(listener.Route)
-	route, _ := resolver.Resolve(xds.Route, listener.Route.String()).(resolve.Route)
-	for rule := range route.Rules.All() {
-		explanation.Routes = append(explanation.Routes, rule.Explain())
-	}
-	for _, name := range route.Clusters() {
-		cluster, _ := resolver.Resolve(xds.Cluster, name.String()).(resolve.Cluster)
-		assignment, _ := resolver.Resolve(xds.Endpoint, name.Whole().String()).(resolve.Assignment)
-		e.mu.Lock()
-		shards, closed := e.shardsOf(assignment), slices.ContainsFunc(sessions, func(s *session) bool { return s.failedClosed(name) })
-		e.mu.Unlock()
-		explained := gen.Explain(cluster, assignment, shards)
-		explained.DestinationRules = resolver.DestinationRuleVerdicts(name)
-		if closed {
-			for i := range explained.Endpoints {
-				explained.Endpoints[i].LeftOut = "the client rejected this cluster, and a rule forbids plaintext"
-			}
-		}
-		explanation.Clusters = append(explanation.Clusters, explained)
-	}
-	return explanation, nil
+	return analysis.Explain(e.snapshot(), liveClient{e, sessions}, client, target), nil
+}
+
+// liveClient implements analysis.Live for a client's open streams.
+type liveClient struct {
+	engine   *Engine
+	sessions []*session
+}
+
+func (c liveClient) Shards(service model.ServiceKey) model.EndpointShards {
+	return c.engine.shardsOfService(service)
+}
+
+func (c liveClient) FailedClosed(name xds.ClusterName) bool {
+	c.engine.mu.Lock()
+	defer c.engine.mu.Unlock()
+	return slices.ContainsFunc(c.sessions, func(s *session) bool { return s.failedClosed(name) })
 }
 
 // findClient completes the description of a client, and returns its open streams.

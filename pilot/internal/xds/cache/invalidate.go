@@ -10,7 +10,7 @@ func (e *Engine) updateConfig(h *host) {
 	}
 	next := e.rules.HostConfig(h.name, e.services.Of(h.name))
 	if h.configuredAt = e.generation; !next.Equal(h.config) {
-		e.metrics.services.Add(float64(len(next.Services()) - len(h.config.Services())))
+		e.metrics.services.Add(float64(len(next.Services) - len(h.config.Services)))
 		h.revision++
 	}
 	h.config = next // Even an equal one leads to newer rules of other namespaces.

@@ -11,8 +11,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/grpc/peer"
-	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -23,8 +23,8 @@ import (
 type rejections struct {
 	// clusters holds those that the client has rejected, and not accepted since.
 	clusters map[string]struct{}
-	// refusedTLS holds, by name, the DNS clusters that the client has rejected while a rule requires TLS.
-	refusedTLS map[string]*networking.ClientTLSSettings
+	// refusedTLS holds, by name, the policies of the DNS clusters that the client has rejected while they require TLS.
+	refusedTLS map[string]ir.TrafficPolicy
 	// sessions has several members for an Envoy without ADS, which is then known as proxy.
 	sessions map[*session]struct{}
 	proxy    proxyID
@@ -146,13 +146,13 @@ func (s *session) failClosed(name string, spec resolve.ResourceSpec) resolve.Res
 	case resolve.Cluster:
 		// A DNS name is in the cluster itself, so the client needs another that it
 		// accepts. That ends its rejection, which must therefore be remembered.
-		if v.Resolution == model.Static || v.Policy.TLS.GetMode() == networking.ClientTLSSettings_DISABLE {
+		if v.Resolution == model.Static || !v.Policy.RequiresTLS() {
 			delete(r.refusedTLS, name)
-		} else if r.refusedTLS[name] == v.Policy.TLS || rejected {
+		} else if r.refusedTLS[name] == v.Policy || rejected {
 			if r.refusedTLS == nil {
-				r.refusedTLS = map[string]*networking.ClientTLSSettings{}
+				r.refusedTLS = map[string]ir.TrafficPolicy{}
 			}
-			r.refusedTLS[name] = v.Policy.TLS
+			r.refusedTLS[name] = v.Policy
 			return v.Close()
 		}
 	}

@@ -121,20 +121,10 @@ func (c trackingCatalog) HostConfig(name string) resolve.HostConfig {
 	return h.config
 }
 
-// snapshot is the rules and the services of one moment. As a resolve.Catalog it needs no lock.
-type snapshot struct {
-	rules    *resolve.ConfigIndex
-	services resolve.Services
-}
-
-func (e *Engine) snapshot() snapshot {
+func (e *Engine) snapshot() resolve.Snapshot {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return snapshot{e.rules, e.services}
-}
-
-func (s snapshot) HostConfig(host string) resolve.HostConfig {
-	return s.rules.HostConfig(host, s.services.Of(host))
+	return resolve.Snapshot{Index: e.rules, Services: e.services}
 }
 
 // currentCatalog is a resolve.Catalog that notes no dependency. It needs the engine's mutex.
@@ -145,7 +135,7 @@ type currentCatalog struct {
 func (c currentCatalog) HostConfig(name string) resolve.HostConfig {
 	h := c.engine.hosts[name]
 	if h == nil {
-		return resolve.HostConfig{}
+		return c.engine.rules.HostConfig(name, nil)
 	}
 	c.engine.updateConfig(h)
 	return h.config

@@ -97,7 +97,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 				object := pick(t, rules...)
 				if inForce[object] {
 					delete(inForce, object)
-					e.ApplyConfig([]config.Change{{Old: object}})
+					e.applyChanges([]config.Change{{Old: object}})
 				} else {
 					inForce[object] = true
 					e.apply(object)

@@ -59,7 +59,7 @@ func (e *Engine) invalidateAll(hosts, scopes []string, changed time.Time) []*ses
 				b := backlogOf(sub.session)
 				b.outdated = append(b.outdated, sub)
 			}
-			if news && len(h.config.Services()) > 0 {
+			if news && len(h.config.Services) > 0 {
 				changedHosts = append(changedHosts, name)
 			}
 		}

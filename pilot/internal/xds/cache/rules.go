@@ -1,23 +1,23 @@
 package cache
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // ruleInbox holds the edits for a compile that runs beside endpoint updates.
 // Those that come during one compile share the next.
 type ruleInbox struct {
 	mu    sync.Mutex
-	edits resolve.Edits
+	edits ir.Edits
 	// gateways is nil unless they have been set since the last compile.
 	gateways *[]model.NetworkGateway
 	// queued means that a compile has been started and has not yet taken the edits.
@@ -26,16 +26,12 @@ type ruleInbox struct {
 	compiling sync.Mutex
 }
 
-// ApplyConfig takes a batch from a config.Store, and returns before it takes effect.
-func (e *Engine) ApplyConfig(changes []config.Change) {
+// ApplyConfig takes a batch of edits, and returns before it takes effect.
+func (e *Engine) ApplyConfig(edits ir.Edits) {
 	inbox := &e.inbox
 	inbox.mu.Lock()
 	defer inbox.mu.Unlock()
-	for _, change := range changes {
-		if object := cmp.Or(change.New, change.Old); resolve.IsRule(object) {
-			inbox.edits[object.Key()] = change.New
-		}
-	}
+	maps.Copy(inbox.edits, edits)
 	if len(inbox.edits) > 0 && !inbox.queued {
 		inbox.queued = true
 		go func() { rollOut(e.compile()) }()
@@ -78,7 +74,7 @@ func (e *Engine) compile() []*session {
 
 	inbox.mu.Lock()
 	edits, gateways := inbox.edits, inbox.gateways
-	inbox.queued, inbox.edits, inbox.gateways = false, resolve.Edits{}, nil
+	inbox.queued, inbox.edits, inbox.gateways = false, ir.Edits{}, nil
 	inbox.mu.Unlock()
 	if len(edits) == 0 && gateways == nil {
 		return nil
@@ -97,6 +93,9 @@ func (e *Engine) compile() []*session {
 	e.mu.Unlock()
 	e.auditSoon()
 	behind := e.invalidateAll(e.hostsOf(affected, services), affected.Scopes, changed)
+	for key, object := range edits {
+		e.options.Findings.Set("lowering/"+key, gen.Findings(object)...)
+	}
 	if nowRead {
 		e.endDoubt()
 	}

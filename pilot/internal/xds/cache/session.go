@@ -17,6 +17,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // syncWait is how long a stream waits for the first sync. It is well under the
@@ -217,7 +218,7 @@ func (s *session) expandWildcard(host string) {
 }
 
 func (s *session) resolver(catalog resolve.Catalog) resolve.Resolver {
-	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.Track()}
+	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.Track(), Lowering: gen.LoweringFor(s.client.Proxyless)}
 }
 
 func (s *session) proxyKey(mask model.AttributeMask) model.ProxyKey {

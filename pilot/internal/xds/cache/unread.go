@@ -1,8 +1,6 @@
 package cache
 
 import (
-	"google.golang.org/protobuf/proto"
-
 	"maps"
 	"slices"
 	"time"
@@ -119,7 +117,7 @@ func (s *session) tightens(before, now resolve.ResourceSpec, untold, rebuilt boo
 		return changed
 	case resolve.Cluster:
 		if old, _ := before.(resolve.Cluster); untold {
-			return changed && v.Policy.TLS != nil && !proto.Equal(old.Policy.TLS, v.Policy.TLS)
+			return changed && v.Policy.TLS.IsSet() && old.Policy.TLS != v.Policy.TLS
 		}
 		return changed && gen.UsesTLS(v, s.engine.shardsOf(v))
 	default:

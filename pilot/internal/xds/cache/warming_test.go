@@ -41,7 +41,7 @@ func startShift(t *testing.T, clusters string) shift {
 
 // configure routes to one subset and defines another, which may be the same.
 func (s shift) configure(routed, defined string) {
-	s.engine.ApplyConfig([]config.Change{
+	s.engine.applyChanges([]config.Change{
 		{New: rule(fmt.Sprintf("VirtualService shop/echo {hosts: [echo], http: [{route: [{destination: {host: echo, subset: %q}}]}]}", routed))},
 		{New: rule(fmt.Sprintf("DestinationRule shop/echo {host: echo, subsets: [{name: %q}]}", defined))},
 	})
@@ -149,7 +149,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		s, client := e.connect(model.Proxy{Namespace: "shop"})
 		s.subscribe(xds.Route, clusterName("echo"))
 		after := func(change config.Change) *ads.Resource {
-			e.ApplyConfig([]config.Change{change})
+			e.applyChanges([]config.Change{change})
 			e.Settle()
 			return client.get(xds.Route, clusterName("echo"))
 		}

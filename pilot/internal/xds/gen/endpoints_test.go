@@ -11,9 +11,11 @@ import (
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 )
 
 var (
@@ -150,11 +152,27 @@ func TestEndpointsAreEncodedAsProtobufWould(t *testing.T) {
 		many = append(many, endpoint(fmt.Sprintf("10.0.%d.%d,fd00::%x", i/250, i%250, i), model.Ready, fmt.Sprint("r/z", i%2, "/s"), uint32(i)))
 	}
 	v := resolve.Assignment{Name: echo, Backends: echoBackends, Preference: resolve.Preference{From: model.ParseLocality("r/z1")}}
-	for _, endpoints := range [][]model.Endpoint{nil, {ready("::1")}, many} {
-		encoded := appendAssignment(nil, v, shardsOf(endpoints))
+	for _, list := range [][]model.Endpoint{nil, {ready("::1")}, many} {
+		encoded := endpoints.Append(nil, v, shardsOf(list))
 		var decoded endpointv3.ClusterLoadAssignment
 		if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(encoded, &decoded); err != nil || proto.Size(&decoded) != len(encoded) {
-			t.Errorf("%d endpoints take %d bytes, of which protobuf knows %d (%v)", len(endpoints), len(encoded), proto.Size(&decoded), err)
+			t.Errorf("%d endpoints take %d bytes, of which protobuf knows %d (%v)", len(list), len(encoded), proto.Size(&decoded), err)
 		}
 	}
+}
+
+func assignment(v resolve.Assignment, shards model.EndpointShards) *endpointv3.ClusterLoadAssignment {
+	return endpoints.Assignment(v, shards)
+}
+
+func cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
+	return Resource(v, shards).(*clusterv3.Cluster)
+}
+
+func distribution(percents map[string]uint32) model.List[ir.LocalityShare] {
+	var shares []ir.LocalityShare
+	for pattern, percent := range percents {
+		shares = append(shares, ir.LocalityShare{Pattern: pattern, Percent: percent})
+	}
+	return model.ListOf(shares...)
 }

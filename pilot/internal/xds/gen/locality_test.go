@@ -3,8 +3,6 @@ package gen
 import (
 	"testing"
 
-	networking "istio.io/api/networking/v1alpha3"
-
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -31,7 +29,7 @@ func TestPreferences(t *testing.T) {
 			"0:r/a*1[::4*1] 1:p/d*1[::5*1] 2:q/c*1[::3*1] 2:r/a*1[::1*1] 2:r/b*3[::2*3]",
 		},
 		{
-			resolve.Preference{Distribute: &networking.LocalityLoadBalancerSetting_Distribute{To: map[string]uint32{"r/*": 50, "q/c/*": 30, "gone": 20}}},
+			resolve.Preference{Distribute: distribution(map[string]uint32{"r/*": 50, "q/c/*": 30, "gone": 20})},
 			"0:q/c*300000[::3*1] 0:r/a*200000[::1*1 ::4*1] 0:r/b*300000[::2*3]",
 		},
 	} {

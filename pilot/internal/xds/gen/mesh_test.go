@@ -3,7 +3,6 @@ package gen
 import (
 	"errors"
 	"log/slog"
-	"slices"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
@@ -33,10 +32,12 @@ type testMesh struct {
 func newTestMesh(objects []*config.Object) *testMesh {
 	m := &testMesh{shards: map[model.ServiceKey]model.EndpointShards{}}
 	entries := serviceentry.New(serviceentry.Options{Shards: m, Pods: &model.PodIndex{}, Findings: model.NewFindings(slog.New(slog.DiscardHandler))})
+	var changes []config.Change
 	for _, object := range objects {
-		entries.ApplyConfig([]config.Change{{New: object}})
+		changes = append(changes, config.Change{New: object})
 	}
-	m.rules = resolve.NewConfigIndex(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).Replace(slices.Clone(objects))
+	entries.ApplyConfig(changes)
+	m.rules, _ = resolve.NewConfigIndex(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).With(config.RuleEdits(changes))
 	return m
 }
 
@@ -68,7 +69,7 @@ func fetch[R proto.Message](m *testMesh, client *model.Proxy, typ xds.Type) func
 }
 
 func (m *testMesh) resolver(client *model.Proxy) resolve.Resolver {
-	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.Track()}
+	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.Track(), Lowering: LoweringFor(client.Proxyless)}
 }
 
 func (m *testMesh) source(client *model.Proxy) xdslint.Source {

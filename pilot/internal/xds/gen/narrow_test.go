@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	networking "istio.io/api/networking/v1alpha3"
-
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -72,7 +71,7 @@ func TestEnvoysDNSNamesHavePriorities(t *testing.T) {
 
 // BenchmarkEndpointChange builds all that reads a service's endpoints, with a client for each pod or node.
 func BenchmarkEndpointChange(b *testing.B) {
-	outlier := resolve.Policy{Outlier: &networking.OutlierDetection{}}
+	outlier := LoweringFor(true).Policy(ir.TrafficPolicy{Outlier: ir.Some(ir.OutlierDetection{})})
 	for _, pods := range []int{100, 1000} {
 		specs := map[string][]resolve.ResourceSpec{
 			"whole":   {resolve.Assignment{Name: echo, Backends: echoBackends}},
@@ -88,7 +87,7 @@ func BenchmarkEndpointChange(b *testing.B) {
 				var buffer []byte
 				for b.Loop() {
 					for _, spec := range all {
-						buffer, _ = Append(buffer[:0], spec, shards)
+						buffer, _ = appendResource(buffer[:0], spec, shards)
 					}
 				}
 			})

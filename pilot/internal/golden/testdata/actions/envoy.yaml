@@ -1,4 +1,4 @@
---- # rds outbound|80||echo.shop.svc.cluster.local (d8e3e9f7)
+--- # rds outbound|80||echo.shop.svc.cluster.local (c3917d01)
 name: outbound|80||echo.shop.svc.cluster.local
 virtualHosts:
   - name: echo.shop.svc.cluster.local:80
@@ -119,6 +119,11 @@ virtualHosts:
                 typedConfig:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             hostSelectionRetryMaxAttempts: "5"
+          requestMirrorPolicies:
+            - cluster: outbound|80||shadow.shop.svc.cluster.local
+              runtimeFraction: {defaultValue: {numerator: 250000, denominator: MILLION}}
+              traceSampled: false
+              disableShadowHostSuffixAppend: true
       - match: {prefix: /cors, caseSensitive: true}
         route:
           cluster: outbound|80||echo.shop.svc.cluster.local
@@ -131,6 +136,15 @@ virtualHosts:
                 typedConfig:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             hostSelectionRetryMaxAttempts: "5"
+        typedPerFilterConfig:
+          envoy.filters.http.cors:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
+            allowOriginStringMatch: [{exact: 'https://example.com'}]
+            allowMethods: GET,POST
+            allowHeaders: x-token
+            maxAge: "3600"
+            allowCredentials: true
+            forwardNotMatchingPreflights: true
       - {match: {prefix: /unusable, caseSensitive: true}, directResponse: {status: 500}}
       - match: {prefix: /nowhere, caseSensitive: true}
         route:

@@ -1,4 +1,4 @@
---- # rds outbound|80||echo.shop.svc.cluster.local (48271544)
+--- # rds outbound|80||echo.shop.svc.cluster.local (82e83e25)
 name: outbound|80||echo.shop.svc.cluster.local
 virtualHosts:
   - name: echo.shop.svc.cluster.local:80
@@ -17,6 +17,7 @@ virtualHosts:
                 typedConfig:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             hostSelectionRetryMaxAttempts: "5"
+        statPrefix: say
       - name: path
         match: {prefix: /Echo.Loud/, caseSensitive: false}
         route:
@@ -187,7 +188,7 @@ virtualHosts:
                 typedConfig:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             hostSelectionRetryMaxAttempts: "5"
---- # rds outbound|80||echo.shop.svc.cluster.local|echo:80 (86124013)
+--- # rds outbound|80||echo.shop.svc.cluster.local|echo:80 (7f128547)
 name: outbound|80||echo.shop.svc.cluster.local|echo:80
 virtualHosts:
   - name: echo.shop.svc.cluster.local:80
@@ -206,6 +207,7 @@ virtualHosts:
                 typedConfig:
                   '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
             hostSelectionRetryMaxAttempts: "5"
+        statPrefix: say
       - name: path
         match: {prefix: /Echo.Loud/, caseSensitive: false}
         route:

@@ -1,0 +1,226 @@
+// Package analysis finds the faults that show only when objects are put together, and explains what a client gets.
+// It asks the resolver what sample clients would get, so it has no precedence of its own.
+package analysis
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
+)
+
+// auditor is one run of an audit, and the Catalog of its resolvers.
+type auditor struct {
+	// partial means that the mesh may have other services, as when these come from files.
+	partial     bool
+	mesh        resolve.Mesh
+	rules       *resolve.ConfigIndex
+	services    resolve.Services
+	hostConfigs map[string]resolve.HostConfig
+	findings    []model.Finding
+	// routed and governed hold the hosts of the VirtualServices and DestinationRules that were looked at.
+	routed, governed map[string]bool
+	// unchecked holds the hosts that may or may not exist.
+	unchecked map[string]bool
+
+	hints         hints
+	sampled       map[sampledRules][]sample
+	peers         peerAudit
+	tlsMismatches map[mismatch][]string
+}
+
+func newAuditor(now resolve.Snapshot) *auditor {
+	return &auditor{
+		mesh: now.Index.Mesh, rules: now.Index, services: now.Services, hostConfigs: map[string]resolve.HostConfig{},
+		routed: map[string]bool{}, governed: map[string]bool{}, unchecked: map[string]bool{},
+		hints: newHints(), sampled: map[sampledRules][]sample{}, peers: newPeerAudit(),
+		tlsMismatches: map[mismatch][]string{},
+	}
+}
+
+// Audit returns the findings of a whole mesh.
+func Audit(now resolve.Snapshot) []model.Finding { return newAuditor(now).everything() }
+
+// AuditFiles is Audit for some files, beside which the mesh may have more.
+func AuditFiles(now resolve.Snapshot) []model.Finding {
+	a := newAuditor(now)
+	a.partial = true
+	return a.everything()
+}
+
+func (a *auditor) everything() []model.Finding {
+	for object := range a.rules.Objects() {
+		a.object(object)
+	}
+	if !a.rules.Empty() {
+		for host := range a.services.Matching("*") {
+			a.transports(host)
+		}
+	}
+	a.conclude()
+	a.definitions()
+	return model.SortFindings(a.findings)
+}
+
+// maxPreviewedHosts bounds a preview of a rule that covers many. The audit that follows looks at all.
+const maxPreviewedHosts = 256
+
+// Preview returns the findings that an object would get from an audit, were it stored.
+// It looks only at the hosts and the workloads that the object is about.
+func Preview(now resolve.Snapshot, object ir.Object) []model.Finding {
+	now.Index, _ = now.Index.With(ir.EditsOf(object))
+	a := newAuditor(now)
+	a.object(object)
+	previewed := 0
+	for host := range a.transportsOf(object) {
+		if previewed++; previewed > maxPreviewedHosts {
+			break
+		}
+		a.transports(host)
+	}
+	if set, ok := object.(*ir.RouteSet); ok && len(set.Hosts) == 0 {
+		for root := range a.rules.RootsOf(resolve.RouteSetOf(set).ObjectName()) {
+			a.object(root.Spec)
+		}
+	}
+	a.conclude()
+	return model.SortFindings(slices.DeleteFunc(a.findings, func(f model.Finding) bool { return f.Object != object.Origin().Ref }))
+}
+
+func (a *auditor) object(object ir.Object) {
+	switch object := object.(type) {
+	case *ir.RouteSet:
+		set := resolve.RouteSetOf(object)
+		for _, host := range a.routeSet(set) {
+			a.routed[host] = true
+		}
+		a.orphan(set)
+	case *ir.BackendPolicy:
+		a.governed[a.backendPolicy(object)] = true
+	case *ir.Scope:
+		a.scope(object)
+	case *ir.PeerAuthentication:
+		a.peerAuthentication(object)
+	case *ir.Authorization:
+		a.provider(object)
+		a.identityTests(object)
+	}
+}
+
+// orphan reports a delegate that nothing delegates to.
+func (a *auditor) orphan(rule resolve.RouteSet) {
+	if len(rule.Spec.Hosts) > 0 {
+		return
+	}
+	for range a.rules.RootsOf(rule.ObjectName()) {
+		return
+	}
+	a.warn(rule.Source, "spec.hosts", "it has no hosts, and no VirtualService of the mesh delegates to it", noEffect)
+}
+
+// conclude reports what takes more than one object or host to tell.
+func (a *auditor) conclude() {
+	for host := range a.routed {
+		a.conflictingRoutes(host)
+	}
+	for host := range a.governed {
+		a.conflictingPolicies(host)
+	}
+	for m, targets := range a.tlsMismatches {
+		slices.Sort(targets)
+		a.warn(m.object, m.field, m.cause+": "+some(slices.Compact(targets)), m.effect)
+	}
+}
+
+const noEffect = "the rule has no effect"
+
+// HostConfig implements Catalog.
+func (a *auditor) HostConfig(host string) resolve.HostConfig {
+	p, ok := a.hostConfigs[host]
+	if !ok {
+		p = a.rules.HostConfig(host, a.services.Of(host))
+		a.hostConfigs[host] = p
+	}
+	return p
+}
+
+func (a *auditor) resolver(client *model.TrackedProxy) resolve.Resolver {
+	return resolve.Resolver{Catalog: a, Domain: a.mesh.Domain, Client: client, Lowering: gen.LoweringFor(true)}
+}
+
+func (a *auditor) warn(object *ir.Source, field, cause, effect string) {
+	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect))
+}
+
+// definitions reports on the definitions. A server has HostConfig.Findings already, and
+// would drown in the port names of services that no rule is about.
+func (a *auditor) definitions() {
+	if !a.partial {
+		for _, p := range a.hostConfigs {
+			for _, service := range p.Services {
+				for _, port := range service.Ports {
+					if finding, ok := ProtocolFinding(service, port); ok {
+						a.findings = append(a.findings, finding)
+					}
+				}
+			}
+		}
+		return
+	}
+	for host := range a.services.Matching("*") {
+		a.findings = append(a.findings, a.HostConfig(host).Findings()...)
+	}
+	if len(a.unchecked) > 0 {
+		a.findings = append(a.findings, model.Finding{
+			Severity: model.Warning, Cause: "these hosts and their ports could not be checked: " + some(slices.Sorted(maps.Keys(a.unchecked))),
+			Effect: "they are taken to exist (to check them, pass their Services or ServiceEntries too)",
+		})
+	}
+}
+
+// ProtocolFinding reports a port of a Kubernetes Service for which Istio's protocol selection gives nothing.
+func ProtocolFinding(service *model.Service, port model.Port) (model.Finding, bool) {
+	if service.Origin.Kind != "Service" || slices.Contains(model.Protocols, port.Protocol) {
+		return model.Finding{}, false
+	}
+	cause := fmt.Sprintf("port %d has no appProtocol, and its name %.60q does not start with a protocol, as grpc-api does", port.Number, port.Name)
+	if port.Protocol != "" {
+		cause = fmt.Sprintf("port %d has the appProtocol %.60q, which Istio does not know", port.Number, strings.ToLower(port.Protocol))
+	}
+	return model.Finding{
+		Severity: model.Warning, Object: service.Origin, Field: "spec.ports", Cause: cause,
+		Effect: "gRPC clients are served all the same, but Envoy speaks HTTP/1.1 to it",
+	}, true
+}
+
+// mayExist reports, and notes, a host that is undefined only for all we know.
+// Files that define a service of a namespace are taken to define them all.
+func (a *auditor) mayExist(host string) bool {
+	if !a.partial || len(a.services.Of(host)) > 0 {
+		return false
+	}
+	if namespace := resolve.NamespaceOf(host); !a.services.Empty() && (namespace == "" || a.anyService(a.hostsOf(namespace))) {
+		return false
+	}
+	a.unchecked[host] = true
+	return true
+}
+
+// hostsOf returns the pattern for the hosts that have a namespace in their name.
+func (a *auditor) hostsOf(namespace string) string {
+	return model.ClusterLocalKey("*", namespace, a.mesh.Domain).Host
+}
+
+// some joins the first few of a list.
+func some(items []string) string {
+	const most = 5
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}

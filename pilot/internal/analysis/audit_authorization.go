@@ -1,0 +1,104 @@
+package analysis
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/suggest"
+)
+
+// provider reports a CUSTOM policy whose provider leads nowhere.
+func (a *auditor) provider(policy *ir.Authorization) {
+	const field, effect = "spec.provider.name", "the calls that the policy matches are denied"
+	name := policy.Provider
+	if name == "" {
+		return
+	}
+	if a.partial && a.mesh.Config == ir.DefaultMesh {
+		a.warn(policy.Source, field, "there is no MeshConfig to look the provider up in", "it is taken to exist (to check it, pass --meshConfig)")
+	} else if cause := a.providerFault(name); cause != "" {
+		a.findings = append(a.findings, policy.Finding(model.Error, field, cause, effect))
+	}
+}
+
+func (a *auditor) providerFault(name string) string {
+	var known []string
+	for _, provider := range a.mesh.Config.Providers {
+		known = append(known, provider.Name)
+		if provider.Name != name {
+			continue
+		}
+		if !provider.Authorizer.IsSet() {
+			return fmt.Sprintf("provider %.80q is neither envoyExtAuthzHttp nor envoyExtAuthzGrpc", name)
+		}
+		if cause := a.providerServiceFault(provider.Authorizer.Get().Service, provider.Authorizer.Get().Port); cause != "" {
+			return fmt.Sprintf("provider %.80q: %s", name, cause)
+		}
+		return ""
+	}
+	return fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, known))
+}
+
+// providerServiceFault resolves NAMESPACE/HOSTNAME, or a hostname that only one namespace defines.
+func (a *auditor) providerServiceFault(reference string, port uint32) string {
+	namespace, host, qualified := strings.Cut(reference, "/")
+	if !qualified {
+		namespace, host = "", reference
+	}
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	if host == "" || qualified && namespace == "" || strings.ContainsFunc(host, func(c rune) bool { return c == '/' || c <= ' ' }) {
+		return fmt.Sprintf("expected its service as HOSTNAME or NAMESPACE/HOSTNAME, found %.80q", reference)
+	}
+	var namespaces []string
+	var service *model.Service
+	for _, defined := range a.services.Of(host) {
+		namespaces = append(namespaces, defined.Namespace)
+		if !qualified || defined.Namespace == namespace {
+			service = defined
+		}
+	}
+	slices.Sort(namespaces)
+	switch {
+	case a.mayExist(host):
+		return ""
+	case len(namespaces) == 0:
+		return a.noService(host)
+	case service == nil:
+		return fmt.Sprintf("%s is not defined in namespace %.63q, but in %s", host, namespace, some(namespaces))
+	case !qualified && len(namespaces) > 1:
+		return fmt.Sprintf("%s is defined in several namespaces (%s), so it must be written NAMESPACE/HOSTNAME", host, some(namespaces))
+	}
+	if _, ok := resolve.PortOf(service, uint16(port)); !ok || port != uint32(uint16(port)) {
+		return fmt.Sprintf("%s has no port %d (it has %s)", host, port, portList(service))
+	}
+	return ""
+}
+
+// identityTests reports the rules that ask who the caller is where a server may not know.
+func (a *auditor) identityTests(policy *ir.Authorization) {
+	if !policy.DecidesOnWorkloads() || !a.knowsPeerModes() || !a.selectsPlaintext(policy.Ref.Namespace, policy.Selector) {
+		return
+	}
+	effect := "on a plaintext port such a test fails, so it allows no call"
+	if policy.Action != ir.Allow {
+		effect = "on a plaintext port such a test counts as met, so it denies every caller"
+	}
+	for i, rule := range policy.Rules {
+		if slices.ContainsFunc(slices.Concat(slices.Concat(rule.From, rule.When)...), ir.Test.OfIdentity) {
+			a.warn(policy.Source, model.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
+		}
+	}
+}
+
+// selectsPlaintext reports whether a policy covers a port that is not STRICT.
+func (a *auditor) selectsPlaintext(namespace string, selector model.Labels) bool {
+	namespaces := []string{namespace}
+	if mesh := a.mesh; namespace == mesh.RootNamespace() {
+		namespaces = slices.AppendSeq(namespaces, mesh.PeerAuthentications.Namespaces())
+	}
+	return slices.ContainsFunc(namespaces, func(namespace string) bool { return a.serversOf(namespace, selector).anyPlaintext() })
+}

@@ -1,0 +1,26 @@
+package ir
+
+import "unique"
+
+// Optional is a value that may be unset, which is its zero. It takes one word,
+// and those with equal values are ==. So cmp.Or picks the first that is set.
+type Optional[T comparable] struct {
+	value unique.Handle[T]
+}
+
+// Some returns an Optional that is set.
+func Some[T comparable](value T) Optional[T] { return Optional[T]{unique.Make(value)} }
+
+// IsSet tells a zero value that was written from none.
+func (o Optional[T]) IsSet() bool { return o != Optional[T]{} }
+
+// Or returns the value, or fallback if there is none.
+func (o Optional[T]) Or(fallback T) T {
+	if !o.IsSet() {
+		return fallback
+	}
+	return o.value.Value()
+}
+
+// Get returns the value, or zero if there is none.
+func (o Optional[T]) Get() (value T) { return o.Or(value) }

@@ -1,0 +1,76 @@
+package istio
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	meshv1 "istio.io/api/mesh/v1alpha1"
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
+	if root := spec.GetRootNamespace(); root != "" && !IsNamespace(root) {
+		r.Refuse("rootNamespace", "%.60q is not a namespace name", root)
+	} else {
+		WarnOfCapitals(r, "rootNamespace", root)
+	}
+	validateTrustDomain(r, "trustDomain", spec.GetTrustDomain())
+	for i, alias := range spec.GetTrustDomainAliases() {
+		validateTrustDomain(r, model.ItemPath("trustDomainAliases", i), alias)
+	}
+	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
+	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
+	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
+	validateLocalitySetting(r, "localityLbSetting", spec.GetLocalityLbSetting())
+	validateRetries(r, "defaultHttpRetryPolicy", spec.GetDefaultHttpRetryPolicy())
+	validateConnectionPool(r, "defaultTrafficPolicy.connectionPool", spec.GetDefaultTrafficPolicy().GetConnectionPool())
+	validateOutlierDetection(r, "defaultTrafficPolicy.outlierDetection", spec.GetDefaultTrafficPolicy().GetOutlierDetection())
+	for i, setting := range spec.GetServiceSettings() {
+		for j, host := range setting.GetHosts() {
+			validateHostPattern(r, model.ItemPath(model.ItemPath("serviceSettings", i)+".hosts", j), host)
+		}
+	}
+	if proxy := spec.GetDefaultConfig(); proxy != nil && !proto.Equal(proxy, &meshv1.ProxyConfig{DiscoveryAddress: proxy.GetDiscoveryAddress()}) {
+		r.Warn("defaultConfig", "it configures sidecars", "all but discoveryAddress is ignored")
+	}
+	if len(spec.GetDiscoverySelectors()) > 0 {
+		r.Warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
+	}
+	if len(spec.GetConfigSources()) > 0 {
+		r.Warn("configSources", "pilotd reads config only from its cluster and from --configDir", "these sources are not read")
+	}
+	if spec.GetServiceEntryVisibility() != nil {
+		r.Warn("serviceEntryVisibility", "pilotd does not act on it", "only exportTo limits who sees a ServiceEntry")
+	}
+}
+
+// validateTrustDomain refuses what no certificate can have, since a DENY of its principals would match nobody.
+func validateTrustDomain(r *Report, path, name string) {
+	if strings.ContainsAny(name, "/, \t\n") {
+		r.Refuse(path, "%.80q is not a trust domain (write one name, without spiffe://)", name)
+	}
+}
+
+func validateSidecar(r *Report, spec *networking.Sidecar) {
+	validateSelector(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
+	for i, listener := range spec.GetEgress() {
+		path := model.ItemPath("spec.egress", i) + ".hosts"
+		if len(listener.GetHosts()) == 0 {
+			r.Refuse(path, "at least one host is needed")
+		}
+		for j, entry := range listener.GetHosts() {
+			namespace, host, ok := strings.Cut(entry, "/")
+			if namespace != "~" { // Before a namespace, it makes the item an exclusion.
+				namespace = strings.TrimPrefix(namespace, "~")
+			}
+			if !ok || !IsNamespace(namespace) && !slices.Contains([]string{"*", ".", "~"}, namespace) {
+				r.Refuse(model.ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
+			} else {
+				validateHostPattern(r, model.ItemPath(path, j), host)
+			}
+		}
+	}
+}

@@ -1,0 +1,60 @@
+package istio
+
+import (
+	"regexp/syntax"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+)
+
+// maxObjectRegexCost bounds the sum of the costs of one object's regular expressions.
+const maxObjectRegexCost = 500_000
+
+// validateRegex never compiles the expression, since a short one can have millions of instructions.
+func validateRegex(r *Report, path, expression string) {
+	if length := len(expression); length == 0 || length > ir.MaxRegexLength {
+		r.Refuse(path, "expected 1 to %d characters, found %d", ir.MaxRegexLength, length)
+		return
+	}
+	if r.regexCost > maxObjectRegexCost {
+		return
+	}
+	weight := ir.WeighRegex(expression)
+	cost := weight.Cost()
+	if cost <= ir.MaxRegexCost {
+		parsed, err := weight.Parse(expression)
+		if err != nil {
+			r.regexCost += cost
+			r.Refuse(path, "%s", err)
+			return
+		}
+		// Clients anchor the expression, which an unclosed \Q would defeat.
+		if strings.Contains(expression, `\Q`) {
+			if _, err := weight.Parse("^(?:" + expression + ")$"); err != nil {
+				r.CannotServe(path, "%s", err)
+			}
+		}
+		cost += instructions(parsed)
+	}
+	switch r.regexCost += cost; {
+	case cost > ir.MaxRegexCost:
+		r.CannotServe(path, "the expression is too heavy: it counts as %d instructions, and the limit is %d", cost, ir.MaxRegexCost)
+	case r.regexCost > maxObjectRegexCost:
+		r.CannotServe(path, "with those before it, the object's expressions count as more than %d instructions", maxObjectRegexCost)
+	}
+}
+
+// instructions estimates the size of an expression's program, in which a repeat is written out.
+func instructions(expression *syntax.Regexp) int {
+	size := 1
+	if expression.Op == syntax.OpLiteral {
+		size = len(expression.Rune)
+	}
+	for _, part := range expression.Sub {
+		size += instructions(part)
+	}
+	if expression.Op == syntax.OpRepeat {
+		size = (size - 1) * max(1, expression.Min, expression.Max)
+	}
+	return size
+}

@@ -1,0 +1,99 @@
+package envoy
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
+)
+
+const (
+	systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+	// sdsCluster is the name under which an Envoy's bootstrap knows its agent.
+	sdsCluster = "sds-grpc"
+)
+
+// upstreamTLS returns a cluster's transport socket, or nil for plaintext.
+func upstreamTLS(v resolve.Cluster, shards model.EndpointShards) *corev3.TransportSocket {
+	tls := common.ClientTLS(v, shards)
+	if tls.Mode == ir.Plaintext {
+		return nil
+	}
+	return common.TLSSocket(&tlsv3.UpstreamTlsContext{Sni: tls.SNI, CommonTlsContext: tlsContext(v, tls, common.AcceptedNames(v, shards))})
+}
+
+// tlsContext uses files where the rule names them, and otherwise secrets.
+func tlsContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv3.CommonTlsContext {
+	context := &tlsv3.CommonTlsContext{}
+	if v.HTTP2 {
+		context.AlpnProtocols = []string{"h2"}
+	}
+	identity, roots := tls.Credential, tls.CACredential
+	if tls.Mode == ir.MeshTLS {
+		identity, roots = common.IdentityName, common.RootsName
+	} else if identity != "" {
+		roots = cmp.Or(roots, identity+"-cacert")
+	}
+	switch {
+	case tls.Mode == ir.SimpleTLS:
+	case identity == "" && tls.CertificateFile != "" && tls.KeyFile != "":
+		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(tls.CertificateFile), PrivateKey: file(tls.KeyFile)}}
+	default:
+		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{secret(cmp.Or(identity, common.IdentityName), v.SDS)}
+	}
+	if tls.SkipVerify {
+		return context
+	}
+
+	validation := &tlsv3.CertificateValidationContext{}
+	for _, name := range names {
+		validation.MatchTypedSubjectAltNames = append(validation.MatchTypedSubjectAltNames, typedName(common.StringMatcher(name), name.Value))
+	}
+	if tls.CRLFile != "" {
+		validation.Crl = file(tls.CRLFile)
+	}
+	if roots == "" {
+		validation.TrustedCa = file(cmp.Or(tls.CAFile, systemRootsFile))
+		context.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}
+		return context
+	}
+	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
+		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
+			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: secret(roots, v.SDS),
+		},
+	}
+	return context
+}
+
+// secret is a static one of the Envoy's bootstrap, unless it is the mesh's and the agent serves those.
+func secret(name string, sds bool) *tlsv3.SdsSecretConfig {
+	config := &tlsv3.SdsSecretConfig{Name: name}
+	if sds && (name == common.IdentityName || name == common.RootsName) {
+		config.SdsConfig = common.GRPCSource(sdsCluster, corev3.ApiConfigSource_GRPC)
+	}
+	return config
+}
+
+func typedName(matcher *matcherv3.StringMatcher, name string) *tlsv3.SubjectAltNameMatcher {
+	kind := tlsv3.SubjectAltNameMatcher_DNS
+	if _, err := netip.ParseAddr(name); err == nil {
+		kind = tlsv3.SubjectAltNameMatcher_IP_ADDRESS
+	} else if strings.Contains(name, "://") {
+		kind = tlsv3.SubjectAltNameMatcher_URI
+	} else if strings.Contains(name, "@") {
+		kind = tlsv3.SubjectAltNameMatcher_EMAIL
+	}
+	return &tlsv3.SubjectAltNameMatcher{SanType: kind, Matcher: matcher}
+}
+
+func file(path string) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: path}}
+}

@@ -1,0 +1,98 @@
+// Package grpc generates the resources of proxyless gRPC clients and servers.
+//
+// The files named lower*.go hold all that gRPC cannot do. They cut the neutral model down, and
+// yield the Finding for each cut as they make it. The other files write what is left.
+package grpc
+
+import (
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
+)
+
+// Lowering implements resolve.Lowering.
+type Lowering struct{}
+
+// Action implements resolve.Lowering.
+func (Lowering) Action(rule resolve.RouteRule) resolve.RouteRule {
+	return lowerAction(rule, common.Notes{})
+}
+
+// Match implements resolve.Lowering.
+func (Lowering) Match(rule resolve.RouteRule, authority string) (rules []resolve.RouteRule) {
+	for _, rule.Match = range LowerMatch(rule.Match, authority) {
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+// Size implements resolve.Lowering.
+func (Lowering) Size(rule resolve.RouteRule) int { return common.RuleSize(rule) }
+
+// Policy implements resolve.Lowering.
+func (Lowering) Policy(policy ir.TrafficPolicy) ir.TrafficPolicy {
+	return lowerPolicy(policy, common.Notes{})
+}
+
+const ignored = "it is ignored"
+
+// Review lowers all parts of an object, for the sake of the notes.
+func Review(object ir.Object, n common.Notes) {
+	switch object := object.(type) {
+	case *ir.RouteSet:
+		reviewRoutes(object, n)
+	case *ir.BackendPolicy:
+		reviewPolicies(object.Policy, n.At("spec.trafficPolicy"))
+		for i, subset := range object.Subsets {
+			reviewPolicies(subset.Policy, n.Item("spec.subsets", i).At("trafficPolicy"))
+		}
+	case *ir.Mesh:
+		lowerRetry(object.Retry, n.At("defaultHttpRetryPolicy"))
+		lowerPolicy(object.Policy, n.At("defaultTrafficPolicy"))
+		reviewLocality(object.Locality.Get(), n)
+	case *ir.PeerAuthentication:
+		reviewPeerAuthentication(object, n)
+	case *ir.RequestAuthentication:
+		n.Warn("spec", "a gRPC server cannot verify JWTs by xDS", "no token is checked, and a call with a bad one is not refused")
+	case *ir.Authorization:
+		reviewAuthorization(object, n)
+	}
+}
+
+func reviewRoutes(set *ir.RouteSet, n common.Notes) {
+	for route, n := range common.MeshRoutes(set, n) {
+		for match, n := range common.MeshMatches(route, n) {
+			reachable(match, "", n)
+		}
+		lowerAction(common.Unresolved(route), n)
+	}
+	const cause, effect = "gRPC routes calls, not connections", "these routes are ignored"
+	if len(set.TLS) > 0 && set.Gateways.IncludeMesh() {
+		n.Warn("spec.tls", cause, effect)
+	}
+	if len(set.TCP) > 0 && set.Gateways.IncludeMesh() {
+		n.Warn("spec.tcp", cause, effect)
+	}
+}
+
+func reviewPolicies(policy *ir.PolicyByPort, n common.Notes) {
+	if policy == nil {
+		return
+	}
+	lowerPolicy(policy.TrafficPolicy, n)
+	for i, port := range policy.Ports {
+		lowerPolicy(port.TrafficPolicy, n.Item("portLevelSettings", i))
+	}
+}
+
+// lowerOptional lowers a part that may be unset.
+func lowerOptional[T comparable](part ir.Optional[T], n common.Notes, lower func(T, common.Notes) T) ir.Optional[T] {
+	if !part.IsSet() {
+		return part
+	}
+	before := part.Get()
+	if after := lower(before, n); after != before {
+		return ir.Some(after)
+	}
+	return part
+}
