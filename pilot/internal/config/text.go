@@ -6,27 +6,31 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // plainText returns a file's content with "\n" line ends and no byte order marks, and as UTF-8 if it was UTF-16.
 func plainText(data []byte) ([]byte, *syntaxError) {
-	if order, ok := utf16Order(data); ok {
-		if len(data)%2 != 0 {
-			return nil, &syntaxError{lineAt(data, len(data)), "the UTF-16 text ends in the middle of a character"}
-		}
-		var err error
-		if data, err = unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data); err != nil {
-			return nil, &syntaxError{1, "invalid UTF-16: " + err.Error()}
-		}
+	// Nop leaves invalid UTF-8 for checkCharacters to report, where a UTF-8 decoder would replace it.
+	var unmarked transform.Transformer = transform.Nop
+	// x/text knows UTF-16 only by its mark. Without one, YAML goes by the zero byte of
+	// the first character: https://yaml.org/spec/1.2.2/#52-character-encodings
+	if zero := bytes.IndexByte(data[:min(2, len(data))], 0); zero >= 0 {
+		unmarked = unicode.UTF16(unicode.Endianness(zero == 1), unicode.IgnoreBOM).NewDecoder()
 	}
-	data = bytes.TrimLeft(data, "\ufeff")
+	text, _, err := transform.Bytes(unicode.BOMOverride(unmarked), data)
+	// The decoder turns half a character into U+FFFD, which would let a file that was cut short pass for whole.
+	if replaced := []byte("\ufffd"); err != nil || len(data)%2 == 1 && bytes.HasSuffix(text, replaced) && !bytes.HasSuffix(data, replaced) {
+		return nil, &syntaxError{lineAt(text, len(text)), "the UTF-16 text ends in the middle of a character"}
+	}
+	text = bytes.TrimLeft(text, "\ufeff")
 	// Files that were joined with cat have a mark at the start of each part.
 	for _, old := range []string{"\r\n", "\r", "\n\ufeff"} {
-		if bytes.Contains(data, []byte(old)) {
-			data = bytes.ReplaceAll(data, []byte(old), []byte("\n"))
+		if bytes.Contains(text, []byte(old)) {
+			text = bytes.ReplaceAll(text, []byte(old), []byte("\n"))
 		}
 	}
-	return data, nil
+	return text, nil
 }
 
 // checkCharacters finds what is not text in UTF-8.
@@ -42,17 +46,6 @@ func checkCharacters(data []byte) *syntaxError {
 		offset += width
 	}
 	return nil
-}
-
-// utf16Order recognises UTF-16 by its mark, or by the zero byte of a first ASCII character.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	if len(data) < 2 {
-		return unicode.BigEndian, false
-	}
-	if data[0] == 0xff && data[1] == 0xfe || data[0] != 0 && data[1] == 0 {
-		return unicode.LittleEndian, true
-	}
-	return unicode.BigEndian, data[0] == 0xfe && data[1] == 0xff || data[0] == 0 && data[1] != 0
 }
 
 func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], []byte("\n")) }
