@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -82,7 +85,9 @@ func (k *certRotator) ready() error {
 func (k *certRotator) run(ctx context.Context) error {
 	var logged time.Time
 	settle := sync.OnceFunc(func() { close(k.settled) })
-	for retry := firstRetry; ; {
+	// The jitter adds up to as much again.
+	fresh := wait.Backoff{Duration: firstRetry / 2, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: min(maxRetry, refreshInterval(k.security.TTL)) / 2}
+	for backoff := fresh; ; {
 		var pause time.Duration
 		err := k.tend(ctx)
 		k.standing.note(err)
@@ -96,7 +101,7 @@ func (k *certRotator) run(ctx context.Context) error {
 		}
 		if err == nil {
 			k.failure.Store(nil)
-			retry, logged = firstRetry, time.Time{}
+			backoff, logged = fresh, time.Time{}
 			pause = min(max(time.Until(k.due), firstRetry), lookInterval)
 		} else {
 			k.failure.Store(&err)
@@ -104,8 +109,7 @@ func (k *certRotator) run(ctx context.Context) error {
 				logged = time.Now()
 				k.log.Warn("cannot get a certificate that pilotd accepts; still trying", "ca", k.security.CAAddr, "err", err)
 			}
-			pause = retry/2 + rand.N(retry/2) //nolint:gosec // jitter
-			retry = min(2*retry, maxRetry, refreshInterval(k.security.TTL))
+			pause = backoff.Step()
 		}
 		select {
 		case <-ctx.Done():

@@ -3,9 +3,10 @@ package kubeclient
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -17,18 +18,19 @@ const (
 	maxRetryAfter = 5 * time.Minute
 )
 
-// backoff spaces retries. The zero value starts with the shortest pause.
+// backoff adds the API server's wishes to a wait.Backoff. The zero value starts with the shortest pause.
 type backoff struct {
-	limit time.Duration
+	steps wait.Backoff
 }
 
 // next returns the pause after a failure, which may be nil. It is longer each time.
 func (b *backoff) next(failure error) time.Duration {
-	b.limit = min(max(2*b.limit, firstBackoff), maxBackoff)
+	least := firstBackoff
 	if statusCode(failure) == http.StatusTooManyRequests {
-		b.limit = max(b.limit, firstBusyBackoff)
+		least = firstBusyBackoff
 	}
-	return max(b.limit+rand.N(b.limit), retryAfter(failure))
+	b.steps = wait.Backoff{Duration: max(b.steps.Duration, least), Factor: 2, Jitter: 1, Steps: 1, Cap: maxBackoff}
+	return max(b.steps.Step(), retryAfter(failure))
 }
 
 // retryAfter returns the pause that the server asked for, or 0.

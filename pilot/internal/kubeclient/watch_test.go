@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -127,7 +128,7 @@ func TestPausesFollowRetryAfterAndGrow(t *testing.T) {
 
 func TestTheEndOfAnOutageEndsTheBackoff(t *testing.T) {
 	client := newScript(t).client
-	w := &watcher[string]{client: client, pause: backoff{limit: maxBackoff}, recovered: client.recovery.next()}
+	w := &watcher[string]{client: client, pause: backoff{wait.Backoff{Duration: maxBackoff}}, recovered: client.recovery.next()}
 	client.recovery.fire()
 	if w.awaitRetry(t.Context(), errNoAnswer); w.pause != (backoff{}) {
 		t.Errorf("the backoff is still %v", w.pause)

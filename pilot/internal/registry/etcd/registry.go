@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -16,16 +15,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// The pause after every member has failed in turn.
-const (
-	minPause = 100 * time.Millisecond
-	maxPause = 2 * time.Second
-)
+// retryBackoff spaces the rounds in which every member has failed in turn. With its jitter, a pause is 50 ms to 2 s.
+var retryBackoff = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: time.Second}
 
 // anySize lifts gRPC's limit, so that large values cannot keep the others from being read.
 var anySize = grpc.MaxCallRecvMsgSize(math.MaxInt32)
@@ -104,7 +101,7 @@ func (r *Registry) Run(ctx context.Context, synced func()) {
 	if r.options.Timeout > 0 {
 		defer time.AfterFunc(r.options.Timeout, func() { r.health.timeOut(); synced() }).Stop()
 	}
-	for pause := minPause; ; pause = min(2*pause, maxPause) {
+	for backoff := retryBackoff; ; {
 		for _, member := range r.members {
 			began := time.Now()
 			err := r.followMember(ctx, member, func() { r.health.confirm(member); synced() })
@@ -113,10 +110,10 @@ func (r *Registry) Run(ctx context.Context, synced func()) {
 			}
 			r.health.fail(member, err)
 			if time.Since(began) > silenceLimit {
-				pause = minPause
+				backoff = retryBackoff
 			}
 		}
-		if !sleep(ctx, pause/2+rand.N(pause/2)) {
+		if !sleep(ctx, backoff.Step()) {
 			return
 		}
 	}
