@@ -183,6 +183,17 @@ func (f *folder) advance(now time.Time) (waiting bool) {
 	return len(f.pending) > 0 || leaving
 }
 
+// untilSettled returns the time until the next file may be read, or else settleTime.
+func (f *folder) untilSettled(now time.Time) time.Duration {
+	least := settleTime
+	for _, t := range f.pending {
+		if left := settleTime - now.Sub(t.changedAt); t.stale && left > 0 {
+			least = min(least, left)
+		}
+	}
+	return least
+}
+
 // read starts or ends the reading of a file that has changed and then settled.
 func (f *folder) read(t *trackedFile, now time.Time) {
 	if t.reading == nil && t.stale && now.Sub(t.changedAt) >= settleTime {
