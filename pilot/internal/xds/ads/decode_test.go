@@ -1,6 +1,7 @@
 package ads
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -80,5 +82,38 @@ func checkDecoding(t *testing.T, data []byte, fields *requestFields, sound bool,
 	}
 	if !proto.Equal(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+// BenchmarkDecodeRequest reads an ACK that repeats the node and all names, beside protobuf's own decoder.
+func BenchmarkDecodeRequest(b *testing.B) {
+	node := &corev3.Node{Id: "sidecar~10.0.0.1~checkout.shop~shop.svc.cluster.local", Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{}}}
+	for i := range 10 {
+		node.Metadata.Fields[fmt.Sprint("SETTING_", i)] = structpb.NewStringValue("its value")
+	}
+	for _, count := range []int{10, 1000} {
+		ack := &discoveryv3.DiscoveryRequest{VersionInfo: "1", Node: node, TypeUrl: xds.Endpoint.URL(), ResponseNonce: "2"}
+		for i := range count {
+			ack.ResourceNames = append(ack.ResourceNames, fmt.Sprintf("outbound|7070||service-%d.shop.svc.cluster.local", i))
+		}
+		data, err := proto.Marshal(ack)
+		if err != nil {
+			b.Fatal(err)
+		}
+		run := func(subject string, decode func() error) {
+			b.Run(fmt.Sprintf("%d names/%s", count, subject), func(b *testing.B) {
+				for b.ReportAllocs(); b.Loop(); {
+					if err := decode(); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+		var r request
+		run("in place", func() error {
+			r.encoded = append(r.encoded[:0], data...)
+			return r.decode(&sotwFields)
+		})
+		run("protobuf", func() error { return proto.Unmarshal(data, &discoveryv3.DiscoveryRequest{}) })
 	}
 }
