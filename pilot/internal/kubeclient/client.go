@@ -45,6 +45,7 @@ type Client struct {
 type connection struct {
 	base      *url.URL
 	http      *http.Client
+	objects   *rest.RESTClient // for single objects
 	dialer    *connrotation.Dialer
 	timing    timing
 	discovery discoveryCache
@@ -107,6 +108,9 @@ func newClient(config *rest.Config, log *slog.Logger, timing timing) (*Client, e
 	}
 	// A redirect would carry the credentials to wherever it points.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	if c.objects, err = newObjectClient(config, c.http); err != nil {
+		return nil, fmt.Errorf("client for %s: %w", c.base.Redacted(), err)
+	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	reachable := c.health.add(heartbeatCheck)
 	c.background.Go(func() { c.heartbeat(reachable) })
@@ -190,7 +194,16 @@ func (c *Client) openOnce(ctx context.Context, target, mediaType string) (io.Rea
 	if err != nil {
 		return nil, err
 	}
-	return c.send(request, mediaType)
+	request.Header.Set("Accept", mediaType)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, transportError(ctx, err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	return nil, refusal(response)
 }
 
 // statusError is the API server's refusal of a request.

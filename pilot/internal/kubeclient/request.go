@@ -1,18 +1,20 @@
 package kubeclient
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
+	"net/url"
 	"path"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 )
 
 // objectTimeout bounds a request about one object.
@@ -48,41 +50,40 @@ func IsOutage(err error) bool {
 	return err != nil && (code == 0 || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError)
 }
 
+// newObjectClient returns client-go's client for JSON. A clientset would link in every API group.
+func newObjectClient(config *rest.Config, connection *http.Client) (*rest.RESTClient, error) {
+	config = dynamic.ConfigFor(config)
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	return rest.UnversionedRESTClientForConfigAndClient(config, connection)
+}
+
+// exchange makes one attempt, since each caller paces its own.
 func (c *Client) exchange(ctx context.Context, method, path string, object metav1.Object) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, objectTimeout, errNoAnswer)
 	defer cancel()
-	var body io.Reader
+	request := c.objects.Verb(method).AbsPath(path).MaxRetries(0)
 	if method != http.MethodGet {
 		data, err := json.Marshal(object)
 		if err != nil {
 			return err
 		}
-		body = bytes.NewReader(data)
+		request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(data)
 	}
-	request, err := http.NewRequestWithContext(ctx, method, c.base.JoinPath(path).String(), body)
+	result := request.Do(ctx)
+	if refused, ok := errors.AsType[*apierrors.StatusError](result.Error()); ok {
+		return newStatusError(&refused.ErrStatus)
+	}
+	answer, err := result.Raw()
 	if err != nil {
-		return err
+		return transportError(ctx, err)
 	}
-	request.Header.Set("Content-Type", runtime.ContentTypeJSON)
-	answer, err := c.send(request, runtime.ContentTypeJSON)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = answer.Close() }()
-	return json.NewDecoder(io.LimitReader(answer, maxEventSize)).Decode(object)
+	return json.Unmarshal(answer, object)
 }
 
-// send returns the body of a successful answer.
-func (c *Client) send(request *http.Request, mediaType string) (io.ReadCloser, error) {
-	request.Header.Set("Accept", mediaType)
-	response, err := c.http.Do(request)
-	if err != nil {
-		// The wrapper repeats the URL, whose query is noise: the caller names the resource.
-		return nil, cmp.Or(context.Cause(request.Context()), errors.Unwrap(err), err)
+// transportError leaves out the URL, whose query is noise: the caller names the resource.
+func transportError(ctx context.Context, err error) error {
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
 	}
-	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusCreated {
-		return response.Body, nil
-	}
-	defer func() { _ = response.Body.Close() }()
-	return nil, refusal(response)
+	return cmp.Or(context.Cause(ctx), err)
 }
