@@ -1,11 +1,12 @@
 // Package kubeclient lists and watches Kubernetes objects without keeping them.
 //
-// It takes credentials and TLS from client-go and speaks the list and watch
-// protocol itself: client-go's informers keep whole objects, and its watches
-// report a broken connection as a clean end.
+// It takes credentials, TLS and requests about one object from client-go, and
+// speaks the list and watch protocol itself. client-go's watches report a broken
+// connection as a clean end, and BenchmarkListing shows what its reflector costs.
 package kubeclient
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -164,14 +165,23 @@ func (c *Client) untilClosed(ctx context.Context) (context.Context, context.Canc
 
 // read returns the whole body of a GET.
 func (c *Client) read(ctx context.Context, path string, query url.Values, mediaType string) ([]byte, error) {
+	var body bytes.Buffer
+	err := c.readInto(ctx, &body, path, query, mediaType)
+	return body.Bytes(), err
+}
+
+// readInto replaces the buffer's content with the body of a GET.
+func (c *Client) readInto(ctx context.Context, buffer *bytes.Buffer, path string, query url.Values, mediaType string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.timing.request, errNoAnswer)
 	defer cancel()
 	body, err := c.open(ctx, path, query, mediaType)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = body.Close() }()
-	return io.ReadAll(body)
+	buffer.Reset()
+	_, err = buffer.ReadFrom(body)
+	return err
 }
 
 // open starts a GET. It sits out a short run of 429s, which is how an API

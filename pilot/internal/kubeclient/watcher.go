@@ -1,6 +1,7 @@
 package kubeclient
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -122,8 +123,9 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	query := w.resource.query()
 	query.Set("limit", strconv.Itoa(pageSize))
 	objects := map[Key]T{}
+	var buffer bytes.Buffer
 	for {
-		meta, items, err := w.page(ctx, query)
+		meta, items, err := w.page(ctx, query, &buffer)
 		if err != nil {
 			return err
 		}
@@ -143,12 +145,12 @@ func (w *watcher[T]) list(ctx context.Context) error {
 	}
 }
 
-func (w *watcher[T]) page(ctx context.Context, query url.Values) (meta metav1.ListMeta, items [][]byte, err error) {
-	body, err := w.client.read(ctx, w.resource.path(), query, w.format.MediaType())
-	if err != nil {
+// page returns items that are valid until buffer is used again.
+func (w *watcher[T]) page(ctx context.Context, query url.Values, buffer *bytes.Buffer) (meta metav1.ListMeta, items [][]byte, err error) {
+	if err := w.client.readInto(ctx, buffer, w.resource.path(), query, w.format.MediaType()); err != nil {
 		return meta, nil, fmt.Errorf("list: %w", err)
 	}
-	if meta, items, err = w.format.Page(body); err != nil {
+	if meta, items, err = w.format.Page(buffer.Bytes()); err != nil {
 		return meta, nil, fmt.Errorf("decode list: %w", err)
 	}
 	if meta.ResourceVersion == "" {
