@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +25,15 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	for _, kind := range benchKinds {
+		if os.Getenv(serveEnv) == kind.resource.Plural {
+			serveKind(kind)
+			return
+		}
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const deadline = 20 * time.Second
 
