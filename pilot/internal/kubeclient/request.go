@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 )
 
 // objectTimeout bounds a request about one object.
@@ -69,7 +70,8 @@ func (c *Client) exchange(ctx context.Context, method, path string, object metav
 		}
 		request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(data)
 	}
-	result := request.Do(ctx)
+	// At its most verbose client-go logs bodies, and these hold tokens and keys.
+	result := request.Do(klog.NewContext(ctx, klog.Logger{}))
 	if refused, ok := errors.AsType[*apierrors.StatusError](result.Error()); ok {
 		return newStatusError(&refused.ErrStatus)
 	}

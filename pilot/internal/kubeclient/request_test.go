@@ -3,10 +3,14 @@ package kubeclient
 import (
 	"net/http"
 	"testing"
+
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 )
 
 func TestAWriteIsTriedOnceAndItsRefusalToldApart(t *testing.T) {
 	s := newScript(t)
+	verbose := klog.NewContext(t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Verbosity(10), textlogger.Output(s))))
 	for _, c := range []struct {
 		code            int
 		mediaType, body string
@@ -22,7 +26,7 @@ func TestAWriteIsTriedOnceAndItsRefusalToldApart(t *testing.T) {
 	} {
 		object, outcome := pod("a", ""), make(chan error, 1)
 		go func() {
-			outcome <- s.client.Create(t.Context(), Resource{Version: "v1", Plural: "pods", Namespace: "shop"}, object)
+			outcome <- s.client.Create(verbose, Resource{Version: "v1", Plural: "pods", Namespace: "shop"}, object)
 		}()
 		call := s.expect("/api/v1/namespaces/shop/pods")
 		call.Header().Set("Content-Type", c.mediaType)
@@ -33,5 +37,8 @@ func TestAWriteIsTriedOnceAndItsRefusalToldApart(t *testing.T) {
 		if err := receive(t, outcome); !c.is(err) || (err == nil) != (object.ResourceVersion == "7") {
 			t.Errorf("%d gives the error %v and the version %q", c.code, err, object.ResourceVersion)
 		}
+	}
+	if s.logged("resourceVersion") > 0 {
+		t.Error("an object's content is in the log")
 	}
 }
