@@ -66,9 +66,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace},
 		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
-	pacer := &gcPacer{Source: s.engine}
-	s.xds = ads.NewServer(pacer, options.AckTimeout, log, s.metrics)
-	pacer.start(s.xds.Streams)
+	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
 
 	// Sources outlive ctx, so that clients get updates until they are let go.
 	sourcesCtx, stopSources := context.WithCancel(context.WithoutCancel(ctx))
