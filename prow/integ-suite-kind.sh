@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs pilotd on kind clusters and makes gRPC calls between them. See docs/kind-ci.md.
+# Runs pilotd on kind clusters and makes gRPC calls between them. See docs/testing.md.
 # shellcheck source-path=SCRIPTDIR
 set -euo pipefail
 

@@ -1,4 +1,4 @@
-// Package prow tests the kind scripts without Docker; docs/kind-ci.md says what that proves.
+// Package prow tests the kind scripts without Docker; docs/testing.md says what that proves.
 package prow
 
 import (

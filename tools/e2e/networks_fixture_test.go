@@ -96,10 +96,10 @@ func startSNIClient(t *testing.T, w *lab.Workload, target string) (expect func(w
 	}
 }
 
-// startHAProxy runs the config in docs/networks.md on a new address, with one backend for host.
+// startHAProxy runs the config in docs/multicluster.md on a new address, with one backend for host.
 func startHAProxy(t *testing.T, host string, backend *lab.Backend) (address netip.AddrPort, stop func()) {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/networks.md")
+	page, err := os.ReadFile("../../docs/multicluster.md")
 	lab.Must(t, err)
 	_, config, _ := strings.Cut(string(page), "```haproxy\n")
 	config, _, _ = strings.Cut(config, "```")

@@ -12,7 +12,7 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-// scenarios is the source of the table in docs/traffic.md.
+// scenarios is the source of the table in docs/grpc.md.
 var scenarios = []struct {
 	name string
 	run  func(*scene)
