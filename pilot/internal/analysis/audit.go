@@ -14,15 +14,16 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
-// auditor is one run of an audit, and the Catalog of its resolvers.
+// auditor is one run of an audit.
 type auditor struct {
 	// partial means that the mesh may have other services, as when these come from files.
-	partial     bool
-	mesh        resolve.Mesh
-	rules       *resolve.ConfigIndex
-	services    resolve.Services
-	hostConfigs map[string]resolve.HostConfig
-	findings    []model.Finding
+	partial  bool
+	mesh     resolve.Mesh
+	rules    *resolve.ConfigIndex
+	services resolve.Services
+	// catalog keeps the configs that were looked at.
+	catalog  resolve.Recorder
+	findings []model.Finding
 	// routed and governed hold the hosts of the VirtualServices and DestinationRules that were looked at.
 	routed, governed map[string]bool
 	// unchecked holds the hosts that may or may not exist.
@@ -36,7 +37,7 @@ type auditor struct {
 
 func newAuditor(now resolve.Snapshot) *auditor {
 	return &auditor{
-		mesh: now.Index.Mesh, rules: now.Index, services: now.Services, hostConfigs: map[string]resolve.HostConfig{},
+		mesh: now.Index.Mesh, rules: now.Index, services: now.Services, catalog: now.Record(),
 		routed: map[string]bool{}, governed: map[string]bool{}, unchecked: map[string]bool{},
 		hints: newHints(), sampled: map[sampledRules][]sample{}, peers: newPeerAudit(),
 		tlsMismatches: map[mismatch][]string{},
@@ -139,18 +140,10 @@ func (a *auditor) conclude() {
 
 const noEffect = "the rule has no effect"
 
-// HostConfig implements Catalog.
-func (a *auditor) HostConfig(host string) resolve.HostConfig {
-	p, ok := a.hostConfigs[host]
-	if !ok {
-		p = a.rules.HostConfig(host, a.services.Of(host))
-		a.hostConfigs[host] = p
-	}
-	return p
-}
+func (a *auditor) HostConfig(host string) resolve.HostConfig { return a.resolver(nil).Host(host) }
 
 func (a *auditor) resolver(client *model.TrackedProxy) resolve.Resolver {
-	return resolve.Resolver{Catalog: a, Domain: a.mesh.Domain, Client: client, Lowering: gen.LoweringFor(true)}
+	return resolve.Resolver{Catalog: &a.catalog, Client: client, Lowering: gen.LoweringFor(true)}
 }
 
 func (a *auditor) warn(object *ir.Source, field, cause, effect string) {
@@ -161,7 +154,8 @@ func (a *auditor) warn(object *ir.Source, field, cause, effect string) {
 // would drown in the port names of services that no rule is about.
 func (a *auditor) definitions() {
 	if !a.partial {
-		for _, p := range a.hostConfigs {
+		for _, config := range a.catalog.Read {
+			p, _ := config.(resolve.HostConfig)
 			for _, service := range p.Services {
 				for _, port := range service.Ports {
 					if finding, ok := ProtocolFinding(service, port); ok {

@@ -97,8 +97,8 @@ func (a *auditor) identityTests(policy *ir.Authorization) {
 // selectsPlaintext reports whether a policy covers a port that is not STRICT.
 func (a *auditor) selectsPlaintext(namespace string, selector model.Labels) bool {
 	namespaces := []string{namespace}
-	if mesh := a.mesh; namespace == mesh.RootNamespace() {
-		namespaces = slices.AppendSeq(namespaces, mesh.PeerAuthentications.Namespaces())
+	if namespace == a.mesh.RootNamespace() {
+		namespaces = slices.AppendSeq(namespaces, a.rules.PeerAuthentications.Namespaces())
 	}
 	return slices.ContainsFunc(namespaces, func(namespace string) bool { return a.serversOf(namespace, selector).anyPlaintext() })
 }

@@ -31,10 +31,10 @@ func (a *auditor) conflictingRoutes(host string) {
 	}
 	all, overrides := a.samples(nil, p), map[override][]sample{}
 	for _, s := range all {
-		client := s.client()
-		winner, _ := p.RouteSetFor(client)
+		r := a.resolver(s.client())
+		winner, _ := r.RouteSetFor(p)
 		for _, rule := range named {
-			if rule.Source == winner.Source || !p.ExportsRoutes(rule, s.namespace) || !p.Mesh.Imports(client, rule.Ref.Namespace, host) {
+			if rule.Source == winner.Source || !p.ExportsRoutes(rule, s.namespace) || !r.Imports(rule.Ref.Namespace, host) {
 				continue
 			}
 			// Overriding another namespace's public rule is what a private one is for.
@@ -129,7 +129,7 @@ func (m *merged) add(rule resolve.BackendPolicy) (losses []override) {
 
 // scope reports a Scope that not even a client made to fit it gets.
 func (a *auditor) scope(scope *ir.Scope) {
-	rules, selector := a.mesh.Scopes.Of(scope.Ref.Namespace), scope.Selector
+	rules, selector := a.rules.Scopes.Of(scope.Ref.Namespace), scope.Selector
 	winner := rules.NamespaceWide()
 	if !selector.Empty() {
 		winner = rules.Selecting(sample{scope.Ref.Namespace, selector}.client())

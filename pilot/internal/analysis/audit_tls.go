@@ -40,7 +40,7 @@ func (a *auditor) transportsOf(object ir.Object) iter.Seq[string] {
 // transports notes the clusters of a host whose clients and servers disagree about TLS.
 func (a *auditor) transports(host string) {
 	p := a.rules.HostConfig(host, a.services.Of(host))
-	if !a.knowsPeerModes() || len(p.BackendPolicies) == 0 && p.Mesh.PeerAuthentications == nil {
+	if !a.knowsPeerModes() || len(p.BackendPolicies) == 0 && a.rules.PeerAuthentications == nil {
 		return
 	}
 	for _, s := range a.samples(nil, p) {

@@ -9,7 +9,7 @@ import (
 // MayMistakeTLS reports whether WorkloadFindings could have anything to say of a service.
 func MayMistakeTLS(r *resolve.ConfigIndex, service *model.Service) bool {
 	return !service.MeshExternal && service.TLSClaims != 0 && service.TLSClaims != model.ClaimsNothing &&
-		(service.TLSClaims&model.ClaimsTLS != 0 || r.Mesh.PeerModes(service.Namespace) != resolve.PeerModes{})
+		(service.TLSClaims&model.ClaimsTLS != 0 || r.PeerModes(service.Namespace) != resolve.PeerModes{})
 }
 
 // WorkloadFindings reports where a service's workloads and its clients' TLS do not fit. It names no pod,
@@ -17,7 +17,7 @@ func MayMistakeTLS(r *resolve.ConfigIndex, service *model.Service) bool {
 func WorkloadFindings(r *resolve.ConfigIndex, service *model.Service, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
 	// A rule that the service's own namespace gets settles the matter for a port, and the audit of rules speaks of that.
 	rules := r.HostConfig(service.Host, nil).BackendPoliciesFor(sample{namespace: service.Namespace}.client(), service.Namespace)
-	tls := r.Mesh.MeshTLS(service, ir.TrafficPolicy{})
+	tls := resolve.Resolver{Catalog: resolve.Snapshot{Index: r}}.MeshTLS(service, ir.TrafficPolicy{})
 	var secured, plain, lacksAgent, refusesPlaintext bool
 	for _, shard := range shards {
 		for _, e := range shard.Endpoints {

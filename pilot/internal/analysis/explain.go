@@ -27,7 +27,7 @@ type Live interface {
 // Explain says what a gRPC client gets for a target. It runs the very code that resolves and builds the resources.
 func Explain(now resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
 	client.Proxyless = true
-	r := resolve.Resolver{Catalog: now, Domain: now.Index.Mesh.Domain, Client: client.Track(), Lowering: gen.LoweringFor(true)}
+	r := resolve.Resolver{Catalog: now, Client: client.Track(), Lowering: gen.LoweringFor(true)}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,

@@ -11,8 +11,8 @@ import (
 
 // routeSetVerdicts says which of a host's VirtualServices the client gets, and why not the others.
 func routeSetVerdicts(r resolve.Resolver, route xds.ClusterName) (verdicts []report.Verdict) {
-	p := r.Catalog.HostConfig(route.Host)
-	winner, _ := p.OnPort(r.Client, route.Port).RouteSetFor(r.Client)
+	p := r.Host(route.Host)
+	winner, _ := r.RouteSetOn(p, route.Port)
 	for rule := range p.RouteSets.All() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
@@ -22,7 +22,7 @@ func routeSetVerdicts(r resolve.Resolver, route xds.ClusterName) (verdicts []rep
 			}
 		case !p.ExportsRoutes(rule, r.Client.Namespace()):
 			verdict.LostBecause = notExported(r.Client)
-		case !p.Mesh.ImportsOn(r.Client, rule.Ref.Namespace, route.Host, route.Port):
+		case !r.ImportsOn(rule.Ref.Namespace, route.Host, route.Port):
 			verdict.LostBecause = "the client's Sidecar does not import it"
 		case rule.Pattern != winner.Pattern:
 			verdict.LostBecause = "its host " + rule.Pattern + " is less specific"

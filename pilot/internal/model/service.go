@@ -62,8 +62,10 @@ type Service struct {
 	// SubjectAltNames are identities that the service may have beside those of its workloads.
 	SubjectAltNames List[string]
 	Gateway         GatewayRole
-	// TLSClaims is what the workloads of all shards say. Only the engine sets it.
+	// TLSClaims is what the workloads of all shards say. Only EndpointShards.Described sets it.
 	TLSClaims TLSClaims
+	// HasUnselected means that some workload of a shard lacks the labels of Selector. Only EndpointShards.Described sets it.
+	HasUnselected bool
 	// Headless marks a Service without a cluster IP. Its pods have names of their own.
 	Headless bool
 	// NodeLocal keeps calls on the client's node.
@@ -86,7 +88,8 @@ func (s *Service) Equal(other *Service) bool {
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
-		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
+		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected &&
+		maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
 }
 
 // Port finds a port by number.

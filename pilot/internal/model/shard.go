@@ -49,6 +49,21 @@ func (s *Shard) Equal(other *Shard) bool {
 		maps.EqualFunc(s.ByHostname, other.ByHostname, equalEndpoints)
 }
 
+// AllHave reports whether every workload of a shard, which may be nil, has some labels of its own.
+func (s *Shard) AllHave(labels Labels) bool {
+	if s == nil || labels.Empty() {
+		return true
+	}
+	checked := labels // Replicas have the same labels.
+	for _, e := range s.Endpoints {
+		if own := e.Workload.Labels; own != checked && !own.Contains(labels) {
+			return false
+		}
+		checked = e.Workload.Labels
+	}
+	return true
+}
+
 // ShardUpdate replaces some or all of one source's shards.
 type ShardUpdate struct {
 	Key ShardKey
@@ -145,6 +160,20 @@ func (s EndpointShards) Service() *Service {
 		}
 	}
 	return merged
+}
+
+// Described is Service, with what the workloads of all shards add to the definition.
+func (s EndpointShards) Described() *Service {
+	service := s.Service()
+	if service == nil {
+		return nil
+	}
+	described := *service
+	for _, shard := range s {
+		described.TLSClaims |= shard.TLSClaims()
+		described.HasUnselected = described.HasUnselected || !shard.AllHave(service.Selector)
+	}
+	return &described
 }
 
 // TrueFirst orders true before false, for use with cmp.Or.

@@ -165,3 +165,6 @@ func attributeBehind(label string) AttributeMask {
 		return 0
 	}
 }
+
+// IsTopologyLabel reports whether a workload's place overrules its own label of this key.
+func IsTopologyLabel(key string) bool { return attributeBehind(key) != 0 }

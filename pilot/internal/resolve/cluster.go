@@ -28,7 +28,7 @@ func (r Resolver) Destination(name xds.ClusterName) (Destination, bool) {
 	if service == nil {
 		return Destination{}, false
 	}
-	to := Destination{Name: name, Host: r.Catalog.HostConfig(service.Host), Service: service, hostname: hostname}
+	to := Destination{Name: name, Host: r.Host(service.Host), Service: service, hostname: hostname}
 	rules := to.Host.BackendPoliciesFor(r.Client, service.Namespace)
 	subset := SubsetOf(rules, name.Subset)
 	if subset != nil {
@@ -43,9 +43,9 @@ func (r Resolver) Destination(name xds.ClusterName) (Destination, bool) {
 func (r Resolver) backends(to Destination) Backends {
 	backends := Backends{
 		Service: to.Service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
-		TLS: to.Host.Mesh.MeshTLS(to.Service, to.policy), Reach: to.Host.Mesh.reach(r.Client, to.Name),
+		TLS: r.MeshTLS(to.Service, to.policy), Reach: to.Host.Mesh.reach(r.Client, to.Name),
 	}
-	if to.Host.clusterLocal || to.Service.NodeLocal {
+	if to.Host.Mesh.ClusterLocal(to.Service.Host) || to.Service.NodeLocal {
 		backends.Cluster = r.Client.Cluster()
 	}
 	if to.Service.NodeLocal {

@@ -2,21 +2,35 @@ package resolve
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Affected names the hosts whose host configs an edit may have changed.
+// Affected says what an edit may have changed.
 type Affected struct {
-	// Hosts may start with "*". A lone "*" covers the made-up hosts too.
-	Hosts []string
-	// Namespaces stands for the hosts of their services.
-	Namespaces []string
-	// Scopes holds, in order, the namespaces whose Scopes changed, so that their clients may see other hosts.
-	Scopes []string
+	Keys []Key
+	// Wildcards holds patterns that start with "*", and stand for the HostKey of each host that they cover.
+	Wildcards []string
+}
+
+// AddMesh notes a change of the Mesh, which may change what a wildcard covers of any host.
+func (a *Affected) AddMesh() {
+	a.Keys, a.Wildcards = append(a.Keys, Key{Kind: MeshKey}), []string{"*"}
+}
+
+func (a *Affected) addHosts(patterns iter.Seq[string]) {
+	for pattern := range patterns {
+		if strings.HasPrefix(pattern, "*") {
+			a.Wildcards = append(a.Wildcards, pattern)
+		} else {
+			a.Keys = append(a.Keys, Key{Kind: HostKey, Name: pattern})
+		}
+	}
 }
 
 // edit is one batch of changes on its way through the indexes.
@@ -64,8 +78,8 @@ func (r *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 	var affected Affected
 	next.editHostRules(e, &affected)
 	next.editWorkloadRules(e, &affected)
-	if !next.Mesh.sameForAll(r.Mesh) {
-		affected = Affected{Hosts: []string{"*"}, Scopes: affected.Scopes}
+	if next.Mesh != r.Mesh {
+		affected.AddMesh()
 	}
 	return &next, affected
 }
@@ -78,9 +92,9 @@ func (r *ConfigIndex) enter(e *edit, object ir.Object) {
 		r.Mesh.unread = r.Mesh.unread.with(keyOf(unreadScope(object.MayHold, object.Ref.Namespace), object.Ref.Name), true, present)
 	case *ir.Mesh:
 		if present {
-			r.Mesh.Config = object
+			r.Mesh.setConfig(object)
 		} else if r.Mesh.Config == object {
-			r.Mesh.Config = ir.DefaultMesh
+			r.Mesh.setConfig(ir.DefaultMesh)
 		}
 	default:
 		e.objects = append(e.objects, object)
@@ -108,36 +122,31 @@ func (r *ConfigIndex) editHostRules(e edit, affected *Affected) {
 	}
 	r.backendPolicies, r.routeSets = r.backendPolicies.with(e, governed), r.routeSets.with(e, routed)
 
-	affected.Hosts = slices.AppendSeq(slices.AppendSeq(affected.Hosts, maps.Keys(governed)), maps.Keys(routed))
+	affected.addHosts(maps.Keys(governed))
+	affected.addHosts(maps.Keys(routed))
 	for _, name := range delegates {
 		for root := range r.RootsOf(name) {
-			affected.Hosts = append(affected.Hosts, r.routedHosts(root)...)
+			affected.addHosts(slices.Values(r.routedHosts(root)))
 		}
 	}
 }
 
 func (r *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
-	var sidecars, peers, policies []selection
-	r.Mesh.Scopes, sidecars = r.Mesh.Scopes.with(e, func(spec *ir.Scope) model.Labels { return spec.Selector })
-	r.Mesh.PeerAuthentications, peers = r.Mesh.PeerAuthentications.with(e, func(spec *ir.PeerAuthentication) model.Labels { return spec.Selector })
-	r.authorization, policies = r.authorization.with(e, func(spec *ir.Authorization) model.Labels { return spec.Selector })
-	affected.Scopes, affected.Namespaces = namespacesOf(sidecars), namespacesOf(peers)
-	for _, namespace := range affected.Scopes {
-		affected.Hosts = append(affected.Hosts, ScopeHost(namespace))
+	var scopes, peers, authorizations []selection
+	r.Scopes, scopes = r.Scopes.with(e, func(spec *ir.Scope) model.Labels { return spec.Selector })
+	r.PeerAuthentications, peers = r.PeerAuthentications.with(e, func(spec *ir.PeerAuthentication) model.Labels { return spec.Selector })
+	r.authorizations, authorizations = r.authorizations.with(e, func(spec *ir.Authorization) model.Labels { return spec.Selector })
+	// The empty selector has the namespace's shapes too, which any edit may change.
+	for _, s := range scopes {
+		affected.Keys = append(affected.Keys, Key{ScopesKey, s.namespace, ""})
 	}
-	for _, namespace := range slices.Concat(affected.Namespaces, namespacesOf(policies)) {
-		affected.Hosts = append(affected.Hosts, inboundHost(selection{namespace: namespace}))
+	for _, s := range peers {
+		affected.Keys = append(affected.Keys,
+			Key{PeerAuthenticationsKey, s.namespace, ""}, Key{SelectedPeersKey, s.namespace, ""}, Key{SelectedPeersKey, s.namespace, s.selector})
 	}
-	for _, changed := range policies {
-		affected.Hosts = append(affected.Hosts, inboundHost(changed))
+	for _, s := range authorizations {
+		affected.Keys = append(affected.Keys, Key{SelectedAuthorizationsKey, s.namespace, ""}, Key{SelectedAuthorizationsKey, s.namespace, s.selector})
 	}
-}
-
-func namespacesOf(selections []selection) []string {
-	namespaces := make([]string, len(selections))
-	for i, s := range selections {
-		namespaces[i] = s.namespace
-	}
-	slices.Sort(namespaces)
-	return slices.Compact(namespaces)
+	r.Mesh.hasScopes = r.Scopes != nil
+	r.Mesh.peerMode = modeOn(r.PeerAuthentications.Of(r.Mesh.RootNamespace()).NamespaceWide().Spec, 0)
 }

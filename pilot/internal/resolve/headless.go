@@ -13,7 +13,7 @@ func (r Resolver) pod(host string, port uint16) (service *model.Service, hostnam
 	if hostname == "" || NamespaceOf(parent) == "" {
 		return nil, ""
 	}
-	service = r.definition(r.Catalog.HostConfig(parent))
+	service = r.definition(r.Host(parent))
 	if service == nil || !service.Headless {
 		return nil, ""
 	}

@@ -1,12 +1,3 @@
-// Package resolve decides what a resource name means to a client. It is pure.
-//
-// A HostConfig holds all that could apply to one hostname. A Resolver reads host configs and
-// a client, and yields a ResourceSpec: a comparable value with exactly the inputs of
-// one resource. Generators see the spec and never the client, so clients
-// with equal specs can share bytes, and no cache key can miss an input.
-//
-// Clients also share a resolution if they agree in all that it looked at. So code
-// here looks at a client only once a rule makes it matter, and prefers In to Namespace.
 package resolve
 
 import (
@@ -19,26 +10,15 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// HostConfig is all that is defined for one hostname. The zero value defines nothing.
+// HostConfig is all that is defined for one hostname.
 type HostConfig struct {
-	Host         string
-	Mesh         Mesh
-	clusterLocal bool
+	Host string
+	Mesh Mesh
 	// Services holds at most one definition per namespace, in order of precedence.
 	Services        []*model.Service
 	BackendPolicies HostRules[*IndexedPolicy]
 	RouteSets       HostRules[*ir.RouteSet]
 	delegates       map[ir.ObjectName]RouteSet
-	// workloads and authorization are set only for the made-up hosts.
-	workloads     workloadConfig
-	authorization []authorizationRule
-}
-
-// workloadConfig is what a made-up host says of a namespace's own workloads.
-type workloadConfig struct {
-	scopes              *NamespaceRules[*ir.Scope]
-	peerModes           PeerModes
-	authorizationShapes model.List[Shape]
 }
 
 // sortedServices puts a host's definitions in order of precedence, and leaves its argument alone.
@@ -53,16 +33,11 @@ func compareServices(a, b *model.Service) int {
 	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
-// Equal reports whether two host configs resolve every name alike.
-func (p HostConfig) Equal(other HostConfig) bool {
-	sameService := func(a, b *model.Service) bool {
-		return a.Equal(b) && p.Mesh.PeerModes(a.Namespace) == other.Mesh.PeerModes(a.Namespace)
-	}
-	return p.Mesh.sameForAll(other.Mesh) && p.workloads == other.workloads &&
-		slices.EqualFunc(p.authorization, other.authorization, func(a, b authorizationRule) bool { return a.Source == b.Source }) &&
-		slices.EqualFunc(p.Services, other.Services, sameService) &&
-		slices.Equal(p.BackendPolicies, other.BackendPolicies) &&
-		slices.Equal(p.RouteSets, other.RouteSets) && maps.Equal(p.delegates, other.delegates)
+// Equal implements Config.
+func (p HostConfig) Equal(config Config) bool {
+	other := config.(HostConfig)
+	return slices.EqualFunc(p.Services, other.Services, (*model.Service).Equal) &&
+		slices.Equal(p.BackendPolicies, other.BackendPolicies) && slices.Equal(p.RouteSets, other.RouteSets) && maps.Equal(p.delegates, other.delegates)
 }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's

@@ -11,30 +11,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-type authorizationRule = WorkloadRule[*ir.Authorization]
-
-const inboundPrefix = "|inbound|"
-
-// inboundHost is no real host. Its host config holds the authorization policies that have one
-// selector in one namespace, so that an edit concerns only the servers that it selects.
-func inboundHost(s selection) string { return inboundPrefix + keyOf(s.selector, s.namespace) }
-
-func parseInboundHost(host string) (s selection, ok bool) {
-	rest, ok := strings.CutPrefix(host, inboundPrefix)
-	s.selector, s.namespace, _ = strings.Cut(rest, keyOf("", ""))
-	return s, ok
-}
-
-// inboundConfig also has, under the empty selector, what all of a namespace's servers need.
-func (r *ConfigIndex) inboundConfig(s selection) HostConfig {
-	policies := r.authorization.Of(s.namespace)
-	p := HostConfig{Mesh: r.Mesh, authorization: policies.WithSelector(s.selector)}
-	if s.selector == "" {
-		p.workloads = workloadConfig{peerModes: r.Mesh.PeerModes(s.namespace), authorizationShapes: policies.SelectorShapes()}
-	}
-	return p
-}
-
 // serverListenerPrefixes are Istio's template for a server's listener, and gRPC's customary one.
 var serverListenerPrefixes = []string{"xds.istio.io/grpc/lds/inbound/", "grpc/server?xds.resource.listening_address="}
 
@@ -133,32 +109,32 @@ func (r Resolver) serverListener(name, address string) ResourceSpec {
 func (r ServerRoute) Restricts() bool { return r.Unread || !r.Policies.Empty() }
 
 func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
-	namespace := r.Client.Namespace()
-	p := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
-	policies := r.authorizationIn(namespace)
-	if root := p.Mesh.RootNamespace(); root != namespace {
-		policies = append(policies, r.authorizationIn(root)...)
+	mesh, namespace := r.Catalog.Mesh(), r.Client.Namespace()
+	policies := r.authorizationsIn(namespace)
+	if root := mesh.RootNamespace(); root != namespace {
+		policies = append(policies, r.authorizationsIn(root)...)
 	}
+	modes := r.peerModes(namespace, r.Client, func(string) bool { return true })
 	return ServerRoute{
-		Name: name, Strict: p.workloads.peerModes.strict(r.Client, name.Port), BlindToIPs: r.Client.MayLackRBAC(),
-		Policies: model.ListOf(policies...), TrustDomains: p.Mesh.Config.TrustDomains,
-		Unread: p.workloads.peerModes.unread || p.Mesh.mayLack(ir.UnreadAuthorization, namespace),
+		Name: name, Strict: modes.requiresTLS(name.Port, r.Client.Label(model.TLSModeLabel) == "istio"), BlindToIPs: r.Client.MayLackRBAC(),
+		Policies: model.ListOf(policies...), TrustDomains: mesh.Config.TrustDomains,
+		Unread: modes.unread || mesh.mayLack(ir.UnreadAuthorization, namespace),
 	}
 }
 
-// authorizationIn returns the policies of a namespace that decide on a server's calls.
-func (r Resolver) authorizationIn(namespace string) (policies []*ir.Authorization) {
-	add := func(p HostConfig) {
-		for _, policy := range p.authorization {
-			if policy.Spec.DecidesOnWorkloads() && r.Client.Matches(policy.Selector) {
-				policies = append(policies, policy.Spec)
+// authorizationsIn returns the policies of a namespace that decide on a server's calls.
+func (r Resolver) authorizationsIn(namespace string) (policies []*ir.Authorization) {
+	add := func(selector string) model.List[Shape] {
+		found := r.Catalog.Lookup(Key{SelectedAuthorizationsKey, namespace, selector}).(selected[*ir.Authorization])
+		for _, rule := range found.rules {
+			if rule.Spec.DecidesOnWorkloads() && r.Client.Matches(rule.Selector) {
+				policies = append(policies, rule.Spec)
 			}
 		}
+		return found.shapes
 	}
-	wide := r.Catalog.HostConfig(inboundHost(selection{namespace: namespace}))
-	add(wide)
-	for keys := range wide.workloads.authorizationShapes.All() {
-		add(r.Catalog.HostConfig(inboundHost(selection{namespace, SelectorKey(keys, r.Client.Label)})))
+	for shape := range add("").All() {
+		add(SelectorKey(shape, r.Client.Label))
 	}
 	return policies
 }

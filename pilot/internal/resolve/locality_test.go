@@ -22,7 +22,7 @@ func (m ruledMesh) HostConfig(host string) resolve.HostConfig {
 }
 
 func (m ruledMesh) as(client model.Proxy) resolve.Resolver {
-	return resolve.Resolver{Catalog: m, Domain: "cluster.local", Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
+	return resolve.Resolver{Catalog: m.services.under(m.rules), Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
 }
 
 // withRules takes a MeshConfig and objects made by rule.

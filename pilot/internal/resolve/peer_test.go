@@ -38,7 +38,7 @@ func TestARefusedPeerAuthenticationDoesNotGiveWayToAnOlderOne(t *testing.T) {
 		result := config.ParseFile("f.yaml", "", []byte(rule(config.PeerAuthentication, "shop", name, spec))).Results[0]
 		objects = append(objects, cmp.Or(result.Object, result.Fallback))
 	}
-	if !indexOf(objects).Mesh.PeerModes("shop").Strict(&model.Workload{}, "", 80) {
+	if !indexOf(objects).PeerModes("shop").Strict(&model.Workload{}, "", 80) {
 		t.Error("the workloads that it meant to select are in plaintext")
 	}
 }

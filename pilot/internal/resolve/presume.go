@@ -33,10 +33,11 @@ type withService struct {
 	service *model.Service
 }
 
-func (c withService) HostConfig(host string) HostConfig {
-	p := c.Catalog.HostConfig(host)
-	if host == c.service.Host && len(p.Services) == 0 {
-		p.Services = []*model.Service{c.service}
+func (c withService) Lookup(key Key) Config {
+	config := c.Catalog.Lookup(key)
+	if host, ok := config.(HostConfig); ok && key.Name == c.service.Host && len(host.Services) == 0 {
+		host.Services = []*model.Service{c.service}
+		return host
 	}
-	return p
+	return config
 }

@@ -1,3 +1,11 @@
+// Package resolve decides what a resource name means to a client. It is pure.
+//
+// A Resolver reads a Catalog and a client, and yields a ResourceSpec: a comparable value with
+// exactly the inputs of one resource. Generators see the spec and never the client, so clients
+// with equal specs can share bytes, and no cache key can miss an input.
+//
+// Clients also share a resolution if they agree in all that it looked at. So code here looks
+// at a client only once a rule makes it matter, and prefers TrackedProxy.In to Namespace.
 package resolve
 
 import (
@@ -15,18 +23,10 @@ const (
 	defaultPort = 80
 )
 
-// Catalog gives the host config of any host. A spec stays right until the host config of
-// a host that was asked for during its resolution changes.
-type Catalog interface {
-	HostConfig(host string) HostConfig
-}
-
 // Resolver resolves resource names for one client.
 type Resolver struct {
 	Catalog Catalog
-	// Domain is the suffix of Kubernetes service names, such as cluster.local.
-	Domain string
-	Client *model.TrackedProxy
+	Client  *model.TrackedProxy
 	// Lowering is that of the client's generator.
 	Lowering Lowering
 }
@@ -73,14 +73,14 @@ func (r Resolver) withSomeCluster(spec ResourceSpec) ResourceSpec {
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
-	p := r.Catalog.HostConfig(host)
+	p := r.Host(host)
 	service := r.definition(p)
-	if service == nil {
+	if !coversService(typ, service) {
 		return nil
 	}
 	var names []string
 	for _, port := range service.Ports {
-		if !p.Mesh.ImportsOn(r.Client, service.Namespace, host, port.Number) {
+		if !r.ImportsOn(service.Namespace, host, port.Number) {
 			continue
 		}
 		if typ == xds.Listener {
@@ -97,6 +97,11 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	return names
 }
 
+// coversService takes a wildcard of endpoints, which no client can ask for, to be those that its wildcard of clusters leads to.
+func coversService(typ xds.Type, service *model.Service) bool {
+	return service != nil && (typ != xds.Endpoint || service.Resolution == model.Static)
+}
+
 // InWildcard reports whether a wildcard subscription covers a name.
 func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	cluster, ok := xds.ParseClusterName(name)
@@ -108,9 +113,9 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	if !ok || cluster.Member != "" {
 		return false
 	}
-	p := r.Catalog.HostConfig(cluster.Host)
+	p := r.Host(cluster.Host)
 	service := r.definition(p)
-	if service == nil || !p.Mesh.ImportsOn(r.Client, service.Namespace, cluster.Host, cluster.Port) {
+	if !coversService(typ, service) || !r.ImportsOn(service.Namespace, cluster.Host, cluster.Port) {
 		return false
 	}
 	_, hasPort := service.Port(cluster.Port)
@@ -131,7 +136,7 @@ func (r Resolver) listener(target string) ResourceSpec {
 	}
 	for _, host := range candidates {
 		name := xds.ClusterName{Host: host, Port: cmp.Or(port, defaultPort)}
-		if _, ok := r.Catalog.HostConfig(host).OnPort(r.Client, name.Port).RouteSetFor(r.Client); ok && r.route(name) != nil {
+		if _, ok := r.RouteSetOn(r.Host(host), name.Port); ok && r.route(name) != nil {
 			return Listener{Name: target, Route: r.routeName(name, target)}
 		}
 	}
@@ -144,7 +149,7 @@ func (r Resolver) listener(target string) ResourceSpec {
 
 // importsPort takes the port as it was dialled, which may be 0.
 func (r Resolver) importsPort(service *model.Service, port uint16) bool {
-	return r.Catalog.HostConfig(service.Host).Mesh.ImportsOn(r.Client, service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
+	return r.ImportsOn(service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
 }
 
 func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) ResourceSpec {
@@ -161,7 +166,7 @@ func (r Resolver) candidateHosts(host string) []string {
 	if !strings.Contains(host, ".") {
 		namespace = r.Client.Namespace()
 	}
-	if full := ExpandShortName(host, namespace, r.Domain); full != "" {
+	if full := ExpandShortName(host, namespace, r.Catalog.Mesh().Domain); full != "" {
 		return []string{full, host}
 	}
 	return []string{strings.TrimSuffix(host, ".")}
@@ -172,7 +177,7 @@ func (r Resolver) candidateHosts(host string) []string {
 func (r Resolver) Service(host string) *model.Service {
 	var found *model.Service
 	for range maxAliasHops {
-		next := r.definition(r.Catalog.HostConfig(host))
+		next := r.definition(r.Host(host))
 		if next == nil {
 			return found
 		}

@@ -1,6 +1,7 @@
 package resolve_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,18 +16,18 @@ import (
 
 type catalog []*model.Service
 
-func (c catalog) HostConfig(host string) resolve.HostConfig {
-	var services []*model.Service
+func (c catalog) under(index *resolve.ConfigIndex) resolve.Snapshot {
+	now := resolve.Snapshot{Index: index}
 	for _, service := range c {
-		if service.Host == host {
-			services = append(services, service)
-		}
+		now.Services = now.Services.With(service.Host, append(slices.Clone(now.Services.Of(service.Host)), service))
 	}
-	return resolve.NewConfigIndex(resolve.Settings{Domain: "cluster.local"}).HostConfig(host, services)
+	return now
 }
 
+func (c catalog) HostConfig(host string) resolve.HostConfig { return c.in("").Host(host) }
+
 func (c catalog) in(namespace string) resolve.Resolver {
-	return resolve.Resolver{Catalog: c, Domain: "cluster.local", Client: clientIn(namespace), Lowering: gen.LoweringFor(true)}
+	return resolve.Resolver{Catalog: c.under(indexOf(nil)), Client: clientIn(namespace), Lowering: gen.LoweringFor(true)}
 }
 
 func kubeService(name, namespace string, ports ...uint16) *model.Service {

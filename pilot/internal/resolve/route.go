@@ -70,7 +70,7 @@ func (r Route) Clusters() []xds.ClusterName {
 var defaultRetry = ir.Some(ir.DefaultRetry)
 
 func (r Resolver) route(name xds.ClusterName) ResourceSpec {
-	host := r.Catalog.HostConfig(name.Host)
+	host := r.Host(name.Host)
 	parts := splitter{r, map[xds.ClusterName][]Part{}}
 	lower := func(rule RouteRule) RouteRule {
 		rule.Retry = cmp.Or(rule.Retry, host.Mesh.Config.Retry, defaultRetry)
@@ -92,7 +92,7 @@ func (r Resolver) route(name xds.ClusterName) ResourceSpec {
 
 // routeRules resolves the RouteSet that the client gets, and reports whether any of its branches is for the client.
 func (r Resolver) routeRules(host HostConfig, name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule, selected bool) {
-	root, ok := host.OnPort(r.Client, name.Port).RouteSetFor(r.Client)
+	root, ok := r.RouteSetOn(host, name.Port)
 	if !ok {
 		return nil, false
 	}
@@ -185,7 +185,7 @@ func (r Resolver) routeName(name xds.ClusterName, target string) xds.ClusterName
 	if target == name.Authority() {
 		return name
 	}
-	host := r.Catalog.HostConfig(name.Host)
+	host := r.Host(name.Host)
 	for _, sets := range [...]iter.Seq[RouteSet]{host.RouteSets.All(), maps.Values(host.delegates)} {
 		for set := range sets {
 			for _, route := range set.Spec.HTTP {

@@ -102,12 +102,12 @@ func TestWhichVirtualServiceAClientGets(t *testing.T) {
 		return vs(namespace, name, fmt.Sprintf("hosts: [%q], exportTo: [%s], http: [{route: [{destination: {host: x}}]}]", host, exportTo))
 	}
 	host := kubeService("echo", "shop").Host
-	p := catalog{}.withRules(t, "",
+	mesh := catalog{}.withRules(t, "",
 		named("a", "1-oldest", host, ""), named("b", "2-own", host, ""), named("c", "3-private", host, "., d"),
 		named("d", "4-own", host, ""), named("e", "0-wildcard", "*.local", "."),
-	).HostConfig(host)
+	)
 	for from, want := range map[string]string{"any": "1-oldest", "b": "2-own", "c": "3-private", "d": "3-private", "e": "1-oldest"} {
-		if got, _ := p.RouteSetFor(clientIn(from)); got.Ref.Name != want {
+		if got, _ := mesh.as(model.Proxy{Namespace: from}).RouteSetFor(mesh.HostConfig(host)); got.Ref.Name != want {
 			t.Errorf("from %s: got %s, want %s", from, got.Ref.Name, want)
 		}
 	}

@@ -89,12 +89,13 @@ func (p HostConfig) exportOfRoutes(rule RouteSet) model.ExportTo {
 // RouteSetFor returns the one RouteSet that a client gets. The most
 // specific host wins; then a rule exported to the client's namespace by name or
 // as ".", then a public one from that namespace, then the oldest.
-func (p HostConfig) RouteSetFor(client *model.TrackedProxy) (best RouteSet, found bool) {
+func (r Resolver) RouteSetFor(p HostConfig) (best RouteSet, found bool) {
+	client := r.Client
 	rank := func(rule RouteSet) int {
 		return model.TrueFirst(!p.ExportsRoutes(rule, ""), true)*2 + model.TrueFirst(client.In(rule.Ref.Namespace), true)
 	}
 	for rule := range p.RouteSets.All() {
-		if !client.Sees(p.exportOfRoutes(rule), rule.Ref.Namespace) || !p.Mesh.Imports(client, rule.Ref.Namespace, p.Host) {
+		if !client.Sees(p.exportOfRoutes(rule), rule.Ref.Namespace) || !r.Imports(rule.Ref.Namespace, p.Host) {
 			continue
 		}
 		if !found || rule.Pattern == best.Pattern && rank(rule) < rank(best) {

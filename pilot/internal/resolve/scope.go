@@ -8,33 +8,41 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// egressFor returns that of the Scope which selects a client, else of its namespace's, else of the mesh's.
-func (m Mesh) egressFor(client *model.TrackedProxy) []ir.Egress {
-	if m.Scopes == nil {
+// egress returns that of the Scope which selects the client, else of its namespace's, else of the mesh's.
+func (r Resolver) egress() []ir.Egress {
+	mesh := r.Catalog.Mesh()
+	if !mesh.hasScopes {
 		return nil
 	}
-	own := m.Scopes.Of(client.Namespace())
-	if scope := cmp.Or(own.Selecting(client).Spec, own.NamespaceWide().Spec, m.Scopes.Of(m.RootNamespace()).NamespaceWide().Spec); scope != nil {
-		return scope.Egress
+	scopesOf := func(namespace string) *NamespaceRules[*ir.Scope] {
+		return r.Catalog.Lookup(Key{Kind: ScopesKey, Namespace: namespace}).(*NamespaceRules[*ir.Scope])
 	}
-	return nil
+	own := scopesOf(r.Client.Namespace())
+	scope := cmp.Or(own.Selecting(r.Client).Spec, own.NamespaceWide().Spec)
+	if scope == nil {
+		scope = scopesOf(mesh.RootNamespace()).NamespaceWide().Spec
+	}
+	if scope == nil {
+		return nil
+	}
+	return scope.Egress
 }
 
 // Imports is ImportsOn for any port.
-func (m Mesh) Imports(client *model.TrackedProxy, namespace, host string) bool {
-	egress := m.egressFor(client)
-	return len(egress) == 0 || slices.ContainsFunc(egress, func(e ir.Egress) bool { return lists(e, client, namespace, host) })
+func (r Resolver) Imports(namespace, host string) bool {
+	egress := r.egress()
+	return len(egress) == 0 || slices.ContainsFunc(egress, func(e ir.Egress) bool { return lists(e, r.Client, namespace, host) })
 }
 
 // ImportsOn reports whether a client's Scope lets it see what a namespace says of a port
 // of a host. That limits what it can dial and what a wildcard covers. Clusters stay available
 // by name, since an imported route may lead anywhere.
-func (m Mesh) ImportsOn(client *model.TrackedProxy, namespace, host string, port uint16) bool {
-	egress := m.egressFor(client)
+func (r Resolver) ImportsOn(namespace, host string, port uint16) bool {
+	egress := r.egress()
 	onPort := func(e ir.Egress) bool { return e.Port.Get() == uint32(port) }
 	taken := slices.ContainsFunc(egress, onPort)
 	return len(egress) == 0 || slices.ContainsFunc(egress, func(e ir.Egress) bool {
-		return (onPort(e) || !taken && !e.Port.IsSet()) && lists(e, client, namespace, host)
+		return (onPort(e) || !taken && !e.Port.IsSet()) && lists(e, r.Client, namespace, host)
 	})
 }
 
@@ -51,12 +59,12 @@ func lists(egress ir.Egress, client *model.TrackedProxy, namespace, host string)
 	return listed
 }
 
-// OnPort returns the host config with only the RouteSets that the client imports on a port.
-func (p HostConfig) OnPort(client *model.TrackedProxy, port uint16) HostConfig {
-	if len(p.RouteSets) == 0 || !slices.ContainsFunc(p.Mesh.egressFor(client), func(e ir.Egress) bool { return e.Port.IsSet() }) {
-		return p
+// RouteSetOn is RouteSetFor among those that the client imports on a port.
+func (r Resolver) RouteSetOn(p HostConfig, port uint16) (RouteSet, bool) {
+	if len(p.RouteSets) == 0 || !slices.ContainsFunc(r.egress(), func(e ir.Egress) bool { return e.Port.IsSet() }) {
+		return r.RouteSetFor(p)
 	}
-	unseen := func(rule RouteSet) bool { return !p.Mesh.ImportsOn(client, rule.Ref.Namespace, p.Host, port) }
+	unseen := func(rule RouteSet) bool { return !r.ImportsOn(rule.Ref.Namespace, p.Host, port) }
 	sets := p.RouteSets
 	p.RouteSets = nil
 	for _, set := range sets {
@@ -64,7 +72,7 @@ func (p HostConfig) OnPort(client *model.TrackedProxy, port uint16) HostConfig {
 			p.RouteSets = append(p.RouteSets, newRuleSet(rules))
 		}
 	}
-	return p
+	return r.RouteSetFor(p)
 }
 
 // definition is ServiceFor among the definitions that the client imports, if it imports any.
@@ -73,7 +81,7 @@ func (r Resolver) definition(p HostConfig) *model.Service {
 		return p.ServiceFor(r.Client)
 	}
 	imported := p
-	imported.Services = slices.DeleteFunc(slices.Clone(p.Services), func(s *model.Service) bool { return !p.Mesh.Imports(r.Client, s.Namespace, s.Host) })
+	imported.Services = slices.DeleteFunc(slices.Clone(p.Services), func(s *model.Service) bool { return !r.Imports(s.Namespace, s.Host) })
 	if service := imported.ServiceFor(r.Client); service != nil {
 		return service
 	}

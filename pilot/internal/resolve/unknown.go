@@ -23,14 +23,14 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		candidates = append(candidates, headless.Host)
 	}
 	for _, candidate := range candidates {
-		p, service := r.Catalog.HostConfig(candidate), r.Service(candidate)
+		p, service := r.Host(candidate), r.Service(candidate)
 		switch {
 		case len(p.Services) == 0:
 		case p.ServiceFor(r.Client) == nil:
 			return candidate + " is not exported to namespace " + r.Client.Namespace()
 		case service == nil:
 			return candidate + " is an alias that leads round in a circle"
-		case !p.Mesh.Imports(r.Client, service.Namespace, service.Host):
+		case !r.Imports(service.Namespace, service.Host):
 			return "the client's Sidecar does not import " + service.Host
 		case port != 0 && !r.importsPort(service, port):
 			return "the client's Sidecar does not import this port of " + service.Host
@@ -45,7 +45,7 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		}
 	}
 	// The suffix that most hosts share would make any two look near.
-	suffix := ".svc." + r.Domain
+	suffix := ".svc." + r.Catalog.Mesh().Domain
 	var known, namesakes []string
 	for _, other := range slices.Sorted(slices.Values(hosts)) {
 		if known = append(known, strings.TrimSuffix(other, suffix)); strings.HasPrefix(other, host+".") {

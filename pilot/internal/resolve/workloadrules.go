@@ -12,7 +12,7 @@ import (
 )
 
 // WorkloadRule is a rule that selects workloads of its namespace, as opposed to a host.
-type WorkloadRule[S any] struct {
+type WorkloadRule[S ir.Object] struct {
 	*ir.Source
 	Spec     S
 	Selector model.Labels
@@ -52,7 +52,7 @@ type selection struct {
 }
 
 // NamespaceRules holds one namespace's rules of one kind. It is immutable, so it is compared by pointer. Nil is empty.
-type NamespaceRules[S any] struct {
+type NamespaceRules[S ir.Object] struct {
 	bySelector tree[[]WorkloadRule[S]] // the oldest first
 	// shapes leaves out the empty one, and uses counts the selectors of each.
 	shapes model.List[Shape]
@@ -103,28 +103,56 @@ func (n *NamespaceRules[S]) SelectorShapes() (shapes model.List[Shape]) {
 	return n.shapes
 }
 
+// Equal implements Config.
+func (n *NamespaceRules[S]) Equal(other Config) bool { return n == other.(*NamespaceRules[S]) }
+
 // NamespaceWide returns the oldest rule without a selector, or the zero value.
-func (n *NamespaceRules[S]) NamespaceWide() (rule WorkloadRule[S]) {
-	if rules := n.WithSelector(""); len(rules) > 0 {
-		return rules[0]
-	}
-	return rule
-}
+func (n *NamespaceRules[S]) NamespaceWide() WorkloadRule[S] { return oldest(n.WithSelector("")) }
 
 // Selecting returns the oldest rule whose selector chooses a workload, or the zero value.
-func (n *NamespaceRules[S]) Selecting(workload Labelled) (oldest WorkloadRule[S]) {
-	for keys := range n.SelectorShapes().All() {
-		rules := n.WithSelector(SelectorKey(keys, workload.Label))
+func (n *NamespaceRules[S]) Selecting(workload Labelled) WorkloadRule[S] {
+	return selecting(workload, n.SelectorShapes(), n.WithSelector)
+}
+
+func selecting[S ir.Object](workload Labelled, shapes model.List[Shape], withSelector func(key string) []WorkloadRule[S]) (best WorkloadRule[S]) {
+	for shape := range shapes.All() {
+		rule := oldest(withSelector(SelectorKey(shape, workload.Label)))
 		// A label that is absent has the same key as one that is empty.
-		if len(rules) > 0 && workload.Matches(rules[0].Selector) && (oldest.Source == nil || ByAge(rules[0], oldest) < 0) {
-			oldest = rules[0]
+		if rule.Source != nil && workload.Matches(rule.Selector) && (best.Source == nil || ByAge(rule, best) < 0) {
+			best = rule
 		}
 	}
-	return oldest
+	return best
+}
+
+func oldest[S ir.Object](rules []WorkloadRule[S]) (rule WorkloadRule[S]) {
+	if len(rules) == 0 {
+		return rule
+	}
+	return rules[0]
+}
+
+// selected is the Config of one selector: its rules, the oldest first. The empty selector's has the shapes of the others too.
+type selected[S ir.Object] struct {
+	rules  []WorkloadRule[S]
+	shapes model.List[Shape]
+}
+
+func (n *NamespaceRules[S]) selected(key string) selected[S] {
+	if key == "" {
+		return selected[S]{n.WithSelector(key), n.SelectorShapes()}
+	}
+	return selected[S]{rules: n.WithSelector(key)}
+}
+
+// Equal implements Config.
+func (s selected[S]) Equal(config Config) bool {
+	other := config.(selected[S])
+	return s.shapes == other.shapes && slices.EqualFunc(s.rules, other.rules, func(a, b WorkloadRule[S]) bool { return a.Source == b.Source })
 }
 
 // NamespaceIndex holds the rules of one kind in all namespaces. It is nil if there are none.
-type NamespaceIndex[S any] struct {
+type NamespaceIndex[S ir.Object] struct {
 	byNamespace tree[*NamespaceRules[S]]
 }
 

@@ -87,6 +87,16 @@ var jobs = []job{
 		}
 		return e.toggle(strings.ReplaceAll(policy, "#", "1"))
 	}},
+	{"edit one of many PeerAuthentications", 500, flat, func(e *Engine, n int) func() {
+		const policy = "PeerAuthentication shop/p# {selector: {matchLabels: {app: s#}}, mtls: {mode: STRICT}}"
+		e.defineAndWatch(n)
+		e.applyMany(n, policy)
+		for i := range n {
+			s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop", Workload: model.Workload{Labels: labelsOf(i)}})
+			s.subscribe(xds.Route, "inbound|7070|rbac|")
+		}
+		return e.toggle(strings.ReplaceAll(policy, "#", "1"))
+	}},
 	{"edit one of many wildcard DestinationRules", 500, flat, func(e *Engine, n int) func() {
 		e.defineAndWatch(n)
 		e.applyMany(n, "DestinationRule shop/d# {host: '*.n#.example.com'}")
@@ -153,7 +163,7 @@ func (e *Engine) define(n int) {
 	for i := range n {
 		update := podsUpdate(fmt.Sprint("s", i), i, 1)
 		for _, shard := range update.Shards {
-			shard.Service.Selector = labelsOf(i)
+			shard.Service.Selector, shard.Endpoints[0].Workload.Labels = labelsOf(i), labelsOf(i)
 		}
 		e.UpdateShards(update)
 	}

@@ -9,6 +9,7 @@ package cache
 import (
 	"cmp"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,27 +48,21 @@ type Engine struct {
 	// turn lets one client at a time wait for mu, so that a rush of them does not hold up the sources.
 	turn sync.Mutex
 
-	mu    sync.Mutex
-	rules *resolve.ConfigIndex
-	// generation counts the rules that have been in force, from one.
-	generation uint64
-	// services holds the definitions of the hosts. Like rules it is immutable, so audits need no lock.
-	services resolve.Services
-	// epoch counts the changes of either.
-	epoch uint64
-	hosts map[string]*host
-	// undefined holds the hosts that have no service.
-	undefined   map[*host]struct{}
+	mu sync.Mutex
+	// now is the config and the services in force, and epoch counts its changes.
+	now          resolve.Snapshot
+	epoch        uint64
+	hosts        map[string]*host
+	dependencies map[resolve.Key]*dependency
+	// undefined holds the dependencies on hosts that have no service.
+	undefined   map[*dependency]struct{}
 	entries     map[resolve.ResourceSpec]*cacheEntry
 	resolutions map[resolutionKey]*resolution
 	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
 	resolutionsByMask [xds.NumTypes][model.AttributeMasks]int32
-	// resolveCount counts those so far, and reads holds the hosts that the current one has read.
-	resolveCount uint64
-	dependencies []*host
 	// scratch holds a resource between its building and its framing.
 	scratch []byte
-	// changedAt is, during a new resolution, the time of the change behind it.
+	// changedAt is, while subscriptions are resolved again, the time of the change behind that.
 	changedAt time.Time
 	// backlogs holds the sessions that a change of rules has yet to reach.
 	backlogs map[*session]*backlog
@@ -89,7 +84,8 @@ func New(options Options) *Engine {
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, entries: map[resolve.ResourceSpec]*cacheEntry{}, wildcards: map[*session]struct{}{},
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
-		rules: resolve.NewConfigIndex(options.Settings), generation: 1, proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
+		now: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
+		proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
 		inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
@@ -111,6 +107,13 @@ func (e *Engine) Synced() bool {
 	default:
 		return false
 	}
+}
+
+// snapshot lets a long job go on without the mutex.
+func (e *Engine) snapshot() resolve.Snapshot {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.now
 }
 
 // UpdateShards implements model.ShardSink.
@@ -166,18 +169,10 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
 	now := time.Now()
 	h.staleSince = cmp.Or(h.staleSince, now)
-	if !definitionOf(old).Equal(definitionOf(shard)) || old.TLSClaims() != shard.TLSClaims() {
-		e.redefine(h)
-		e.reresolve(h, now)
+	if redefines(old, shard, shards.Service()) {
+		e.redefine(h, now)
 	}
 	e.pushPaced(h)
-}
-
-func definitionOf(shard *model.Shard) *model.Service {
-	if shard == nil {
-		return nil
-	}
-	return shard.Service
 }
 
 // Shards returns every service's shards, for inspection.
@@ -191,4 +186,15 @@ func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {
 		}
 	}
 	return all
+}
+
+// inBatches does work with the engine's mutex held, and leaves that free after every batch.
+func inBatches[T any](e *Engine, items []T, work func(T)) {
+	for batch := range slices.Chunk(items, batchSize) {
+		e.mu.Lock()
+		for _, item := range batch {
+			work(item)
+		}
+		e.mu.Unlock()
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -17,19 +16,11 @@ const (
 	maxPause           = 500 * time.Millisecond
 )
 
-// host is one hostname. It exists while a source or a subscription refers to it.
+// host is one hostname. It exists while it has shards, or entries that are built from them.
 // The engine's mutex guards it.
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
-	// config is read after updateConfig. It is out of date unless configuredAt is the engine's generation.
-	config       resolve.HostConfig
-	configuredAt uint64
-	// revision counts the changes of config, and announced those that a new resolution has followed.
-	revision, invalidated uint64
-	// dependents are the resolutions that looked at config, and readIn is the number of the latest.
-	dependents indexedSet[dependency]
-	readIn     uint64
 	// entries are those built from shards.
 	entries map[*cacheEntry]struct{}
 
@@ -45,16 +36,14 @@ func (e *Engine) host(name string) *host {
 	if h == nil {
 		h = &host{name: name}
 		e.hosts[name] = h
-		insert(&e.undefined, h)
 	}
 	return h
 }
 
 // releaseHost forgets a host that nothing refers to.
 func (e *Engine) releaseHost(h *host) {
-	if len(h.shards)+len(h.dependents)+len(h.entries) == 0 && e.hosts[h.name] == h {
+	if len(h.shards)+len(h.entries) == 0 && e.hosts[h.name] == h {
 		delete(e.hosts, h.name)
-		delete(e.undefined, h)
 	}
 }
 
@@ -67,28 +56,6 @@ func (h *host) setShards(namespace string, shards model.EndpointShards) {
 		h.shards = map[string]model.EndpointShards{}
 	}
 	h.shards[namespace] = shards
-}
-
-// redefine follows a change to a host's definitions, or to what its workloads claim.
-func (e *Engine) redefine(h *host) {
-	var services []*model.Service
-	for _, shards := range h.shards {
-		if service := shards.Service(); service != nil {
-			described := *service
-			for _, shard := range shards {
-				described.TLSClaims |= shard.TLSClaims()
-			}
-			services = append(services, &described)
-		}
-	}
-	if len(services) > 0 {
-		delete(e.undefined, h)
-	} else {
-		insert(&e.undefined, h)
-	}
-	e.services, h.configuredAt = e.services.With(h.name, services), 0
-	e.epoch++
-	e.auditSoon()
 }
 
 // pushPaced pushes a host's endpoints now or, if it is paused, when the pause ends.

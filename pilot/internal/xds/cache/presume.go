@@ -30,7 +30,7 @@ func (s *session) presume(sub *subscription) resolve.ResourceSpec {
 	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
 		return e.withTLS(cluster)
 	case how != hadTLS && m.spec == nil && e.mayHaveMore():
-		return s.resolver(resolve.Snapshot{Index: e.rules, Services: e.services}).ResolveIfDefined(m.typ, m.name, how == literalHost)
+		return s.resolver().ResolveIfDefined(m.typ, m.name, how == literalHost)
 	default:
 		delete(s.presumed, sub)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // resourceKey is a resource name, and how a client comes to ask for it.
@@ -22,121 +23,96 @@ type resolutionKey struct {
 }
 
 // resolution is what a name resolves to, for all clients that agree in the attributes
-// which the resolution looked at. It never changes: when a config that it read
-// does, its subscribers move to another. The engine's mutex guards it.
+// which the resolver looked at. It never changes: when a dependency does,
+// its subscribers move to another. The engine's mutex guards it.
 type resolution struct {
 	resolutionKey
-	// notFor holds namespaces whose clients need a resolution of their own, though they are like the askers.
+	// notFor holds namespaces whose clients need a resolution of their own, though they have the same key.
 	notFor []string
 	// wanted is false if the wildcard that asks does not cover the name.
 	wanted bool
 	// spec is nil if there is no such resource.
 	spec resolve.ResourceSpec
 	// entry spares subscribers a search for the spec's entry. It may be nil, or have ended.
-	entry        *cacheEntry
-	dependencies []dependency
-	subscribers  indexedSet[subscription]
+	entry       *cacheEntry
+	edges       []edge
+	subscribers indexedSet[subscription]
 	// checkedAt is the epoch in which it was last found current.
 	checkedAt uint64
-	// superseded means that a config it read has changed, and announced that its subscribers are due to be asked again.
+	// superseded means that a dependency has changed, and invalidated that the subscribers are due to be resolved again.
 	superseded, invalidated bool
 }
 
-// dependency is a resolution's place among a host's dependents.
-type dependency struct {
-	resolution *resolution
-	host       *host
-	revision   uint64
-	index      int32
+// draft is a resolution that the engine does not know yet, with the config that it read.
+type draft struct {
+	*resolution
+	read map[resolve.Key]resolve.Config
 }
 
-// resolutionFor returns a resolution under the configs in force. The caller must subscribe to it.
-func (e *Engine) resolutionFor(s *session, q resourceKey) *resolution {
-	for mask, count := range &e.resolutionsByMask[q.typ] {
+// newDraft needs no lock.
+func newDraft(now resolve.Snapshot, client model.Proxy, key resourceKey) draft {
+	catalog := now.Record()
+	resolver := resolverFor(&client, catalog)
+	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
+	if r.wanted {
+		r.spec = resolver.Resolve(key.typ, key.name)
+	}
+	mask, ruledOut := resolver.Client.Seen()
+	r.resolutionKey, r.notFor = resolutionKey{key, client.ProxyKey(mask)}, ruledOut
+	return draft{r, catalog.Read}
+}
+
+func resolverFor(client *model.Proxy, catalog resolve.Catalog) resolve.Resolver {
+	return resolve.Resolver{Catalog: catalog, Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
+}
+
+// resolver reads the config in force, and leaves no dependency on it.
+func (s *session) resolver() resolve.Resolver { return resolverFor(&s.client, &s.engine.now) }
+
+// resolutionFor returns a resolution under the config in force. The caller must subscribe to it.
+func (e *Engine) resolutionFor(s *session, key resourceKey) *resolution {
+	if r := e.findResolution(s, key); r != nil {
+		return r
+	}
+	d := newDraft(e.now, s.client, key)
+	d.checkedAt = e.epoch
+	e.dependOn(d.resolution, d.read)
+	e.resolutions[d.resolutionKey] = d.resolution
+	e.resolutionsByMask[key.typ][d.proxies.AttributeMask]++
+	return d.resolution
+}
+
+// findResolution returns one that is current and holds for the session's client, or nil.
+func (e *Engine) findResolution(s *session, key resourceKey) *resolution {
+	for mask, count := range &e.resolutionsByMask[key.typ] {
 		if count == 0 {
 			continue
 		}
-		m := e.resolutions[resolutionKey{q, s.proxyKey(model.AttributeMask(mask))}]
-		if m != nil && !slices.Contains(m.notFor, s.client.Namespace) && e.isCurrent(m) {
-			return m
+		r := e.resolutions[resolutionKey{key, s.proxyKey(model.AttributeMask(mask))}]
+		if r != nil && !slices.Contains(r.notFor, s.client.Namespace) && e.isCurrent(r) {
+			return r
 		}
 	}
-	m := &resolution{checkedAt: e.epoch}
-	e.resolveCount++
-	e.dependencies = e.dependencies[:0]
-	resolver := s.resolver(trackingCatalog{e})
-	if m.wanted = q.named || resolver.InWildcard(q.typ, q.name); m.wanted {
-		m.spec = resolver.Resolve(q.typ, q.name)
-	}
-	if resolver.Client.SawNamespace() && e.rules.HasScopes() {
-		resolver.Catalog.HostConfig(resolve.ScopeHost(s.client.Namespace))
-	}
-	mask, ruledOut := resolver.Client.Seen()
-	m.resolutionKey, m.notFor = resolutionKey{q, s.proxyKey(mask)}, ruledOut
-	m.dependencies = make([]dependency, len(e.dependencies))
-	for i, h := range e.dependencies {
-		m.dependencies[i] = dependency{resolution: m, host: h, revision: h.revision, index: h.dependents.add(&m.dependencies[i])}
-	}
-	e.resolutions[m.resolutionKey] = m
-	e.resolutionsByMask[q.typ][m.proxies.AttributeMask]++
-	return m
+	return nil
 }
 
-// isCurrent looks at a resolution's hosts once in an epoch.
-func (e *Engine) isCurrent(m *resolution) bool {
-	if !m.superseded && m.checkedAt != e.epoch {
-		m.checkedAt = e.epoch
-		m.superseded = slices.ContainsFunc(m.dependencies, func(r dependency) bool {
-			e.updateConfig(r.host)
-			return r.host.revision != r.revision
+// isCurrent looks at a resolution's dependencies once in an epoch.
+func (e *Engine) isCurrent(r *resolution) bool {
+	if !r.superseded && r.checkedAt != e.epoch {
+		r.checkedAt = e.epoch
+		r.superseded = slices.ContainsFunc(r.edges, func(edge edge) bool {
+			e.refresh(edge.dependency)
+			return edge.dependency.revision != edge.revision
 		})
 	}
-	return !m.superseded
+	return !r.superseded
 }
 
 // forgetResolution follows the last subscriber's leaving.
-func (e *Engine) forgetResolution(m *resolution) {
-	if e.resolutions[m.resolutionKey] == m {
-		delete(e.resolutions, m.resolutionKey)
+func (e *Engine) forgetResolution(r *resolution) {
+	if e.resolutions[r.resolutionKey] == r {
+		delete(e.resolutions, r.resolutionKey)
 	}
-	e.resolutionsByMask[m.typ][m.proxies.AttributeMask]--
-	for _, r := range m.dependencies {
-		r.host.dependents.remove(r.index).index = r.index
-		e.releaseHost(r.host)
-	}
-}
-
-// trackingCatalog is a resolve.Catalog that notes the hosts which the current resolution reads.
-type trackingCatalog struct {
-	engine *Engine
-}
-
-func (c trackingCatalog) HostConfig(name string) resolve.HostConfig {
-	e := c.engine
-	h := e.host(name)
-	if h.readIn != e.resolveCount {
-		h.readIn, e.dependencies = e.resolveCount, append(e.dependencies, h)
-		e.updateConfig(h)
-	}
-	return h.config
-}
-
-func (e *Engine) snapshot() resolve.Snapshot {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return resolve.Snapshot{Index: e.rules, Services: e.services}
-}
-
-// currentCatalog is a resolve.Catalog that notes no dependency. It needs the engine's mutex.
-type currentCatalog struct {
-	engine *Engine
-}
-
-func (c currentCatalog) HostConfig(name string) resolve.HostConfig {
-	h := c.engine.hosts[name]
-	if h == nil {
-		return c.engine.rules.HostConfig(name, nil)
-	}
-	c.engine.updateConfig(h)
-	return h.config
+	e.resolutionsByMask[r.typ][r.proxies.AttributeMask]--
+	e.dropEdges(r)
 }

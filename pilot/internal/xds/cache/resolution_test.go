@@ -11,8 +11,10 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // Each of these treats some clients differently from others.
@@ -184,5 +186,27 @@ func TestANewcomerNeverJoinsAnEntryThatHasEnded(t *testing.T) {
 	e.UpdateShards(podsUpdate("echo", 1, 1))
 	if newcomer.get(xds.Endpoint, clusterName("echo")).Equal(before) {
 		t.Error("the newcomer's endpoints are stuck")
+	}
+}
+
+// A service's selector tells which PeerAuthentications to read only while all of its workloads have those labels.
+func TestAWorkloadOutsideItsServicesSelectorGetsItsOwnMode(t *testing.T) {
+	e := newEngine()
+	e.apply(rule(`PeerAuthentication shop/vm {selector: {matchLabels: {app: vm}}, mtls: {mode: STRICT}}`))
+	e.Settle()
+	s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
+	s.subscribe(xds.Cluster, clusterName("echo"))
+	for _, app := range []string{"echo", "vm", "echo"} {
+		update := podsUpdate("echo", 0, 1)
+		shard := update.Shards[serviceKey("echo")]
+		shard.Service.Selector = model.NewLabels(map[string]string{"app": "echo"})
+		shard.Endpoints[0].Workload.Labels = model.NewLabels(map[string]string{"app": app})
+		e.UpdateShards(update)
+		e.mu.Lock()
+		cluster := s.subscriptions[xds.Cluster][clusterName("echo")].spec().(resolve.Cluster)
+		if got := gen.UsesTLS(cluster, e.shardsOf(cluster)); got != (app == "vm") {
+			t.Errorf("a workload of %s is called with TLS: %t", app, got)
+		}
+		e.mu.Unlock()
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"sync"
 	"time"
 )
 
@@ -40,46 +39,6 @@ func (b *backlog) addUnexpanded(hosts []string) {
 	} else {
 		b.unexpanded = slices.Concat(b.unexpanded, hosts)
 	}
-}
-
-// invalidateAll replans hosts after a change of rules, and returns the sessions that it leaves a backlog.
-// The wildcards of clients in the namespaces of scopes may now cover any host.
-func (e *Engine) invalidateAll(hosts, scopes []string, changed time.Time) []*session {
-	concerned := map[*session]struct{}{}
-	backlogOf := func(s *session) *backlog {
-		concerned[s] = struct{}{}
-		return e.backlogOf(s, changed)
-	}
-	var changedHosts []string
-	for _, name := range hosts {
-		e.mu.Lock()
-		if h := e.hosts[name]; h != nil {
-			outdated, news := e.invalidate(h)
-			for _, sub := range outdated {
-				b := backlogOf(sub.session)
-				b.outdated = append(b.outdated, sub)
-			}
-			if news && len(h.config.Services) > 0 {
-				changedHosts = append(changedHosts, name)
-			}
-		}
-		e.mu.Unlock()
-	}
-	if len(changedHosts)+len(scopes) == 0 {
-		return slices.Collect(maps.Keys(concerned))
-	}
-
-	everyHost := sync.OnceValue(e.hostNames)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for s := range e.wildcards {
-		if _, rescoped := slices.BinarySearch(scopes, s.client.Namespace); rescoped {
-			backlogOf(s).addUnexpanded(everyHost())
-		} else if len(changedHosts) > 0 {
-			backlogOf(s).addUnexpanded(changedHosts)
-		}
-	}
-	return slices.Collect(maps.Keys(concerned))
 }
 
 // hostNames needs the engine's mutex.

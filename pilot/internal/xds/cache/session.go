@@ -14,10 +14,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
-	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // syncWait is how long a stream waits for the first sync. It is well under the
@@ -209,16 +207,12 @@ func (s *session) expandWildcard(host string) {
 		if !s.wildcard[typ] {
 			continue
 		}
-		for _, name := range s.resolver(currentCatalog{s.engine}).WildcardNames(typ, host) {
+		for _, name := range s.resolver().WildcardNames(typ, host) {
 			if s.subscriptions[typ][name] == nil {
 				s.resolve(nil, resourceKey{name: name, typ: typ})
 			}
 		}
 	}
-}
-
-func (s *session) resolver(catalog resolve.Catalog) resolve.Resolver {
-	return resolve.Resolver{Catalog: catalog, Domain: s.engine.options.Domain, Client: s.client.Track(), Lowering: gen.LoweringFor(s.client.Proxyless)}
 }
 
 func (s *session) proxyKey(mask model.AttributeMask) model.ProxyKey {

@@ -105,7 +105,7 @@ func (c deferralCheck) warmed(h *deferredUpdate) bool {
 		held := c.subscriptions[xds.Cluster][name]
 		cluster, exists := held.spec().(resolve.Cluster)
 		switch {
-		case held == nil && c.wildcard[xds.Cluster] && !c.resolver(currentCatalog{c.engine}).InWildcard(xds.Cluster, name):
+		case held == nil && c.wildcard[xds.Cluster] && !c.resolver().InWildcard(xds.Cluster, name):
 			// It will never ask for this one.
 		case !exists || !c.stream.Acknowledged(xds.Cluster, name):
 			return false

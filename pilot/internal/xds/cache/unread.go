@@ -34,7 +34,7 @@ func (e *Engine) markRead(key model.ShardKey) {
 }
 
 // mayHaveMore reports whether there may be services or endpoints that the engine does not know of.
-func (e *Engine) mayHaveMore() bool { return len(e.unread) > 0 || e.rules.MayLackTraffic() }
+func (e *Engine) mayHaveMore() bool { return len(e.unread) > 0 || e.now.Index.MayLackTraffic() }
 
 // endDoubt tells clients what was withheld, if the last of the sources and files has been read.
 func (e *Engine) endDoubt() {
@@ -62,7 +62,7 @@ func (e *Engine) endDoubt() {
 	}
 }
 
-func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.rules.HasUnread() }
+func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.now.Index.HasUnread() }
 
 // beginInDoubt must come before a new subscription's first move, which then decides whether to withhold it.
 func (s *session) beginInDoubt(sub *subscription, next resolve.ResourceSpec) {
@@ -143,10 +143,10 @@ func (s *session) inDoubt(sub *subscription) bool {
 	case resolve.ServerRoute:
 		return v.Unread
 	case resolve.Route:
-		return e.rules.MayLackTraffic() || mayHaveMore && dangles(v)
+		return e.now.Index.MayLackTraffic() || mayHaveMore && dangles(v)
 	case resolve.Listener:
 		// Without its service, a target that has only a VirtualService and no port gets another route.
-		route, _ := s.resolver(currentCatalog{e}).Resolve(xds.Route, v.Route.String()).(resolve.Route)
+		route, _ := s.resolver().Resolve(xds.Route, v.Route.String()).(resolve.Route)
 		return mayHaveMore && dangles(route)
 	case resolve.Cluster:
 		return e.doubtsTLS(sub.resolution.spec.(resolve.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
@@ -159,7 +159,7 @@ func (s *session) inDoubt(sub *subscription) bool {
 
 // doubtsTLS reports whether a rule that was never read may give a cluster other TLS.
 func (e *Engine) doubtsTLS(v resolve.Cluster) bool {
-	return v.Name != xds.BlackHole && (e.rules.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
+	return v.Name != xds.BlackHole && (e.now.Index.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
 }
 
 // lacksEndpoints reports whether a spec is made of endpoints, and has none.

@@ -140,7 +140,7 @@ func (s *session) leaveRoute(listener *subscription, next resolve.Listener) *def
 	if !used || name == next.Route {
 		return nil
 	}
-	successor, _ := s.resolver(resolve.Snapshot{Index: s.engine.rules, Services: s.engine.services}).Resolve(xds.Route, next.Route.String()).(resolve.Route)
+	successor, _ := s.resolver().Resolve(xds.Route, next.Route.String()).(resolve.Route)
 	h, interim := s.warm(old, successor)
 	if h == nil {
 		return nil

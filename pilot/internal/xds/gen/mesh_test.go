@@ -47,14 +47,19 @@ func (m *testMesh) UpdateShards(update model.ShardUpdate) {
 	}
 }
 
-func (m *testMesh) HostConfig(host string) resolve.HostConfig {
+func (m *testMesh) Mesh() resolve.Mesh { return m.rules.Mesh }
+
+func (m *testMesh) Lookup(key resolve.Key) resolve.Config {
+	if key.Kind != resolve.HostKey {
+		return resolve.Snapshot{Index: m.rules}.Lookup(key)
+	}
 	var services []*model.Service
-	for key, shards := range m.shards {
-		if key.Host == host && shards.Service() != nil {
-			services = append(services, shards.Service())
+	for service, shards := range m.shards {
+		if service.Host == key.Name && shards.Service() != nil {
+			services = append(services, shards.Described())
 		}
 	}
-	return m.rules.HostConfig(host, services)
+	return m.rules.HostConfig(key.Name, services)
 }
 
 // fetch returns nil if the resource does not exist.
@@ -69,7 +74,7 @@ func fetch[R proto.Message](m *testMesh, client *model.Proxy, typ xds.Type) func
 }
 
 func (m *testMesh) resolver(client *model.Proxy) resolve.Resolver {
-	return resolve.Resolver{Catalog: m, Domain: testDomain, Client: client.Track(), Lowering: LoweringFor(client.Proxyless)}
+	return resolve.Resolver{Catalog: m, Client: client.Track(), Lowering: LoweringFor(client.Proxyless)}
 }
 
 func (m *testMesh) source(client *model.Proxy) xdslint.Source {

@@ -51,7 +51,7 @@ func (e *Engine) SetGateways(gateways []model.NetworkGateway) {
 func (e *Engine) TrustDomains() []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.rules.TrustDomains()
+	return e.now.Index.TrustDomains()
 }
 
 // Settle returns once all the config that was applied so far has reached every stream. It does not pause between them.
@@ -80,53 +80,90 @@ func (e *Engine) compile() []*session {
 		return nil
 	}
 
-	rules, affected := e.rules.With(edits) // Only a compile writes e.rules.
+	index, affected := e.snapshot().Index.With(edits) // Only a compile replaces the index.
 	if gateways != nil {
-		rules, affected.Hosts = rules.WithGateways(*gateways), []string{"*"}
+		index = index.WithGateways(*gateways)
+		affected.AddMesh()
 	}
 	e.mu.Lock()
-	nowRead := e.rules.MayLackTraffic() && !rules.MayLackTraffic()
-	e.rules = rules
-	e.generation++
+	before := e.now
+	e.now.Index = index
 	e.epoch++
-	services := e.services
 	e.mu.Unlock()
 	e.auditSoon()
-	behind := e.invalidateAll(e.hostsOf(affected, services), affected.Scopes, changed)
+
+	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)
 	for key, object := range edits {
 		e.options.Findings.Set("lowering/"+key, gen.Findings(object)...)
 	}
-	if nowRead {
+	if before.Index.MayLackTraffic() && !index.MayLackTraffic() {
 		e.endDoubt()
 	}
 	return behind
 }
 
-// hostsOf spells out the hosts that an edit concerns. Some may come twice.
-func (e *Engine) hostsOf(affected resolve.Affected, services resolve.Services) (hosts []string) {
-	var suffixes []string
-	for _, host := range affected.Hosts {
-		if suffix, wildcard := strings.CutPrefix(host, "*"); wildcard {
-			hosts, suffixes = slices.AppendSeq(hosts, services.Matching(host)), append(suffixes, suffix)
-		} else {
-			hosts = append(hosts, host)
-		}
+// keysOf spells out the wildcards that an edit concerns. Some keys may come twice.
+func (e *Engine) keysOf(affected resolve.Affected, services resolve.Services) []resolve.Key {
+	keys := affected.Keys
+	if len(affected.Wildcards) == 0 {
+		return keys
 	}
-	for _, namespace := range affected.Namespaces {
-		for service := range services.In(namespace) {
-			hosts = append(hosts, service.Host)
+	for _, pattern := range affected.Wildcards {
+		for host := range services.Matching(pattern) {
+			keys = append(keys, resolve.Key{Kind: resolve.HostKey, Name: host})
 		}
-	}
-	if len(suffixes) == 0 {
-		return hosts
 	}
 	// A wildcard also covers names that clients dial and no service has. Many wildcards are not worth telling apart.
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for h := range e.undefined {
-		if len(suffixes) > batchSize || slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(h.name, suffix) }) {
-			hosts = append(hosts, h.name)
+	for d := range e.undefined {
+		covers := func(pattern string) bool { return strings.HasSuffix(d.key.Name, pattern[len("*"):]) }
+		if len(affected.Wildcards) > batchSize || slices.ContainsFunc(affected.Wildcards, covers) {
+			keys = append(keys, d.key)
 		}
 	}
-	return hosts
+	return keys
+}
+
+// invalidateAll gives a backlog to each session that a change under some keys concerns, and returns those.
+func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session {
+	concerned := map[*session]struct{}{}
+	backlogOf := func(s *session) *backlog {
+		concerned[s] = struct{}{}
+		return e.backlogOf(s, changed)
+	}
+	var outdated []*resolution
+	var hosts []string
+	rescoped := map[string]bool{}
+	inBatches(e, keys, func(key resolve.Key) {
+		outdated = append(outdated, e.invalidate(key)...)
+		if key.Kind == resolve.ScopesKey {
+			rescoped[key.Namespace] = true
+		} else if key.Kind == resolve.HostKey && len(e.now.Services.Of(key.Name)) > 0 {
+			hosts = append(hosts, key.Name)
+			e.reportConflicts(key.Name)
+		}
+	})
+	inBatches(e, outdated, func(r *resolution) {
+		for _, sub := range r.subscribers {
+			b := backlogOf(sub.session)
+			b.outdated = append(b.outdated, sub)
+		}
+	})
+	if len(hosts)+len(rescoped) == 0 {
+		return slices.Collect(maps.Keys(concerned))
+	}
+
+	// A wildcard has no dependency on the names that it does not cover yet.
+	everyHost := sync.OnceValue(e.hostNames)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for s := range e.wildcards {
+		if rescoped[s.client.Namespace] || rescoped[e.now.Mesh().RootNamespace()] {
+			backlogOf(s).addUnexpanded(everyHost())
+		} else if len(hosts) > 0 {
+			backlogOf(s).addUnexpanded(hosts)
+		}
+	}
+	return slices.Collect(maps.Keys(concerned))
 }

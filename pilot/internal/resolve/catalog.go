@@ -1,0 +1,94 @@
+package resolve
+
+// Key names one thing that a resolution can read. A spec stays right until
+// the Config under one of the keys that its resolution looked up changes.
+type Key struct {
+	Kind      KeyKind
+	Namespace string
+	// Name is a host, or a SelectorKey.
+	Name string
+}
+
+// KeyKind tells what a Key stands for, and so which type its Config has.
+type KeyKind uint8
+
+// The kinds of Key.
+const (
+	// HostKey is a host's HostConfig.
+	HostKey KeyKind = iota
+	// MeshKey is the Mesh, which every resolution reads.
+	MeshKey
+	// ScopesKey is all Scopes of a namespace.
+	ScopesKey
+	// PeerAuthenticationsKey is all PeerAuthentications of a namespace.
+	PeerAuthenticationsKey
+	// SelectedPeersKey is the PeerAuthentications of a namespace that have one selector.
+	SelectedPeersKey
+	// SelectedAuthorizationsKey is the Authorizations of a namespace that have one selector.
+	SelectedAuthorizationsKey
+)
+
+// Config is what stands under a Key.
+type Config interface {
+	// Equal reports whether two configs of one Key resolve every name alike.
+	Equal(Config) bool
+}
+
+// Catalog is all that a Resolver reads, apart from its client.
+type Catalog interface {
+	Mesh() Mesh
+	Lookup(Key) Config
+}
+
+// Snapshot is the config and the services of one moment. It is immutable, so as a Catalog it needs no lock.
+type Snapshot struct {
+	Index    *ConfigIndex
+	Services Services
+}
+
+// Mesh implements Catalog.
+func (s Snapshot) Mesh() Mesh { return s.Index.Mesh }
+
+// Lookup implements Catalog.
+func (s Snapshot) Lookup(key Key) Config {
+	switch key.Kind {
+	case MeshKey:
+		return s.Index.Mesh
+	case ScopesKey:
+		return s.Index.Scopes.Of(key.Namespace)
+	case PeerAuthenticationsKey:
+		return s.Index.PeerAuthentications.Of(key.Namespace)
+	case SelectedPeersKey:
+		return s.Index.PeerAuthentications.Of(key.Namespace).selected(key.Name)
+	case SelectedAuthorizationsKey:
+		return s.Index.authorizations.Of(key.Namespace).selected(key.Name)
+	default:
+		return s.Index.HostConfig(key.Name, s.Services.Of(key.Name))
+	}
+}
+
+// Recorder is a Catalog that looks each key up once, and keeps what it found.
+type Recorder struct {
+	Snapshot
+	Read map[Key]Config
+}
+
+// Record returns a Recorder that has read only the Mesh.
+func (s Snapshot) Record() Recorder {
+	return Recorder{s, map[Key]Config{{Kind: MeshKey}: s.Index.Mesh}}
+}
+
+// Lookup implements Catalog.
+func (r Recorder) Lookup(key Key) Config {
+	config, known := r.Read[key]
+	if !known {
+		config = r.Snapshot.Lookup(key)
+		r.Read[key] = config
+	}
+	return config
+}
+
+// Host returns what is defined for a host.
+func (r Resolver) Host(name string) HostConfig {
+	return r.Catalog.Lookup(Key{Kind: HostKey, Name: name}).(HostConfig)
+}

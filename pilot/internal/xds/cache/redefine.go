@@ -1,0 +1,67 @@
+package cache
+
+import (
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+)
+
+// redefine follows a change to a host's definitions, or to what its workloads say of themselves.
+// Unlike an edit of config, that concerns one host, and takes effect at once.
+func (e *Engine) redefine(h *host, changed time.Time) {
+	var services []*model.Service
+	for _, shards := range h.shards {
+		if service := shards.Described(); service != nil {
+			services = append(services, service)
+		}
+	}
+	e.metrics.services.Add(float64(len(services) - len(e.now.Services.Of(h.name))))
+	e.now.Services = e.now.Services.With(h.name, services)
+	e.epoch++
+	e.reportConflicts(h.name)
+	e.auditSoon()
+
+	var outdated []*subscription
+	for _, r := range e.invalidate(resolve.Key{Kind: resolve.HostKey, Name: h.name}) {
+		outdated = append(outdated, r.subscribers...)
+	}
+	e.changedAt = changed
+	defer func() { e.changedAt = time.Time{} }()
+	var deferring map[*session]struct{}
+	for _, sub := range outdated {
+		s := sub.session
+		sub.resolveAgain()
+		if s != nil && len(s.deferred) > 0 {
+			insert(&deferring, s)
+		}
+	}
+	for s := range e.wildcards {
+		s.expandWildcard(h.name)
+	}
+	for s := range deferring {
+		s.settle()
+	}
+}
+
+// redefines reports whether replacing a shard may change how its service, which was as given, is described.
+func redefines(old, next *model.Shard, service *model.Service) bool {
+	return !definitionOf(old).Equal(definitionOf(next)) || old.TLSClaims() != next.TLSClaims() ||
+		service != nil && old.AllHave(service.Selector) != next.AllHave(service.Selector)
+}
+
+func definitionOf(shard *model.Shard) *model.Service {
+	if shard == nil {
+		return nil
+	}
+	return shard.Service
+}
+
+// reportConflicts tells of the definitions of a host that lose to another.
+func (e *Engine) reportConflicts(host string) {
+	var findings []model.Finding
+	if services := e.now.Services.Of(host); len(services) > 1 {
+		findings = e.now.Index.HostConfig(host, services).Findings()
+	}
+	e.options.Findings.Set("host/"+host, findings...)
+}
