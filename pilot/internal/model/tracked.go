@@ -19,6 +19,12 @@ const (
 	AttributeMasks = 1 << iota
 )
 
+// AllButNode has every attribute but the one in which the replicas of a workload differ.
+const AllButNode = (AttributeMasks - 1) &^ nodeAttribute
+
+// HasNode reports whether the client's node is among the attributes.
+func (m AttributeMask) HasNode() bool { return m&nodeAttribute != 0 }
+
 // ProxyKey is equal for clients that run the same kind of software and agree in a set of attributes.
 type ProxyKey struct {
 	client        unique.Handle[Proxy]
@@ -48,6 +54,9 @@ func (c Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
 	}
 	return ProxyKey{unique.Make(c), attributes}
 }
+
+// Proxy returns a client that has the key, and nothing else.
+func (k ProxyKey) Proxy() Proxy { return k.client.Value() }
 
 // maxRuledOut bounds the namespaces that a TrackedProxy lists. Beyond it, the client's own counts as seen.
 const maxRuledOut = 8

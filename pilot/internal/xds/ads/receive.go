@@ -110,12 +110,12 @@ func (s *Stream) handle(session Session, r *request) error {
 
 // judge comes before the answer is recorded, so that nothing which waits for the answer mistakes a NACK for an ACK.
 func (s *Stream) judge(session Session, r *request) {
-	l := &s.watches[xds.Cluster]
+	w := &s.watches[xds.Cluster]
 	s.mu.Lock()
-	verdict, judges := l.judgedBy(r)
+	verdict, judges := w.judgedBy(r)
 	s.mu.Unlock()
 	if judges {
-		l.disputed = session.Judged(verdict) // Only this goroutine reads it.
+		w.disputed = session.Judged(verdict) // Only this goroutine reads it.
 	}
 }
 
@@ -130,17 +130,20 @@ func (s *Stream) sendHeaders() {
 // record enters a request in its watch state. If it changes the subscriptions, the watch state is left updating.
 func (s *Stream) record(typ xds.Type, r *request) (change, error) {
 	s.mu.Lock()
-	l := &s.watches[typ]
-	if len(r.nonce) > 0 && string(r.nonce) != l.nonce {
+	w := &s.watches[typ]
+	if len(r.nonce) > 0 && string(r.nonce) != w.nonce {
 		s.server.metrics.expired[typ].Inc()
 	}
-	changed := l.acknowledge(r)
-	c := l.subscribe(r)
+	changed := w.acknowledge(r)
+	c := w.subscribe(r)
 	if typ == xds.Endpoint && len(r.initialVersions) > 0 {
 		s.resendWarming()
 	}
-	l.updating = !c.empty()
-	due, count := l.due(), max(l.namedCount, len(r.initialVersions))
+	if f := s.watches[xds.Cluster].shared; f != nil && typ == xds.Endpoint {
+		f.resumedFrom = Set{}
+	}
+	w.updating = !c.empty()
+	due, count := w.due(), max(w.namedCount, len(r.initialVersions))
 	s.mu.Unlock()
 
 	if r.rejection != nil {
@@ -167,6 +170,11 @@ func (s *Stream) resendWarming() {
 	for name, cluster := range s.watches[xds.Cluster].entries {
 		if cluster.warming {
 			s.resendEndpoints(name)
+		}
+	}
+	if f := s.watches[xds.Cluster].shared; f != nil {
+		for change := range f.sent.Since(f.resumedFrom) {
+			s.resendEndpoints(change.Name)
 		}
 	}
 }

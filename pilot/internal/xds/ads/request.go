@@ -21,16 +21,19 @@ func (c change) empty() bool { return len(c.added)+len(c.dropped) == 0 }
 
 // acknowledge takes in a request's answer to a response. Only error_detail marks a NACK.
 // It returns the time of the oldest change that the answer covers, or zero.
-func (l *watchState) acknowledge(r *request) (changed time.Time) {
-	answersLast := string(r.nonce) == l.nonce && !l.sentAt.IsZero()
+func (w *watchState) acknowledge(r *request) (changed time.Time) {
+	answersLast := string(r.nonce) == w.nonce && !w.sentAt.IsZero()
 	if answersLast {
-		changed, l.oldestSent = l.oldestSent, time.Time{}
-		l.sentAt, l.mayOvertake, l.answered = time.Time{}, false, l.responses
+		changed, w.oldestSent = w.oldestSent, time.Time{}
+		w.sentAt, w.mayOvertake, w.answered = time.Time{}, false, w.responses
+		if w.shared != nil {
+			w.shared.answered = w.shared.sent
+		}
 	}
 	if r.rejection != nil {
-		l.rejection = truncate(r.nackMessage(), maxRejectionBytes)
-	} else if answersLast && !l.disputed {
-		l.rejection = ""
+		w.rejection = truncate(r.nackMessage(), maxRejectionBytes)
+	} else if answersLast && !w.disputed {
+		w.rejection = ""
 	}
 	return changed
 }
@@ -45,204 +48,216 @@ func (r *request) nackMessage() string {
 
 // judgedBy returns the verdict on the response that a request is the first to answer, if
 // it is a NACK or the source has asked for verdicts. A resource that was sent again since is left out.
-func (l *watchState) judgedBy(r *request) (verdict Verdict, judges bool) {
-	if r.rejection == nil && !l.disputed {
+func (w *watchState) judgedBy(r *request) (verdict Verdict, judges bool) {
+	if r.rejection == nil && !w.disputed {
 		return verdict, false
 	}
 	number, err := strconv.ParseUint(string(r.nonce), 10, 64)
 	if err != nil && r.rejection != nil {
-		number = l.responses
+		number = w.responses
 	}
-	if number <= l.judged || number > l.responses {
+	if number <= w.judged || number > w.responses {
 		return verdict, false
 	}
-	l.judged, verdict.Rejection = number, r.nackMessage()
-	for _, e := range l.entries {
-		if e.sent != 0 && (e.sentIn == number || l.wholeState() && e.sentIn < number) {
+	w.judged, verdict.Rejection = number, r.nackMessage()
+	if r.rejection != nil {
+		w.unshare() // What becomes of a rejected cluster differs from stream to stream.
+	}
+	for _, e := range w.entries {
+		if e.sent != 0 && (e.sentIn == number || w.wholeState() && e.sentIn < number) {
 			if verdict.Names = append(verdict.Names, e.name); e.replaced && e.sentIn == number {
 				verdict.Replaced = append(verdict.Replaced, e.name)
 			}
 		}
 	}
-	if l.delta {
-		l.retrySuspects(verdict)
+	if w.delta {
+		w.retrySuspects(verdict)
 	}
 	return verdict, true
 }
 
 // retrySuspects sends the suspects again when the client accepts something else, which may have been the cure.
 // A delta client would otherwise never judge them again. A NACK sends nothing, so this cannot loop.
-func (l *watchState) retrySuspects(verdict Verdict) {
+func (w *watchState) retrySuspects(verdict Verdict) {
 	switch {
 	case verdict.CutShort():
-		if l.suspects == nil {
-			l.suspects = map[string]struct{}{}
+		if w.suspects == nil {
+			w.suspects = map[string]struct{}{}
 		}
 		for _, name := range verdict.Replaced {
-			l.suspects[name] = struct{}{}
+			w.suspects[name] = struct{}{}
 		}
 	case verdict.Rejection == "":
 		for _, name := range verdict.Names {
-			delete(l.suspects, name)
+			delete(w.suspects, name)
 		}
 	}
 	// A change that went out with them would share their NACK, so they wait for its ACK.
-	retry := verdict.Rejection == "" && !slices.ContainsFunc(l.queue, func(e *entry) bool { return e.sent != e.current.Version() })
-	for name := range l.suspects {
-		if e := l.entries[name]; e == nil || e.current == nil {
-			delete(l.suspects, name)
-		} else if retry && e.sentIn < l.judged {
-			l.requireResponse(e)
+	retry := verdict.Rejection == "" && !slices.ContainsFunc(w.queue, func(e *entry) bool { return e.sent != e.current.Version() })
+	for name := range w.suspects {
+		if e := w.entries[name]; e == nil || e.current == nil {
+			delete(w.suspects, name)
+		} else if retry && e.sentIn < w.judged {
+			w.requireResponse(e)
 		}
 	}
 }
 
 // subscribe applies a request's names. They count whatever its nonce, and in a
 // NACK too: a client does not repeat itself.
-func (l *watchState) subscribe(r *request) change {
+func (w *watchState) subscribe(r *request) change {
 	var c change
-	if l.requests++; l.requests == 1 {
-		l.noteResumption(r)
-		size := min(len(r.names), maxNamesPerType)
-		l.entries, l.queue, c.added = make(map[string]*entry, size), make([]*entry, 0, size), make([]string, 0, size)
+	w.requests++
+	if !w.delta && w.repeats(r.names) {
+		return c
 	}
-	if l.delta {
-		l.amend(r, &c)
+	w.takeShared(r)
+	if w.requests == 1 {
+		w.noteResumption(r)
+		size := min(len(r.names), maxNamesPerType)
+		w.entries, w.queue, c.added = make(map[string]*entry, size), make([]*entry, 0, size), make([]string, 0, size)
+	}
+	if w.delta {
+		w.amend(r, &c)
 	} else {
-		l.replace(r.names, &c)
+		w.replace(r.names, &c)
 	}
 	// A state-of-the-world request with an old nonce is answered after the ACK that is on its way.
-	if (len(c.added) > 0 || l.delta && len(r.names)+len(r.unsubscribe) > 0) && (l.delta || len(r.nonce) == 0) {
-		l.mayOvertake = !l.sentAt.IsZero()
+	if (len(c.added) > 0 || w.delta && len(r.names)+len(r.unsubscribe) > 0) && (w.delta || len(r.nonce) == 0) {
+		w.mayOvertake = !w.sentAt.IsZero()
 	}
 	return c
 }
 
-func (l *watchState) replace(names [][]byte, c *change) {
-	// Most requests are ACKs that repeat the list, though gRPC's in another order.
+// repeats notes a state-of-the-world list of names, and reports whether it is the last one
+// again. Most requests are ACKs that repeat the list, though gRPC's in another order.
+func (w *watchState) repeats(names [][]byte) bool {
 	digest := uint64(len(names))
 	for _, name := range names {
 		digest += maphash.Bytes(digestSeed, name)
 	}
-	if digest == l.listed && l.requests > 1 {
-		return
-	}
-	l.listed = digest
-	l.lists++
+	same := digest == w.listed && w.requests > 1
+	w.listed = digest
+	return same
+}
 
-	l.everNamed = l.everNamed || len(names) > 0
-	wildcard := l.typ.HasWildcard() && !l.everNamed
+func (w *watchState) replace(names [][]byte, c *change) {
+	w.lists++
+
+	w.everNamed = w.everNamed || len(names) > 0
+	wildcard := w.typ.HasWildcard() && !w.everNamed
 	distinct := 0
 	for _, name := range names {
-		if l.isWildcard(name) {
+		if w.isWildcard(name) {
 			wildcard = true
 			continue
 		}
-		e := l.requested(name)
-		if e.seen != l.lists {
-			e.seen = l.lists
+		e := w.requested(name)
+		if e.seen != w.lists {
+			e.seen = w.lists
 			distinct++
 		}
 		if !e.named {
-			l.name(e, c)
+			w.name(e, c)
 		}
 	}
-	l.setWildcard(wildcard, c)
-	if distinct < l.namedCount {
-		for _, e := range l.entries {
-			if e.named && e.seen != l.lists {
-				l.unname(e, c)
+	w.setWildcard(wildcard, c)
+	if distinct < w.namedCount {
+		for _, e := range w.entries {
+			if e.named && e.seen != w.lists {
+				w.unname(e, c)
 			}
 		}
 	}
 }
 
-func (l *watchState) amend(r *request, c *change) {
-	first := l.requests == 1
-	if first && l.typ.HasWildcard() && len(r.names)+len(r.unsubscribe) == 0 {
-		l.setWildcard(true, c)
+func (w *watchState) amend(r *request, c *change) {
+	first := w.requests == 1
+	if first && w.typ.HasWildcard() && len(r.names)+len(r.unsubscribe) == 0 {
+		w.setWildcard(true, c)
 	}
 	for _, name := range r.unsubscribe {
-		if l.isWildcard(name) {
-			l.setWildcard(false, c)
-		} else if e := l.entries[string(name)]; e != nil && e.named {
-			l.unname(e, c)
+		if w.isWildcard(name) {
+			w.setWildcard(false, c)
+		} else if e := w.entries[string(name)]; e != nil && e.named {
+			w.unname(e, c)
 		}
 	}
 	for _, name := range r.names {
-		if l.isWildcard(name) {
-			l.setWildcard(true, c)
-		} else if e := l.requested(name); e.named {
-			l.requireResponse(e) // The client may have dropped it without telling.
+		if w.isWildcard(name) {
+			w.setWildcard(true, c)
+		} else if e := w.requested(name); e.named {
+			w.requireResponse(e) // The client may have dropped it without telling.
 		} else {
-			l.name(e, c)
+			w.name(e, c)
 		}
 	}
 	if first {
-		l.resume(r.initialVersions)
+		w.resume(r.initialVersions)
 	}
 }
 
 // resume takes note of what a reconnecting delta client holds already.
-func (l *watchState) resume(versions []heldVersion) {
+func (w *watchState) resume(versions []heldVersion) {
 	for _, held := range versions {
-		if l.wildcard || l.entries[string(held.name)] != nil {
-			e := l.requested(held.name)
+		if w.wildcard || w.entries[string(held.name)] != nil {
+			e := w.requested(held.name)
 			e.needsResponse = false
-			l.setSent(e, parseVersion(string(held.version)))
-			l.enqueue(e)
+			w.setSent(e, parseVersion(string(held.version)))
+			w.enqueue(e)
 		}
 	}
 }
 
 // requested returns the entry for a name in a request, and adds it if need be.
-func (l *watchState) requested(name []byte) *entry {
-	e := l.entries[string(name)]
+func (w *watchState) requested(name []byte) *entry {
+	e := w.entries[string(name)]
 	if e == nil {
-		e = &entry{name: string(name), ownName: true}
-		l.entries[e.name] = e
+		e = w.own(string(name))
+		e.ownName = true
 	}
 	return e
 }
 
-func (l *watchState) isWildcard(name []byte) bool {
-	return string(name) == xds.Wildcard && l.typ.HasWildcard()
+func (w *watchState) isWildcard(name []byte) bool {
+	return string(name) == xds.Wildcard && w.typ.HasWildcard()
 }
 
-func (l *watchState) name(e *entry, c *change) {
+func (w *watchState) name(e *entry, c *change) {
 	e.named = true
-	l.namedCount++
-	l.requireResponse(e)
+	w.namedCount++
+	w.requireResponse(e)
 	c.added = append(c.added, e.name)
 }
 
-func (l *watchState) unname(e *entry, c *change) {
+func (w *watchState) unname(e *entry, c *change) {
 	e.named = false
-	l.namedCount--
+	w.namedCount--
 	c.dropped = append(c.dropped, e.name)
 	switch {
-	case !l.wildcard:
-		l.forget(e)
-	case l.delta:
-		l.requireResponse(e) // The client cannot tell whether the wildcard covers it.
+	case !w.wildcard:
+		w.forget(e)
+	case w.delta:
+		w.requireResponse(e) // The client cannot tell whether the wildcard covers it.
 	default:
-		l.enqueue(e)
+		w.enqueue(e)
 	}
 }
 
-func (l *watchState) setWildcard(on bool, c *change) {
-	if l.wildcard == on {
+func (w *watchState) setWildcard(on bool, c *change) {
+	if w.wildcard == on {
 		return
 	}
-	l.wildcard, l.needsResponse = on, on
+	w.wildcard, w.needsResponse = on, on
 	if on {
 		c.added = append(c.added, xds.Wildcard)
 		return
 	}
 	c.dropped = append(c.dropped, xds.Wildcard)
-	for _, e := range l.entries {
+	w.unshare()
+	for _, e := range w.entries {
 		if !e.named {
-			l.forget(e)
+			w.forget(e)
 		}
 	}
 }

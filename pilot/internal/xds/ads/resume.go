@@ -52,26 +52,29 @@ func (s *Stream) Resumed(typ xds.Type) Resumption {
 }
 
 // noteResumption reads a type's first request.
-func (l *watchState) noteResumption(r *request) {
+func (w *watchState) noteResumption(r *request) {
 	const longest = 2 * (8 + 1 + maxDigests*digestBytes)
 	held, digests, _ := strings.Cut(string(r.version[:min(len(r.version), longest)]), digestsFollow)
 	if held != "" && held != Version(0).String() || len(r.initialVersions) > 0 {
-		l.resumed, l.waits = Resumption{parseVersion(held), digests}, l.wholeState()
+		w.resumed, w.waits = Resumption{parseVersion(held), digests}, w.wholeState()
 	}
 }
 
 // appendVersion writes the version of all that the client has been sent.
-func (l *watchState) appendVersion(text []byte) []byte {
-	text = strconv.AppendUint(text, uint64(l.version), 16)
-	if l.delta || l.typ == xds.Endpoint || len(l.entries) > maxDigests || l.version == 0 {
+func (w *watchState) appendVersion(text []byte) []byte {
+	text = strconv.AppendUint(text, uint64(w.version), 16)
+	if w.delta || w.typ == xds.Endpoint || w.count() > maxDigests || w.version == 0 {
 		return text
 	}
 	var room [maxDigests]Version
 	versions := room[:0]
-	for _, e := range l.entries {
+	for _, e := range w.entries {
 		if e.sent != 0 {
 			versions = append(versions, e.sent)
 		}
+	}
+	for resource := range w.sharedSent() {
+		versions = append(versions, resource.version)
 	}
 	slices.Sort(versions) // Replicas agree on the text.
 	text = append(text, digestsFollow...)

@@ -55,12 +55,12 @@ func (s *Stream) status() StreamStatus {
 		result.Address = p.Addr.String()
 	}
 	for typ := range xds.NumTypes {
-		l := &s.watches[typ]
-		if l.requests > 0 {
-			result.Types[typ.String()] = TypeStatus{len(l.entries), l.responses, l.version.String(), l.sentAt}
+		w := &s.watches[typ]
+		if w.requests > 0 {
+			result.Types[typ.String()] = TypeStatus{w.count(), w.responses, w.version.String(), w.sentAt}
 		}
-		if l.rejection != "" {
-			result.Rejections[typ.String()] = l.rejection
+		if w.rejection != "" {
+			result.Rejections[typ.String()] = w.rejection
 		}
 	}
 	return result

@@ -56,15 +56,15 @@ func (s *Stream) Delta() bool { return s.delta }
 // Put says what a resource is now, or with nil that it does not exist. It never blocks.
 // Changed is when the source learnt of the cause, or zero if the client itself asked.
 func (s *Stream) Put(typ xds.Type, name string, resource *Resource, changed time.Time) {
-	s.change(typ, func(l *watchState) { l.put(name, resource, changed) })
+	s.change(typ, func(w *watchState) { w.put(name, resource, changed) })
 }
 
 // change edits a watch state, and wakes the sender if a response is then due.
 func (s *Stream) change(typ xds.Type, edit func(*watchState)) {
 	s.mu.Lock()
-	l := &s.watches[typ]
-	edit(l)
-	due := l.due() && s.gathering == 0
+	w := &s.watches[typ]
+	edit(w)
+	due := w.due() && s.gathering == 0
 	s.mu.Unlock()
 	if due {
 		s.wakeSender()
@@ -96,9 +96,12 @@ func (s *Stream) Together(puts func()) (due bool) {
 func (s *Stream) Acknowledged(typ xds.Type, name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l := &s.watches[typ]
-	e := l.entries[name]
-	return e != nil && !e.needsResponse && e.sent == e.current.Version() && (e.sentIn <= l.answered || l.sentAt.IsZero())
+	w := &s.watches[typ]
+	e := w.entries[name]
+	if e == nil {
+		return w.sharedAcknowledged(name)
+	}
+	return !e.needsResponse && e.sent == e.current.Version() && (e.sentIn <= w.answered || w.sentAt.IsZero())
 }
 
 func (s *Stream) wakeSender() {
@@ -162,8 +165,8 @@ func (s *Stream) next() (*response, error) {
 		return nil, nil
 	}
 	for typ := range xds.NumTypes {
-		if l := &s.watches[typ]; l.due() {
-			if r := l.respond(s.resendEndpoints); r != nil {
+		if w := &s.watches[typ]; w.due() {
+			if r := w.respond(s.resendEndpoints); r != nil {
 				return r, nil
 			}
 		}
@@ -175,5 +178,7 @@ func (s *Stream) resendEndpoints(cluster string) {
 	endpoints := &s.watches[xds.Endpoint]
 	if e := endpoints.entries[cluster]; e != nil {
 		endpoints.requireResponse(e)
+	} else if endpoints.shares(cluster) {
+		insert(&endpoints.shared.resend, cluster)
 	}
 }

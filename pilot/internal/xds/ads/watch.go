@@ -55,6 +55,8 @@ type watchState struct {
 	forGRPC bool
 
 	entries map[string]*entry
+	// shared is nil unless the stream has a Set.
+	shared *following
 	// queue holds the entries that may need sending.
 	queue []*entry
 	// version combines the sent versions of all entries.
@@ -100,134 +102,146 @@ type watchState struct {
 }
 
 // wholeState reports whether each response holds all resources.
-func (l *watchState) wholeState() bool { return !l.delta && l.typ.HasWildcard() }
+func (w *watchState) wholeState() bool { return !w.delta && w.typ.HasWildcard() }
 
-func (l *watchState) put(name string, resource *Resource, changed time.Time) {
-	e := l.entries[name]
+func (w *watchState) put(name string, resource *Resource, changed time.Time) {
+	e := w.entries[name]
 	if e == nil {
-		if !l.wildcard || resource == nil {
+		if !w.shares(name) && (!w.wildcard || resource == nil) {
 			return
 		}
-		e = &entry{name: name}
-		l.entries[name] = e
+		e = w.own(name)
 	} else if e.ownName {
 		e.name, e.ownName = name, false
-		l.entries[name] = e // This replaces the key too.
+		w.entries[name] = e // This replaces the key too.
 	}
-	l.setWithheld(e, false)
+	w.setWithheld(e, false)
 	if e.current = resource; e.sent != resource.Version() {
-		l.oldestQueued = cmp.Or(l.oldestQueued, changed)
+		w.oldestQueued = cmp.Or(w.oldestQueued, changed)
 	} else if resource != nil && !e.needsResponse {
 		return
 	}
-	l.enqueue(e)
+	w.enqueue(e)
 }
 
-func (l *watchState) enqueue(e *entry) {
+func (w *watchState) enqueue(e *entry) {
 	if !e.queued {
 		e.queued = true
-		l.queue = append(l.queue, e)
+		w.queue = append(w.queue, e)
 	}
 }
 
-func (l *watchState) requireResponse(e *entry) {
+func (w *watchState) requireResponse(e *entry) {
 	e.needsResponse = true
-	l.enqueue(e)
+	w.enqueue(e)
 }
 
-func (l *watchState) setSent(e *entry, v Version) {
-	l.version ^= e.sent ^ v
+func (w *watchState) setSent(e *entry, v Version) {
+	w.version ^= e.sent ^ v
 	e.sent = v
 }
 
 // forget drops an entry without telling the client. What stays of it in the queue is inert.
-func (l *watchState) forget(e *entry) {
-	l.setSent(e, 0)
-	l.setWithheld(e, false)
-	delete(l.entries, e.name)
+func (w *watchState) forget(e *entry) {
+	w.setSent(e, 0)
+	w.setWithheld(e, false)
+	delete(w.entries, e.name)
+	w.disown(e.name)
 	e.current, e.needsResponse = nil, false
 }
 
 // due reports whether there may be a response to send now.
-func (l *watchState) due() bool {
-	return (l.needsResponse || len(l.queue) > 0) && !l.updating && (l.sentAt.IsZero() || l.mayOvertake) && !l.inDoubt()
+func (w *watchState) due() bool {
+	return (w.needsResponse || len(w.queue) > 0 || w.sharedDue()) && !w.updating && (w.sentAt.IsZero() || w.mayOvertake) && !w.inDoubt()
 }
 
 // respond returns the next response, or nil if the client already has what it
 // should. It calls warmed for each cluster in it that is new to the client.
-func (l *watchState) respond(warmed func(name string)) *response {
-	wholeState := l.wholeState()
+func (w *watchState) respond(warmed func(name string)) *response {
+	wholeState := w.wholeState()
 	var r *response
 	var emptied []*entry
 	taken := 0
-	for _, e := range l.queue {
+	for _, e := range w.queue {
 		if r != nil && r.size > 0 && r.size+e.current.Size() > maxResponseBytes {
 			break
 		}
 		taken++
-		if e.queued = false; l.silentOn(e) {
+		if e.queued = false; w.silentOn(e) {
 			continue
 		}
 		if e.needsResponse || e.sent != e.current.Version() {
 			if r == nil {
-				r = newResponse(l.typ, len(l.queue))
+				r = newResponse(w.typ, len(w.queue))
 			}
 			if !wholeState {
-				l.describe(r, e)
+				w.describe(r, e)
 			}
-			if l.emptiesFirst(e) {
+			if w.emptiesFirst(e) {
 				emptied = append(emptied, e)
 			}
 			if e.warming = e.current != nil && e.current.Warms; e.warming {
 				warmed(e.name)
 			}
-			e.replaced = e.sent != 0 || l.wholeState() && e.sentIn == 0 && l.resumed.Any() && !l.resumed.Has(e.current.Version())
-			e.needsResponse, e.sentIn = false, l.responses+1
-			l.setSent(e, e.current.Version())
+			e.replaced = e.sent != 0 || w.wholeState() && e.sentIn == 0 && w.resumed.Any() && !w.resumed.Has(e.current.Version())
+			e.needsResponse, e.sentIn = false, w.responses+1
+			w.setSent(e, e.current.Version())
 		}
-		if !e.named && e.current == nil && l.entries[e.name] == e {
-			l.forget(e)
+		if !e.named && e.current == nil && w.entries[e.name] == e {
+			w.forget(e)
 		}
 	}
-	l.dequeue(taken)
+	w.dequeue(taken)
 	for _, e := range emptied {
-		l.requireResponse(e)
+		w.requireResponse(e)
 	}
-	changed := l.oldestQueued
-	if len(l.queue) == 0 {
-		l.oldestQueued = time.Time{}
+	if w.sharedDue() {
+		with := r
+		if with == nil {
+			with = newResponse(w.typ, 0)
+		}
+		if w.respondShared(with, warmed) {
+			r = with
+		}
+	}
+	changed := w.oldestQueued
+	if len(w.queue) == 0 && !w.sharedDue() {
+		w.oldestQueued = time.Time{}
 	}
 
-	if !l.needsResponse && (r == nil || !wholeState && r.size == 0) {
+	if !w.needsResponse && (r == nil || !wholeState && r.size == 0) {
 		return nil
 	}
 	if r == nil {
-		r = newResponse(l.typ, 0)
+		r = newResponse(w.typ, 0)
 	}
 	if wholeState {
-		l.addAll(r)
+		w.addAll(r)
 	}
-	r.changed, l.oldestSent = changed, cmp.Or(l.oldestSent, changed)
-	l.seal(r)
+	r.changed, w.oldestSent = changed, cmp.Or(w.oldestSent, changed)
+	w.seal(r)
 	return r
 }
 
 // addAll leaves out the largest resources if need be. A client that cannot take a response
 // keeps all that it had, while one that loses a listener or a cluster stops using it.
-func (l *watchState) addAll(r *response) {
-	for _, e := range l.entries {
+func (w *watchState) addAll(r *response) {
+	for _, e := range w.entries {
 		if e.current != nil {
 			r.add(e.current, false)
 		}
 	}
-	if !l.forGRPC || r.size <= maxStateBytes {
+	for resource := range w.sharedSent() {
+		r.add(resource, false)
+	}
+	if !w.forGRPC || r.size <= maxStateBytes {
 		return
 	}
 	r.parts, r.size = r.parts[:1], 0
 	bySize := func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(a.current.Size(), b.current.Size()), cmp.Compare(a.name, b.name))
 	}
-	for _, e := range slices.SortedFunc(maps.Values(l.entries), bySize) {
+	for _, e := range slices.SortedFunc(maps.Values(w.entries), bySize) {
 		switch {
 		case e.current == nil:
 		case r.size+e.current.Size() <= maxStateBytes:
@@ -239,41 +253,41 @@ func (l *watchState) addAll(r *response) {
 }
 
 // describe adds an entry to a response that lists only changes.
-func (l *watchState) describe(r *response, e *entry) {
+func (w *watchState) describe(r *response, e *entry) {
 	switch {
 	case e.current != nil:
-		r.add(e.current, l.delta)
-	case l.delta && !l.emptiesFirst(e):
+		r.add(e.current, w.delta)
+	case w.delta && !w.emptiesFirst(e):
 		r.remove(e.name)
-	case l.typ == xds.Endpoint || e.sent != 0:
+	case w.typ == xds.Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
-		r.add(emptyResource(l.typ, e.name), l.delta)
+		r.add(emptyResource(w.typ, e.name), w.delta)
 	}
 }
 
 // emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints or routes of one that is only removed.
-func (l *watchState) emptiesFirst(e *entry) bool {
-	return l.delta && !l.typ.HasWildcard() && e.current == nil && e.sent != 0
+func (w *watchState) emptiesFirst(e *entry) bool {
+	return w.delta && !w.typ.HasWildcard() && e.current == nil && e.sent != 0
 }
 
-func (l *watchState) dequeue(count int) {
+func (w *watchState) dequeue(count int) {
 	const worthKeeping = 16
-	rest := l.queue[count:]
-	if len(rest) == 0 && cap(l.queue) <= worthKeeping {
-		clear(l.queue)
-		l.queue = l.queue[:0]
+	rest := w.queue[count:]
+	if len(rest) == 0 && cap(w.queue) <= worthKeeping {
+		clear(w.queue)
+		w.queue = w.queue[:0]
 		return
 	}
-	l.queue = append([]*entry(nil), rest...)
+	w.queue = append([]*entry(nil), rest...)
 }
 
-func (l *watchState) seal(r *response) {
-	l.responses++
-	l.nonce = strconv.FormatUint(l.responses, 10)
-	l.needsResponse, l.mayOvertake, l.waits = false, false, false
-	if l.sentAt.IsZero() {
-		l.sentAt = time.Now()
+func (w *watchState) seal(r *response) {
+	w.responses++
+	w.nonce = strconv.FormatUint(w.responses, 10)
+	w.needsResponse, w.mayOvertake, w.waits = false, false, false
+	if w.sentAt.IsZero() {
+		w.sentAt = time.Now()
 	}
 	var room [64]byte
-	r.seal(l.appendVersion(room[:0]), l.nonce)
+	r.seal(w.appendVersion(room[:0]), w.nonce)
 }

@@ -55,6 +55,7 @@ type Resource struct {
 	// of the same name arrive after it, whether or not they changed.
 	Warms bool
 
+	name    string
 	version Version
 	// Each is a whole "resources" field of a response. They share their bytes.
 	sotw, delta mem.SliceBuffer
@@ -77,7 +78,7 @@ func NewResource(typ xds.Type, name string, value []byte) *Resource {
 	b = appendHeader(b, resourceBody, anySize)
 	b = appendString(b, anyTypeURL, typ.URL())
 	b = append(appendHeader(b, anyValue, len(value)), value...)
-	return &Resource{version: v, sotw: b[sotwStart:], delta: b}
+	return &Resource{name: name, version: v, sotw: b[sotwStart:], delta: b}
 }
 
 // emptyResource has only its name, which is field 1 of every type.

@@ -12,57 +12,57 @@ import (
 
 // Withhold is Put for a resource that may in truth be another, or exist though guess is nil. A later Put ends that.
 func (s *Stream) Withhold(typ xds.Type, name string, guess *Resource) {
-	s.change(typ, func(l *watchState) {
-		l.put(name, guess, time.Time{})
-		if e := l.entries[name]; e != nil {
-			l.setWithheld(e, true)
+	s.change(typ, func(w *watchState) {
+		w.put(name, guess, time.Time{})
+		if e := w.entries[name]; e != nil {
+			w.setWithheld(e, true)
 		}
 	})
 }
 
 // SetPartial says whether a type's wildcard may cover more than the source has put.
 func (s *Stream) SetPartial(typ xds.Type, partial bool) {
-	s.change(typ, func(l *watchState) {
-		if l.partial && !partial {
-			for _, e := range l.entries {
-				l.enqueue(e)
+	s.change(typ, func(w *watchState) {
+		if w.partial && !partial {
+			for _, e := range w.entries {
+				w.enqueue(e)
 			}
 		}
-		l.partial = partial
+		w.partial = partial
 	})
 }
 
 // StopWaiting lets a whole-state response go despite any doubt.
-func (s *Stream) StopWaiting(typ xds.Type) { s.change(typ, func(l *watchState) { l.waits = false }) }
+func (s *Stream) StopWaiting(typ xds.Type) { s.change(typ, func(w *watchState) { w.waits = false }) }
 
 // confirmGuesses ends the wait if the client turns out to hold just what it would be sent.
-func (l *watchState) confirmGuesses() {
-	if !l.inDoubt() {
+func (w *watchState) confirmGuesses() {
+	if !w.inDoubt() {
 		return
 	}
 	var all Version
-	for _, e := range l.entries {
+	for _, e := range w.entries {
 		all ^= e.current.Version()
 	}
-	l.waits = all != l.resumed.version
+	w.waits = all != w.resumed.version
 }
 
-func (l *watchState) inDoubt() bool { return l.waits && (l.withheld > 0 || l.partial && l.wildcard) }
+func (w *watchState) inDoubt() bool { return w.waits && (w.withheld > 0 || w.partial && w.wildcard) }
 
 // silentOn reports whether a response may say nothing new of an entry.
-func (l *watchState) silentOn(e *entry) bool {
+func (w *watchState) silentOn(e *entry) bool {
 	if e.withheld {
-		return e.current == nil || !l.wholeState()
+		return e.current == nil || !w.wholeState()
 	}
-	return l.partial && l.wildcard && e.current == nil && e.sentIn == 0
+	return w.partial && w.wildcard && e.current == nil && e.sentIn == 0
 }
 
-func (l *watchState) setWithheld(e *entry, withheld bool) {
+func (w *watchState) setWithheld(e *entry, withheld bool) {
 	switch {
 	case withheld && !e.withheld:
-		l.withheld++
+		w.withheld++
 	case !withheld && e.withheld:
-		l.withheld--
+		w.withheld--
 	}
 	e.withheld = withheld
 }

@@ -58,7 +58,7 @@ func (e *Engine) TrustDomains() []string {
 func (e *Engine) Settle() {
 	e.compile()
 	e.mu.Lock()
-	behind := slices.Collect(maps.Keys(e.backlogs))
+	behind := slices.DeleteFunc(slices.Collect(maps.Keys(e.backlogs)), func(s *session) bool { return s.leads != nil })
 	e.mu.Unlock()
 	for _, s := range behind {
 		s.catchUp()
@@ -127,9 +127,17 @@ func (e *Engine) keysOf(affected resolve.Affected, services resolve.Services) []
 
 // invalidateAll gives a backlog to each session that a change under some keys concerns, and returns those.
 func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session {
-	concerned := map[*session]struct{}{}
+	concerned, leaders := map[*session]struct{}{}, map[*session]bool{}
 	backlogOf := func(s *session) *backlog {
-		concerned[s] = struct{}{}
+		if s.leads == nil {
+			concerned[s] = struct{}{}
+		} else if !s.behind.Load() || !leaders[s] {
+			leaders[s] = true
+			for follower := range s.leads.followers {
+				concerned[follower] = struct{}{}
+				e.backlogOf(follower, changed)
+			}
+		}
 		return e.backlogOf(s, changed)
 	}
 	var outdated []*resolution
@@ -158,7 +166,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	everyHost := sync.OnceValue(e.hostNames)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for s := range e.wildcards {
+	for s := range e.wildcardSessions() {
 		if rescoped[s.client.Namespace] || rescoped[e.now.Mesh().RootNamespace()] {
 			backlogOf(s).addUnexpanded(everyHost())
 		} else if len(hosts) > 0 {

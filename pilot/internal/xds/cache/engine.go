@@ -66,8 +66,9 @@ type Engine struct {
 	changedAt time.Time
 	// backlogs holds the sessions that a change of rules has yet to reach.
 	backlogs map[*session]*backlog
-	// wildcards holds the sessions that want to hear of every host.
+	// wildcards holds the sessions of clients that want to hear of every host.
 	wildcards     map[*session]struct{}
+	sets          map[model.ProxyKey]*sharedSet
 	sessionsByPod map[podID]map[*session]struct{}
 	// unread holds the sources that are expected, and have yet to give a complete listing.
 	unread map[model.ShardKey]struct{}
@@ -86,7 +87,7 @@ func New(options Options) *Engine {
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		now: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
 		proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
-		inbox: ruleInbox{edits: ir.Edits{}},
+		sets: map[model.ProxyKey]*sharedSet{}, inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e
@@ -188,13 +189,19 @@ func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {
 	return all
 }
 
+func (e *Engine) locked(work func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	work()
+}
+
 // inBatches does work with the engine's mutex held, and leaves that free after every batch.
 func inBatches[T any](e *Engine, items []T, work func(T)) {
 	for batch := range slices.Chunk(items, batchSize) {
-		e.mu.Lock()
-		for _, item := range batch {
-			work(item)
-		}
-		e.mu.Unlock()
+		e.locked(func() {
+			for _, item := range batch {
+				work(item)
+			}
+		})
 	}
 }

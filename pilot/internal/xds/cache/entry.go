@@ -2,6 +2,7 @@ package cache
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
@@ -122,4 +123,20 @@ func (e *Engine) report(c *cacheEntry, findings []model.Finding) {
 		c.reported = len(findings) > 0
 		e.options.Findings.Set(fmt.Sprintf("entry/%p", c), findings...)
 	}
+}
+
+// deliver hands out a resource that has been rebuilt, and returns the number of streams that it may go to.
+func (c *cacheEntry) deliver(changed time.Time) (streams int) {
+	for _, sub := range c.subscribers {
+		switch s := sub.session; {
+		case s.leads != nil:
+			s.leads.put(sub)
+			s.leads.publish(c.typ, changed)
+			streams += len(s.leads.followers)
+		case !s.withholds(sub, c.spec, true):
+			s.stream.Put(c.typ, c.name, c.resource, changed)
+			streams++
+		}
+	}
+	return streams
 }

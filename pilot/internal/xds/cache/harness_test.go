@@ -58,6 +58,9 @@ type recorder struct {
 	mu               sync.Mutex
 	held             map[resourceID]*ads.Resource
 	puts, gatherings int
+	// clusters is the shared set, if there is one, and own the names that are exceptions to it.
+	clusters *ads.Set
+	own      map[string]bool
 	// acked is nil for a client that acknowledges everything at once.
 	acked map[resourceID]*ads.Resource
 }
@@ -66,6 +69,9 @@ func (r *recorder) Put(typ xds.Type, name string, resource *ads.Resource, _ time
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.puts++
+	if typ == xds.Cluster {
+		r.own[name] = resource != nil
+	}
 	if r.held[resourceID{typ, name}] = resource; resource == nil {
 		delete(r.held, resourceID{typ, name})
 	}
@@ -76,6 +82,52 @@ func (r *recorder) Withhold(xds.Type, string, *ads.Resource) {}
 func (r *recorder) SetPartial(xds.Type, bool)                {}
 func (r *recorder) StopWaiting(xds.Type)                     {}
 func (r *recorder) Resumed(xds.Type) ads.Resumption          { return ads.Resumption{} }
+
+// A recorder shares only clusters. The tests of shared sets use real streams.
+func (r *recorder) Share(typ xds.Type, set ads.Set) {
+	if typ == xds.Cluster {
+		r.clusters = &ads.Set{}
+		r.Advance(typ, set, time.Time{})
+	}
+}
+
+func (r *recorder) Advance(typ xds.Type, set ads.Set, _ time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if typ != xds.Cluster || r.clusters == nil {
+		return
+	}
+	for change := range set.Since(*r.clusters) {
+		if id := (resourceID{typ, change.Name}); change.New == nil && !r.own[id.name] {
+			delete(r.held, id)
+		} else if !r.own[id.name] {
+			r.held[id] = change.New
+		}
+	}
+	r.clusters = &set
+}
+
+func (r *recorder) Shares(typ xds.Type, name string) bool {
+	return typ == xds.Cluster && r.clusters != nil && r.clusters.Get(name) != nil && !r.own[name]
+}
+
+func (r *recorder) Own(typ xds.Type, name string) bool {
+	shared := r.Shares(typ, name)
+	r.own[name] = r.own[name] || shared
+	return shared
+}
+
+func (r *recorder) Unshare(typ xds.Type) (names []string) {
+	for id := range r.held {
+		if id.typ == typ {
+			names = append(names, id.name)
+		}
+	}
+	if typ == xds.Cluster {
+		r.clusters = nil
+	}
+	return names
+}
 
 func (r *recorder) Together(puts func()) bool {
 	r.mu.Lock()
@@ -108,7 +160,7 @@ func (r *recorder) get(typ xds.Type, name string) *ads.Resource {
 }
 
 func (e *Engine) connect(client model.Proxy) (*session, *recorder) {
-	r := &recorder{held: map[resourceID]*ads.Resource{}}
+	r := &recorder{own: map[string]bool{}, held: map[resourceID]*ads.Resource{}}
 	return e.start(&session{claimed: client, stream: r}), r
 }
 

@@ -91,12 +91,7 @@ func (e *Engine) push(h *host) {
 			if c.typ != typ || !e.build(c) {
 				continue
 			}
-			for _, sub := range c.subscribers {
-				if s := sub.session; !s.withholds(sub, c.spec, true) {
-					s.stream.Put(c.typ, c.name, c.resource, changed)
-				}
-			}
-			pause += time.Duration(len(c.subscribers)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
+			pause += time.Duration(c.deliver(changed)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
 		}
 	}
 	if pause > 0 {

@@ -89,11 +89,9 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 		}
 		connected = true
 		for s := range sessions {
-			for typ, subscriptions := range s.subscriptions {
-				for name, sub := range subscriptions {
-					if sub.entry != nil {
-						specs[typ][name], shards[sub.entry.spec] = sub.entry.spec, e.shardsOf(sub.entry.spec)
-					}
+			for _, sub := range append(s.allSubscriptions(), s.sharedMembers()...) {
+				if c := sub.entry; c != nil {
+					specs[c.typ][c.name], shards[c.spec] = c.spec, e.shardsOf(c.spec)
 				}
 			}
 		}

@@ -56,6 +56,9 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 		e.mu.Lock()
 		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
 			if e.refreshClient(s) {
+				if s.follows != nil && s.follows.key != s.proxyKey(model.AllButNode) {
+					s.goAlone()
+				}
 				outdated = append(outdated, s)
 				s.resolveAllAgain()
 			}

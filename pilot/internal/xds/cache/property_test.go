@@ -139,7 +139,7 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.hosts)+len(e.dependencies)+len(e.undefined)+len(e.entries)+len(e.resolutions)+len(e.wildcards) > 0 || e.resolutionsByMask != newEngine().resolutionsByMask {
+		if len(e.hosts)+len(e.dependencies)+len(e.undefined)+len(e.entries)+len(e.resolutions)+len(e.wildcards)+len(e.sets) > 0 || e.resolutionsByMask != newEngine().resolutionsByMask {
 			t.Fatalf("left behind: %d hosts, %d cells, %d meanings, %d wildcards", len(e.hosts), len(e.entries), len(e.resolutions), len(e.wildcards))
 		}
 	})

@@ -36,8 +36,14 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 			insert(&deferring, s)
 		}
 	}
-	for s := range e.wildcards {
+	for s := range e.wildcardSessions() {
+		if s.follows != nil && !s.joining {
+			s.takeRevisions()
+		}
 		s.expandWildcard(h.name)
+		if len(s.deferred) > 0 {
+			insert(&deferring, s)
+		}
 	}
 	for s := range deferring {
 		s.settle()

@@ -67,6 +67,10 @@ func (s *session) leaveRejections() {
 // Judged implements ads.Session.
 func (s *session) Judged(verdict ads.Verdict) (standing bool) {
 	blamed := blamedBy(verdict)
+	if verdict.Rejection != "" {
+		s.inTurn(s.goAlone)
+		defer s.catchUp()
+	}
 	var changed map[string]struct{}
 	inTurns(s, verdict.Names, func(name string) {
 		if s.rejections == nil {
@@ -93,6 +97,7 @@ func (s *session) Judged(verdict ads.Verdict) (standing bool) {
 		}
 	})
 	inTurns(s, sessions, func(other *session) {
+		other.goAlone()
 		b := s.engine.backlogOf(other, time.Time{})
 		for _, typ := range [...]xds.Type{xds.Cluster, xds.Endpoint} {
 			for name, sub := range other.subscriptions[typ] {

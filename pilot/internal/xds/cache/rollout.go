@@ -62,21 +62,26 @@ func rollOut(sessions []*session) {
 func (s *session) catchUp() (due bool) {
 	return s.behind.Load() && s.stream.Together(func() {
 		for s.behind.Load() {
-			s.catchUpOnBatch()
+			s.engine.locked(s.catchUpOnBatch)
 		}
 	})
 }
 
+// catchUpOnBatch needs the engine's mutex. A leader is brought up to date by the first of its followers to catch up.
 func (s *session) catchUpOnBatch() {
 	e := s.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	if s.follows != nil && s.follows.leader.behind.Load() {
+		s = s.follows.leader
+	}
 	b := e.backlogs[s]
 	if b == nil {
 		return
 	}
 	e.changedAt = b.since
 	defer func() { e.changedAt = time.Time{} }()
+	if s.follows != nil {
+		s.takeRevisions()
+	}
 	for range batchSize {
 		switch {
 		case len(b.outdated) > 0:

@@ -35,6 +35,11 @@ type outlet interface {
 	Resumed(typ xds.Type) ads.Resumption
 	Acknowledged(typ xds.Type, name string) bool
 	Together(puts func()) (due bool)
+	Share(typ xds.Type, set ads.Set)
+	Advance(typ xds.Type, set ads.Set, changed time.Time)
+	Shares(typ xds.Type, name string) bool
+	Own(typ xds.Type, name string) (shared bool)
+	Unshare(typ xds.Type) (names []string)
 }
 
 // session is the engine's side of one stream. The engine's mutex guards it.
@@ -50,6 +55,11 @@ type session struct {
 	subscriptions [xds.NumTypes]map[string]*subscription
 	wildcard      [xds.NumTypes]bool
 
+	// follows is the set that the client takes its clusters from, and joining is true until its stream has that.
+	follows *sharedSet
+	joining bool
+	// leads is set for a session that has no client, and no stream.
+	leads *sharedSet
 	// unknown counts the names that the client asks for and that mean nothing.
 	unknown int
 	// rejections is nil while the client has rejected no cluster, unless its streams share them.
@@ -110,9 +120,7 @@ func (e *Engine) start(s *session) *session {
 func (s *session) inTurn(work func()) {
 	s.engine.turn.Lock()
 	defer s.engine.turn.Unlock()
-	s.engine.mu.Lock()
-	defer s.engine.mu.Unlock()
-	work()
+	s.engine.locked(work)
 }
 
 // inTurns leaves the engine's mutex free after every batch.
@@ -167,8 +175,11 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 		}
 	})
 	inTurns(s, unnamed, (*subscription).resolveAgain)
-	// A host that changes meanwhile is covered by its new resolution.
+	// A host that changes meanwhile is expanded by that change.
 	inTurns(s, unexpanded, s.expandWildcard)
+	for s.behind.Load() && typ == xds.Cluster { // It has joined a set, or left one.
+		s.inTurn(s.catchUpOnBatch)
+	}
 	if resumed.Any() {
 		s.resume(typ, resumed)
 	}
@@ -176,22 +187,11 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 	return err
 }
 
-// setWildcard returns the hosts that are yet to be covered, or the subscriptions that may have to end.
-func (s *session) setWildcard(typ xds.Type, on bool) (unexpanded []string, unnamed []*subscription) {
-	e := s.engine
-	s.wildcard[typ] = on
-	if slices.Contains(s.wildcard[:], true) {
-		e.wildcards[s] = struct{}{}
-	} else {
-		delete(e.wildcards, s)
+func (s *session) subscriptionsOf(typ xds.Type) map[string]*subscription {
+	if s.subscriptions[typ] == nil {
+		s.subscriptions[typ] = map[string]*subscription{}
 	}
-	if !on {
-		return nil, slices.Collect(maps.Values(s.subscriptions[typ]))
-	}
-	if s.resumed[typ] && e.mayHaveMore() {
-		s.stream.SetPartial(typ, true)
-	}
-	return e.hostNames(), nil
+	return s.subscriptions[typ]
 }
 
 func (s *session) allSubscriptions() (all []*subscription) {
@@ -199,20 +199,6 @@ func (s *session) allSubscriptions() (all []*subscription) {
 		all = slices.AppendSeq(slices.Grow(all, len(subscriptions)), maps.Values(subscriptions))
 	}
 	return all
-}
-
-// expandWildcard subscribes to the names of one host that the session's wildcards now include.
-func (s *session) expandWildcard(host string) {
-	for typ := range xds.NumTypes {
-		if !s.wildcard[typ] {
-			continue
-		}
-		for _, name := range s.resolver().WildcardNames(typ, host) {
-			if s.subscriptions[typ][name] == nil {
-				s.resolve(nil, resourceKey{name: name, typ: typ})
-			}
-		}
-	}
 }
 
 func (s *session) proxyKey(mask model.AttributeMask) model.ProxyKey {
@@ -234,6 +220,9 @@ func (s *session) Close() {
 		delete(e.wildcards, s)
 		e.unfollowPod(s)
 		s.leaveRejections()
+		if s.follows != nil {
+			s.leaveSet(s.follows)
+		}
 		all = s.allSubscriptions()
 	})
 	inTurns(s, all, func(sub *subscription) {

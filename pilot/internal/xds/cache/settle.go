@@ -102,7 +102,7 @@ func (c deferralCheck) warmed(h *deferredUpdate) bool {
 	}
 	for ; len(h.needs) > 0; h.needs = h.needs[1:] {
 		name := h.needs[0].String()
-		held := c.subscriptions[xds.Cluster][name]
+		held := c.subscriptionTo(xds.Cluster, name)
 		cluster, exists := held.spec().(resolve.Cluster)
 		switch {
 		case held == nil && c.wildcard[xds.Cluster] && !c.resolver().InWildcard(xds.Cluster, name):

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 )
 
@@ -45,7 +46,7 @@ func (s *session) resolve(sub *subscription, q resourceKey) {
 
 // resolveAgain follows a change to a config or to the client. The subscription may have ended while it waited in a list.
 func (sub *subscription) resolveAgain() {
-	if sub.session != nil {
+	if sub != nil && sub.session != nil {
 		sub.session.resolve(sub, sub.resolution.resourceKey)
 	}
 }
@@ -87,12 +88,20 @@ func (e *Engine) unfollow(sub *subscription) {
 // move puts a spec in force, and ends a subscription that nothing asks for any more.
 func (e *Engine) move(sub *subscription, spec resolve.ResourceSpec) {
 	s, before := sub.session, sub.spec()
+	if s.leads != nil {
+		s.leads.moveMember(sub, spec)
+		return
+	}
+	ends := spec == nil && !sub.resolution.wanted
+	if ends && s.follows != nil && sub.resolution.typ == xds.Cluster {
+		s.dropFromSet(sub.resolution.name)
+	}
 	s.noteDrain(sub, spec)
 	e.attach(sub, spec)
 	if !s.withholds(sub, before, false) {
 		s.stream.Put(sub.resolution.typ, sub.resolution.name, sub.resource(), e.changedAt)
 	}
-	if spec == nil && !sub.resolution.wanted {
+	if ends {
 		e.unsubscribe(sub)
 	}
 }
