@@ -55,3 +55,11 @@ func (l List[T]) Concat(rest List[T]) List[T] {
 	}
 	return rest
 }
+
+// Len counts the items.
+func (l List[T]) Len() (count int) {
+	for range l.All() {
+		count++
+	}
+	return count
+}

@@ -61,7 +61,10 @@ type Engine struct {
 	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
 	resolutionsByMask [xds.NumTypes][model.AttributeMasks]int32
 	// scratch holds a resource between its building and its framing.
-	scratch []byte
+	scratch  []byte
+	prepared prepared
+	// whileUnlocked is for tests. It runs before each large job that frees the mutex.
+	whileUnlocked func()
 	// changedAt is, while subscriptions are resolved again, the time of the change behind that.
 	changedAt time.Time
 	// backlogs holds the sessions that a change of rules has yet to reach.

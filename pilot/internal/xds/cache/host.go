@@ -4,16 +4,7 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/xds"
-)
-
-// Pacing. A host's first change is pushed at once. The next waits for about as
-// long as the last push kept the server busy, so a service in constant churn
-// takes a bounded share of it, and a small service never waits noticeably.
-const (
-	pausePerSubscriber = 30 * time.Microsecond
-	pausePerByte       = 5 * time.Nanosecond
-	maxPause           = 500 * time.Millisecond
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
 
 // host is one hostname. It exists while it has shards, or entries that are built from them.
@@ -27,8 +18,10 @@ type host struct {
 	// staleSince is when shards first changed after entries were built, or zero.
 	staleSince time.Time
 	pauseUntil time.Time
-	// timer is set while a push waits for pauseUntil.
-	timer *time.Timer
+	// pushDue is set while a push waits for pauseUntil, or is being built.
+	pushDue bool
+	// changes counts those of shards, and pushes those made with the mutex held.
+	changes, pushes uint64
 }
 
 func (e *Engine) host(name string) *host {
@@ -47,7 +40,25 @@ func (e *Engine) releaseHost(h *host) {
 	}
 }
 
+// largeEndpoints is as many as take about a third of a millisecond to build.
+const largeEndpoints = 1000
+
+// isLarge is false for nil.
+func (h *host) isLarge() bool {
+	if h == nil {
+		return false
+	}
+	count := 0
+	for _, shards := range h.shards {
+		for _, shard := range shards {
+			count += len(shard.Endpoints)
+		}
+	}
+	return count >= largeEndpoints
+}
+
 func (h *host) setShards(namespace string, shards model.EndpointShards) {
+	h.changes++
 	if len(shards) == 0 {
 		delete(h.shards, namespace)
 		return
@@ -58,51 +69,18 @@ func (h *host) setShards(namespace string, shards model.EndpointShards) {
 	h.shards[namespace] = shards
 }
 
-// pushPaced pushes a host's endpoints now or, if it is paused, when the pause ends.
-func (e *Engine) pushPaced(h *host) {
-	if h.timer != nil {
-		return
-	}
-	wait := time.Until(h.pauseUntil)
-	if wait <= 0 {
-		e.push(h)
-		return
-	}
-	h.timer = time.AfterFunc(wait, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		h.timer = nil
-		e.push(h)
-	})
-}
-
-// push rebuilds a stale host's entries, and hands those that changed to their subscribers.
-func (e *Engine) push(h *host) {
-	changed := h.staleSince
-	if changed.IsZero() {
-		return
-	}
-	h.staleSince = time.Time{}
-	start := time.Now()
-	var pause time.Duration
-	// Clusters go first, so that a client knows an endpoint's identity before it connects.
-	for _, typ := range [...]xds.Type{xds.Cluster, xds.Endpoint} {
-		for c := range h.entries {
-			if c.typ != typ || !e.build(c) {
-				continue
-			}
-			pause += time.Duration(c.deliver(changed)) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
-		}
-	}
-	if pause > 0 {
-		h.pauseUntil = time.Now().Add(min(pause+time.Since(start), maxPause))
-	}
-}
-
 // insert adds to a set that may be nil. Most hosts have no subscriber, and so no maps.
 func insert[T comparable](set *map[T]struct{}, value T) {
 	if *set == nil {
 		*set = map[T]struct{}{}
 	}
 	(*set)[value] = struct{}{}
+}
+
+// shardsOf returns the shards that go into a spec's resource.
+func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
+	if service, ok := spec.Reads(); ok && e.hosts[service.Host] != nil {
+		return e.hosts[service.Host].shards[service.Namespace]
+	}
+	return nil
 }

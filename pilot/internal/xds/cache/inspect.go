@@ -105,11 +105,3 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 	}
 	return resources, connected
 }
-
-// shardsOf returns the shards that go into a spec's resource.
-func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
-	if service, ok := spec.Reads(); ok && e.hosts[service.Host] != nil {
-		return e.hosts[service.Host].shards[service.Namespace]
-	}
-	return nil
-}

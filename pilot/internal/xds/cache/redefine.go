@@ -24,7 +24,11 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 
 	var outdated []*subscription
 	for _, r := range e.invalidate(resolve.Key{Kind: resolve.HostKey, Name: h.name}) {
-		outdated = append(outdated, r.subscribers...)
+		if route, _ := r.spec.(resolve.Route); route.Rules.Len() < largeRules {
+			outdated = append(outdated, r.subscribers...)
+		} else {
+			e.rollOutLater(r, changed)
+		}
 	}
 	e.changedAt = changed
 	defer func() { e.changedAt = time.Time{} }()
@@ -48,6 +52,19 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 	for s := range deferring {
 		s.settle()
 	}
+}
+
+// largeRules is as many as take about a third of a millisecond to resolve.
+const largeRules = 100
+
+// rollOutLater treats an outdated resolution as an edit of config would, so that it is made anew with the mutex free.
+func (e *Engine) rollOutLater(r *resolution, changed time.Time) {
+	sessions := make([]*session, len(r.subscribers))
+	for i, sub := range r.subscribers {
+		b := e.backlogOf(sub.session, changed)
+		sessions[i], b.outdated = sub.session, append(b.outdated, sub)
+	}
+	go rollOut(sessions)
 }
 
 // redefines reports whether replacing a shard may change how its service, which was as given, is described.

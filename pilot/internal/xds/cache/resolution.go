@@ -74,7 +74,11 @@ func (e *Engine) resolutionFor(s *session, key resourceKey) *resolution {
 	if r := e.findResolution(s, key); r != nil {
 		return r
 	}
-	d := newDraft(e.now, s.client, key)
+	d := e.prepared.draft
+	if e.prepared.session != s || d.resolution == nil || d.resourceKey != key {
+		d = newDraft(e.now, s.client, key)
+	}
+	e.prepared.draft = draft{}
 	d.checkedAt = e.epoch
 	e.dependOn(d.resolution, d.read)
 	e.resolutions[d.resolutionKey] = d.resolution

@@ -51,7 +51,8 @@ func rollOut(sessions []*session) {
 		if !s.catchUp() {
 			continue
 		}
-		if woken++; woken%sessionsPerWave == 0 {
+		woken++
+		if woken%sessionsPerWave == 0 {
 			time.Sleep(sessionsPerWave * pausePerSession / time.Duration(runtime.GOMAXPROCS(0)))
 		}
 	}
@@ -86,6 +87,10 @@ func (s *session) catchUpOnBatch() {
 		switch {
 		case len(b.outdated) > 0:
 			sub := b.outdated[0]
+			if sub.session != nil && s.prepare(sub.resolution.resourceKey) {
+				s.resolvePrepared(b, sub)
+				return
+			}
 			b.outdated = b.outdated[1:]
 			sub.resolveAgain()
 		case len(b.unexpanded) > 0:
@@ -97,6 +102,16 @@ func (s *session) catchUpOnBatch() {
 			s.settle()
 			return
 		}
+	}
+}
+
+// resolvePrepared allows for another goroutine having worked on the backlog meanwhile, or a newer edit having reached the leader.
+func (s *session) resolvePrepared(b *backlog, sub *subscription) {
+	defer s.engine.discardPrepared()
+	leaderFirst := s.follows != nil && s.follows.leader.behind.Load()
+	if s.engine.backlogs[s] == b && len(b.outdated) > 0 && b.outdated[0] == sub && !leaderFirst {
+		b.outdated = b.outdated[1:]
+		sub.resolveAgain()
 	}
 }
 

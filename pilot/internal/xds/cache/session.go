@@ -168,8 +168,13 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 		case name == xds.Wildcard && typ.HasWildcard():
 			unexpanded, unnamed = s.setWildcard(typ, subscribed)
 		default:
+			key := resourceKey{name, typ, subscribed}
+			if subscribed && s.prepare(key) {
+				defer s.engine.discardPrepared()
+			}
 			before := s.unknown
-			if s.resolve(s.subscriptions[typ][name], resourceKey{name, typ, subscribed}); s.unknown > before {
+			s.resolve(s.subscriptions[typ][name], key)
+			if s.unknown > before {
 				err = s.checkUnknownNames()
 			}
 		}

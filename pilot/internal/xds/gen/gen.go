@@ -62,11 +62,17 @@ func forEnvoy(spec resolve.ResourceSpec) bool {
 	}
 }
 
+var deterministic = proto.MarshalOptions{Deterministic: true}
+
 func appendResource(buffer []byte, spec resolve.ResourceSpec, shards model.EndpointShards) ([]byte, error) {
-	if v, ok := spec.(resolve.Assignment); ok {
+	switch v := spec.(type) {
+	case resolve.Assignment:
 		return endpoints.Append(buffer, v, shards), nil
+	case resolve.Route:
+		return appendRoutes(buffer, v)
+	default:
+		return deterministic.MarshalAppend(buffer, Resource(spec, shards))
 	}
-	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(buffer, Resource(spec, shards))
 }
 
 // Resource builds a spec's resource. Shards are those of the service that the spec reads.
@@ -79,10 +85,7 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 	case resolve.ServerRoute:
 		return grpc.ServerRoutes(v)
 	case resolve.Route:
-		if v.Proxyless {
-			return grpc.Routes(v)
-		}
-		return envoy.Routes(v)
+		return routeTable(v)
 	case resolve.Cluster:
 		if v.Proxyless {
 			return grpc.Cluster(v, shards)

@@ -15,25 +15,26 @@ import (
 // name, or C-core drops the route and never asks for its cluster.
 const warmPath = "/pilotd.warm/Never"
 
-// RouteConfiguration builds each of a spec's rules with route.
-func RouteConfiguration(v resolve.Route, route func(resolve.RouteRule) *routev3.Route) *routev3.RouteConfiguration {
-	var routes []*routev3.Route
-	for rule := range v.Rules.All() {
-		routes = append(routes, route(rule))
-	}
+// Rules returns a spec's rules, and then one for each cluster that it warms.
+func Rules(v resolve.Route) []resolve.RouteRule {
+	rules := v.Rules.Slice()
 	for cluster := range v.Warm.All() {
-		routes = append(routes, route(resolve.RouteRule{
+		rules = append(rules, resolve.RouteRule{
 			Name:    "warm",
 			Match:   ir.RequestMatch{Path: ir.TextMatch{Kind: ir.Exact, Value: warmPath}},
 			Targets: model.ListOf(resolve.Target{Cluster: cluster, Weight: 1}),
-		}))
+		})
 	}
-	authority := xds.HostPort(v.Name.Host, v.Name.Port)
-	return &routev3.RouteConfiguration{Name: v.Name.String(), VirtualHosts: []*routev3.VirtualHost{{
+	return rules
+}
+
+// RouteTable has one virtual host, which lacks its routes.
+func RouteTable(name xds.ClusterName) *routev3.RouteConfiguration {
+	authority := xds.HostPort(name.Host, name.Port)
+	return &routev3.RouteConfiguration{Name: name.String(), VirtualHosts: []*routev3.VirtualHost{{
 		Name: authority,
 		// The listener has chosen the service already, under whichever short name or alias.
-		Domains: []string{authority, v.Name.Host, "*"},
-		Routes:  routes,
+		Domains: []string{authority, name.Host, "*"},
 	}}}
 }
 

@@ -43,7 +43,7 @@ func (Lowering) Size(rule resolve.RouteRule) int {
 		return size
 	}
 	rule.Match = ir.RequestMatch{}
-	return size + proto.Size(route(rule, 0))
+	return size + proto.Size(Route(rule, 0))
 }
 
 // Policy implements resolve.Lowering.

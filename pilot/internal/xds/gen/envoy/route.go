@@ -12,19 +12,19 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
-// Routes builds a route configuration from rules that have been lowered.
-func Routes(v resolve.Route) *routev3.RouteConfiguration {
+// RouteTable has one virtual host, which lacks its routes.
+func RouteTable(v resolve.Route) *routev3.RouteConfiguration {
 	longestBody := 0
-	table := common.RouteConfiguration(v, func(rule resolve.RouteRule) *routev3.Route {
+	for rule := range v.Rules.All() {
 		longestBody = max(longestBody, len(rule.DirectResponse.Get().Body))
-		return route(rule, v.Name.Port)
-	})
+	}
+	table := common.RouteTable(v.Name)
 	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(longestBody))
 	return table
 }
 
-// route takes the port that the routes are for.
-func route(rule resolve.RouteRule, port uint16) *routev3.Route {
+// Route builds a rule that has been lowered. The port is the one that the routes are for.
+func Route(rule resolve.RouteRule, port uint16) *routev3.Route {
 	r := &routev3.Route{Name: rule.Name, Match: routeMatch(rule.Match), StatPrefix: rule.Match.StatPrefix, TypedPerFilterConfig: filterConfigs(rule)}
 	edits := rule.Headers.Get()
 	r.RequestHeadersToAdd, r.RequestHeadersToRemove = headersToAdd(edits.Request), edits.Request.Remove.Slice()

@@ -11,11 +11,11 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
 func TestWarmRouteNamesAMethod(t *testing.T) {
-	config := Routes(resolve.Route{Warm: model.ListOf(xds.BlackHole)})
-	path := config.GetVirtualHosts()[0].GetRoutes()[0].GetMatch().GetPath()
+	path := Route(common.Rules(resolve.Route{Warm: model.ListOf(xds.BlackHole)})[0]).GetMatch().GetPath()
 	if !regexp.MustCompile(`^/[^/]+/[^/]+$`).MatchString(path) {
 		t.Errorf("C-core drops a route for %q, which is not /service/method", path)
 	}

@@ -12,10 +12,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
-// Routes builds a client's route configuration from rules that have been lowered.
-func Routes(v resolve.Route) *routev3.RouteConfiguration { return common.RouteConfiguration(v, route) }
-
-func route(rule resolve.RouteRule) *routev3.Route {
+// Route builds a rule that has been lowered.
+func Route(rule resolve.RouteRule) *routev3.Route {
 	action := common.RouteAction(rule)
 	if rule.Timeout.Get() > 0 { // gRPC reads this field, and not timeout.
 		action.MaxStreamDuration = &routev3.RouteAction_MaxStreamDuration{MaxStreamDuration: action.GetTimeout()}
