@@ -43,3 +43,6 @@ func TypeOf(url []byte) (Type, bool) {
 	}
 	return 0, false
 }
+
+// MaxResourceBytes is the largest resource that fits, with its framing, in the 4 MiB that a gRPC client accepts.
+const MaxResourceBytes = 4<<20 - 4<<10

@@ -12,8 +12,6 @@ import (
 
 // gRPC clients accept responses of up to 4 MiB.
 const (
-	// MaxResourceBytes is the largest resource that fits in one, with its framing.
-	MaxResourceBytes = 4<<20 - 4<<10
 	// maxStateBytes leaves room for the header of a response that cannot be split.
 	maxStateBytes = 4<<20 - 2<<10
 	// maxResponseBytes is where a response that may be split ends.

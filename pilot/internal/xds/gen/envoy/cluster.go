@@ -44,7 +44,10 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 			LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
 		}
 	}
-	return capDurations(c)
+	if v.Policy != (ir.TrafficPolicy{}) {
+		capDurations(c)
+	}
+	return c
 }
 
 func setBalancer(c *clusterv3.Cluster, balancer ir.LoadBalancer) {

@@ -13,7 +13,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
-	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 )
 
@@ -31,7 +30,7 @@ func AppendFitting(buffer []byte, spec resolve.ResourceSpec, shards model.Endpoi
 		return buffer, []model.Finding{oversizePolicies(policies)}, err
 	}
 	buffer, err := encode(buffer, spec, shards)
-	if err != nil || len(buffer)-start <= ads.MaxResourceBytes {
+	if err != nil || len(buffer)-start <= xds.MaxResourceBytes {
 		return buffer, nil, err
 	}
 	var finding model.Finding
@@ -65,8 +64,8 @@ func oversize(name xds.ClusterName, shards model.EndpointShards, what, effect st
 func appendSample(buffer []byte, v resolve.Assignment, shards model.EndpointShards, size int) []byte {
 	const step = 7.0 / 8
 	start, share := len(buffer), 1.0
-	for ; size > ads.MaxResourceBytes; size = len(buffer) - start {
-		for expected := float64(size); expected > ads.MaxResourceBytes; expected *= step {
+	for ; size > xds.MaxResourceBytes; size = len(buffer) - start {
+		for expected := float64(size); expected > xds.MaxResourceBytes; expected *= step {
 			share *= step
 		}
 		sample := slices.Clone(shards)
@@ -97,7 +96,7 @@ func policiesFit(route resolve.ServerRoute) bool {
 	const perPolicy, aroundPolicies = 16, 4 << 10
 	size := aroundPolicies
 	for rule := range translatedRules(route) {
-		if size += perPolicy + len(rule.name) + proto.Size(rule.policy); size > ads.MaxResourceBytes {
+		if size += perPolicy + len(rule.name) + proto.Size(rule.policy); size > xds.MaxResourceBytes {
 			return false
 		}
 	}
