@@ -25,6 +25,7 @@ type Report struct {
 	Invalid, OwnRules bool
 	// regexCost adds up the cost of the object's regular expressions.
 	regexCost int
+	notes     int
 }
 
 // Refuse reports an error.
@@ -54,6 +55,19 @@ func (r *Report) Warn(field, cause, effect string) {
 	r.Warnings++
 	if r.Warnings <= MaxFindings {
 		r.Findings = append(r.Findings, r.Locate(model.Warning, field, cause, effect))
+	}
+}
+
+// maxNotes is far above MaxFindings, since notes are not about typos that get fixed a screenful at a time.
+const maxNotes = 500
+
+// note is Warn for what is written as it was meant, but has another effect than it seems to.
+func (r *Report) note(field, cause, effect string) {
+	r.notes++
+	if r.notes <= maxNotes {
+		r.Findings = append(r.Findings, r.Locate(model.Warning, field, cause, effect))
+	} else if r.notes == maxNotes+1 {
+		r.Findings = append(r.Findings, r.Locate(model.Warning, "", "more fields have another effect than they seem to", "they are not listed"))
 	}
 }
 

@@ -28,14 +28,14 @@ func Validate(r *Report, spec proto.Message) {
 		validateDestinationRule(r, spec)
 	case *networking.Sidecar:
 		validateSidecar(r, spec)
-		reportUnsupported(r, "spec", spec)
+		reportUnsupported(r, "spec", spec.ProtoReflect())
 	case *security.PeerAuthentication:
 		validatePeerAuthentication(r, spec)
 	case *security.AuthorizationPolicy:
 		validateAuthorizationPolicy(r, spec)
 	case *meshv1.MeshConfig:
 		validateMeshConfig(r, spec)
-		reportUnsupported(r, "", spec)
+		reportUnsupported(r, "", spec.ProtoReflect())
 	}
 }
 

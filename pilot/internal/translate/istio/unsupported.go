@@ -4,14 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
-
-// maxUnsupported bounds the Findings about the items of a list.
-const maxUnsupported = 500
 
 // messageSupport says what becomes of each field of a message. Names are as in YAML, separated by spaces.
 type messageSupport struct {
@@ -46,18 +42,11 @@ func (s messageSupport) omission(field protoreflect.FieldDescriptor) (omission, 
 	return omission{}, false
 }
 
-// reportUnsupported warns of the fields that a valid spec sets, and that the model does not carry.
-func reportUnsupported(r *Report, path string, spec proto.Message) {
-	if r.Errors == 0 {
-		// There may be more of these than MaxFindings, since they are not typos that get fixed a screenful at a time.
-		r.Findings = append(r.Findings, unsupported(r, path, spec.ProtoReflect())...)
-	}
-}
-
-func unsupported(r *Report, path string, message protoreflect.Message) (findings []model.Finding) {
+// reportUnsupported notes the fields that a valid spec sets, and that the model does not carry.
+func reportUnsupported(r *Report, path string, message protoreflect.Message) {
 	s, known := supportOf(message.Descriptor())
-	if !known {
-		return nil
+	if !known || r.Errors > 0 {
+		return
 	}
 	fields := message.Descriptor().Fields()
 	for i := range fields.Len() {
@@ -68,15 +57,14 @@ func unsupported(r *Report, path string, message protoreflect.Message) (findings
 		path, value := model.ChildPath(path, field.JSONName()), message.Get(field)
 		switch o, omitted := s.omission(field); {
 		case omitted:
-			findings = append(findings, r.Locate(model.Warning, path, o.cause, o.effect))
+			r.note(path, o.cause, o.effect)
 		case field.Message() == nil || field.IsMap() || listsField(s.elsewhere, field):
 		case field.IsList():
-			for j := 0; j < value.List().Len() && len(findings) < maxUnsupported; j++ {
-				findings = append(findings, unsupported(r, model.ItemPath(path, j), value.List().Get(j).Message())...)
+			for j := range value.List().Len() {
+				reportUnsupported(r, model.ItemPath(path, j), value.List().Get(j).Message())
 			}
 		default:
-			findings = append(findings, unsupported(r, path, value.Message())...)
+			reportUnsupported(r, path, value.Message())
 		}
 	}
-	return findings
 }

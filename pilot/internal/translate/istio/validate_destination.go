@@ -57,11 +57,11 @@ func validateTrafficPolicy(r *Report, path string, policy *networking.TrafficPol
 		validatePortPolicy(r, path, forPort)
 		number := forPort.GetPort().GetNumber()
 		if seen[number] {
-			r.Warn(path, fmt.Sprintf("an earlier item is for port %d too", number), "this one is ignored")
+			r.note(path, fmt.Sprintf("an earlier item is for port %d too", number), "this one is ignored")
 		}
 		seen[number] = true
 		if forPort.GetTls() == nil && cmp.Or(policy.GetTls(), inheritedTLS).GetMode() != networking.ClientTLSSettings_DISABLE {
-			r.Warn(path+".tls", "it is missing, and a port's settings do not inherit the rule's", "calls to this port are in plaintext, unless its servers are STRICT")
+			r.note(path+".tls", "it is missing, and a port's settings do not inherit the rule's", "calls to this port are in plaintext, unless its servers are STRICT")
 		}
 	}
 }

@@ -162,7 +162,7 @@ func validateRetries(r *Report, path string, retries *networking.HTTPRetry) {
 	validateDuration(r, path+".perTryTimeout", retries.GetPerTryTimeout(), 0)
 	validateDuration(r, path+".backoff", retries.GetBackoff(), time.Millisecond)
 	if retries.GetAttempts() == 0 && proto.Size(retries) > 0 {
-		r.Warn(path+".attempts", "it is missing or 0", "no call is retried, whatever the other fields say")
+		r.note(path+".attempts", "it is missing or 0", "no call is retried, whatever the other fields say")
 	}
 }
 
@@ -174,13 +174,13 @@ func validateFault(r *Report, path string, fault *networking.HTTPFaultInjection)
 		if delay.GetHttpDelayType() == nil {
 			r.Warn(path+".delay.fixedDelay", "it is missing", "no call is delayed")
 		} else if delay.GetFixedDelay() != nil && delay.GetPercentage() == nil && delay.GetPercent() == 0 { //nolint:staticcheck // Older rules have it.
-			r.Warn(path+".delay.percentage", "it is missing", "no call is delayed")
+			r.note(path+".delay.percentage", "it is missing", "no call is delayed")
 		}
 	}
 	abort := fault.GetAbort()
 	validateRange(r, path+".abort.percentage.value", abort.GetPercentage().GetValue(), 100)
 	if abort != nil && abort.GetHttp2Error() == "" && abort.GetPercentage() == nil {
-		r.Warn(path+".abort.percentage", "it is missing", "no call is aborted")
+		r.note(path+".abort.percentage", "it is missing", "no call is aborted")
 	}
 	switch kind := abort.GetErrorType().(type) {
 	case *networking.HTTPFaultInjection_Abort_HttpStatus:
@@ -208,7 +208,7 @@ func validateHTTPStatus(r *Report, path string, status int64) {
 // validateGateways reports whether they include the mesh's own clients.
 func validateGateways(r *Report, path string, gateways ir.Gateways, effect string) bool {
 	if !gateways.IncludeMesh() {
-		r.Warn(path+".gateways", `"mesh" is not listed, and pilotd does not drive gateways`, effect)
+		r.note(path+".gateways", `"mesh" is not listed, and pilotd does not drive gateways`, effect)
 	}
 	return gateways.IncludeMesh()
 }
