@@ -3,8 +3,15 @@
 package interop
 
 import (
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+
+	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
 func under(prefix string) string { return "match: [{uri: {prefix: " + prefix + "}}], " }
@@ -108,7 +115,56 @@ func httpAnswers(s *scene) {
 	w.expectHeaders(w.expect("301", "GET /port/1"), map[string]string{"Location": "http://echo:7070/to/1"})
 }
 
+// withoutCORSFilter is a bootstrap in which a corsPolicy must do nothing, and no harm.
+func withoutCORSFilter(s *scene) {
+	s.editBootstrap(func(b *bootstrapv3.Bootstrap) {
+		packed, manager := b.StaticResources.Listeners[0].FilterChains[0].Filters[0].GetTypedConfig(), &hcmv3.HttpConnectionManager{}
+		lab.Must(s, packed.UnmarshalTo(manager))
+		manager.HttpFilters = slices.DeleteFunc(manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.GetName() == "envoy.filters.http.cors" })
+		lab.Must(s, packed.MarshalFrom(manager))
+	})
+}
+
+func httpCORS(s *scene) {
+	const allowed = "Access-Control-Allow-Origin"
+	w := s.startSite("", routes(
+		under("/closed")+`corsPolicy: {allowOrigin: ["https://example.com"], unmatchedPreflights: IGNORE}, `+to("a"),
+		under("/broken")+`corsPolicy: {allowOrigins: [{regex: "("}]}, `+to("a"),
+		`corsPolicy: {allowOrigins: [{regex: 'https://\w{1,64}\.example\.com'}], allowMethods: [GET, PUT], maxAge: 1h, allowCredentials: true}, `+to("a")))
+	preflight := func(want, path, origin string) answer {
+		return w.expect(want, "OPTIONS "+path, "Origin", origin, "Access-Control-Request-Method", "PUT")
+	}
+	w.expectHeaders(preflight("200", "/", "https://shop.example.com"), map[string]string{
+		allowed: "https://shop.example.com", "Access-Control-Allow-Methods": "GET,PUT", "Access-Control-Max-Age": "3600", "Access-Control-Allow-Credentials": "true",
+	})
+	w.expectHeaders(w.expect("200 a", "GET /", "Origin", "https://shop.example.com"), map[string]string{allowed: "https://shop.example.com"})
+	w.expectHeaders(preflight("200 a", "/", "https://example.org"), map[string]string{allowed: ""})
+	w.expectHeaders(preflight("200", "/closed", "https://example.org"), map[string]string{allowed: ""})
+	w.expectHeaders(preflight("200", "/closed", "https://example.com"), map[string]string{allowed: "https://example.com"})
+	w.expectHeaders(preflight("200 a", "/broken", "https://example.com"), map[string]string{allowed: ""})
+	s.pilot.ExpectBody("/debug/findings", "spec.http[1].corsPolicy", "Envoy adds no CORS headers")
+}
+
+func httpMirrors(s *scene) {
+	w := s.startSite("", routes(
+		under("/none")+"mirror: {host: echo, subset: b}, mirrorPercentage: {value: 0}, "+to("a"),
+		under("/lost")+"mirror: {host: echo, subset: gone}, "+to("a"),
+		"match: [{statPrefix: copied}], mirrors: [{destination: {host: echo, subset: b}}], "+to("a")))
+	for _, path := range []string{"/none", "/lost", "/", "/"} {
+		w.expect("200 a", "GET "+path)
+	}
+	lab.Eventually(s, func() error {
+		copies, counted := w.envoy.Stat(`^cluster\.outbound\|\d+\|b\|.*\.upstream_rq_completed$`), w.envoy.Stat(`\.route\.copied\.upstream_rq_total$`)
+		if got := w.requests.Load(); got != 6 || copies == 0 || counted != 2 {
+			return fmt.Errorf("the servers got %d requests, the mirror's cluster counts %d, and the route %d", got, copies, counted)
+		}
+		return nil
+	})
+	s.pilot.ExpectBody("/debug/findings", "spec.http[1].mirror.subset", "no copy is sent")
+}
+
 func httpEdits(s *scene) {
+	withoutCORSFilter(s)
 	const own = "headers: {request: {set: {x-set: own}}}"
 	w := s.startSite("", routes(
 		under("/prefix/")+"rewrite: {uri: /public/, authority: inner}, "+to("a"),

@@ -50,6 +50,8 @@ var envoyScenarios = []struct {
 	{"faults", faults, true},
 	{"answers", httpAnswers, true},
 	{"edits", httpEdits, true},
+	{"CORS", httpCORS, true},
+	{"mirrors", httpMirrors, true},
 	{"unusable fields", unusableFields, true},
 	{"hash by header", hashByHeader, true},
 	{"hash by address", hashByChannel, true},

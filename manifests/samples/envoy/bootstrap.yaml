@@ -39,6 +39,9 @@ static_resources:
             route_config_name: outbound|7070||echo.shop.svc.cluster.local
             config_source: {ads: {}}
           http_filters:
+          - name: envoy.filters.http.cors
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
           - name: envoy.filters.http.fault
             typed_config:
               "@type": type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
