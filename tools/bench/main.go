@@ -24,7 +24,7 @@ func main() {
 	servePeerIfAsked()
 	o := options{shape: referenceShape}
 	flag.StringVar(&o.peer, "peer", "", "an istiod `binary` to measure too, with its defaults and tuned")
-	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout; or all")
+	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout, gc; or all")
 	flag.IntVar(&o.shape.services, "services", o.shape.services, "number of services")
 	flag.IntVar(&o.shape.clients, "clients", o.shape.clients, "number of clients")
 	flag.DurationVar(&o.shape.churnTime, "churn", o.shape.churnTime, "how long churn lasts")
@@ -75,7 +75,7 @@ func (o *options) Run() int {
 	if o.peer != "" {
 		b.peers = []subject{{name: "istiod", path: o.peer}, {name: "istiod, tuned", path: o.peer, env: istiodTuning}}
 	}
-	for _, name := range []string{"reference", "variations", "large", "fanout"} {
+	for _, name := range []string{"reference", "variations", "large", "fanout", "gc"} {
 		if o.suites == "all" || slices.Contains(strings.Split(o.suites, ","), name) {
 			b.scope(func(t lab.T) { suites[name](b, t) })
 		}

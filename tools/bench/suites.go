@@ -24,7 +24,7 @@ type bench struct {
 }
 
 var suites = map[string]func(*bench, lab.T){
-	"reference": (*bench).reference, "variations": (*bench).variations, "large": (*bench).large, "fanout": (*bench).fanOut,
+	"reference": (*bench).reference, "variations": (*bench).variations, "large": (*bench).large, "fanout": (*bench).fanOut, "gc": (*bench).collector,
 }
 
 func (b *bench) newTable(title string) *table {
@@ -118,6 +118,14 @@ func (b *bench) variations(t lab.T) {
 	onePort.ports = 1
 	c = startCluster(t, newWorkload(onePort))
 	b.measure(b.pilotd, c.workload, c, c.setup(), results.column("one port"), endpointScenarios)
+}
+
+// collector shows what pilotd gains by pacing garbage collections, which it does not do if GOGC is set.
+func (b *bench) collector(t lab.T) {
+	c, results := startCluster(t, newWorkload(b.shape)), b.newTable("The pace of garbage collection")
+	for _, s := range []subject{b.pilotd, {name: "GOGC=100", path: b.pilotd.path, env: []string{"GOGC=100"}}} {
+		b.measure(s, c.workload, c, c.setup(), results.column(s.name), trial.editPolicyDuringChurn)
+	}
 }
 
 // large compares two sizes. In both, half of each service's endpoints are in Kubernetes and half in etcd.

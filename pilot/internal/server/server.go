@@ -67,6 +67,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
 	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
+	paceCollections(s.xds)
 
 	// Sources outlive ctx, so that clients get updates until they are let go.
 	sourcesCtx, stopSources := context.WithCancel(context.WithoutCancel(ctx))

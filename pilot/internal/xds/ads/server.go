@@ -40,6 +40,9 @@ const (
 
 // Server serves discovery streams from one Source.
 type Server struct {
+	// OnStream, if it is set before serving begins, is called for each new stream.
+	OnStream func()
+
 	source     Source
 	ackTimeout time.Duration
 	log        *slog.Logger
@@ -96,6 +99,9 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 		return errShuttingDown
 	}
 	defer s.remove(stream)
+	if s.OnStream != nil {
+		s.OnStream()
+	}
 	if conn := connectionOf(transport.Context()); conn != nil {
 		conn.streams.Add(1)
 		defer conn.streams.Add(-1)

@@ -1,0 +1,73 @@
+package server
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
+)
+
+const (
+	// gcPercent is well below Go's default of 100. Little garbage is made once clients have
+	// connected, so collections are rare either way, and the headroom is wasted.
+	gcPercent = 60
+	// leastHeadroom spares a small heap a run of collections.
+	leastHeadroom = 20 << 20
+	// bytesPerStream is about what a client keeps on the heap. No collection could free it, so it adds to the headroom.
+	bytesPerStream = 32 << 10
+	// streamsPerStep spaces those additions, since each stops the world.
+	streamsPerStep = 64
+)
+
+// gcPacer sets how far the heap may grow between collections.
+type gcPacer struct {
+	streams    func() int
+	setPercent func(int) int
+
+	mu sync.Mutex
+	// scanned and before are the bytes and the streams at the last collection. allowed is for how many more there is room.
+	scanned         uint64
+	before, allowed int
+}
+
+// paceCollections leaves an operator's GOGC alone. It must come before the server has a stream.
+func paceCollections(server *ads.Server) {
+	if os.Getenv("GOGC") == "" {
+		p := &gcPacer{streams: server.Streams, setPercent: debug.SetGCPercent}
+		server.OnStream = p.streamOpened
+		p.followCollections()
+	}
+}
+
+func (p *gcPacer) followCollections() {
+	scanned := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"}}
+	metrics.Read(scanned)
+	p.collected(scanned[0].Value.Uint64() + scanned[1].Value.Uint64() + scanned[2].Value.Uint64())
+	runtime.AddCleanup(new(*int), (*gcPacer).followCollections, p)
+}
+
+func (p *gcPacer) collected(scanned uint64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Below this size, the runtime's own least heap would grow with the percentage.
+	p.scanned, p.before = max(4<<20, scanned), p.streams()
+	p.allow(0)
+}
+
+func (p *gcPacer) allow(streams int) {
+	p.allowed = streams
+	headroom := max(p.scanned*gcPercent/100, leastHeadroom) + uint64(streams)*bytesPerStream
+	p.setPercent(int(100 * headroom / p.scanned))
+}
+
+// streamOpened goes by the streams that are open, so that clients which come and go gain no room.
+func (p *gcPacer) streamOpened() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if more := p.streams() - p.before; more >= p.allowed+streamsPerStep {
+		p.allow(more)
+	}
+}

@@ -1,0 +1,29 @@
+package server
+
+import "testing"
+
+func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
+	var open, percent int
+	p := &gcPacer{streams: func() int { return open }, setPercent: func(to int) int { percent = to; return 0 }}
+	expect := func(when string, want int) {
+		t.Helper()
+		if percent != want {
+			t.Errorf("%s: %d%%, want %d%%", when, percent, want)
+		}
+	}
+	p.collected(1 << 20)
+	expect("a tiny heap", 500)
+	p.collected(10 << 20)
+	expect("a small heap", 200)
+	for range 640 {
+		open++
+		p.streamOpened()
+	}
+	expect("in a rush of clients", 400)
+	p.collected(100 << 20)
+	expect("a large heap", 60)
+	for range 640 {
+		p.streamOpened()
+	}
+	expect("as clients reconnect", 60)
+}
