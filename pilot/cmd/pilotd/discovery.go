@@ -46,7 +46,8 @@ An empty address turns that listener off.`,
 					return fmt.Errorf("$%s: %w", remoteTimeoutEnv, err)
 				}
 			}
-			if options.Etcd = etcd.Options; cmd.Flags().Changed("etcdAddr") && !options.EmbedsEtcd() {
+			options.Etcd = etcd.Options
+			if cmd.Flags().Changed("etcdAddr") && !options.EmbedsEtcd() {
 				return errors.New("--etcdAddr needs --etcdEndpoints=embedded")
 			}
 			options.HTTPSAddrGiven = cmd.Flags().Changed("httpsAddr")

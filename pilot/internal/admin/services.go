@@ -60,7 +60,8 @@ func countByZone(shard model.KeyedShard) []zoneCount {
 		seen[identity{e.Address, e.Workload.Name}] = true
 		zone := model.Locality{Region: e.Workload.Locality.Region, Zone: e.Workload.Locality.Zone}.String()
 		count := counts[zone]
-		if count.Shard, count.Zone = shard.Key.String(), zone; e.Health == model.Ready {
+		count.Shard, count.Zone = shard.Key.String(), zone
+		if e.Health == model.Ready {
 			count.Ready++
 		} else {
 			count.NotReady++

@@ -38,7 +38,8 @@ func (d certDir) read() (files pemFiles, written time.Time, err error) {
 	files.chain, errs[0] = os.ReadFile(d.path(chainName))
 	files.key, errs[1] = os.ReadFile(d.path(keyName))
 	files.roots, errs[2] = os.ReadFile(d.path(rootsName))
-	if written = info.ModTime(); written.After(time.Now()) {
+	written = info.ModTime()
+	if written.After(time.Now()) {
 		written = time.Now()
 	}
 	return files, written, errors.Join(errs[:]...)

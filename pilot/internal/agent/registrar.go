@@ -63,7 +63,8 @@ func (r *registrar) run(ctx context.Context) error {
 			return
 		}
 		r.log.Info("the workload passes its probe")
-		if failure = r.join(client); failure != nil {
+		failure = r.join(client)
+		if failure != nil {
 			abort()
 		}
 	})

@@ -65,7 +65,8 @@ func (s *Security) Complete(getenv func(string) string, server string) (err erro
 			return fmt.Errorf("$SECRET_TTL: %w", err)
 		}
 	}
-	if s.TTL = cmp.Or(s.TTL, ca.DefaultTTL); s.TTL < 2*time.Second {
+	s.TTL = cmp.Or(s.TTL, ca.DefaultTTL)
+	if s.TTL < 2*time.Second {
 		return fmt.Errorf("--certTTL or $SECRET_TTL %s: want at least 2s", s.TTL)
 	}
 	return nil

@@ -67,7 +67,8 @@ func (l *link) drop() {
 	if l == nil {
 		return
 	}
-	if l.users--; l.users == 0 {
+	l.users--
+	if l.users == 0 {
 		l.conn.Close()
 	}
 }

@@ -121,7 +121,8 @@ func readLabels(path string) (map[string]string, error) {
 		return nil, fmt.Errorf("--labelsFile: %w", err)
 	}
 	for i, line := range strings.Split(string(data), "\n") {
-		if line = strings.TrimSpace(line); line == "" {
+		line = strings.TrimSpace(line)
+		if line == "" {
 			continue
 		}
 		key, quoted, _ := strings.Cut(line, "=")

@@ -79,7 +79,8 @@ func Preview(now resolve.Snapshot, object ir.Object) []model.Finding {
 	a.object(object)
 	previewed := 0
 	for host := range a.transportsOf(object) {
-		if previewed++; previewed > maxPreviewedHosts {
+		previewed++
+		if previewed > maxPreviewedHosts {
 			break
 		}
 		a.transports(host)

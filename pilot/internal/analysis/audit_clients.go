@@ -91,7 +91,8 @@ func samplesOf[S comparable](a *auditor, rules *resolve.RuleSet[S], add func(*sa
 	if a.sampled[key] == nil {
 		var set sampleSet
 		for _, rule := range rules.Rules {
-			if add(&set, rule); len(set.all) >= maxSamples {
+			add(&set, rule)
+			if len(set.all) >= maxSamples {
 				break
 			}
 		}

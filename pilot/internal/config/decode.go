@@ -116,7 +116,8 @@ func (r *report) metadata(n *node) {
 
 func (r *report) distribution(n *node) {
 	var known bool
-	if r.object.Distribution, known = model.ParseDistribution(n.text); !known {
+	r.object.Distribution, known = model.ParseDistribution(n.text)
+	if !known {
 		r.Warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
 			"expected PreferClose, PreferSameZone or PreferSameNode, found "+n.describe(), "no endpoint is preferred")
 	}

@@ -46,7 +46,8 @@ func documentsOf(path string, data []byte) iter.Seq[document] {
 			parsePieces(text, yield)
 		}
 		for i, root := range roots {
-			if roots[i] = nil; !yield(document{root: root}) {
+			roots[i] = nil
+			if !yield(document{root: root}) {
 				return
 			}
 		}
@@ -62,7 +63,8 @@ func parseWhole(path string, text []byte, values int) ([]*node, *syntaxError) {
 	var jsonFault *syntaxError
 	if start := bytes.TrimSpace(text); len(start) > 0 && (namedJSON || start[0] == '{' || start[0] == '[') {
 		var roots []*node
-		if roots, jsonFault = parseJSON(text); jsonFault == nil {
+		roots, jsonFault = parseJSON(text)
+		if jsonFault == nil {
 			return roots, nil
 		}
 	}
@@ -104,7 +106,8 @@ func parsePieces(text []byte, yield func(document) bool) {
 					yield(document{fault: fault, text: text, whole: true})
 					return
 				}
-				if faults++; faults >= istio.MaxFindings {
+				faults++
+				if faults >= istio.MaxFindings {
 					yield(document{fault: fault, text: text[p.offset:]})
 					return
 				}

@@ -51,7 +51,8 @@ func ParseFile(path, cluster string, data []byte) File {
 	var file File
 	for d := range documentsOf(path, data) {
 		if d.fault == nil {
-			if file.add(model.ObjectRef{File: path, Cluster: cluster}, d.root); len(file.Results) <= maxFileObjects {
+			file.add(model.ObjectRef{File: path, Cluster: cluster}, d.root)
+			if len(file.Results) <= maxFileObjects {
 				continue
 			}
 			text, _ := plainText(data)
@@ -196,7 +197,8 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 		g, _ := guessAt(root.words(nil))
 		f.addUnplaced(guess{tls: g.tls, anyTLS: g.anyTLS, names: g.names}, &result)
 	}
-	if f.findingCount += len(result.Findings); f.findingCount > maxFileFindings {
+	f.findingCount += len(result.Findings)
+	if f.findingCount > maxFileFindings {
 		result.Findings = onlyRefusal(result.Findings)
 	}
 	f.Results = append(f.Results, result)
@@ -235,7 +237,8 @@ func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 	if name, namespace := root.get("metadata").get("name").text, namespaceOf(root); istio.IsObjectName(name) && istio.IsNamespace(namespace) {
 		ref.Namespace, ref.Name = namespace, name
 	}
-	if f.findingCount++; f.findingCount <= maxFileFindings {
+	f.findingCount++
+	if f.findingCount <= maxFileFindings {
 		f.notes = append(f.notes, model.Finding{
 			Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + kind.describe(), Effect: "the object is ignored",
 		})

@@ -113,7 +113,8 @@ func (f *folder) track(path string) *trackedFile {
 func (f *folder) see(file listedFile, touched bool, now time.Time) {
 	t := f.track(file.path)
 	f.restore(t)
-	if t.see(file, touched, now); t.stale {
+	t.see(file, touched, now)
+	if t.stale {
 		f.pending[t.path] = t
 	}
 }
@@ -211,7 +212,8 @@ func (f *folder) read(t *trackedFile, now time.Time) {
 	}
 	select {
 	case r := <-t.reading:
-		if t.reading = nil; t.take(r, f.blind, now) {
+		t.reading = nil
+		if t.take(r, f.blind, now) {
 			f.offer(t)
 		}
 	default:

@@ -51,7 +51,8 @@ func TestBrokenFilesKeepTheirContent(t *testing.T) {
 		write(t, "a.yaml", text)
 		pass(time.Minute)
 		pass(time.Minute)
-		if o.expect(t, "a=::1"); !o.reports("a.yaml") {
+		o.expect(t, "a=::1")
+		if !o.reports("a.yaml") {
 			t.Errorf("no finding for %q", text)
 		}
 	}
@@ -79,7 +80,8 @@ func TestAWriterIsWaitedFor(t *testing.T) {
 	must(t, err)
 	_, err = file.WriteString(workloadYAML("a", "10.0.0.1"))
 	must(t, err)
-	if pass(settleTime / 2); runtime.GOOS == "linux" {
+	pass(settleTime / 2)
+	if runtime.GOOS == "linux" {
 		pass(time.Second)
 	}
 	_, err = file.WriteString(workloadYAML("b", "10.0.0.2"))

@@ -167,7 +167,8 @@ func (c *clues) noteKind(w word) {
 
 func (c *clues) endObject() {
 	if rule := c.rule; (rule.kind == DestinationRule.Name || rule.kind == "") && rule.tls {
-		if c.anyTLS = true; rule.host != "" {
+		c.anyTLS = true
+		if rule.host != "" {
 			c.tls = append(c.tls, tlsHost{strings.Clone(cmp.Or(rule.namespace, "default")), strings.Clone(rule.host)})
 		}
 	}
@@ -215,7 +216,8 @@ func wordsOf(text string) iter.Seq[word] {
 
 // words writes a node out for guessAt.
 func (n *node) words(text []byte) []byte {
-	if text = append(text, n.text...); n.typ != listNode {
+	text = append(text, n.text...)
+	if n.typ != listNode {
 		text = append(text, '\n')
 	}
 	for _, item := range n.items {

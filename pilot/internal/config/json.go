@@ -51,7 +51,8 @@ func (r *jsonReader) value(depth int) (*node, *syntaxError) {
 	if err != nil {
 		return nil, err
 	}
-	if r.values++; r.values > maxFileValues {
+	r.values++
+	if r.values > maxFileValues {
 		return nil, tooManyValues(r.line, "file", maxFileValues)
 	}
 	n := &node{line: r.line}
@@ -63,7 +64,8 @@ func (r *jsonReader) value(depth int) (*node, *syntaxError) {
 	case bool:
 		n.typ, n.text = boolNode, strconv.FormatBool(token)
 	case json.Delim:
-		if n.typ = listNode; token == '{' {
+		n.typ = listNode
+		if token == '{' {
 			n.typ = mapNode
 		}
 		return n, r.fill(n, depth+1)

@@ -39,7 +39,8 @@ func WatchMeshConfig(ctx context.Context, path string, store *Store, findings *m
 		}
 		var faults []error
 		for _, finding := range problems {
-			if finding.Effect = ""; finding.Severity == model.Error {
+			finding.Effect = ""
+			if finding.Severity == model.Error {
 				faults = append(faults, errors.New(finding.String()))
 			}
 		}

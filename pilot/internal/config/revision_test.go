@@ -16,7 +16,8 @@ func TestConfigIsLiveOnlyForItsRevision(t *testing.T) {
 		data := fmt.Appendf(nil, `{"metadata": {"labels": {%s}}, "spec": {"address": "::1"}}`, labels)
 		o.apply(WorkloadEntry.decodeUpdate("local", 1, kubeclient.Update[[]byte]{Objects: map[kubeclient.Key][]byte{{Name: "vm"}: data}}))
 	}
-	if o.expect(t, "vm=::1", "", "vm=::1", ""); len(o.findings.List()) > 0 {
+	o.expect(t, "vm=::1", "", "vm=::1", "")
+	if len(o.findings.List()) > 0 {
 		t.Errorf("findings are %v", o.findings.List())
 	}
 

@@ -217,7 +217,8 @@ func (s *Store) publish(touched []Key) {
 	var changes []Change
 	for _, key := range touched {
 		old, winner := s.effective[key], s.resolve(key)
-		if s.effective[key] = winner; winner == nil {
+		s.effective[key] = winner
+		if winner == nil {
 			delete(s.effective, key)
 		}
 		if !old.equal(winner) {

@@ -105,7 +105,8 @@ func (t *trackedFile) take(r reading, blind guess, now time.Time) bool {
 			t.findings = append(t.findings, part.finding(t.unknown))
 		}
 	default:
-		if t.adopt(*r.file, now); r.empty {
+		t.adopt(*r.file, now)
+		if r.empty {
 			t.findings = append(t.findings, Empty(t.path))
 		}
 	}

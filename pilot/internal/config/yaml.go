@@ -83,14 +83,17 @@ type yamlReader struct {
 }
 
 func (r *yamlReader) value(source *yaml.Node, depth int) (*node, *syntaxError) {
-	if r.values++; r.values > maxFileValues {
+	r.values++
+	if r.values > maxFileValues {
 		return nil, tooManyValues(source.Line, "file", maxFileValues)
 	}
 	if r.aliasLine > 0 {
-		if r.aliasedBytes += len(source.Value); r.aliasedBytes > maxFileBytes {
+		r.aliasedBytes += len(source.Value)
+		if r.aliasedBytes > maxFileBytes {
 			return nil, &syntaxError{r.aliasLine, fmt.Sprintf("aliases expand to more than %d MiB", maxFileBytes>>20)}
 		}
-		if r.aliased++; r.aliased > maxAliasedValues {
+		r.aliased++
+		if r.aliased > maxAliasedValues {
 			return nil, &syntaxError{r.aliasLine, fmt.Sprintf("aliases expand to more than %d values", maxAliasedValues)}
 		}
 	}

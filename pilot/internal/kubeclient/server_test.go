@@ -122,7 +122,8 @@ func record[T any](s *script) func(Update[T]) {
 		for _, key := range update.Deleted {
 			words = append(words, "-"+key.Name)
 		}
-		if slices.Sort(words); update.Complete {
+		slices.Sort(words)
+		if update.Complete {
 			words = append(words, "complete")
 		}
 		s.updates <- strings.Join(words, " ")

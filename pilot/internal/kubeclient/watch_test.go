@@ -130,7 +130,8 @@ func TestTheEndOfAnOutageEndsTheBackoff(t *testing.T) {
 	client := newScript(t).client
 	w := &watcher[string]{client: client, pause: backoff{wait.Backoff{Duration: maxBackoff}}, recovered: client.recovery.next()}
 	client.recovery.fire()
-	if w.awaitRetry(t.Context(), errNoAnswer); w.pause != (backoff{}) {
+	w.awaitRetry(t.Context(), errNoAnswer)
+	if w.pause != (backoff{}) {
 		t.Errorf("the backoff is still %v", w.pause)
 	}
 }

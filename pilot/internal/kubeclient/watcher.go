@@ -78,7 +78,8 @@ func (w *watcher[T]) run(ctx context.Context, list func(context.Context) error) 
 		routine := false
 		if err == nil {
 			err = w.follow(ctx)
-			if listed = resumable(err); statusCode(err) != http.StatusTooManyRequests {
+			listed = resumable(err)
+			if statusCode(err) != http.StatusTooManyRequests {
 				w.brokenAt = time.Now()
 			}
 			// History was compacted, or a CRD changed. The next listing tells whether anything is wrong.

@@ -28,7 +28,8 @@ type Families struct {
 // FamiliesOf ignores unset and loopback addresses, which say nothing of the network.
 func FamiliesOf(ips ...netip.Addr) (f Families) {
 	for _, ip := range ips {
-		if ip = ip.Unmap(); ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() {
+		ip = ip.Unmap()
+		if ip.IsValid() && !ip.IsLoopback() && !ip.IsUnspecified() {
 			f.IPv4, f.IPv6 = f.IPv4 || ip.Is4(), f.IPv6 || ip.Is6()
 		}
 	}

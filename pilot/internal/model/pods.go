@@ -120,7 +120,8 @@ func (x *PodIndex) set(change PodChange) {
 	namespaces := x.pods[change.Cluster]
 	pods := namespaces[change.Namespace]
 	if change.New == nil {
-		if delete(pods, change.Name); len(pods) == 0 {
+		delete(pods, change.Name)
+		if len(pods) == 0 {
 			delete(namespaces, change.Namespace)
 		}
 		if len(namespaces) == 0 {

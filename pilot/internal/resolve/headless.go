@@ -34,7 +34,8 @@ func (r Resolver) podHost(host string) string {
 
 // serviceOrPod is service for a host that may be a pod's name, or an alias of one.
 func (r Resolver) serviceOrPod(host string, port uint16) (service *model.Service, hostname string) {
-	if service = r.Service(host); service != nil && service.Resolution != model.Alias {
+	service = r.Service(host)
+	if service != nil && service.Resolution != model.Alias {
 		return service, ""
 	} else if service != nil {
 		host = service.AliasFor

@@ -48,7 +48,8 @@ func (r Reach) Via(network, cluster string) (gateways []model.NetworkGateway, di
 		if gateway.Network != network {
 			continue
 		}
-		if direct = false; r.SNI && gateway.Address.IsValid() && r.Families.Reach(gateway.Address.Addr()) {
+		direct = false
+		if r.SNI && gateway.Address.IsValid() && r.Families.Reach(gateway.Address.Addr()) {
 			gateways = append(gateways, gateway)
 		}
 	}

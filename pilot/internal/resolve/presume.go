@@ -12,9 +12,11 @@ import (
 func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) ResourceSpec {
 	name, ok := xds.ParseClusterName(text)
 	if typ == xds.Listener {
-		if name.Host, name.Port, ok = xds.SplitTarget(text); ok {
+		name.Host, name.Port, ok = xds.SplitTarget(text)
+		if ok {
 			candidates := r.candidateHosts(name.Host)
-			if name.Host = candidates[0]; literal {
+			name.Host = candidates[0]
+			if literal {
 				name.Host = candidates[len(candidates)-1]
 			}
 		}

@@ -48,7 +48,8 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 	suffix := ".svc." + r.Catalog.Mesh().Domain
 	var known, namesakes []string
 	for _, other := range slices.Sorted(slices.Values(hosts)) {
-		if known = append(known, strings.TrimSuffix(other, suffix)); strings.HasPrefix(other, host+".") {
+		known = append(known, strings.TrimSuffix(other, suffix))
+		if strings.HasPrefix(other, host+".") {
 			namesakes = append(namesakes, known[len(known)-1])
 		}
 	}

@@ -56,7 +56,8 @@ func editDistance(a, b string, limit int) int {
 			for i < len(a) && i+d < len(b) && a[i] == b[i+d] {
 				i++
 			}
-			if reach[middle+d] = i; i == len(a) && i+d == len(b) {
+			reach[middle+d] = i
+			if i == len(a) && i+d == len(b) {
 				return edits
 			}
 		}

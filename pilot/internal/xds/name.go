@@ -64,7 +64,8 @@ func HostPort(host string, port uint16) string {
 func SplitTarget(target string) (host string, port uint16, ok bool) {
 	host, portText, hasPort := strings.Cut(target, ":")
 	if hasPort {
-		if port, ok = ParsePort(portText); !ok {
+		port, ok = ParsePort(portText)
+		if !ok {
 			return "", 0, false
 		}
 	}

@@ -96,7 +96,8 @@ func defineServices(files []config.File, domain string) (model.ShardUpdate, Repo
 		for _, manifest := range file.Services {
 			var object corev1.Service
 			result := manifest.Decode(&object)
-			if report.Findings = append(report.Findings, result.Findings...); result.Object == nil {
+			report.Findings = append(report.Findings, result.Findings...)
+			if result.Object == nil {
 				continue
 			}
 			service, findings := kube.Define(&object, result.Ref, domain)

@@ -64,7 +64,8 @@ func expect(t *testing.T, text string, patterns ...string) {
 	for _, pattern := range patterns {
 		ok = ok && slices.ContainsFunc(strings.Split(out.String(), "\n"), func(line string) (found bool) {
 			for part := range strings.SplitSeq(pattern, "…") {
-				if _, line, found = strings.Cut(line, part); !found {
+				_, line, found = strings.Cut(line, part)
+				if !found {
 					break
 				}
 			}
@@ -176,7 +177,8 @@ func BenchmarkCheckOf10000Services(b *testing.B) {
 	var text strings.Builder
 	for i := range 10_000 {
 		id, name := fmt.Sprintf("n%d/s%d", i%100, i), fmt.Sprintf("s%d", i)
-		if text.WriteString(object("Service", id, "ports: [{name: grpc, port: 80}]")); i < 1000 {
+		text.WriteString(object("Service", id, "ports: [{name: grpc, port: 80}]"))
+		if i < 1000 {
 			text.WriteString(dr(id, "host: "+name+", subsets: [{name: v1}]"))
 			text.WriteString(vs(id, "hosts: ["+name+"], http: [{route: [{destination: {host: "+name+", subset: v1}}]}]"))
 		}

@@ -45,7 +45,8 @@ func (in *input) folder(dir string) {
 	if err == nil && len(paths) == 0 {
 		err = errors.New("the folder has no .yaml, .yml or .json file")
 	}
-	if in.findings = append(in.findings, findings...); err != nil {
+	in.findings = append(in.findings, findings...)
+	if err != nil {
 		in.findings = append(in.findings, config.Unreadable(dir, err))
 	}
 	for _, path := range paths {

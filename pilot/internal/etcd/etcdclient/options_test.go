@@ -78,7 +78,8 @@ func TestClientCertificateRotates(t *testing.T) {
 	if !bytes.Equal(presented(), first) {
 		t.Error("halfway through, the last good pair must stay")
 	}
-	if rotateKey(); bytes.Equal(presented(), first) {
+	rotateKey()
+	if bytes.Equal(presented(), first) {
 		t.Error("the new pair is not used")
 	}
 }

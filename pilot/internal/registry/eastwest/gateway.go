@@ -127,7 +127,8 @@ func (r *Registry) current() (gateways map[model.NetworkGateway]bool, findings [
 		var ips []netip.Addr
 		for host := range role.Hosts.All() {
 			found, failure := r.addressesOf(host)
-			if ips = append(ips, found...); failure != "" && len(found) > 0 {
+			ips = append(ips, found...)
+			if failure != "" && len(found) > 0 {
 				warn(failure, "its last addresses stay in use")
 			} else if failure != "" {
 				warn(failure, closed)

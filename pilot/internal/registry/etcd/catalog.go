@@ -107,7 +107,8 @@ func (c *catalog) publish(now time.Time) {
 	}
 	shards := make(map[model.ServiceKey]*model.Shard, len(c.dirty))
 	for key := range c.dirty {
-		if shards[key] = c.build(key, now); shards[key] == nil {
+		shards[key] = c.build(key, now)
+		if shards[key] == nil {
 			delete(c.services, key)
 		}
 	}
@@ -155,7 +156,8 @@ func (c *catalog) build(key model.ServiceKey, now time.Time) *model.Shard {
 			ports[number], c.lingering[key] = until, true
 		}
 	}
-	if s.ports = ports; len(ports) == 0 {
+	s.ports = ports
+	if len(ports) == 0 {
 		return nil
 	}
 

@@ -122,7 +122,8 @@ func TestAnyHistoryEndsLikeAListing(t *testing.T) {
 				f.put(e, keys[e])
 			}
 			f.last = 0
-			if f.publish(now); f.last > 1 {
+			f.publish(now)
+			if f.last > 1 {
 				t.Fatalf("seed %d: one key rebuilt %d services", seed, f.last)
 			}
 		}

@@ -36,7 +36,8 @@ func newFixture(sources ...source) *fixture {
 func (f *fixture) UpdateShards(update model.ShardUpdate) {
 	f.last = len(update.Shards)
 	for key, shard := range update.Shards {
-		if f.shards[key] = shard; shard == nil {
+		f.shards[key] = shard
+		if shard == nil {
 			delete(f.shards, key)
 		}
 	}

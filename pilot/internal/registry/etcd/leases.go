@@ -36,7 +36,8 @@ func (l *leases) count(id int64, keys int) {
 		known = &lease{}
 		l.byID[id], l.unasked[id] = known, known
 	}
-	if known.keys += keys; known.keys == 0 {
+	known.keys += keys
+	if known.keys == 0 {
 		delete(l.byID, id)
 		delete(l.unasked, id)
 	}

@@ -24,7 +24,8 @@ func parseValue(value []byte) (model.Endpoint, []ignoredField, error) {
 		Addr     string
 		Metadata json.RawMessage
 	}
-	if value = bytes.TrimSpace(value); !bytes.HasPrefix(value, []byte("{")) {
+	value = bytes.TrimSpace(value)
+	if !bytes.HasPrefix(value, []byte("{")) {
 		update.Addr = string(value)
 	} else if err := json.Unmarshal(value, &update); err != nil {
 		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -36,7 +36,8 @@ func (x index[K, V]) put(key K, value *V, present bool) {
 	if len(r.more) == 0 {
 		r.more = nil
 	}
-	if x[key] = r; r.one == nil && r.more == nil {
+	x[key] = r
+	if r.one == nil && r.more == nil {
 		delete(x, key)
 	}
 }

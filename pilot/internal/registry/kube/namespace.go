@@ -64,7 +64,8 @@ func (s *state) applyNamespaces(update kubeclient.Update[namespaceFacts]) {
 			redistributed.add(key.Name)
 			s.report(s.ref("Namespace", key), old.distribution.findings(), next.distribution.findings())
 		}
-		if s.namespaces[key] = next; next == (namespaceFacts{}) {
+		s.namespaces[key] = next
+		if next == (namespaceFacts{}) {
 			delete(s.namespaces, key)
 		}
 	}

@@ -146,7 +146,8 @@ func applicationProtocol(port corev1.ServicePort) string {
 func parseExportTo(annotation string) model.ExportTo {
 	var namespaces model.ExportTo
 	for namespace := range strings.SplitSeq(annotation, ",") {
-		if namespace = strings.TrimSpace(namespace); namespace != "" {
+		namespace = strings.TrimSpace(namespace)
+		if namespace != "" {
 			namespaces = append(namespaces, namespace)
 		}
 	}

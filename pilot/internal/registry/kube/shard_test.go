@@ -167,7 +167,8 @@ func TestBadInputIsReportedAndSkipped(t *testing.T) {
 	}
 
 	c.remove(names)
-	if c.set(newSlice("echo-mixed")); len(c.findings) > 0 {
+	c.set(newSlice("echo-mixed"))
+	if len(c.findings) > 0 {
 		t.Errorf("findings outlived their cause: %v", c.findings)
 	}
 }

@@ -65,7 +65,8 @@ func TestArrivalOrderDoesNotMatter(t *testing.T) {
 func TestEmptyClusterSyncsOnce(t *testing.T) {
 	c := newUnsyncedCluster()
 	for _, want := range []bool{true, false} {
-		if c.apply(listing); c.flush().complete != want {
+		c.apply(listing)
+		if c.flush().complete != want {
 			t.Errorf("complete is not %t", want)
 		}
 	}
@@ -100,7 +101,8 @@ func TestIrrelevantChangesCostNothing(t *testing.T) {
 	if c.state.pending() {
 		t.Errorf("work is pending: %v, %+v", c.state.stale, c.state.next)
 	}
-	if c.apply(upsert, with(newPod("a", "v1", "n1"), markReady)); len(c.state.stale) > 0 {
+	c.apply(upsert, with(newPod("a", "v1", "n1"), markReady))
+	if len(c.state.stale) > 0 {
 		t.Error("a pod's readiness, which the slice decides, made its service stale")
 	}
 }

@@ -134,7 +134,8 @@ func (m *Manager) Run(ctx context.Context, synced func()) {
 		case <-m.woken:
 		case <-tick.C:
 		}
-		if m.step(); m.Awaited() == nil {
+		m.step()
+		if m.Awaited() == nil {
 			synced()
 		}
 	}
@@ -184,7 +185,8 @@ func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
 	}
 	for id, r := range m.remotes {
 		if _, named := winners[id]; !named {
-			if r.disconnect(); r.active != nil {
+			r.disconnect()
+			if r.active != nil {
 				r.withdraw()
 			}
 			r.unread.giveUp()
@@ -205,7 +207,8 @@ func (m *Manager) step() {
 	for _, id := range slices.Sorted(maps.Keys(m.remotes)) {
 		r := m.remotes[id]
 		r.step(now)
-		if next.clients[id] = nil; r.active != nil {
+		next.clients[id] = nil
+		if r.active != nil {
 			next.clients[id] = r.active.client
 		}
 		next.remotes = append(next.remotes, r.status(now))

@@ -116,7 +116,8 @@ func (b *bench) expectUnread(want string) {
 			}
 		}
 		b.mu.Unlock()
-		if slices.Sort(unread); strings.Join(unread, " ") == want {
+		slices.Sort(unread)
+		if strings.Join(unread, " ") == want {
 			return
 		} else if time.Since(start) > 20*time.Second {
 			b.t.Fatalf("the mesh waits for %q, want %q", unread, want)

@@ -86,7 +86,8 @@ func (r *remote) chooseCandidate() {
 // never interleave. WorkloadEntries stay in the store until they are listed afresh.
 func (r *remote) promote() {
 	message := "remote cluster joined"
-	if r.inherited = r.active != nil; r.inherited {
+	r.inherited = r.active != nil
+	if r.inherited {
 		message = "remote cluster changed to a new credential"
 	}
 	r.stopEntries()

@@ -29,7 +29,8 @@ func (work *batch) publish() {
 				removed.put(cluster, key, nil)
 			}
 		}
-		if work.published[key] = shards; len(shards) == 0 {
+		work.published[key] = shards
+		if len(shards) == 0 {
 			delete(work.published, key)
 		}
 	}

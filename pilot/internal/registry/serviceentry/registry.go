@@ -85,7 +85,8 @@ func (r *Registry) add(object *config.Object, work *batch) (findings []model.Fin
 		}
 	case *networking.WorkloadEntry:
 		var added *workload
-		if added, findings = newWorkload(object, "spec", spec, object.Labels); added != nil {
+		added, findings = newWorkload(object, "spec", spec, object.Labels)
+		if added != nil {
 			r.workloads.put(namespace, object.Key(), added)
 			work.markSelectors(namespace, added.Labels, true)
 		}
@@ -188,7 +189,8 @@ func (x index[G, K, V]) put(group G, key K, value V) {
 }
 
 func (x index[G, K, V]) drop(group G, key K) {
-	if delete(x[group], key); len(x[group]) == 0 {
+	delete(x[group], key)
+	if len(x[group]) == 0 {
 		delete(x, group)
 	}
 }

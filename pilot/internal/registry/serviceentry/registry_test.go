@@ -30,7 +30,8 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) UpdateShards(update model.ShardUpdate) {
 	for key, shard := range update.Shards {
-		if w.sent++; shard == nil {
+		w.sent++
+		if shard == nil {
 			w.shards.drop(update.Key.String(), key)
 		} else {
 			w.shards.put(update.Key.String(), key, shard)
@@ -45,11 +46,13 @@ func (w *world) set(cluster, kind, name, spec string) {
 	if spec != "" {
 		text := fmt.Appendf(nil, "apiVersion: networking.istio.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}", kind, name, spec)
 		result := config.ParseFile(cluster+".yaml", cluster, text).Results[0]
-		if change.New = result.Object; change.New == nil {
+		change.New = result.Object
+		if change.New == nil {
 			w.t.Fatal(result.Findings)
 		}
 	}
-	if w.objects[key] = change.New; change != (config.Change{}) {
+	w.objects[key] = change.New
+	if change != (config.Change{}) {
 		w.ApplyConfig([]config.Change{change})
 	}
 }

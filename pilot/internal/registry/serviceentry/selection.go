@@ -38,7 +38,8 @@ func (work *batch) markSelectors(namespace string, labels model.Labels, isEntry 
 	if work.marks == nil {
 		work.marks = map[string]int{}
 	}
-	if work.marks[namespace]++; work.marks[namespace] > manyMarks {
+	work.marks[namespace]++
+	if work.marks[namespace] > manyMarks {
 		return
 	}
 	all := work.marks[namespace] == manyMarks
@@ -105,7 +106,8 @@ type candidates struct {
 }
 
 func (c *candidates) selected(selector model.Labels) (found []*workload) {
-	if c.searches++; c.searches == fewSearches {
+	c.searches++
+	if c.searches == fewSearches {
 		c.byLabel = map[[2]string][]*workload{}
 		for _, w := range c.all {
 			for key, value := range w.Labels.All() {

@@ -41,7 +41,8 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 	}
 	entry := &serviceEntry{Object: object}
 	var supported bool
-	if entry.resolution, supported = resolutions[spec.GetResolution()]; !supported {
+	entry.resolution, supported = resolutions[spec.GetResolution()]
+	if !supported {
 		warn("spec.resolution", fmt.Sprintf("resolution %s needs a proxy that intercepts traffic (use STATIC or DNS)", spec.GetResolution()),
 			"the entry is not served")
 		return entry, findings
@@ -66,7 +67,8 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 	entry.exportTo = slices.Compact(slices.Sorted(slices.Values(spec.GetExportTo())))
 	for i, endpoint := range spec.GetEndpoints() {
 		w, skipped := newWorkload(object, model.ItemPath("spec.endpoints", i), endpoint, model.Labels{})
-		if findings = append(findings, skipped...); w != nil {
+		findings = append(findings, skipped...)
+		if w != nil {
 			entry.inline = append(entry.inline, w)
 		}
 	}

@@ -85,7 +85,8 @@ func (a *Authenticator) checkCertificate(chain []*x509.Certificate) (Identity, e
 
 func (a *Authenticator) checkToken(ctx context.Context, cluster, authorization string) (Identity, error) {
 	scheme, token, _ := strings.Cut(authorization, " ")
-	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || token == "" {
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return Identity{}, errors.New(`the authorization header is not "Bearer TOKEN"`)
 	}
 	if len(token) > maxTokenBytes {

@@ -67,7 +67,8 @@ func TestReviewsAreSharedAndForgotten(t *testing.T) {
 					}
 				})
 			}
-			if callers.Wait(); asked.Load() != total {
+			callers.Wait()
+			if asked.Load() != total {
 				t.Fatalf("%d reviews, want %d", asked.Load(), total)
 			}
 		}

@@ -71,7 +71,8 @@ func TestLimitsRefuseClearlyAndRecover(t *testing.T) {
 		first.Close()
 		for deadline := time.Now().Add(30 * time.Second); err != nil; {
 			second.Close()
-			if time.Sleep(10 * time.Millisecond); time.Now().After(deadline) {
+			time.Sleep(10 * time.Millisecond)
+			if time.Now().After(deadline) {
 				t.Fatalf("still refused: %v", err)
 			}
 			second, err = watch()

@@ -89,7 +89,8 @@ func validateAction(r *Report, path string, route *networking.HTTPRoute) {
 	var total int64
 	for i, to := range route.GetRoute() {
 		path, destination := model.ItemPath(path+".route", i), to.GetDestination()
-		if validateHostPattern(r, path+".destination.host", destination.GetHost()); destination.GetHost() == "*" {
+		validateHostPattern(r, path+".destination.host", destination.GetHost())
+		if destination.GetHost() == "*" {
 			r.Refuse(path+".destination.host", `"*" is not a destination`)
 		}
 		if subset := destination.GetSubset(); subset != "" && !dnsLabel.MatchString(subset) {

@@ -65,7 +65,8 @@ func (w *watchState) judgedBy(r *request) (verdict Verdict, judges bool) {
 	}
 	for _, e := range w.entries {
 		if e.sent != 0 && (e.sentIn == number || w.wholeState() && e.sentIn < number) {
-			if verdict.Names = append(verdict.Names, e.name); e.replaced && e.sentIn == number {
+			verdict.Names = append(verdict.Names, e.name)
+			if e.replaced && e.sentIn == number {
 				verdict.Replaced = append(verdict.Replaced, e.name)
 			}
 		}

@@ -17,7 +17,8 @@ func TestSuspectsAreRetriedAfterAnACKAndApartFromChanges(t *testing.T) {
 	answer := func(rejection *status.Status, want ...string) {
 		t.Helper()
 		verdict, _ := l.judgedBy(&request{nonce: []byte(l.nonce), rejection: rejection})
-		if slices.Sort(verdict.Names); !slices.Equal(verdict.Names, want) {
+		slices.Sort(verdict.Names)
+		if !slices.Equal(verdict.Names, want) {
 			t.Fatalf("the response held %q, want %q", verdict.Names, want)
 		}
 	}

@@ -114,7 +114,8 @@ func (w *watchState) put(name string, resource *Resource, changed time.Time) {
 		w.entries[name] = e // This replaces the key too.
 	}
 	w.setWithheld(e, false)
-	if e.current = resource; e.sent != resource.Version() {
+	e.current = resource
+	if e.sent != resource.Version() {
 		w.oldestQueued = cmp.Or(w.oldestQueued, changed)
 	} else if resource != nil && !e.needsResponse {
 		return
@@ -165,7 +166,8 @@ func (w *watchState) respond(warmed func(name string)) *response {
 			break
 		}
 		taken++
-		if e.queued = false; w.silentOn(e) {
+		e.queued = false
+		if w.silentOn(e) {
 			continue
 		}
 		if e.needsResponse || e.sent != e.current.Version() {
@@ -178,7 +180,8 @@ func (w *watchState) respond(warmed func(name string)) *response {
 			if w.emptiesFirst(e) {
 				emptied = append(emptied, e)
 			}
-			if e.warming = e.current != nil && e.current.Warms; e.warming {
+			e.warming = e.current != nil && e.current.Warms
+			if e.warming {
 				warmed(e.name)
 			}
 			e.replaced = e.sent != 0 || w.wholeState() && e.sentIn == 0 && w.resumed.Any() && !w.resumed.Has(e.current.Version())

@@ -29,7 +29,8 @@ type pacer struct {
 func (p *pacer) request(job func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.wanted = true; !p.active {
+	p.wanted = true
+	if !p.active {
 		p.active = true
 		p.runAfter(auditDelay, job)
 	}

@@ -72,7 +72,8 @@ func (r *recorder) Put(typ xds.Type, name string, resource *ads.Resource, _ time
 	if typ == xds.Cluster {
 		r.own[name] = resource != nil
 	}
-	if r.held[resourceID{typ, name}] = resource; resource == nil {
+	r.held[resourceID{typ, name}] = resource
+	if resource == nil {
 		delete(r.held, resourceID{typ, name})
 	}
 }

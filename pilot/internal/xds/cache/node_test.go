@@ -53,7 +53,8 @@ func FuzzNodeAndNames(f *testing.F) {
 		for typ := range xds.NumTypes {
 			s.subscribe(typ, name)
 		}
-		if s.Close(); client.Namespace == "" || testutil.ToFloat64(e.metrics.internalErrors) > 0 || len(e.hosts) != 1 {
+		s.Close()
+		if client.Namespace == "" || testutil.ToFloat64(e.metrics.internalErrors) > 0 || len(e.hosts) != 1 {
 			t.Errorf("node %q and name %q: client %+v, %d hosts left", id, name, client, len(e.hosts))
 		}
 	})

@@ -23,7 +23,8 @@ func (e *Engine) followPod(s *session) {
 	sessions := e.sessionsByPod[id]
 	insert(&sessions, s)
 	e.sessionsByPod[id] = sessions
-	if e.refreshClient(s); s.authenticated && s.client.Dataplane == model.NoDataplane {
+	e.refreshClient(s)
+	if s.authenticated && s.client.Dataplane == model.NoDataplane {
 		e.auditSoon() // It has an agent after all.
 	}
 }
@@ -42,7 +43,8 @@ func (e *Engine) hasAgent(pod podID) bool {
 
 func (e *Engine) unfollowPod(s *session) {
 	id := podOf(s.claimed)
-	if delete(e.sessionsByPod[id], s); len(e.sessionsByPod[id]) == 0 {
+	delete(e.sessionsByPod[id], s)
+	if len(e.sessionsByPod[id]) == 0 {
 		delete(e.sessionsByPod, id)
 	}
 }
@@ -81,7 +83,8 @@ func (e *Engine) refreshClient(s *session) (changed bool) {
 	workload := *pod.Workload
 	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
-	if changed = workload != s.client.Workload; changed {
+	changed = workload != s.client.Workload
+	if changed {
 		s.client.Workload, s.proxyKeys = workload, nil
 	}
 	return changed

@@ -42,7 +42,8 @@ func TestEndpointsPassARouteThatIsBeingBuilt(t *testing.T) {
 		expectCurrent(t, e, bystander, xds.Endpoint, clusterName("s1"))
 	})
 	e.applyNow([]config.Change{{New: rule("VirtualService shop/v {hosts: [s0], http: [{timeout: 1s, route: [{destination: {host: s0}}]}]}")}})
-	if expectCurrent(t, e, routed, xds.Route, clusterName("s0")); !passed.Load() {
+	expectCurrent(t, e, routed, xds.Route, clusterName("s0"))
+	if !passed.Load() {
 		t.Error("the route was built under the mutex")
 	}
 }
@@ -83,7 +84,8 @@ func TestALargeServiceEndsCurrentWhateverHappensDuringItsBuild(t *testing.T) {
 					r = watchEndpoints(e, "shop", "big")
 				}
 				time.Sleep(3 * maxPause)
-				if expectCurrent(t, e, r, xds.Endpoint, clusterName("big")); !aside.Load() {
+				expectCurrent(t, e, r, xds.Endpoint, clusterName("big"))
+				if !aside.Load() {
 					t.Errorf("%s: it was built under the mutex", name)
 				}
 			})

@@ -48,7 +48,8 @@ func proxyIDOf(ctx context.Context, node *corev3.Node, client model.Proxy) proxy
 
 func (s *session) shareRejections(proxy proxyID) {
 	s.inTurn(func() {
-		if s.rejections = s.engine.proxies[proxy]; s.rejections == nil {
+		s.rejections = s.engine.proxies[proxy]
+		if s.rejections == nil {
 			s.rejections = &rejections{proxy: proxy}
 			s.engine.proxies[proxy] = s.rejections
 		}
@@ -58,7 +59,8 @@ func (s *session) shareRejections(proxy proxyID) {
 
 func (s *session) leaveRejections() {
 	if r := s.rejections; r != nil {
-		if delete(r.sessions, s); len(r.sessions) == 0 && s.engine.proxies[r.proxy] == r {
+		delete(r.sessions, s)
+		if len(r.sessions) == 0 && s.engine.proxies[r.proxy] == r {
 			delete(s.engine.proxies, r.proxy)
 		}
 	}
@@ -91,7 +93,8 @@ func (s *session) Judged(verdict ads.Verdict) (standing bool) {
 		if r := s.rejections; r != nil {
 			// A cluster that has ceased to exist will be judged anew if it returns.
 			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptions[xds.Cluster][name].spec() == nil })
-			if standing = len(r.clusters) > 0; len(changed) > 0 {
+			standing = len(r.clusters) > 0
+			if len(changed) > 0 {
 				sessions = slices.Collect(maps.Keys(r.sessions))
 			}
 		}

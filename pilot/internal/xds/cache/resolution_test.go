@@ -109,7 +109,8 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 			e.flush()
 			for got, client := range clients {
 				s, want := start().connect(client)
-				if subscribeToEcho(s); !maps.EqualFunc(got.held, want.held, (*ads.Resource).Equal) {
+				subscribeToEcho(s)
+				if !maps.EqualFunc(got.held, want.held, (*ads.Resource).Equal) {
 					t.Fatalf("%+v holds %v, want %v", client, got.held, want.held)
 				}
 			}

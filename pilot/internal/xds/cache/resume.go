@@ -65,7 +65,8 @@ func (f formerVersions) remember(c *cacheEntry) {
 func (s *session) resume(typ xds.Type, held ads.Resumption) {
 	var all []*subscription
 	s.inTurn(func() {
-		if s.resuming = false; s.mayWait[typ] || s.client.Proxyless && (typ == xds.Route || typ == xds.Cluster) {
+		s.resuming = false
+		if s.mayWait[typ] || s.client.Proxyless && (typ == xds.Route || typ == xds.Cluster) {
 			all = slices.Collect(maps.Values(s.subscriptions[typ]))
 		}
 	})
@@ -102,7 +103,8 @@ func (s *session) deferResumedEndpoints(sub *subscription, next resolve.Resource
 	}
 	h := &deferredUpdate{until: clusterAnswered, next: next}
 	if assignment, _ := next.(resolve.Assignment); !assignment.NeedsTLS {
-		if h.until = unrouted; next != nil || len(s.engine.former.of(xds.Cluster, sub.resolution.name)) == 0 {
+		h.until = unrouted
+		if next != nil || len(s.engine.former.of(xds.Cluster, sub.resolution.name)) == 0 {
 			return false
 		}
 	}

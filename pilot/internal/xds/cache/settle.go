@@ -38,7 +38,8 @@ func (s *session) settle() {
 			if len(h.needs) > 0 && s.mayWait[xds.Cluster] {
 				s.stopWaiting(xds.Cluster) // The route is about to name clusters that are held up.
 			}
-			if s.release(sub); h.until == succeeded {
+			s.release(sub)
+			if h.until == succeeded {
 				sub.resolveAgain()
 			} else {
 				s.engine.move(sub, h.next)

@@ -80,7 +80,8 @@ func (e *Engine) follow(sub *subscription, m *resolution) {
 func (e *Engine) unfollow(sub *subscription) {
 	m := sub.resolution
 	e.countUnknown(sub, -1)
-	if m.subscribers.remove(sub.inResolution).inResolution = sub.inResolution; len(m.subscribers) == 0 {
+	m.subscribers.remove(sub.inResolution).inResolution = sub.inResolution
+	if len(m.subscribers) == 0 {
 		e.forgetResolution(m)
 	}
 }

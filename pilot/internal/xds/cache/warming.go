@@ -118,7 +118,8 @@ func (s *session) warm(old, next resolve.Route) (*deferredUpdate, resolve.Route)
 	}
 	had := setOf(old.Clusters())
 	h := &deferredUpdate{until: warmed, via: old.Name.String()}
-	if h.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] }); len(h.needs) == 0 {
+	h.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })
+	if len(h.needs) == 0 {
 		return nil, old
 	}
 	if slices.Contains(h.needs, xds.BlackHole) {

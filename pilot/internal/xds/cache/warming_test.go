@@ -177,7 +177,8 @@ func TestANodeServersListenersAreSpaced(t *testing.T) {
 		}
 		server := listen()
 		expect := func(when string, want *ads.Resource) {
-			if synctest.Wait(); !server.get(xds.Listener, name).Equal(want) {
+			synctest.Wait()
+			if !server.get(xds.Listener, name).Equal(want) {
 				t.Errorf("%s, the server has another listener", when)
 			}
 		}

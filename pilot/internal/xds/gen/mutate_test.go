@@ -98,7 +98,8 @@ func mutate(random *rand.Rand, message protoreflect.Message, path fieldPath) {
 			list.AppendMutable()
 		}
 		// A copy of an item is more often valid than an empty one.
-		if inner = list.Get(random.IntN(list.Len())); random.IntN(4) == 0 {
+		inner = list.Get(random.IntN(list.Len()))
+		if random.IntN(4) == 0 {
 			inner = protoreflect.ValueOfMessage(proto.Clone(inner.Message().Interface()).ProtoReflect())
 			list.Append(inner)
 		}

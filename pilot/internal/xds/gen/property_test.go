@@ -94,7 +94,8 @@ func drawObject(t *rapid.T, seed specimen, paths []fieldPath) *config.Object {
 			mutate(random, spec.ProtoReflect(), pick(random, paths...))
 			text, err := protojson.Marshal(spec)
 			next := seed
-			if next.spec = string(text); err != nil {
+			next.spec = string(text)
+			if err != nil {
 				continue
 			}
 			if valid := next.parse(); valid != nil {
@@ -163,7 +164,8 @@ func TestNoValidConfigTroublesAClient(t *testing.T) {
 			client := model.Proxy{Cluster: testCluster, Namespace: namespace, Workload: randomWorkload(random)}
 			for _, target := range append(slices.Clip(targets), pick(random, oddHosts...)) {
 				found, err := mesh.lintGRPC(client, target)
-				if served[target] = served[target] || found; err != nil {
+				served[target] = served[target] || found
+				if err != nil {
 					t.Fatalf("gRPC in %s: %v", namespace, err)
 				}
 				if err := mesh.lintJava(client, target); err != nil {

@@ -16,7 +16,8 @@ func EachField(message []byte, visit func(field protowire.Number, value []byte) 
 			return protowire.ParseError(length)
 		}
 		message = message[length:]
-		if length = protowire.ConsumeFieldValue(field, wireType, message); length < 0 {
+		length = protowire.ConsumeFieldValue(field, wireType, message)
+		if length < 0 {
 			return protowire.ParseError(length)
 		}
 		if wireType == protowire.BytesType {

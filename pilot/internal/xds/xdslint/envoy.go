@@ -75,7 +75,8 @@ func (w *walk) re2(matcher *matcherv3.RegexMatcher) {
 		return
 	}
 	parsed, err := syntax.Parse(matcher.GetRegex(), syntax.Perl)
-	if w.require(err == nil, "%v", err); err != nil {
+	w.require(err == nil, "%v", err)
+	if err != nil {
 		return
 	}
 	w.require(!goOnlyClass.MatchString(matcher.GetRegex()), "RE2 may lack a class in %.80q", matcher.GetRegex())

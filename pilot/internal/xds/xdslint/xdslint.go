@@ -101,7 +101,8 @@ func (w *walk) descend(message protoreflect.Message) {
 		return
 	case *anypb.Any:
 		inner, err := m.UnmarshalNew()
-		if w.require(err == nil, "%s: %v", m.GetTypeUrl(), err); err == nil {
+		w.require(err == nil, "%s: %v", m.GetTypeUrl(), err)
+		if err == nil {
 			w.validate(inner)
 		}
 		return

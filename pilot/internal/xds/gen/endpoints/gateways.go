@@ -17,7 +17,8 @@ func replaceByGateways(members []member) []member {
 	scale, behind := uint64(1), false
 	for _, m := range members {
 		if count := uint64(len(m.gateways)); count > 0 {
-			if behind = true; scale%count != 0 && scale*count <= maxScale {
+			behind = true
+			if scale%count != 0 && scale*count <= maxScale {
 				scale *= count
 			}
 		}
@@ -30,7 +31,8 @@ func replaceByGateways(members []member) []member {
 	var replaced []member
 	place := map[netip.AddrPort]int{}
 	for _, m := range members {
-		if m.weight *= scale; len(m.gateways) == 0 {
+		m.weight *= scale
+		if len(m.gateways) == 0 {
 			place[netip.AddrPortFrom(m.IP, m.port)], place[netip.AddrPortFrom(m.SecondIP, m.port)] = len(replaced), len(replaced)
 			replaced = append(replaced, m)
 		}

@@ -135,7 +135,8 @@ func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusa
 	m.secured = mg.TLS.Covers(e.Workload, cluster, e.Port)
 	network := "" // Addresses may repeat between networks.
 	if gateways, direct := mg.Reach.Via(e.Workload.Network, cluster); !direct {
-		if m.gateways, network = gateways, e.Workload.Network; !m.secured {
+		m.gateways, network = gateways, e.Workload.Network
+		if !m.secured {
 			return "it is on another network, and a gateway passes only mutual TLS"
 		}
 		if len(gateways) == 0 {
@@ -143,7 +144,8 @@ func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusa
 		}
 	}
 	var unclaimed bool
-	if m.Address, unclaimed = taken.claim(network, e.Address, e.Port); !unclaimed {
+	m.Address, unclaimed = taken.claim(network, e.Address, e.Port)
+	if !unclaimed {
 		return "an earlier endpoint has the same address"
 	}
 	return ""

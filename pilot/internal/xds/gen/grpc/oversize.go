@@ -96,7 +96,8 @@ func policiesFit(route resolve.ServerRoute) bool {
 	const perPolicy, aroundPolicies = 16, 4 << 10
 	size := aroundPolicies
 	for rule := range translatedRules(route) {
-		if size += perPolicy + len(rule.name) + proto.Size(rule.policy); size > xds.MaxResourceBytes {
+		size += perPolicy + len(rule.name) + proto.Size(rule.policy)
+		if size > xds.MaxResourceBytes {
 			return false
 		}
 	}
