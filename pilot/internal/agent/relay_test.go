@@ -18,13 +18,13 @@ import (
 
 // startRelay returns a channel to a relay whose server gives every stream to handle.
 func startRelay(t *testing.T, handle func(grpc.ServerStream) error) *grpc.ClientConn {
-	k := newFakeCA(t).start(grpc.MaxRecvMsgSize(16<<20),
+	rotator := newFakeCA(t).start(grpc.MaxRecvMsgSize(16<<20),
 		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error { return handle(stream) }))
-	tendOnce(t, k)
+	tendOnce(t, rotator)
 	path := filepath.Join(t.TempDir(), "XDS")
-	socket, err := k.security.listen(t.Context(), path)
+	socket, err := rotator.security.listen(t.Context(), path)
 	must(t, err)
-	r := &relay{upstream: &upstream{addr: k.security.CAAddr, security: k.security, identity: k.identity}, log: k.log}
+	r := &relay{upstream: &upstream{addr: rotator.security.CAAddr, security: rotator.security, identity: rotator.identity}, log: rotator.log}
 	ended := make(chan error)
 	go func() { ended <- r.serve(socket)(t.Context()) }()
 	t.Cleanup(func() { must(t, <-ended) })

@@ -19,47 +19,47 @@ import (
 const caTimeout = 10 * time.Second
 
 // request gets a certificate for a new key: by the token, and failing that by the one it holds.
-func (k *certRotator) request(ctx context.Context) (*identity, error) {
-	token, err := k.security.token()
+func (rotator *certRotator) request(ctx context.Context) (*identity, error) {
+	token, err := rotator.security.token()
 	if token != "" {
-		id, tokenErr := k.ask(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token), nil)
+		id, tokenErr := rotator.ask(metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+token), nil)
 		if tokenErr == nil {
 			return id, nil
 		}
 		err = tokenErr
 	}
-	held := k.current.Load()
+	held := rotator.current.Load()
 	switch {
 	case !held.valid() && err == nil:
-		return nil, fmt.Errorf("there is no token (see --tokenFile) and no valid certificate to renew (%w); on a VM, get one from `pilotd issue-cert`", k.unusable)
+		return nil, fmt.Errorf("there is no token (see --tokenFile) and no valid certificate to renew (%w); on a VM, get one from `pilotd issue-cert`", rotator.unusable)
 	case !held.valid():
 		return nil, err
 	}
-	id, certErr := k.ask(ctx, held)
+	id, certErr := rotator.ask(ctx, held)
 	switch {
 	case certErr != nil && err != nil:
 		return nil, fmt.Errorf("by token: %w; by certificate: %w", err, certErr)
 	case err != nil:
-		k.log.Warn("the token did not serve, so the certificate renewed itself", "err", err)
+		rotator.log.Warn("the token did not serve, so the certificate renewed itself", "err", err)
 	}
 	return id, certErr
 }
 
 // ask uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
-func (k *certRotator) ask(ctx context.Context, present *identity) (*identity, error) {
+func (rotator *certRotator) ask(ctx context.Context, present *identity) (*identity, error) {
 	keyPEM, csrPEM, err := newKeyAndRequest()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := k.security.dial(k.security.CAAddr, func() (*identity, error) { return present, nil })
+	conn, err := rotator.security.dial(rotator.security.CAAddr, func() (*identity, error) { return present, nil })
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, clusterHeader, k.workload.ClusterID), caTimeout)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, clusterHeader, rotator.workload.ClusterID), caTimeout)
 	defer cancel()
 	response, err := securityapi.NewIstioCertificateServiceClient(conn).CreateCertificate(ctx,
-		&securityapi.IstioCertificateRequest{Csr: string(csrPEM), ValidityDuration: int64(k.security.TTL.Seconds())})
+		&securityapi.IstioCertificateRequest{Csr: string(csrPEM), ValidityDuration: int64(rotator.security.TTL.Seconds())})
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func (k *certRotator) ask(ctx context.Context, present *identity) (*identity, er
 		return nil, errors.New("the CA's answer lacks a certificate or the roots")
 	}
 	last := len(parts) - 1
-	id, err := pemFiles{chain: joinPEM(parts[:last]), key: keyPEM, roots: joinPEM(parts[last:])}.verify(k.workload, time.Now())
+	id, err := pemFiles{chain: joinPEM(parts[:last]), key: keyPEM, roots: joinPEM(parts[last:])}.verify(rotator.workload, time.Now())
 	if err != nil {
 		return nil, fmt.Errorf("the CA's certificate is unusable: %w", err)
 	}

@@ -12,57 +12,57 @@ import (
 )
 
 // tendOnce returns what the folder then holds.
-func tendOnce(t *testing.T, k *certRotator) pemFiles {
+func tendOnce(t *testing.T, rotator *certRotator) pemFiles {
 	t.Helper()
-	must(t, k.tend(t.Context()))
-	files, _, err := certDir(k.security.CertDir).read()
+	must(t, rotator.tend(t.Context()))
+	files, _, err := certDir(rotator.security.CertDir).read()
 	must(t, err)
 	return files
 }
 
 func TestRenewal(t *testing.T) {
 	ca := newFakeCA(t)
-	k := ca.start()
-	first := tendOnce(t, k)
+	rotator := ca.start()
+	first := tendOnce(t, rotator)
 	// The backdated NotBefore must not bring it forward.
-	if after := k.due.Sub(k.current.Load().received); after < 26*time.Minute || after > 34*time.Minute {
+	if after := rotator.due.Sub(rotator.current.Load().received); after < 26*time.Minute || after > 34*time.Minute {
 		t.Errorf("an hour's certificate is due after %v", after)
 	}
-	if !tendOnce(t, rotatorFor(k.security)).equal(first) {
+	if !tendOnce(t, rotatorFor(rotator.security)).equal(first) {
 		t.Error("a restart replaced a fresh certificate")
 	}
 	last := first
 	expectNewKey := func(when string) {
 		t.Helper()
-		next := tendOnce(t, k)
+		next := tendOnce(t, rotator)
 		if bytes.Equal(next.key, last.key) {
 			t.Errorf("no new key %s", when)
 		}
 		last = next
 	}
-	must(t, os.Remove(filepath.Join(k.security.CertDir, keyName)))
+	must(t, os.Remove(filepath.Join(rotator.security.CertDir, keyName)))
 	expectNewKey("after the file was lost")
-	must(t, os.WriteFile(k.security.RootFile, []byte(ca.rootPEM()+newFakeCA(t).rootPEM()), 0o600))
+	must(t, os.WriteFile(rotator.security.RootFile, []byte(ca.rootPEM()+newFakeCA(t).rootPEM()), 0o600))
 	expectNewKey("after the roots changed")
 
-	must(t, os.WriteFile(k.security.TokenFile, []byte("stale"), 0o600))
-	k.due = time.Time{}
+	must(t, os.WriteFile(rotator.security.TokenFile, []byte("stale"), 0o600))
+	rotator.due = time.Time{}
 	expectNewKey("with a stale token and a valid certificate")
 
-	must(t, os.Remove(k.security.TokenFile))
-	must(t, os.Remove(k.security.RootFile))
-	k.security.tokenOptional, k.security.rootOptional, k.due = true, true, time.Time{}
+	must(t, os.Remove(rotator.security.TokenFile))
+	must(t, os.Remove(rotator.security.RootFile))
+	rotator.security.tokenOptional, rotator.security.rootOptional, rotator.due = true, true, time.Time{}
 	expectNewKey("on a VM, which has neither mount")
 
-	other := rotatorFor(k.security)
+	other := rotatorFor(rotator.security)
 	other.workload.ServiceAccount = "db"
 	wantError(t, other.tend(t.Context()), "it names spiffe://cluster.local"+webID)
 }
 
 func TestBadAnswersAreNotWritten(t *testing.T) {
 	ca, stranger := newFakeCA(t), newFakeCA(t)
-	k := ca.start()
-	good := tendOnce(t, k)
+	rotator := ca.start()
+	good := tendOnce(t, rotator)
 	root := ca.rootPEM()
 	for cause, answer := range map[string]func(crypto.PublicKey) []string{
 		"lacks":             func(key crypto.PublicKey) []string { return []string{ca.leaf(key, webID, time.Hour)} },
@@ -74,21 +74,21 @@ func TestBadAnswersAreNotWritten(t *testing.T) {
 	} {
 		bad := *ca
 		bad.answer = answer
-		k.security.CAAddr, k.due = bad.start().security.CAAddr, time.Time{}
-		wantError(t, k.tend(t.Context()), cause)
-		if files, _, _ := certDir(k.security.CertDir).read(); !files.equal(good) {
+		rotator.security.CAAddr, rotator.due = bad.start().security.CAAddr, time.Time{}
+		wantError(t, rotator.tend(t.Context()), cause)
+		if files, _, _ := certDir(rotator.security.CertDir).read(); !files.equal(good) {
 			t.Errorf("%s: the good files were replaced", cause)
 		}
 	}
 }
 
 func TestTheServerIsChecked(t *testing.T) {
-	k := newFakeCA(t).start()
-	k.security.ServerName = "other"
-	wantError(t, k.tend(t.Context()), "--serverName")
-	k.security.ServerName = "pilotd"
-	must(t, os.WriteFile(k.security.RootFile, []byte(newFakeCA(t).rootPEM()), 0o600))
-	wantError(t, k.tend(t.Context()), "unknown authority")
+	rotator := newFakeCA(t).start()
+	rotator.security.ServerName = "other"
+	wantError(t, rotator.tend(t.Context()), "--serverName")
+	rotator.security.ServerName = "pilotd"
+	must(t, os.WriteFile(rotator.security.RootFile, []byte(newFakeCA(t).rootPEM()), 0o600))
+	wantError(t, rotator.tend(t.Context()), "unknown authority")
 }
 
 func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
@@ -105,12 +105,12 @@ func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
 		{true, 0o777 | fs.ModeSetgid, 0o640, 0o660},
 		{true, 0o777, 0o644, 0o666},
 	} {
-		k := ca.start()
-		dir := k.security.CertDir
-		k.security.inPod = c.inPod
+		rotator := ca.start()
+		dir := rotator.security.CertDir
+		rotator.security.inPod = c.inPod
 		must(t, os.Chmod(dir, c.folder))
-		tendOnce(t, k)
-		socket, err := k.security.listen(t.Context(), filepath.Join(dir, "XDS"))
+		tendOnce(t, rotator)
+		socket, err := rotator.security.listen(t.Context(), filepath.Join(dir, "XDS"))
 		must(t, err)
 		for name, want := range map[string]fs.FileMode{keyName: c.key, "XDS": c.socket, chainName: 0o644} {
 			info, err := os.Stat(filepath.Join(dir, name))
@@ -119,7 +119,7 @@ func TestWhoMayReadTheKeyAndUseTheSocket(t *testing.T) {
 				t.Errorf("%+v: %s has mode %v, want %v", c, name, got, want)
 			}
 		}
-		_, err = k.security.listen(t.Context(), filepath.Join(dir, "XDS"))
+		_, err = rotator.security.listen(t.Context(), filepath.Join(dir, "XDS"))
 		wantError(t, err, "another process")
 		must(t, socket.Close())
 	}

@@ -16,15 +16,15 @@ import (
 )
 
 func TestSDSIsAsPrivateAsTheKey(t *testing.T) {
-	k := newFakeCA(t).start()
-	k.workload.Name, k.workload.ServerURI, k.security.Plaintext = "web", "127.0.0.1:15010", true
+	rotator := newFakeCA(t).start()
+	rotator.workload.Name, rotator.workload.ServerURI, rotator.security.Plaintext = "web", "127.0.0.1:15010", true
 	dir := t.TempDir()
-	options := Options{Workload: k.workload, Security: k.security, BootstrapFile: filepath.Join(dir, "bootstrap.json"), SDSSocket: filepath.Join(dir, "sds")}
+	options := Options{Workload: rotator.workload, Security: rotator.security, BootstrapFile: filepath.Join(dir, "bootstrap.json"), SDSSocket: filepath.Join(dir, "sds")}
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
 	go func() {
 		defer stop()
-		ended <- Run(ctx, options, k.log)
+		ended <- Run(ctx, options, rotator.log)
 	}()
 	defer func() {
 		stop()
@@ -44,7 +44,7 @@ func TestSDSIsAsPrivateAsTheKey(t *testing.T) {
 	}
 	secret := &tlsv3.Secret{}
 	must(t, response.GetResources()[0].UnmarshalTo(secret))
-	files, _, err := certDir(k.security.CertDir).read()
+	files, _, err := certDir(rotator.security.CertDir).read()
 	must(t, err)
 	if !bytes.Equal(secret.GetTlsCertificate().GetPrivateKey().GetInlineBytes(), files.key) {
 		t.Error("the key is not the one in the folder")
@@ -57,6 +57,6 @@ func TestSDSIsAsPrivateAsTheKey(t *testing.T) {
 
 	withoutCA := options
 	withoutCA.Security.CAAddr = ""
-	wantError(t, Run(ctx, withoutCA, k.log), "--sds needs certificates")
-	wantError(t, Run(ctx, options, k.log), "another process is listening")
+	wantError(t, Run(ctx, withoutCA, rotator.log), "--sds needs certificates")
+	wantError(t, Run(ctx, options, rotator.log), "another process is listening")
 }

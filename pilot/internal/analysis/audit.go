@@ -19,9 +19,9 @@ type auditor struct {
 	// partial means that the mesh may have other services, as when these come from files.
 	partial  bool
 	mesh     resolve.Mesh
-	rules    *resolve.ConfigIndex
+	index    *resolve.ConfigIndex
 	services resolve.Services
-	// catalog keeps the configs that were looked at.
+	// catalog caches what has been looked up, and so tells which hosts the rules are about.
 	catalog  resolve.Recorder
 	findings []model.Finding
 	// routed and governed hold the hosts of the VirtualServices and DestinationRules that were looked at.
@@ -35,9 +35,9 @@ type auditor struct {
 	tlsMismatches map[mismatch][]string
 }
 
-func newAuditor(now resolve.Snapshot) *auditor {
+func newAuditor(snapshot resolve.Snapshot) *auditor {
 	return &auditor{
-		mesh: now.Index.Mesh, rules: now.Index, services: now.Services, catalog: now.Record(),
+		mesh: snapshot.Index.Mesh, index: snapshot.Index, services: snapshot.Services, catalog: snapshot.Record(),
 		routed: map[string]bool{}, governed: map[string]bool{}, unchecked: map[string]bool{},
 		hints: newHints(), sampled: map[sampledRules][]sample{}, peers: newPeerAudit(),
 		tlsMismatches: map[mismatch][]string{},
@@ -45,26 +45,26 @@ func newAuditor(now resolve.Snapshot) *auditor {
 }
 
 // Audit returns the findings of a whole mesh.
-func Audit(now resolve.Snapshot) []model.Finding { return newAuditor(now).everything() }
+func Audit(snapshot resolve.Snapshot) []model.Finding { return newAuditor(snapshot).auditAll() }
 
 // AuditFiles is Audit for some files, beside which the mesh may have more.
-func AuditFiles(now resolve.Snapshot) []model.Finding {
-	a := newAuditor(now)
+func AuditFiles(snapshot resolve.Snapshot) []model.Finding {
+	a := newAuditor(snapshot)
 	a.partial = true
-	return a.everything()
+	return a.auditAll()
 }
 
-func (a *auditor) everything() []model.Finding {
-	for object := range a.rules.Objects() {
-		a.object(object)
+func (a *auditor) auditAll() []model.Finding {
+	for object := range a.index.Objects() {
+		a.checkObject(object)
 	}
-	if !a.rules.Empty() {
+	if !a.index.Empty() {
 		for host := range a.services.Matching("*") {
 			a.transports(host)
 		}
 	}
 	a.conclude()
-	a.definitions()
+	a.checkDefinitions()
 	return model.SortFindings(a.findings)
 }
 
@@ -73,10 +73,10 @@ const maxPreviewedHosts = 256
 
 // Preview returns the findings that an object would get from an audit, were it stored.
 // It looks only at the hosts and the workloads that the object is about.
-func Preview(now resolve.Snapshot, object ir.Object) []model.Finding {
-	now.Index, _ = now.Index.With(ir.EditsOf(object))
-	a := newAuditor(now)
-	a.object(object)
+func Preview(snapshot resolve.Snapshot, object ir.Object) []model.Finding {
+	snapshot.Index, _ = snapshot.Index.With(ir.EditsOf(object))
+	a := newAuditor(snapshot)
+	a.checkObject(object)
 	previewed := 0
 	for host := range a.transportsOf(object) {
 		previewed++
@@ -86,22 +86,22 @@ func Preview(now resolve.Snapshot, object ir.Object) []model.Finding {
 		a.transports(host)
 	}
 	if set, ok := object.(*ir.RouteSet); ok && len(set.Hosts) == 0 {
-		for root := range a.rules.RootsOf(resolve.RouteSetOf(set).ObjectName()) {
-			a.object(root.Spec)
+		for root := range a.index.RootsOf(resolve.RouteSetOf(set).ObjectName()) {
+			a.checkObject(root.Object)
 		}
 	}
 	a.conclude()
 	return model.SortFindings(slices.DeleteFunc(a.findings, func(f model.Finding) bool { return f.Object != object.Origin().Ref }))
 }
 
-func (a *auditor) object(object ir.Object) {
+func (a *auditor) checkObject(object ir.Object) {
 	switch object := object.(type) {
 	case *ir.RouteSet:
 		set := resolve.RouteSetOf(object)
 		for _, host := range a.routeSet(set) {
 			a.routed[host] = true
 		}
-		a.orphan(set)
+		a.checkOrphan(set)
 	case *ir.BackendPolicy:
 		a.governed[a.backendPolicy(object)] = true
 	case *ir.Scope:
@@ -114,12 +114,12 @@ func (a *auditor) object(object ir.Object) {
 	}
 }
 
-// orphan reports a delegate that nothing delegates to.
-func (a *auditor) orphan(rule resolve.RouteSet) {
-	if len(rule.Spec.Hosts) > 0 {
+// checkOrphan reports a delegate that nothing delegates to.
+func (a *auditor) checkOrphan(rule resolve.RouteSet) {
+	if len(rule.Object.Hosts) > 0 {
 		return
 	}
-	for range a.rules.RootsOf(rule.ObjectName()) {
+	for range a.index.RootsOf(rule.ObjectName()) {
 		return
 	}
 	a.warn(rule.Source, "spec.hosts", "it has no hosts, and no VirtualService of the mesh delegates to it", noEffect)
@@ -135,13 +135,13 @@ func (a *auditor) conclude() {
 	}
 	for m, targets := range a.tlsMismatches {
 		slices.Sort(targets)
-		a.warn(m.object, m.field, m.cause+": "+some(slices.Compact(targets)), m.effect)
+		a.warn(m.object, m.field, m.cause+": "+joinFirstFew(slices.Compact(targets)), m.effect)
 	}
 }
 
 const noEffect = "the rule has no effect"
 
-func (a *auditor) HostConfig(host string) resolve.HostConfig { return a.resolver(nil).Host(host) }
+func (a *auditor) hostConfig(host string) resolve.HostConfig { return a.resolver(nil).Host(host) }
 
 func (a *auditor) resolver(client *model.TrackedProxy) resolve.Resolver {
 	return resolve.Resolver{Catalog: &a.catalog, Client: client, Lowering: gen.LoweringFor(true)}
@@ -151,13 +151,13 @@ func (a *auditor) warn(object *ir.Source, field, cause, effect string) {
 	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect))
 }
 
-// definitions reports on the definitions. A server has HostConfig.Findings already, and
+// checkDefinitions reports services' unknown protocols and, for files, conflicting hosts. A server has HostConfig.Findings already, and
 // would drown in the port names of services that no rule is about.
-func (a *auditor) definitions() {
+func (a *auditor) checkDefinitions() {
 	if !a.partial {
 		for _, config := range a.catalog.Read {
-			p, _ := config.(resolve.HostConfig)
-			for _, service := range p.Services {
+			hostConfig, _ := config.(resolve.HostConfig)
+			for _, service := range hostConfig.Services {
 				for _, port := range service.Ports {
 					if finding, ok := ProtocolFinding(service, port); ok {
 						a.findings = append(a.findings, finding)
@@ -168,11 +168,11 @@ func (a *auditor) definitions() {
 		return
 	}
 	for host := range a.services.Matching("*") {
-		a.findings = append(a.findings, a.HostConfig(host).Findings()...)
+		a.findings = append(a.findings, a.hostConfig(host).Findings()...)
 	}
 	if len(a.unchecked) > 0 {
 		a.findings = append(a.findings, model.Finding{
-			Severity: model.Warning, Cause: "these hosts and their ports could not be checked: " + some(slices.Sorted(maps.Keys(a.unchecked))),
+			Severity: model.Warning, Cause: "these hosts and their ports could not be checked: " + joinFirstFew(slices.Sorted(maps.Keys(a.unchecked))),
 			Effect: "they are taken to exist (to check them, pass their Services or ServiceEntries too)",
 		})
 	}
@@ -208,11 +208,11 @@ func (a *auditor) mayExist(host string) bool {
 
 // hostsOf returns the pattern for the hosts that have a namespace in their name.
 func (a *auditor) hostsOf(namespace string) string {
-	return model.ClusterLocalKey("*", namespace, a.mesh.Domain).Host
+	return model.KubeServiceKey("*", namespace, a.mesh.Domain).Host
 }
 
-// some joins the first few of a list.
-func some(items []string) string {
+// joinFirstFew joins the first few of a list.
+func joinFirstFew(items []string) string {
 	const most = 5
 	if len(items) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)

@@ -68,9 +68,9 @@ func (a *auditor) providerServiceFault(reference string, port uint32) string {
 	case len(namespaces) == 0:
 		return a.noService(host)
 	case service == nil:
-		return fmt.Sprintf("%s is not defined in namespace %.63q, but in %s", host, namespace, some(namespaces))
+		return fmt.Sprintf("%s is not defined in namespace %.63q, but in %s", host, namespace, joinFirstFew(namespaces))
 	case !qualified && len(namespaces) > 1:
-		return fmt.Sprintf("%s is defined in several namespaces (%s), so it must be written NAMESPACE/HOSTNAME", host, some(namespaces))
+		return fmt.Sprintf("%s is defined in several namespaces (%s), so it must be written NAMESPACE/HOSTNAME", host, joinFirstFew(namespaces))
 	}
 	if _, ok := resolve.PortOf(service, uint16(port)); !ok || port != uint32(uint16(port)) {
 		return fmt.Sprintf("%s has no port %d (it has %s)", host, port, portList(service))
@@ -98,7 +98,7 @@ func (a *auditor) identityTests(policy *ir.Authorization) {
 func (a *auditor) selectsPlaintext(namespace string, selector model.Labels) bool {
 	namespaces := []string{namespace}
 	if namespace == a.mesh.RootNamespace() {
-		namespaces = slices.AppendSeq(namespaces, a.rules.PeerAuthentications.Namespaces())
+		namespaces = slices.AppendSeq(namespaces, a.index.PeerAuthentications.Namespaces())
 	}
 	return slices.ContainsFunc(namespaces, func(namespace string) bool { return a.serversOf(namespace, selector).anyPlaintext() })
 }

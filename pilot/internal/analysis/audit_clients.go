@@ -53,20 +53,20 @@ func (set *sampleSet) addNamespaces(owner string, others []string) {
 func (a *auditor) samples(namespaces []string, hostConfigs ...resolve.HostConfig) []sample {
 	var set sampleSet
 	set.addNamespaces("", namespaces)
-	for _, p := range hostConfigs {
-		mesh := p.Mesh.Config
+	for _, hostConfig := range hostConfigs {
+		mesh := hostConfig.Mesh.Config
 		set.addNamespaces("", slices.Concat(mesh.ServiceExportTo, mesh.RouteExportTo, mesh.BackendExportTo))
-		for _, service := range p.Services {
+		for _, service := range hostConfig.Services {
 			set.addNamespaces(service.Namespace, service.ExportTo)
 		}
-		for _, rules := range p.RouteSets {
+		for _, rules := range hostConfig.RouteSets {
 			set.add(samplesOf(a, rules, func(set *sampleSet, rule resolve.RouteSet) {
-				set.addNamespaces(rule.Ref.Namespace, rule.Spec.ExportTo)
+				set.addNamespaces(rule.Ref.Namespace, rule.Object.ExportTo)
 			})...)
 		}
-		for _, rules := range p.BackendPolicies {
+		for _, rules := range hostConfig.BackendPolicies {
 			set.add(samplesOf(a, rules, func(set *sampleSet, rule resolve.BackendPolicy) {
-				set.addNamespaces(rule.Ref.Namespace, rule.Spec.ExportTo)
+				set.addNamespaces(rule.Ref.Namespace, rule.Object.ExportTo)
 				set.add(ownSample(rule))
 			})...)
 		}
@@ -76,7 +76,7 @@ func (a *auditor) samples(namespaces []string, hostConfigs ...resolve.HostConfig
 
 // ownSample is a client that a rule is made for.
 func ownSample(rule resolve.BackendPolicy) sample {
-	return sample{rule.Ref.Namespace, rule.Spec.Selector.Get()}
+	return sample{rule.Ref.Namespace, rule.Object.Selector.Get()}
 }
 
 // sampledRules names a RuleSet of either kind.
@@ -86,7 +86,7 @@ type sampledRules struct {
 }
 
 // samplesOf goes through a set of rules once in an audit.
-func samplesOf[S comparable](a *auditor, rules *resolve.RuleSet[S], add func(*sampleSet, resolve.HostRule[S])) []sample {
+func samplesOf[S comparable](a *auditor, rules *resolve.PatternRules[S], add func(*sampleSet, resolve.HostRule[S])) []sample {
 	key := sampledRules{rules.Rules[0].Source, rules.Rules[0].Pattern}
 	if a.sampled[key] == nil {
 		var set sampleSet
@@ -121,9 +121,9 @@ func audience(part, all []sample) string {
 	}
 	slices.Sort(names)
 	if inverted {
-		return "all clients but those in namespace " + some(names)
+		return "all clients but those in namespace " + joinFirstFew(names)
 	}
-	return "clients in namespace " + some(names)
+	return "clients in namespace " + joinFirstFew(names)
 }
 
 func isWildcard(host string) bool { return strings.HasPrefix(host, "*") }

@@ -24,21 +24,21 @@ func (a *auditor) reportOverrides(overrides map[override][]sample, all []sample)
 
 // conflictingRoutes reports VirtualServices for one host, of which a client gets only one.
 func (a *auditor) conflictingRoutes(host string) {
-	p := a.HostConfig(host)
-	named := p.RouteSets.Named(host)
+	hostConfig := a.hostConfig(host)
+	named := hostConfig.RouteSets.Named(host)
 	if len(named) < 2 {
 		return
 	}
-	all, overrides := a.samples(nil, p), map[override][]sample{}
+	all, overrides := a.samples(nil, hostConfig), map[override][]sample{}
 	for _, s := range all {
 		r := a.resolver(s.client())
-		winner, _ := r.RouteSetFor(p)
+		winner, _ := r.RouteSetFor(hostConfig)
 		for _, rule := range named {
-			if rule.Source == winner.Source || !p.ExportsRoutes(rule, s.namespace) || !r.Imports(rule.Ref.Namespace, host) {
+			if rule.Source == winner.Source || !hostConfig.ExportsRoutes(rule, s.namespace) || !r.Imports(rule.Ref.Namespace, host) {
 				continue
 			}
 			// Overriding another namespace's public rule is what a private one is for.
-			if rule.Ref.Namespace != winner.Ref.Namespace && p.ExportsRoutes(rule, "") && !p.ExportsRoutes(winner, "") {
+			if rule.Ref.Namespace != winner.Ref.Namespace && hostConfig.ExportsRoutes(rule, "") && !hostConfig.ExportsRoutes(winner, "") {
 				continue
 			}
 			if d := (override{rule.Source, winner.Source, "spec.hosts", "routes " + host}); !slices.Contains(overrides[d], s) {
@@ -51,11 +51,11 @@ func (a *auditor) conflictingRoutes(host string) {
 
 // conflictingPolicies reports what is lost when DestinationRules for one host merge, and those that no client gets.
 func (a *auditor) conflictingPolicies(host string) {
-	p := a.HostConfig(host)
-	all, overrides, used := a.samples(nil, p), map[override][]sample{}, map[*ir.Source]bool{}
+	hostConfig := a.hostConfig(host)
+	all, overrides, used := a.samples(nil, hostConfig), map[override][]sample{}, map[*ir.Source]bool{}
 	var usual []resolve.BackendPolicy
 	for _, s := range all {
-		rules := p.BackendPoliciesFor(s.client(), serviceNamespace(p, s.namespace, ""))
+		rules := hostConfig.BackendPoliciesFor(s.client(), serviceNamespace(hostConfig, s.namespace, ""))
 		if len(usual) == 0 {
 			usual = rules
 		}
@@ -64,7 +64,7 @@ func (a *auditor) conflictingPolicies(host string) {
 		for _, rule := range rules {
 			used[rule.Source] = true
 			earlier := &general
-			if rule.Spec.Selector.IsSet() {
+			if rule.Object.Selector.IsSet() {
 				earlier = &selecting
 			}
 			for _, d := range earlier.add(rule) {
@@ -79,12 +79,12 @@ func (a *auditor) conflictingPolicies(host string) {
 	if len(all) >= maxSamples {
 		return
 	}
-	for _, rule := range p.BackendPolicies.Named(host) {
-		if used[rule.Source] || isWildcard(host) || serviceNamespace(p, rule.Ref.Namespace, "") == "" {
+	for _, rule := range hostConfig.BackendPolicies.Named(host) {
+		if used[rule.Source] || isWildcard(host) || serviceNamespace(hostConfig, rule.Ref.Namespace, "") == "" {
 			continue
 		}
 		cause := "clients look only in their own namespace, the service's and the root, and none of those that would find it may see it"
-		if len(usual) > 0 && p.AppliesTo(rule, resolve.Stranger()) {
+		if len(usual) > 0 && hostConfig.AppliesTo(rule, resolve.Stranger()) {
 			cause = usual[0].Name() + " also covers " + host + ", and its namespace comes first"
 		}
 		a.warn(rule.Source, "spec.host", cause, noEffect)
@@ -92,11 +92,11 @@ func (a *auditor) conflictingPolicies(host string) {
 }
 
 // serviceNamespace returns the namespace of the service that a viewer gets or, without one, the best guess.
-func serviceNamespace(p resolve.HostConfig, viewer, fallback string) string {
-	if service := p.ServiceFor(sample{namespace: viewer}.client()); service != nil {
+func serviceNamespace(hostConfig resolve.HostConfig, viewer, fallback string) string {
+	if service := hostConfig.ServiceFor(sample{namespace: viewer}.client()); service != nil {
 		return service.Namespace
 	}
-	return cmp.Or(resolve.NamespaceOf(p.Host), fallback)
+	return cmp.Or(resolve.NamespaceOf(hostConfig.Host), fallback)
 }
 
 // merged says which rule has each part, among those that were merged so far.
@@ -107,16 +107,16 @@ type merged struct {
 
 // add merges a rule, and returns the parts of it that earlier ones have as well.
 func (m *merged) add(rule resolve.BackendPolicy) (losses []override) {
-	if rule.Spec.Policy != nil {
+	if rule.Object.Policy != nil {
 		m.policy = cmp.Or(m.policy, rule.Source)
 		if m.policy != rule.Source {
 			losses = append(losses, override{rule.Source, m.policy, "spec.trafficPolicy", "has a trafficPolicy for " + rule.Pattern})
 		}
 	}
 	if m.subsets == nil {
-		m.subsets = make(map[string]*ir.Source, len(rule.Spec.Subsets))
+		m.subsets = make(map[string]*ir.Source, len(rule.Object.Subsets))
 	}
-	for i, subset := range rule.Spec.Subsets {
+	for i, subset := range rule.Object.Subsets {
 		name := subset.Name
 		m.subsets[name] = cmp.Or(m.subsets[name], rule.Source)
 		if m.subsets[name] != rule.Source {
@@ -129,13 +129,13 @@ func (m *merged) add(rule resolve.BackendPolicy) (losses []override) {
 
 // scope reports a Scope that not even a client made to fit it gets.
 func (a *auditor) scope(scope *ir.Scope) {
-	rules, selector := a.rules.Scopes.Of(scope.Ref.Namespace), scope.Selector
+	rules, selector := a.index.Scopes.Of(scope.Ref.Namespace), scope.Selector
 	winner := rules.NamespaceWide()
 	if !selector.Empty() {
 		winner = rules.Selecting(sample{scope.Ref.Namespace, selector}.client())
 	}
 	// A selector on topology is one that the sample may not meet.
-	if winner.Source != nil && winner.Spec != scope {
+	if winner.Source != nil && winner.Object != scope {
 		a.warn(scope.Source, "spec.workloadSelector", winner.Name()+" covers the same workloads, and comes first", noEffect)
 	}
 }

@@ -28,7 +28,7 @@ func (a *auditor) destinations(root resolve.RouteSet, hosts []string, branches [
 		for i, weighted := range b.Route.Destinations {
 			to := weighted.Destination
 			host := a.mesh.FullHost(to.Host, b.Owner.Ref.Namespace)
-			all := a.samples([]string{sampleOf(b).namespace}, a.HostConfig(hosts[0]), a.HostConfig(host))
+			all := a.samples([]string{sampleOf(b).namespace}, a.hostConfig(hosts[0]), a.hostConfig(host))
 			faults, takers := map[fault][]sample{}, 0
 			for _, s := range all {
 				if from := sampleOf(b).namespace; from != "" && from != s.namespace {
@@ -66,14 +66,14 @@ func (a *auditor) destinations(root resolve.RouteSet, hosts []string, branches [
 
 // dialledPorts returns the ports by which a client reaches a branch that asks for a port, or for 0. Among them, 0 is any.
 func (a *auditor) dialledPorts(s sample, root resolve.RouteSet, hosts []string, asked uint16) []uint16 {
-	if !a.HostConfig(hosts[0]).ExportsRoutes(root, s.namespace) {
+	if !a.hostConfig(hosts[0]).ExportsRoutes(root, s.namespace) {
 		return nil
 	}
 	var ports []uint16
 	for _, host := range hosts {
-		p := a.HostConfig(host)
-		switch service := p.ServiceFor(s.client()); {
-		case service == nil && len(p.Services) > 0:
+		hostConfig := a.hostConfig(host)
+		switch service := hostConfig.ServiceFor(s.client()); {
+		case service == nil && len(hostConfig.Services) > 0:
 		case service == nil || service.Resolution == model.Alias || asked != 0:
 			ports = append(ports, asked)
 		default:
@@ -95,23 +95,23 @@ func (a *auditor) destinationFault(s sample, owner resolve.RouteSet, host string
 	case a.mayExist(host):
 	case len(a.services.Of(host)) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
-	case a.HostConfig(host).ServiceFor(s.client()) != nil:
+	case a.hostConfig(host).ServiceFor(s.client()) != nil:
 		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
 	default:
 		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
 	}
-	p := a.HostConfig(host)
-	rules := p.BackendPoliciesFor(r.Client, serviceNamespace(p, s.namespace, owner.Ref.Namespace))
+	hostConfig := a.hostConfig(host)
+	rules := hostConfig.BackendPoliciesFor(r.Client, serviceNamespace(hostConfig, s.namespace, owner.Ref.Namespace))
 	if name := to.Subset; name != "" && resolve.SubsetOf(rules, name) == nil {
-		f := fault{field: ".subset", cause: a.noSubset(p, name)}
-		f.possible = service == nil && len(p.BackendPolicies.Named(host)) == 0
+		f := fault{field: ".subset", cause: a.noSubset(hostConfig, name)}
+		f.possible = service == nil && len(hostConfig.BackendPolicies.Named(host)) == 0
 		return f
 	}
 	if service == nil {
 		return fault{}
 	}
 	failing := slices.DeleteFunc(slices.Clone(dialled), func(port uint16) bool {
-		_, ok := r.DestinationOf(p, owner, to, port)
+		_, ok := r.DestinationOf(hostConfig, owner, to, port)
 		return ok || port == 0 && service.Resolution == model.Alias
 	})
 	switch {

@@ -77,28 +77,28 @@ func (a *auditor) nearestHost(host string) string {
 }
 
 // noSubset says why a client lacks a subset.
-func (a *auditor) noSubset(p resolve.HostConfig, name string) string {
-	for rule := range p.BackendPolicies.All() {
-		if rule.Spec.SubsetsByName[name] != nil {
+func (a *auditor) noSubset(hostConfig resolve.HostConfig, name string) string {
+	for rule := range hostConfig.BackendPolicies.All() {
+		if rule.Object.SubsetsByName[name] != nil {
 			return fmt.Sprintf("subset %q is defined by %s, which the client does not get", name, rule.Name())
 		}
 	}
 	hint := a.hints.suggest(name, func(yield func(string) bool) {
-		for rule := range p.BackendPolicies.All() {
-			for _, subset := range rule.Spec.Subsets {
+		for rule := range hostConfig.BackendPolicies.All() {
+			for _, subset := range rule.Object.Subsets {
 				if !yield(subset.Name) {
 					return
 				}
 			}
 		}
 	})
-	return fmt.Sprintf("no DestinationRule defines subset %q of %s%s", name, p.Host, hint)
+	return fmt.Sprintf("no DestinationRule defines subset %q of %s%s", name, hostConfig.Host, hint)
 }
 
 // noDelegate says that a delegate is undefined, and names the nearest that is.
 func (a *auditor) noDelegate(name ir.ObjectName) string {
 	hint := a.hints.suggest(name.String(), func(yield func(string) bool) {
-		for delegate := range a.rules.Delegates() {
+		for delegate := range a.index.Delegates() {
 			if !yield(delegate.ObjectName().String()) {
 				return
 			}

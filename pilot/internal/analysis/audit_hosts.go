@@ -42,7 +42,7 @@ func (a *auditor) policyPorts(object *ir.Source, path string, policy *ir.PolicyB
 	if policy == nil {
 		return
 	}
-	services := a.HostConfig(host).Services
+	services := a.hostConfig(host).Services
 	for i, forPort := range policy.Ports {
 		number := forPort.Port
 		if !slices.ContainsFunc(services, func(s *model.Service) bool { _, ok := resolve.PortOf(s, number); return ok }) {
@@ -63,7 +63,7 @@ func portList(service *model.Service) string {
 	for i, port := range service.Ports {
 		numbers[i] = strconv.Itoa(int(port.Number))
 	}
-	return some(numbers)
+	return joinFirstFew(numbers)
 }
 
 // aliased reports a rule for an ExternalName Service that leads into the mesh.

@@ -28,13 +28,13 @@ func newPeerAudit() peerAudit {
 }
 
 // knowsPeerModes is false for files without a PeerAuthentication, since a cluster may hold those.
-func (a *auditor) knowsPeerModes() bool { return !a.partial || a.rules.PeerAuthentications != nil }
+func (a *auditor) knowsPeerModes() bool { return !a.partial || a.index.PeerAuthentications != nil }
 
 // peerAuthentication reports a rule that gives way to an older one, or that Istio ignores.
 func (a *auditor) peerAuthentication(spec *ir.PeerAuthentication) {
 	const field = "spec.selector"
 	object, selector, namespace := spec.Source, spec.Selector, spec.Ref.Namespace
-	conflicts := []resolve.PeerAuthentication{a.rules.PeerAuthentications.Of(namespace).NamespaceWide()}
+	conflicts := []resolve.PeerAuthentication{a.index.PeerAuthentications.Of(namespace).NamespaceWide()}
 	if !selector.Empty() {
 		if namespace == a.mesh.RootNamespace() {
 			a.warn(object, field, "in the root namespace, only a PeerAuthentication without a selector counts", noEffect)
@@ -70,7 +70,7 @@ func overlap(a, b model.Labels) (shared bool) {
 
 // overlapping returns, the oldest first, a namespace's rules that overlap with a selector. Of equal selectors, it takes the one that counts.
 func (a *auditor) overlapping(namespace string, selector model.Labels) (found []resolve.PeerAuthentication) {
-	rules := a.rules.PeerRules(namespace)
+	rules := a.index.PeerRules(namespace)
 	for keys := range rules.SelectorShapes().All() {
 		shared := model.ListOf(slices.DeleteFunc(slices.Collect(keys.All()), func(key string) bool { _, both := selector.Lookup(key); return !both })...)
 		if key := resolve.SelectorKey(shared, selector.Get); shared == keys {
@@ -118,14 +118,14 @@ func (a *auditor) serversOf(namespace string, selector model.Labels) *servers {
 	if known := a.peers.servers[key]; known != nil {
 		return known
 	}
-	s := &servers{peerModes: a.rules.PeerModes(namespace), workloads: []*model.Workload{{Labels: key.labels}}, byPort: map[uint16]*modes{0: nil}}
+	s := &servers{peerModes: a.index.PeerModes(namespace), workloads: []*model.Workload{{Labels: key.labels}}, byPort: map[uint16]*modes{0: nil}}
 	rules := a.overlapping(namespace, selector)
-	if selector.Empty() && a.rules.PeerRules(namespace) != nil {
-		rules = a.rules.PeerRules(namespace).All()
+	if selector.Empty() && a.index.PeerRules(namespace) != nil {
+		rules = a.index.PeerRules(namespace).All()
 	}
 	for _, rule := range rules {
 		s.workloads = append(s.workloads, &model.Workload{Labels: selector.With(rule.Selector)})
-		for port := range rule.Spec.Ports {
+		for port := range rule.Object.Ports {
 			s.byPort[port] = nil
 		}
 	}

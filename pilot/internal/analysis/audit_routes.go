@@ -20,27 +20,27 @@ const (
 
 // routeSet checks one set, and returns the hosts that it routes for the mesh.
 func (a *auditor) routeSet(set resolve.RouteSet) []string {
-	if !set.Spec.Gateways.IncludeMesh() || len(set.Spec.HTTP) == 0 {
+	if !set.Object.Gateways.IncludeMesh() || len(set.Object.HTTP) == 0 {
 		return nil
 	}
 	var hosts []string
-	for i, host := range set.Spec.Hosts {
+	for i, host := range set.Object.Hosts {
 		hosts = append(hosts, a.mesh.FullHost(host, set.Ref.Namespace))
 		a.routedHost(set.Source, model.ItemPath("spec.hosts", i), hosts[i])
 	}
 	a.mirrors(set)
 	if len(hosts) > 0 {
-		p := a.HostConfig(hosts[0])
-		a.delegations(p, set)
-		a.destinations(set, hosts, a.liveBranches(p, set))
+		hostConfig := a.hostConfig(hosts[0])
+		a.delegations(hostConfig, set)
+		a.destinations(set, hosts, a.liveBranches(hostConfig, set))
 	}
 	return hosts
 }
 
-func (a *auditor) delegations(p resolve.HostConfig, root resolve.RouteSet) {
-	for i := range root.Spec.HTTP {
-		route := &root.Spec.HTTP[i]
-		delegate, ok := p.Delegate(root, route)
+func (a *auditor) delegations(hostConfig resolve.HostConfig, root resolve.RouteSet) {
+	for i := range root.Object.HTTP {
+		route := &root.Object.HTTP[i]
+		delegate, ok := hostConfig.Delegate(root, route)
 		if ok || !route.Delegate.IsSet() {
 			continue
 		}
@@ -56,7 +56,7 @@ func (a *auditor) delegations(p resolve.HostConfig, root resolve.RouteSet) {
 
 // mirrors reports those that lead nowhere for the clients of the set's own namespace.
 func (a *auditor) mirrors(set resolve.RouteSet) {
-	for i, route := range set.Spec.HTTP {
+	for i, route := range set.Object.HTTP {
 		for j, mirror := range route.Mirrors {
 			host := a.mesh.FullHost(mirror.Host, set.Ref.Namespace)
 			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, host, mirror.Destination, nil); f != (fault{}) {
@@ -83,7 +83,7 @@ type shadower struct {
 
 // liveBranches returns the branches that some gRPC call can take, and reports the
 // others. A delegate's match is dead only if it is so under every match of the root.
-func (a *auditor) liveBranches(p resolve.HostConfig, root resolve.RouteSet) []resolve.Branch {
+func (a *auditor) liveBranches(hostConfig resolve.HostConfig, root resolve.RouteSet) []resolve.Branch {
 	var live []resolve.Branch
 	var earlier []shadower
 	dead, routes, size := map[resolve.Branch]string{}, 0, 0
@@ -98,7 +98,7 @@ func (a *auditor) liveBranches(p resolve.HostConfig, root resolve.RouteSet) []re
 		b.Root, b.RootRoute, b.RootMatch = resolve.RouteSet{}, nil, nil
 		return b
 	}
-	for b := range p.Branches(root) {
+	for b := range hostConfig.Branches(root) {
 		match, within := b.Request()
 		if !grpc.Reachable(match) {
 			continue
@@ -109,11 +109,12 @@ func (a *auditor) liveBranches(p resolve.HostConfig, root resolve.RouteSet) []re
 		}
 		rule, known := resolved[dialled{b.Route, portOf(b)}]
 		if !known {
-			rule = r.Lowering.Action(r.RouteRule(p, b, portOf(b)))
+			rule = r.Lowering.Action(r.RouteRule(hostConfig, b, portOf(b)))
 			resolved[dialled{b.Route, portOf(b)}] = rule
-			a.hashKeys(p, b, rule.Hash)
+			a.hashKeys(hostConfig, b, rule.Hash)
 		}
-		for _, rule.Match = range alternatives {
+		for _, alternative := range alternatives {
+			rule.Match = alternative
 			size += r.Lowering.Size(rule)
 		}
 		routes += len(alternatives)
@@ -150,13 +151,13 @@ func (a *auditor) liveBranches(p resolve.HostConfig, root resolve.RouteSet) []re
 }
 
 // hashKeys reports the destinations that hash on another key than their route does.
-func (a *auditor) hashKeys(p resolve.HostConfig, b resolve.Branch, used ir.Optional[ir.HashKey]) {
+func (a *auditor) hashKeys(hostConfig resolve.HostConfig, b resolve.Branch, used ir.Optional[ir.HashKey]) {
 	if !used.IsSet() {
 		return
 	}
 	r := a.resolver(sample{namespace: b.Owner.Ref.Namespace}.client())
 	for i, weighted := range b.Route.Destinations {
-		to, _ := r.DestinationOf(p, b.Owner, weighted.Destination, portOf(b))
+		to, _ := r.DestinationOf(hostConfig, b.Owner, weighted.Destination, portOf(b))
 		if own := to.Hash(); own.IsSet() && own != used {
 			a.warn(b.Owner.Source, model.ItemPath(routePath(b)+".route", i),
 				"a route has one hash key, and this destination's differs from an earlier one's", "the earlier key is used for both")

@@ -29,7 +29,7 @@ func (a *auditor) transportsOf(object ir.Object) iter.Seq[string] {
 		}
 		for service := range a.services.In(spec.Ref.Namespace) {
 			// A subset's labels add to the service's.
-			hasSubsets := a.rules.HasBackendPolicy(service.Host)
+			hasSubsets := a.index.HasBackendPolicy(service.Host)
 			if (hasSubsets || overlap(service.Selector, spec.Selector)) && !yield(service.Host) {
 				return
 			}
@@ -39,13 +39,13 @@ func (a *auditor) transportsOf(object ir.Object) iter.Seq[string] {
 
 // transports notes the clusters of a host whose clients and servers disagree about TLS.
 func (a *auditor) transports(host string) {
-	p := a.rules.HostConfig(host, a.services.Of(host))
-	if !a.knowsPeerModes() || len(p.BackendPolicies) == 0 && a.rules.PeerAuthentications == nil {
+	hostConfig := a.index.HostConfig(host, a.services.Of(host))
+	if !a.knowsPeerModes() || len(hostConfig.BackendPolicies) == 0 && a.index.PeerAuthentications == nil {
 		return
 	}
-	for _, s := range a.samples(nil, p) {
-		if service := p.ServiceFor(s.client()); service != nil && !service.MeshExternal && service.Resolution != model.Alias {
-			a.serviceTransports(service, p.BackendPoliciesFor(s.client(), service.Namespace))
+	for _, s := range a.samples(nil, hostConfig) {
+		if service := hostConfig.ServiceFor(s.client()); service != nil && !service.MeshExternal && service.Resolution != model.Alias {
+			a.serviceTransports(service, hostConfig.BackendPoliciesFor(s.client(), service.Namespace))
 		}
 	}
 }
@@ -75,13 +75,13 @@ var claimsTLS = model.NewLabels(map[string]string{model.TLSModeLabel: "istio"})
 
 func (a *auditor) serviceTransports(service *model.Service, rules []resolve.BackendPolicy) {
 	var ofHost placedPolicy
-	if i := slices.IndexFunc(rules, func(rule resolve.BackendPolicy) bool { return rule.Spec.Policy != nil }); i >= 0 {
-		ofHost = placedPolicy{rules[i].Spec.Policy, rules[i].Source, "spec.trafficPolicy"}
+	if i := slices.IndexFunc(rules, func(rule resolve.BackendPolicy) bool { return rule.Object.Policy != nil }); i >= 0 {
+		ofHost = placedPolicy{rules[i].Object.Policy, rules[i].Source, "spec.trafficPolicy"}
 	}
 	a.subsetTransports(service, rules, &ir.Subset{}, ofHost)
 	for _, rule := range rules {
-		for i := range rule.Spec.Subsets {
-			subset := &rule.Spec.Subsets[i]
+		for i := range rule.Object.Subsets {
+			subset := &rule.Object.Subsets[i]
 			a.subsetTransports(service, rules, subset, placedPolicy{subset.Policy, rule.Source, model.ItemPath("spec.subsets", i) + ".trafficPolicy"}, ofHost)
 		}
 	}

@@ -25,23 +25,23 @@ type Live interface {
 }
 
 // Explain says what a gRPC client gets for a target. It runs the very code that resolves and builds the resources.
-func Explain(now resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
+func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
 	client.Proxyless = true
-	r := resolve.Resolver{Catalog: now, Client: client.Track(), Lowering: gen.LoweringFor(true)}
+	r := resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(true)}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
 		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
 	}}
 	listener, ok := r.Resolve(xds.Listener, target).(resolve.Listener)
 	if !ok {
-		explanation.Problem = r.WhyUnknown(target, slices.Collect(now.Services.Matching("*")))
+		explanation.Problem = r.WhyUnknown(target, slices.Collect(snapshot.Services.Matching("*")))
 		return explanation
 	}
 	if service := r.ServiceOf(listener.Route); service != nil {
 		explanation.Service = xds.HostPort(listener.Route.Host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
 	explanation.VirtualServices = routeSetVerdicts(r, listener.Route)
-	route, _ := r.Resolve(xds.Route, listener.Route.String()).(resolve.Route)
+	route, _ := r.Resolve(xds.Route, listener.Route.String()).(resolve.RouteConfig)
 	for rule := range route.Rules.All() {
 		explanation.Routes = append(explanation.Routes, explainRule(rule))
 	}
@@ -100,7 +100,10 @@ func explainRule(rule resolve.RouteRule) report.Route {
 func describeMatch(m ir.RequestMatch) string {
 	var conditions []string
 	if m.Path.Kind != ir.AnyText {
-		conditions = append(conditions, "path "+describeText(m.Path, false)+map[bool]string{true: " in any case"}[m.IgnoreCase])
+		conditions = append(conditions, "path "+describeText(m.Path, false))
+		if m.IgnoreCase {
+			conditions[0] += " in any case"
+		}
 	}
 	for header := range m.Headers.All() {
 		conditions = append(conditions, "header "+header.Name+" "+describeText(header.TextMatch, header.Invert))

@@ -11,16 +11,16 @@ import (
 
 // routeSetVerdicts says which of a host's VirtualServices the client gets, and why not the others.
 func routeSetVerdicts(r resolve.Resolver, route xds.ClusterName) (verdicts []report.Verdict) {
-	p := r.Host(route.Host)
-	winner, _ := r.RouteSetOn(p, route.Port)
-	for rule := range p.RouteSets.All() {
+	hostConfig := r.Host(route.Host)
+	winner, _ := r.RouteSetOn(hostConfig, route.Port)
+	for rule := range hostConfig.RouteSets.All() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
 		case rule == winner:
-			if !hasRouteIn(r, p, rule, route.Port) {
+			if !hasRouteIn(r, hostConfig, rule, route.Port) {
 				verdict.LostBecause = "none of its routes is for this client and port"
 			}
-		case !p.ExportsRoutes(rule, r.Client.Namespace()):
+		case !hostConfig.ExportsRoutes(rule, r.Client.Namespace()):
 			verdict.LostBecause = notExported(r.Client)
 		case !r.ImportsOn(rule.Ref.Namespace, route.Host, route.Port):
 			verdict.LostBecause = "the client's Sidecar does not import it"
@@ -34,8 +34,8 @@ func routeSetVerdicts(r resolve.Resolver, route xds.ClusterName) (verdicts []rep
 	return verdicts
 }
 
-func hasRouteIn(r resolve.Resolver, p resolve.HostConfig, root resolve.RouteSet, port uint16) bool {
-	for b := range p.Branches(root) {
+func hasRouteIn(r resolve.Resolver, hostConfig resolve.HostConfig, root resolve.RouteSet, port uint16) bool {
+	for b := range hostConfig.Branches(root) {
 		if b.Selects(r.Client, port) {
 			return true
 		}
@@ -49,17 +49,17 @@ func backendPolicyVerdicts(r resolve.Resolver, name xds.ClusterName) (verdicts [
 	if !ok {
 		return nil
 	}
-	p := to.Host
-	winners := p.BackendPoliciesFor(r.Client, to.Service.Namespace)
-	for rule := range p.BackendPolicies.All() {
+	hostConfig := to.Host
+	winners := hostConfig.BackendPoliciesFor(r.Client, to.Service.Namespace)
+	for rule := range hostConfig.BackendPolicies.All() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch namespace := rule.Ref.Namespace; {
 		case slices.Contains(winners, rule):
-		case !p.AppliesTo(rule, r.Client) && rule.Spec.Selector.IsSet():
+		case !hostConfig.AppliesTo(rule, r.Client) && rule.Object.Selector.IsSet():
 			verdict.LostBecause = "its workloadSelector does not select the client"
-		case !p.AppliesTo(rule, r.Client):
+		case !hostConfig.AppliesTo(rule, r.Client):
 			verdict.LostBecause = notExported(r.Client)
-		case namespace != r.Client.Namespace() && namespace != to.Service.Namespace && namespace != p.Mesh.RootNamespace():
+		case namespace != r.Client.Namespace() && namespace != to.Service.Namespace && namespace != hostConfig.Mesh.RootNamespace():
 			verdict.LostBecause = "it is not in the client's namespace, the service's or the root"
 		case len(winners) > 0 && namespace == winners[0].Ref.Namespace:
 			verdict.LostBecause = "its host " + rule.Pattern + " is less specific"

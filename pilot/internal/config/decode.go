@@ -31,94 +31,94 @@ var (
 func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	ref.Kind = k.Name
 	// With a Spec, even a policy that cannot be decoded gets its fallback.
-	r := newReport(&Object{Ref: ref, Spec: k.newSpec()})
+	d := newDecoder(&Object{Ref: ref, Spec: k.newSpec()})
 	switch documents, err := parseJSON(data); {
 	case err != nil:
-		r.CannotServe("", "%s", err.cause)
+		d.CannotServe("", "%s", err.cause)
 	case len(documents) != 1:
-		r.Refuse("", "expected one JSON object, found %d", len(documents))
+		d.Refuse("", "expected one JSON object, found %d", len(documents))
 	default:
-		r.read(k, documents[0])
+		d.read(k, documents[0])
 	}
-	return r.result()
+	return d.result()
 }
 
 // read fills in the report's object, all but its Ref, and validates it.
-func (r *report) read(kind *Kind, root *node) {
-	r.object.Spec, r.root = kind.newSpec(), root
-	r.asksForTLS = kind == DestinationRule && r.object.Ref.File != "" && asksForTLS(root)
-	for field, m := range r.members("", root) {
+func (d *decoder) read(kind *Kind, root *node) {
+	d.object.Spec, d.root = kind.newSpec(), root
+	d.asksForTLS = kind == DestinationRule && d.object.Ref.File != "" && asksForTLS(root)
+	for field, m := range d.members("", root) {
 		switch m.key {
 		case "apiVersion":
-			r.apiVersion(kind, m.value)
+			d.apiVersion(kind, m.value)
 		case "metadata":
-			r.metadata(m.value)
+			d.metadata(m.value)
 		case "spec":
-			r.message(field, m.value, r.object.Spec.ProtoReflect())
+			d.message(field, m.value, d.object.Spec.ProtoReflect())
 		case "kind", "status":
 		default:
-			r.unknownField(field, m, func() []string { return objectFields })
+			d.unknownField(field, m, func() []string { return objectFields })
 		}
 	}
 	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
 	if root.get("spec").typ == nullNode && kind.Group != securityGroup {
-		r.Refuse("spec", "it is missing")
+		d.Refuse("spec", "it is missing")
 	}
 	// Istio checks less in what it has itself derived from the Gateway API.
-	r.OwnRules = r.OwnRules || root.get("metadata").get("annotations").get(routeSemanticsAnnotation).text != ""
-	r.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
+	d.PastIstioRules = d.PastIstioRules || root.get("metadata").get("annotations").get(routeSemanticsAnnotation).text != ""
+	d.object.Unhealthy = kind == WorkloadEntry && unhealthy(root)
 	if kind == AuthorizationPolicy {
-		r.object.DryRun, _ = strconv.ParseBool(root.get("metadata").get("annotations").get(dryRunAnnotation).text)
+		d.object.DryRun, _ = strconv.ParseBool(root.get("metadata").get("annotations").get(dryRunAnnotation).text)
 	}
 	if kind == ServiceEntry {
-		r.distribution(root.get("metadata").get("annotations").get(model.DistributionAnnotation))
+		d.distribution(root.get("metadata").get("annotations").get(model.DistributionAnnotation))
 	}
 	// A field that could not be read would be reported again, as missing.
-	if r.Errors == 0 {
-		istio.Validate(&r.Report, r.object.Spec)
+	if d.Errors == 0 {
+		istio.Validate(&d.Report, d.object.Spec)
 	}
 }
 
-func (r *report) apiVersion(kind *Kind, n *node) {
+func (d *decoder) apiVersion(kind *Kind, n *node) {
 	if group, version, _ := strings.Cut(n.text, "/"); group != kind.Group || !slices.Contains(kind.Versions, version) {
-		r.CannotServe("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
+		d.CannotServe("apiVersion", "expected %s/%s, found %s", kind.Group, strings.Join(kind.Versions, " or "), n.describe())
 	}
 }
 
-func (r *report) metadata(n *node) {
-	for field, m := range r.members("metadata", n) {
+func (d *decoder) metadata(n *node) {
+	for field, m := range d.members("metadata", n) {
 		switch m.key {
 		case "namespace":
-			if name := r.text(field, m.value); name != "" && !istio.IsNamespace(name) {
-				r.Refuse(field, "%s is not a namespace name", m.value.describe())
+			if name := d.text(field, m.value); name != "" && !istio.IsNamespace(name) {
+				d.Refuse(field, "%s is not a namespace name", m.value.describe())
 			} else {
-				istio.WarnOfCapitals(&r.Report, field, name)
+				istio.WarnOfCapitals(&d.Report, field, name)
 			}
 		case "labels":
 			labels := map[string]string{}
-			for path, label := range r.members(field, m.value) {
-				labels[label.key] = r.text(path, label.value)
+			for path, label := range d.members(field, m.value) {
+				labels[label.key] = d.text(path, label.value)
 			}
-			istio.ValidateLabels(&r.Report, field, labels)
-			r.object.Labels = model.NewLabels(labels)
+			istio.ValidateLabels(&d.Report, field, labels)
+			d.object.Labels = model.NewLabels(labels)
 		case "creationTimestamp":
 			var err error
-			if r.object.Created, err = time.Parse(time.RFC3339, m.value.text); err != nil && m.value.typ != nullNode {
-				r.Refuse(field, "expected a time such as 2006-01-02T15:04:05Z, found %s", m.value.describe())
+			if d.object.Created, err = time.Parse(time.RFC3339, m.value.text); err != nil && m.value.typ != nullNode {
+				d.Refuse(field, "expected a time such as 2006-01-02T15:04:05Z, found %s", m.value.describe())
 			}
 		default:
 			if !slices.Contains(metadataFields, m.key) {
-				r.unknownField(field, m, func() []string { return metadataFields })
+				d.unknownField(field, m, func() []string { return metadataFields })
 			}
 		}
 	}
 }
 
-func (r *report) distribution(n *node) {
+func (d *decoder) distribution(n *node) {
 	var known bool
-	r.object.Distribution, known = model.ParseDistribution(n.text)
+	d.object.Distribution, known = model.ParseDistribution(n.text)
 	if !known {
-		r.Warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
+		d.Warn(model.ChildPath("metadata.annotations", model.DistributionAnnotation),
 			"expected PreferClose, PreferSameZone or PreferSameNode, found "+n.describe(), "no endpoint is preferred")
 	}
 }

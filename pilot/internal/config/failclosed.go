@@ -19,15 +19,15 @@ var (
 )
 
 // guardsAccess reports whether ignoring a field could open what its author meant to close.
-func (r *report) guardsAccess(field string, m member) bool {
-	switch r.object.Spec.(type) {
+func (d *decoder) guardsAccess(field string, m member) bool {
+	switch d.object.Spec.(type) {
 	case *security.AuthorizationPolicy, *security.PeerAuthentication:
 		// Outside the spec, an API server sends only fields that it knows, though we may not.
-		return strings.HasPrefix(field, "spec.") || r.object.Ref.File != ""
+		return strings.HasPrefix(field, "spec.") || d.object.Ref.File != ""
 	case *networking.DestinationRule:
 		hidesTLS := asksForTLS(m.value)
-		r.lostTLS = r.lostTLS || hidesTLS
-		return hidesTLS || strings.Contains(field, ".tls.") || r.misplacesTLS(field, m.key)
+		d.lostTLS = d.lostTLS || hidesTLS
+		return hidesTLS || strings.Contains(field, ".tls.") || d.misplacesTLS(field, m.key)
 	case *meshv1.MeshConfig:
 		return hidesMeshSecurity(m)
 	default:
@@ -36,8 +36,8 @@ func (r *report) guardsAccess(field string, m member) bool {
 }
 
 // misplacesTLS reports whether a key may be the namespace of a rule that asks for TLS.
-func (r *report) misplacesTLS(field, key string) bool {
-	return r.asksForTLS && strings.Count(field, ".") <= 1 && suggest.Resembles(key, "namespace")
+func (d *decoder) misplacesTLS(field, key string) bool {
+	return d.asksForTLS && strings.Count(field, ".") <= 1 && suggest.Resembles(key, "namespace")
 }
 
 // meshSecurityFields decide which policies apply, whom they name, and whether clients follow them.
@@ -51,9 +51,9 @@ func hidesMeshSecurity(m member) bool {
 }
 
 // namespaceInDoubt reports whether a fault may have put an object in another namespace than its author meant.
-func (r *report) namespaceInDoubt() bool {
-	given := r.root.get("metadata").get("namespace").text != ""
-	return slices.ContainsFunc(r.Faults, func(field string) bool {
+func (d *decoder) namespaceInDoubt() bool {
+	given := d.root.get("metadata").get("namespace").text != ""
+	return slices.ContainsFunc(d.Faults, func(field string) bool {
 		key := field[strings.LastIndex(field, ".")+1:]
 		return field == "metadata" || field == "metadata.namespace" ||
 			!given && !strings.HasPrefix(field, "spec.rules") && (suggest.Resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
@@ -68,9 +68,9 @@ func asksForTLS(n *node) bool {
 
 // fallback returns what takes the place of a refused object that has no earlier
 // valid version, or nil. Doing without a security rule would open what it closes.
-func (r *report) fallback() (spec proto.Message, effect string) {
+func (d *decoder) fallback() (spec proto.Message, effect string) {
 	faulty := func(part string) bool {
-		return slices.ContainsFunc(r.Faults, func(field string) bool { return strings.Contains(field, part) })
+		return slices.ContainsFunc(d.Faults, func(field string) bool { return strings.Contains(field, part) })
 	}
 	selector := func(own *typev1.WorkloadSelector) *typev1.WorkloadSelector {
 		if faulty("elector") { // Also a misspelt one.
@@ -78,12 +78,12 @@ func (r *report) fallback() (spec proto.Message, effect string) {
 		}
 		return own
 	}
-	switch spec := r.object.Spec.(type) {
+	switch spec := d.object.Spec.(type) {
 	case *security.PeerAuthentication:
 		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strictMTLS}, "the workloads that it selects are STRICT"
 	case *security.AuthorizationPolicy:
 		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
-		onlyRules := !slices.ContainsFunc(r.Faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
+		onlyRules := !slices.ContainsFunc(d.Faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
 		switch action := spec.GetAction(); {
 		case action == security.AuthorizationPolicy_AUDIT && !faulty("spec.action"):
 			return nil, ""
@@ -95,7 +95,7 @@ func (r *report) fallback() (spec proto.Message, effect string) {
 		closed.Action, closed.Rules = security.AuthorizationPolicy_DENY, []*security.Rule{{}}
 		return closed, "the workloads that it selects deny every call"
 	case *networking.DestinationRule:
-		if tls := firstTLS(spec); (tls != nil || r.lostTLS || faulty(".tls")) && spec.GetHost() != "" && !faulty("spec.host") {
+		if tls := firstTLS(spec); (tls != nil || d.lostTLS || faulty(".tls")) && spec.GetHost() != "" && !faulty("spec.host") {
 			exportTo := spec.GetExportTo()
 			if faulty("exportTo") {
 				exportTo = nil

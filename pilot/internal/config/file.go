@@ -182,12 +182,12 @@ func (f *File) addObject(kind *Kind, ref model.ObjectRef, root *node) {
 	if namespace := namespaceOf(root); istio.IsNamespace(namespace) {
 		ref.Namespace = namespace
 	}
-	r := newReport(&Object{Ref: ref, lines: map[string]int{}})
-	r.read(kind, root)
-	f.entries.Spend(&r.Report, r.object.Spec)
-	result := r.result()
+	d := newDecoder(&Object{Ref: ref, lines: map[string]int{}})
+	d.read(kind, root)
+	f.entries.Spend(&d.Report, d.object.Spec)
+	result := d.result()
 	switch {
-	case ref.Namespace == "" || r.namespaceInDoubt():
+	case ref.Namespace == "" || d.namespaceInDoubt():
 		// It may be any object that the file held.
 		result.Ref.Namespace, result.Fallback, f.Partial = "", nil, true
 		g, _ := guessAt(root.words(nil))

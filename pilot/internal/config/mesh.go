@@ -61,18 +61,18 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 		documents = append(documents, d.root)
 	}
 	spec := &meshv1.MeshConfig{}
-	r := newReport(&Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}})
+	d := newDecoder(&Object{Ref: model.ObjectRef{Kind: meshConfigKind, Cluster: cluster, File: path}, Spec: spec, lines: map[string]int{}})
 	switch documents = slices.DeleteFunc(documents, func(n *node) bool { return n.typ == nullNode }); {
 	case len(documents) > 1:
-		r.Refuse("", "expected one document, found %d", len(documents))
+		d.Refuse("", "expected one document, found %d", len(documents))
 	case len(documents) == 0:
 	case documents[0].get("kind").text != "" || documents[0].get("meshConfig").typ != nullNode:
-		r.Refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
+		d.Refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
 	default:
-		r.message("", documents[0], spec.ProtoReflect())
+		d.message("", documents[0], spec.ProtoReflect())
 	}
-	if r.Errors == 0 {
-		istio.Validate(&r.Report, spec)
+	if d.Errors == 0 {
+		istio.Validate(&d.Report, spec)
 	}
-	return File{Results: []Result{r.result()}}
+	return File{Results: []Result{d.result()}}
 }

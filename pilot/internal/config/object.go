@@ -30,8 +30,8 @@ type Object struct {
 	Distribution model.Distribution
 	Spec         proto.Message
 
-	// Rule is the object in the neutral model. It is nil for one that a registry reads.
-	Rule ir.Object
+	// IR is the object in the neutral model. It is nil for one that a registry reads.
+	IR ir.Object
 
 	lines model.FieldLines
 }
@@ -40,9 +40,9 @@ type Object struct {
 func (o *Object) translated(fallback bool) *Object {
 	source := ir.Source{Ref: o.Ref, Created: o.Created, Fallback: fallback, Lines: o.lines}
 	if o.Unread {
-		o.Rule = &ir.Unread{Source: &source, MayHold: unreadKinds[o.Ref.Kind]}
+		o.IR = &ir.Unread{Source: &source, MayHold: unreadKinds[o.Ref.Kind]}
 	} else {
-		o.Rule = istio.Translate(source, o.Spec, o.DryRun)
+		o.IR = istio.Translate(source, o.Spec, o.DryRun)
 	}
 	return o
 }

@@ -64,44 +64,44 @@ type Manifest struct {
 
 // Decode fills target as encoding/json does. The result's Object has no Spec, and serves to place findings.
 func (m Manifest) Decode(target any) Result {
-	r := newReport(&Object{Ref: m.place, lines: map[string]int{}})
-	ref, name := &r.object.Ref, m.root.get("metadata").get("name")
-	data, err := json.Marshal(r.plain("", m.root))
+	d := newDecoder(&Object{Ref: m.place, lines: map[string]int{}})
+	ref, name := &d.object.Ref, m.root.get("metadata").get("name")
+	data, err := json.Marshal(d.plain("", m.root))
 	if err == nil {
 		err = json.Unmarshal(data, target)
 	}
 	ref.Kind = m.root.get("kind").text
 	switch namespace := namespaceOf(m.root); {
 	case !istio.IsObjectName(name.text):
-		r.Refuse("metadata.name", "expected a name, found %s", name.describe())
+		d.Refuse("metadata.name", "expected a name, found %s", name.describe())
 	case !istio.IsNamespace(namespace):
-		r.Refuse("metadata.namespace", "%.60q is not a namespace name", namespace)
+		d.Refuse("metadata.namespace", "%.60q is not a namespace name", namespace)
 	default:
 		ref.Namespace, ref.Name = namespace, name.text
 	}
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		r.Refuse(mistyped.Field, "a value of type %.60s does not fit here", mistyped.Value)
+		d.Refuse(mistyped.Field, "a value of type %.60s does not fit here", mistyped.Value)
 	} else if err != nil {
-		r.Refuse("", "%.200s", err)
+		d.Refuse("", "%.200s", err)
 	}
-	return r.result()
+	return d.result()
 }
 
 // plain returns a node as encoding/json would hold it, and notes the lines of its fields.
-func (r *report) plain(path string, n *node) any {
+func (d *decoder) plain(path string, n *node) any {
 	switch n.typ {
 	case mapNode:
 		values := map[string]any{}
 		for _, m := range n.members {
-			r.locate(model.ChildPath(path, m.key), m.line)
-			values[m.key] = r.plain(model.ChildPath(path, m.key), m.value)
+			d.locate(model.ChildPath(path, m.key), m.line)
+			values[m.key] = d.plain(model.ChildPath(path, m.key), m.value)
 		}
 		return values
 	case listNode:
 		values := make([]any, len(n.items))
 		for i, item := range n.items {
-			r.locate(model.ItemPath(path, i), item.line)
-			values[i] = r.plain(model.ItemPath(path, i), item)
+			d.locate(model.ItemPath(path, i), item.line)
+			values[i] = d.plain(model.ItemPath(path, i), item)
 		}
 		return values
 	case textNode:

@@ -22,11 +22,11 @@ import (
 // fault, and knows the path and line of each.
 
 // members yields the keys of a mapping with their paths. Of a repeated key it yields the last.
-func (r *report) members(path string, n *node) iter.Seq2[string, member] {
+func (d *decoder) members(path string, n *node) iter.Seq2[string, member] {
 	return func(yield func(string, member) bool) {
 		if n.typ != mapNode && n.typ != nullNode {
-			r.Refuse(path, "expected a mapping, found %s", n.describe())
-			r.lostTLS = r.lostTLS || asksForTLS(n)
+			d.Refuse(path, "expected a mapping, found %s", n.describe())
+			d.lostTLS = d.lostTLS || asksForTLS(n)
 		}
 		last := make(map[string]int, len(n.members))
 		for i, m := range n.members {
@@ -34,13 +34,13 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 		}
 		for i, m := range n.members {
 			field := model.ChildPath(path, m.key)
-			r.locate(field, m.line)
+			d.locate(field, m.line)
 			const repeated = "the key is given again further on"
 			switch {
-			case last[m.key] != i && r.guardsAccess(field, m):
-				r.Refuse(field, repeated)
+			case last[m.key] != i && d.guardsAccess(field, m):
+				d.Refuse(field, repeated)
 			case last[m.key] != i:
-				r.Warn(field, repeated, "the last value is used")
+				d.Warn(field, repeated, "the last value is used")
 			case !yield(field, m):
 				return
 			}
@@ -48,11 +48,11 @@ func (r *report) members(path string, n *node) iter.Seq2[string, member] {
 	}
 }
 
-func (r *report) message(path string, n *node, target protoreflect.Message) {
+func (d *decoder) message(path string, n *node, target protoreflect.Message) {
 	if duration, ok := target.Interface().(*durationpb.Duration); ok {
 		value, err := time.ParseDuration(n.text)
 		if err != nil {
-			r.Refuse(path, "expected a duration such as 1.5s, found %s", n.describe())
+			d.Refuse(path, "expected a duration such as 1.5s, found %s", n.describe())
 		}
 		proto.Merge(duration, durationpb.New(value))
 		return
@@ -62,134 +62,134 @@ func (r *report) message(path string, n *node, target protoreflect.Message) {
 	}
 	fields := target.Descriptor().Fields()
 	if target.Descriptor().ParentFile() == wrapperspb.File_google_protobuf_wrappers_proto {
-		r.field(path, n, target, fields.Get(0))
+		d.field(path, n, target, fields.Get(0))
 		return
 	}
-	for field, m := range r.members(path, n) {
+	for field, m := range d.members(path, n) {
 		descriptor := fields.ByJSONName(m.key)
 		if descriptor == nil {
 			descriptor = fields.ByTextName(m.key)
 		}
 		if descriptor == nil {
-			r.unknownField(field, m, func() []string {
+			d.unknownField(field, m, func() []string {
 				return names(fields.Len(), func(i int) string { return fields.Get(i).JSONName() })
 			})
 			continue
 		}
-		r.locate(model.ChildPath(path, descriptor.JSONName()), m.line)
+		d.locate(model.ChildPath(path, descriptor.JSONName()), m.line)
 		if m.value.typ != nullNode {
-			r.field(field, m.value, target, descriptor)
+			d.field(field, m.value, target, descriptor)
 		}
 	}
 }
 
-func (r *report) field(path string, n *node, target protoreflect.Message, field protoreflect.FieldDescriptor) {
+func (d *decoder) field(path string, n *node, target protoreflect.Message, field protoreflect.FieldDescriptor) {
 	if oneof := field.ContainingOneof(); oneof != nil && target.WhichOneof(oneof) != nil {
-		r.Refuse(path, "it cannot be set together with %s", target.WhichOneof(oneof).JSONName())
+		d.Refuse(path, "it cannot be set together with %s", target.WhichOneof(oneof).JSONName())
 	}
 	switch {
 	case field.IsMap():
 		entries := target.Mutable(field).Map()
-		for entry, m := range r.members(path, n) {
-			key := r.value(entry, &node{typ: textNode, text: m.key}, field.MapKey(), field.MapKey().Default())
-			entries.Set(key.MapKey(), r.value(entry, m.value, field.MapValue(), entries.NewValue()))
+		for entry, m := range d.members(path, n) {
+			key := d.value(entry, &node{typ: textNode, text: m.key}, field.MapKey(), field.MapKey().Default())
+			entries.Set(key.MapKey(), d.value(entry, m.value, field.MapValue(), entries.NewValue()))
 		}
 	case !field.IsList():
-		target.Set(field, r.value(path, n, field, target.NewField(field)))
+		target.Set(field, d.value(path, n, field, target.NewField(field)))
 	case n.typ != listNode:
-		r.Refuse(path, "expected a list, found %s", n.describe())
-		r.lostTLS = r.lostTLS || asksForTLS(n)
+		d.Refuse(path, "expected a list, found %s", n.describe())
+		d.lostTLS = d.lostTLS || asksForTLS(n)
 	default:
 		list := target.Mutable(field).List()
 		for i, item := range n.items {
 			itemPath := model.ItemPath(path, i)
-			r.locate(itemPath, item.line)
+			d.locate(itemPath, item.line)
 			if item.typ == nullNode {
-				r.Refuse(itemPath, "the list item is empty")
+				d.Refuse(itemPath, "the list item is empty")
 			}
-			list.Append(r.value(itemPath, item, field, list.NewElement()))
+			list.Append(d.value(itemPath, item, field, list.NewElement()))
 		}
 	}
 }
 
 // value reads one value of a field's type. It returns zero, filled in if it is a message, or a scalar.
-func (r *report) value(path string, n *node, field protoreflect.FieldDescriptor, zero protoreflect.Value) protoreflect.Value {
+func (d *decoder) value(path string, n *node, field protoreflect.FieldDescriptor, zero protoreflect.Value) protoreflect.Value {
 	if n.typ == nullNode {
 		return zero
 	}
 	switch field.Kind() {
 	case protoreflect.MessageKind:
-		r.message(path, n, zero.Message())
+		d.message(path, n, zero.Message())
 		return zero
 	case protoreflect.StringKind:
-		return protoreflect.ValueOfString(r.text(path, n))
+		return protoreflect.ValueOfString(d.text(path, n))
 	case protoreflect.EnumKind:
-		return protoreflect.ValueOfEnum(r.enum(path, n, field.Enum().Values()))
+		return protoreflect.ValueOfEnum(d.enum(path, n, field.Enum().Values()))
 	case protoreflect.BoolKind:
-		return protoreflect.ValueOfBool(r.boolean(path, n))
+		return protoreflect.ValueOfBool(d.boolean(path, n))
 	case protoreflect.Uint32Kind:
-		return protoreflect.ValueOfUint32(uint32(r.integer(path, n, 0, math.MaxUint32)))
+		return protoreflect.ValueOfUint32(uint32(d.integer(path, n, 0, math.MaxUint32)))
 	case protoreflect.Int32Kind:
-		return protoreflect.ValueOfInt32(int32(r.integer(path, n, math.MinInt32, math.MaxInt32)))
+		return protoreflect.ValueOfInt32(int32(d.integer(path, n, math.MinInt32, math.MaxInt32)))
 	case protoreflect.Uint64Kind:
-		return protoreflect.ValueOfUint64(uint64(r.integer(path, n, 0, math.MaxInt64)))
+		return protoreflect.ValueOfUint64(uint64(d.integer(path, n, 0, math.MaxInt64)))
 	case protoreflect.Int64Kind:
-		return protoreflect.ValueOfInt64(r.integer(path, n, math.MinInt64, math.MaxInt64))
+		return protoreflect.ValueOfInt64(d.integer(path, n, math.MinInt64, math.MaxInt64))
 	case protoreflect.BytesKind:
-		data, err := base64.StdEncoding.DecodeString(r.text(path, n))
+		data, err := base64.StdEncoding.DecodeString(d.text(path, n))
 		if err != nil {
-			r.Refuse(path, "expected base64, found %s", n.describe())
+			d.Refuse(path, "expected base64, found %s", n.describe())
 		}
 		return protoreflect.ValueOfBytes(data)
 	case protoreflect.DoubleKind, protoreflect.FloatKind:
 		var number wrapperspb.DoubleValue
 		if protojson.Unmarshal([]byte(n.text), &number) != nil {
-			r.Refuse(path, "expected a number, found %s", n.describe())
+			d.Refuse(path, "expected a number, found %s", n.describe())
 		}
 		if field.Kind() == protoreflect.FloatKind {
 			return protoreflect.ValueOfFloat32(float32(number.GetValue()))
 		}
 		return protoreflect.ValueOfFloat64(number.GetValue())
 	default:
-		r.Refuse(path, "pilotd cannot read a field of type %s", field.Kind())
+		d.Refuse(path, "pilotd cannot read a field of type %s", field.Kind())
 		return zero
 	}
 }
 
-func (r *report) text(path string, n *node) string {
+func (d *decoder) text(path string, n *node) string {
 	switch n.typ {
 	case numberNode, boolNode:
-		r.Refuse(path, "expected text, found %s (put it in quotes)", n.describe())
+		d.Refuse(path, "expected text, found %s (put it in quotes)", n.describe())
 	case listNode, mapNode:
-		r.Refuse(path, "expected text, found %s", n.describe())
+		d.Refuse(path, "expected text, found %s", n.describe())
 	default:
 	}
 	return n.text
 }
 
 // boolean also takes the words of YAML 1.1, as kubectl does.
-func (r *report) boolean(path string, n *node) bool {
+func (d *decoder) boolean(path string, n *node) bool {
 	switch strings.ToLower(n.text) {
 	case "true", "yes", "y", "on":
 		return true
 	case "false", "no", "n", "off":
 	default:
-		r.Refuse(path, "expected true or false, found %s", n.describe())
+		d.Refuse(path, "expected true or false, found %s", n.describe())
 	}
 	return false
 }
 
 // integer also takes a number in quotes, as protobuf's JSON form does.
-func (r *report) integer(path string, n *node, lowest, highest int64) int64 {
+func (d *decoder) integer(path string, n *node, lowest, highest int64) int64 {
 	number, err := strconv.ParseFloat(n.text, 64)
 	if err != nil || number != math.Trunc(number) || number < float64(lowest) || number > float64(highest) {
-		r.CannotServe(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
+		d.CannotServe(path, "expected a whole number from %d to %d, found %s", lowest, highest, n.describe())
 		return 0
 	}
 	return int64(number)
 }
 
-func (r *report) enum(path string, n *node, values protoreflect.EnumValueDescriptors) protoreflect.EnumNumber {
+func (d *decoder) enum(path string, n *node, values protoreflect.EnumValueDescriptors) protoreflect.EnumNumber {
 	value := values.ByName(protoreflect.Name(n.text))
 	if number, err := strconv.ParseInt(n.text, 10, 32); err == nil {
 		value = values.ByNumber(protoreflect.EnumNumber(number))
@@ -197,7 +197,7 @@ func (r *report) enum(path string, n *node, values protoreflect.EnumValueDescrip
 	if value == nil {
 		known := names(values.Len(), func(i int) string { return string(values.Get(i).Name()) })
 		// An API server lets through only the values in its CRD, which may be that of a later Istio.
-		r.CannotServe(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), r.Hint(n.text, func() []string { return known }))
+		d.CannotServe(path, "expected one of %s, found %s%s", strings.Join(known, ", "), n.describe(), d.Hint(n.text, func() []string { return known }))
 		return 0
 	}
 	return value.Number()

@@ -17,14 +17,14 @@ type Change struct {
 	Old, New *Object
 }
 
-// RuleEdits returns the changes to the neutral model.
-func RuleEdits(changes []Change) ir.Edits {
+// IREdits returns the changes to the neutral model.
+func IREdits(changes []Change) ir.Edits {
 	edits := ir.Edits{}
 	for _, change := range changes {
-		if change.New != nil && change.New.Rule != nil {
-			edits[change.New.Rule.Origin().Key()] = change.New.Rule
-		} else if change.Old != nil && change.Old.Rule != nil {
-			edits[change.Old.Rule.Origin().Key()] = nil
+		if change.New != nil && change.New.IR != nil {
+			edits[change.New.IR.Origin().Key()] = change.New.IR
+		} else if change.Old != nil && change.Old.IR != nil {
+			edits[change.Old.IR.Origin().Key()] = nil
 		}
 	}
 	return edits

@@ -56,12 +56,12 @@ func startMesh(t *testing.T) *mesh {
 	engine.UpdateShards(services)
 	store := config.NewStore(findings, cluster)
 	store.Observe(entries.ApplyConfig)
-	store.Observe(func(changes []config.Change) { engine.ApplyConfig(config.RuleEdits(changes)) })
+	store.Observe(func(changes []config.Change) { engine.ApplyConfig(config.IREdits(changes)) })
 	store.Load(files)
 	engine.MarkSynced()
 	for _, object := range store.Objects() {
-		if object.Rule != nil {
-			m.model += fmt.Sprintf("--- # %T\n%s", object.Rule, toYAML([]byte(ir.Print(object.Rule))))
+		if object.IR != nil {
+			m.model += fmt.Sprintf("--- # %T\n%s", object.IR, toYAML([]byte(ir.Print(object.IR))))
 		}
 	}
 

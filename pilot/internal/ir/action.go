@@ -9,6 +9,7 @@ import (
 
 // HTTPAction is all that a route does with a request, apart from choosing where it goes.
 // Resolution passes it on whole, so a new field needs only a translator and the generators.
+// Add it to Under too, and to gRPC's lowerAction, which must say so if it drops it.
 type HTTPAction struct {
 	// A Redirect or a DirectResponse answers the request, which is then not forwarded.
 	Redirect       Optional[Redirect]

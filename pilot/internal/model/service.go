@@ -14,8 +14,8 @@ type ServiceKey struct {
 	Namespace string
 }
 
-// ClusterLocalKey returns the key of the Kubernetes Service name in namespace.
-func ClusterLocalKey(name, namespace, domain string) ServiceKey {
+// KubeServiceKey returns the key of the Kubernetes Service name in namespace.
+func KubeServiceKey(name, namespace, domain string) ServiceKey {
 	return ServiceKey{Host: name + "." + namespace + ".svc." + domain, Namespace: namespace}
 }
 

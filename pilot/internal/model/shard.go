@@ -1,4 +1,4 @@
-// Package model holds the terms that registries, planning and the engine
+// Package model holds the terms that registries, the resolver and the engine
 // share. It knows neither Envoy's types nor those of Kubernetes.
 //
 // Every value that crosses a package boundary is immutable from then on.

@@ -40,11 +40,11 @@ func (b Branch) Request() (ir.RequestMatch, bool) { return b.Match.Under(b.RootM
 // Branches yields a RouteSet's branches in order. A route whose delegate
 // is missing is yielded as it is: it has no destination, so its calls fail, and
 // do not fall through to a route that was not meant for them.
-func (p HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
+func (hostConfig HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
 	return func(yield func(Branch) bool) {
-		for i := range root.Spec.HTTP {
+		for i := range root.Object.HTTP {
 			own := branchesOf(root, i)
-			delegate, delegated := p.Delegate(root, &root.Spec.HTTP[i])
+			delegate, delegated := hostConfig.Delegate(root, &root.Object.HTTP[i])
 			if !delegated {
 				for _, b := range own {
 					if !yield(b) {
@@ -53,7 +53,7 @@ func (p HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
 				}
 				continue
 			}
-			for j := range delegate.Spec.HTTP {
+			for j := range delegate.Object.HTTP {
 				for _, b := range branchesOf(delegate, j) {
 					for _, parent := range own {
 						b.Root, b.RootRoute, b.RootMatch = root, parent.Route, parent.Match
@@ -69,7 +69,7 @@ func (p HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
 
 // branchesOf returns those of one route that are for the mesh's own clients.
 func branchesOf(set RouteSet, routeIndex int) (branches []Branch) {
-	b := Branch{Owner: set, Route: &set.Spec.HTTP[routeIndex], RouteIndex: routeIndex, RootRoute: noRoute, RootMatch: anyMatch}
+	b := Branch{Owner: set, Route: &set.Object.HTTP[routeIndex], RouteIndex: routeIndex, RootRoute: noRoute, RootMatch: anyMatch}
 	if len(b.Route.Matches) == 0 {
 		b.Match, b.MatchIndex = anyMatch, -1
 		return []Branch{b}

@@ -1,7 +1,7 @@
 package resolve
 
 // Key names one thing that a resolution can read. A spec stays right until
-// the Config under one of the keys that its resolution looked up changes.
+// the Input under one of the keys that its resolution looked up changes.
 type Key struct {
 	Kind      KeyKind
 	Namespace string
@@ -9,7 +9,7 @@ type Key struct {
 	Name string
 }
 
-// KeyKind tells what a Key stands for, and so which type its Config has.
+// KeyKind tells what a Key stands for, and so which type its Input has.
 type KeyKind uint8
 
 // The kinds of Key.
@@ -28,16 +28,16 @@ const (
 	SelectedAuthorizationsKey
 )
 
-// Config is what stands under a Key.
-type Config interface {
-	// Equal reports whether two configs of one Key resolve every name alike.
-	Equal(Config) bool
+// Input is what stands under a Key.
+type Input interface {
+	// Equal reports whether two inputs of one Key resolve every name alike.
+	Equal(Input) bool
 }
 
 // Catalog is all that a Resolver reads, apart from its client.
 type Catalog interface {
 	Mesh() Mesh
-	Lookup(Key) Config
+	Lookup(Key) Input
 }
 
 // Snapshot is the config and the services of one moment. It is immutable, so as a Catalog it needs no lock.
@@ -50,7 +50,7 @@ type Snapshot struct {
 func (s Snapshot) Mesh() Mesh { return s.Index.Mesh }
 
 // Lookup implements Catalog.
-func (s Snapshot) Lookup(key Key) Config {
+func (s Snapshot) Lookup(key Key) Input {
 	switch key.Kind {
 	case MeshKey:
 		return s.Index.Mesh
@@ -70,22 +70,22 @@ func (s Snapshot) Lookup(key Key) Config {
 // Recorder is a Catalog that looks each key up once, and keeps what it found.
 type Recorder struct {
 	Snapshot
-	Read map[Key]Config
+	Read map[Key]Input
 }
 
 // Record returns a Recorder that has read only the Mesh.
 func (s Snapshot) Record() Recorder {
-	return Recorder{s, map[Key]Config{{Kind: MeshKey}: s.Index.Mesh}}
+	return Recorder{s, map[Key]Input{{Kind: MeshKey}: s.Index.Mesh}}
 }
 
 // Lookup implements Catalog.
-func (r Recorder) Lookup(key Key) Config {
-	config, known := r.Read[key]
+func (r Recorder) Lookup(key Key) Input {
+	input, known := r.Read[key]
 	if !known {
-		config = r.Snapshot.Lookup(key)
-		r.Read[key] = config
+		input = r.Snapshot.Lookup(key)
+		r.Read[key] = input
 	}
-	return config
+	return input
 }
 
 // Host returns what is defined for a host.

@@ -58,7 +58,7 @@ func (r Resolver) backends(to Destination) Backends {
 	return backends
 }
 
-// preference is none where the name or the node has chosen the endpoints already.
+// preference returns the endpoints that the client favours. There are none where the name or the node has chosen the endpoints already.
 func (r Resolver) preference(to Destination) Preference {
 	if to.hostname != "" || to.Service.NodeLocal {
 		return Preference{}
@@ -111,7 +111,7 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 	return cluster
 }
 
-// identity lets a pod's own certificate name the pod, where it could name the service.
+// identity returns whom the client expects. A pod's own certificate may name the pod, where it could name the service.
 func (to Destination) identity() Identity {
 	identity := to.Host.Mesh.identity(to.Service, to.policy)
 	if to.hostname != "" && identity.ExtraNames == model.ListOf(to.Service.Host) {

@@ -56,12 +56,12 @@ func ByAge[R ir.Object](first, second R) int {
 	return cmp.Or(cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace))
 }
 
-// With returns the rules after some edits. It looks only at the edited objects,
+// With returns the index after some edits. It looks only at the edited objects,
 // and at those that share a host or a selector with them.
-func (r *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
-	next, e := *r, edit{gone: map[*ir.Source]bool{}}
+func (index *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
+	next, e := *index, edit{gone: map[*ir.Source]bool{}}
 	for key, object := range edits {
-		old := r.objects.get(key)
+		old := index.objects.get(key)
 		if old == object {
 			continue
 		}
@@ -78,64 +78,65 @@ func (r *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 	var affected Affected
 	next.editHostRules(e, &affected)
 	next.editWorkloadRules(e, &affected)
-	if next.Mesh != r.Mesh {
+	if next.Mesh != index.Mesh {
 		affected.AddMesh()
 	}
 	return &next, affected
 }
 
 // enter applies an object that concerns the whole mesh, and leaves any other to the indexes.
-func (r *ConfigIndex) enter(e *edit, object ir.Object) {
+func (index *ConfigIndex) enter(e *edit, object ir.Object) {
 	present := !e.gone[object.Origin()]
 	switch object := object.(type) {
 	case *ir.Unread:
-		r.Mesh.unread = r.Mesh.unread.with(keyOf(unreadScope(object.MayHold, object.Ref.Namespace), object.Ref.Name), true, present)
+		index.Mesh.unread = index.Mesh.unread.with(keyOf(unreadScope(object.MayHold, object.Ref.Namespace), object.Ref.Name), true, present)
 	case *ir.Mesh:
 		if present {
-			r.Mesh.setConfig(object)
-		} else if r.Mesh.Config == object {
-			r.Mesh.setConfig(ir.DefaultMesh)
+			index.Mesh.setConfig(object)
+		} else if index.Mesh.Config == object {
+			index.Mesh.setConfig(ir.DefaultMesh)
 		}
 	default:
 		e.objects = append(e.objects, object)
 	}
 }
 
-func (r *ConfigIndex) editHostRules(e edit, affected *Affected) {
+func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 	governed, routed := map[string][]BackendPolicy{}, map[string][]RouteSet{}
 	var delegates []ir.ObjectName
 	for _, object := range e.objects {
 		switch spec := object.(type) {
 		case *ir.BackendPolicy:
-			host := r.Mesh.FullHost(spec.Host, spec.Ref.Namespace)
+			host := index.Mesh.FullHost(spec.Host, spec.Ref.Namespace)
 			governed[host] = append(governed[host], BackendPolicy{spec.Source, indexSubsets(spec), host})
 		case *ir.RouteSet:
 			rule := RouteSetOf(spec)
-			r.editDelegation(rule, !e.gone[spec.Source])
+			index.editDelegation(rule, !e.gone[spec.Source])
 			if len(spec.Hosts) == 0 {
 				delegates = append(delegates, rule.ObjectName())
 			}
-			for _, rule.Pattern = range r.routedHosts(rule) {
-				routed[rule.Pattern] = append(routed[rule.Pattern], rule)
+			for _, host := range index.routedHosts(rule) {
+				rule.Pattern = host
+				routed[host] = append(routed[host], rule)
 			}
 		}
 	}
-	r.backendPolicies, r.routeSets = r.backendPolicies.with(e, governed), r.routeSets.with(e, routed)
+	index.backendPolicies, index.routeSets = index.backendPolicies.with(e, governed), index.routeSets.with(e, routed)
 
 	affected.addHosts(maps.Keys(governed))
 	affected.addHosts(maps.Keys(routed))
 	for _, name := range delegates {
-		for root := range r.RootsOf(name) {
-			affected.addHosts(slices.Values(r.routedHosts(root)))
+		for root := range index.RootsOf(name) {
+			affected.addHosts(slices.Values(index.routedHosts(root)))
 		}
 	}
 }
 
-func (r *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
+func (index *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
 	var scopes, peers, authorizations []selection
-	r.Scopes, scopes = r.Scopes.with(e, func(spec *ir.Scope) model.Labels { return spec.Selector })
-	r.PeerAuthentications, peers = r.PeerAuthentications.with(e, func(spec *ir.PeerAuthentication) model.Labels { return spec.Selector })
-	r.authorizations, authorizations = r.authorizations.with(e, func(spec *ir.Authorization) model.Labels { return spec.Selector })
+	index.Scopes, scopes = index.Scopes.with(e, func(spec *ir.Scope) model.Labels { return spec.Selector })
+	index.PeerAuthentications, peers = index.PeerAuthentications.with(e, func(spec *ir.PeerAuthentication) model.Labels { return spec.Selector })
+	index.authorizations, authorizations = index.authorizations.with(e, func(spec *ir.Authorization) model.Labels { return spec.Selector })
 	// The empty selector has the namespace's shapes too, which any edit may change.
 	for _, s := range scopes {
 		affected.Keys = append(affected.Keys, Key{ScopesKey, s.namespace, ""})
@@ -147,6 +148,6 @@ func (r *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
 	for _, s := range authorizations {
 		affected.Keys = append(affected.Keys, Key{SelectedAuthorizationsKey, s.namespace, ""}, Key{SelectedAuthorizationsKey, s.namespace, s.selector})
 	}
-	r.Mesh.hasScopes = r.Scopes != nil
-	r.Mesh.peerMode = modeOn(r.PeerAuthentications.Of(r.Mesh.RootNamespace()).NamespaceWide().Spec, 0)
+	index.Mesh.hasScopes = index.Scopes != nil
+	index.Mesh.peerMode = modeOn(index.PeerAuthentications.Of(index.Mesh.RootNamespace()).NamespaceWide().Object, 0)
 }

@@ -33,21 +33,21 @@ func compareServices(a, b *model.Service) int {
 	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
-// Equal implements Config.
-func (p HostConfig) Equal(config Config) bool {
-	other := config.(HostConfig)
-	return slices.EqualFunc(p.Services, other.Services, (*model.Service).Equal) &&
-		slices.Equal(p.BackendPolicies, other.BackendPolicies) && slices.Equal(p.RouteSets, other.RouteSets) && maps.Equal(p.delegates, other.delegates)
+// Equal implements Input.
+func (hostConfig HostConfig) Equal(input Input) bool {
+	other := input.(HostConfig)
+	return slices.EqualFunc(hostConfig.Services, other.Services, (*model.Service).Equal) &&
+		slices.Equal(hostConfig.BackendPolicies, other.BackendPolicies) && slices.Equal(hostConfig.RouteSets, other.RouteSets) && maps.Equal(hostConfig.delegates, other.delegates)
 }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
 // owner, else that of its own namespace, else the oldest that is exported to it.
-func (p HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
+func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
 	var oldest *model.Service
-	for _, service := range p.Services {
+	for _, service := range hostConfig.Services {
 		switch {
-		case !client.Sees(p.exportOf(service), service.Namespace):
-		case len(p.Services) == 1 || ownsHost(service) || client.In(service.Namespace):
+		case !client.Sees(hostConfig.exportOf(service), service.Namespace):
+		case len(hostConfig.Services) == 1 || ownsHost(service) || client.In(service.Namespace):
 			return service
 		case oldest == nil:
 			oldest = service
@@ -56,19 +56,19 @@ func (p HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
 	return oldest
 }
 
-func (p HostConfig) exportOf(service *model.Service) model.ExportTo {
-	return exportOr(service.ExportTo, p.Mesh.Config.ServiceExportTo)
+func (hostConfig HostConfig) exportOf(service *model.Service) model.ExportTo {
+	return exportOr(service.ExportTo, hostConfig.Mesh.Config.ServiceExportTo)
 }
 
 // Findings reports the definitions that lose to another for some clients.
-func (p HostConfig) Findings() []model.Finding {
+func (hostConfig HostConfig) Findings() []model.Finding {
 	var findings []model.Finding
-	for i, loser := range p.Services {
-		for _, winner := range p.Services[:i] {
+	for i, loser := range hostConfig.Services {
+		for _, winner := range hostConfig.Services[:i] {
 			effect := "clients that see both get that one, unless they are in this namespace"
 			if ownsHost(winner) {
 				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
-			} else if !p.exportOf(winner).Includes(winner.Namespace, "") || !p.exportOf(loser).Includes(loser.Namespace, "") {
+			} else if !hostConfig.exportOf(winner).Includes(winner.Namespace, "") || !hostConfig.exportOf(loser).Includes(loser.Namespace, "") {
 				continue // Entries with a narrow exportTo are meant to live side by side.
 			}
 			findings = append(findings, model.Finding{

@@ -11,7 +11,7 @@ import (
 // HostRule is a rule under one of its hosts.
 type HostRule[S comparable] struct {
 	*ir.Source
-	Spec S
+	Object S
 	// Pattern is the host in full, which may start with "*".
 	Pattern string
 }
@@ -19,15 +19,15 @@ type HostRule[S comparable] struct {
 // fewRules is as many as are quicker to scan than to index.
 const fewRules = 8
 
-// RuleSet holds the rules of one kind that have the same pattern. Host configs share it, and compare it by pointer.
-type RuleSet[S comparable] struct {
+// PatternRules holds the rules of one kind that have the same pattern. Host configs share it, and compare it by pointer.
+type PatternRules[S comparable] struct {
 	Rules []HostRule[S] // the oldest first
 	// byNamespace is nil if the rules are few.
 	byNamespace map[string][]HostRule[S]
 }
 
-func newRuleSet[S comparable](rules []HostRule[S]) *RuleSet[S] {
-	set := &RuleSet[S]{Rules: rules}
+func newPatternRules[S comparable](rules []HostRule[S]) *PatternRules[S] {
+	set := &PatternRules[S]{Rules: rules}
 	if len(rules) > fewRules {
 		set.byNamespace = map[string][]HostRule[S]{}
 		for _, rule := range rules {
@@ -38,7 +38,7 @@ func newRuleSet[S comparable](rules []HostRule[S]) *RuleSet[S] {
 }
 
 // including returns at least the rules of a namespace, which it asks for only if the rules are many.
-func (s *RuleSet[S]) including(namespace func() string) []HostRule[S] {
+func (s *PatternRules[S]) including(namespace func() string) []HostRule[S] {
 	if s.byNamespace == nil {
 		return s.Rules
 	}
@@ -46,7 +46,7 @@ func (s *RuleSet[S]) including(namespace func() string) []HostRule[S] {
 }
 
 // HostRules holds all rules of one kind that cover a host, the most specific pattern first.
-type HostRules[S comparable] []*RuleSet[S]
+type HostRules[S comparable] []*PatternRules[S]
 
 // All yields the rules in order of precedence.
 func (h HostRules[S]) All() iter.Seq[HostRule[S]] {
@@ -71,8 +71,8 @@ func (h HostRules[S]) Named(host string) []HostRule[S] {
 
 // hostIndex finds the rules of one kind that cover a host.
 type hostIndex[S comparable] struct {
-	exact     tree[*RuleSet[S]]
-	wildcards tree[*RuleSet[S]] // by reversed suffix
+	exact     tree[*PatternRules[S]]
+	wildcards tree[*PatternRules[S]] // by reversed suffix
 }
 
 // with applies an edit, whose rules are given by pattern.
@@ -87,7 +87,7 @@ func (x hostIndex[S]) with(e edit, changed map[string][]HostRule[S]) hostIndex[S
 			before = set.Rules
 		}
 		rules = edited(e, before, rules)
-		*sets = sets.with(key, newRuleSet(rules), len(rules) > 0)
+		*sets = sets.with(key, newPatternRules(rules), len(rules) > 0)
 	}
 	return x
 }

@@ -22,7 +22,7 @@ type ServerListener struct {
 	IP     string
 	Strict bool
 	Route  ServerRouteName
-	// Inline, if set, has the policies for the listener itself. Node 1.14 ignores those in routes.
+	// Inline, if set, has the policies for the listener itself. grpc-js 1.14 ignores those in routes.
 	Inline ServerRoute
 	// Unread is as in ServerRoute.
 	Unread bool
@@ -60,11 +60,11 @@ func parseServerRouteName(text string) (ServerRouteName, bool) {
 
 // ServerRoute is the route configuration of a gRPC server. It lets no call
 // through if its name shows a listener too weak for the rules. Its server must
-// have rejected the right one, as Node does unless RBAC is turned on.
+// have rejected the right one, as grpc-js does unless RBAC is turned on.
 type ServerRoute struct {
 	Name   ServerRouteName
 	Strict bool
-	// BlindToIPs marks Node 1.14, which sees IPv4 addresses in an IPv6 form that no range matches.
+	// BlindToIPs marks grpc-js 1.14, which sees IPv4 addresses in an IPv6 form that no range matches.
 	BlindToIPs bool
 	// Policies holds the Authorizations to enforce.
 	Policies     model.List[*ir.Authorization]
@@ -127,8 +127,8 @@ func (r Resolver) authorizationsIn(namespace string) (policies []*ir.Authorizati
 	add := func(selector string) model.List[Shape] {
 		found := r.Catalog.Lookup(Key{SelectedAuthorizationsKey, namespace, selector}).(selected[*ir.Authorization])
 		for _, rule := range found.rules {
-			if rule.Spec.DecidesOnWorkloads() && r.Client.Matches(rule.Selector) {
-				policies = append(policies, rule.Spec)
+			if rule.Object.DecidesOnWorkloads() && r.Client.Matches(rule.Selector) {
+				policies = append(policies, rule.Object)
 			}
 		}
 		return found.shapes

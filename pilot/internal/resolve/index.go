@@ -7,7 +7,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// ConfigIndex is an immutable index of the mesh's policy. Host configs made from two ConfigIndex
+// ConfigIndex is an immutable index of the mesh's policy. The HostConfigs of two indexes
 // are equal where the objects that concern them are the same.
 type ConfigIndex struct {
 	Mesh            Mesh
@@ -30,31 +30,31 @@ func NewConfigIndex(settings Settings) *ConfigIndex {
 	return index
 }
 
-// HostConfig makes a host's host config from its definitions.
-func (r *ConfigIndex) HostConfig(host string, services []*model.Service) HostConfig {
-	routes := r.routeSets.lookup(host)
+// HostConfig gathers the services and the rules of a host.
+func (index *ConfigIndex) HostConfig(host string, services []*model.Service) HostConfig {
+	routes := index.routeSets.lookup(host)
 	return HostConfig{
-		Host: host, Mesh: r.Mesh, Services: sortedServices(services),
-		BackendPolicies: r.backendPolicies.lookup(host), RouteSets: routes, delegates: r.delegatesOf(routes),
+		Host: host, Mesh: index.Mesh, Services: sortedServices(services),
+		BackendPolicies: index.backendPolicies.lookup(host), RouteSets: routes, delegates: index.delegatesOf(routes),
 	}
 }
 
 // HasUnread reports whether any policy may be in text that has never been read.
-func (r *ConfigIndex) HasUnread() bool { return r.Mesh.unread.len() > 0 }
+func (index *ConfigIndex) HasUnread() bool { return index.Mesh.unread.len() > 0 }
 
 // MayLackTLSRule reports whether such text may hold a BackendPolicy that asks for TLS.
-func (r *ConfigIndex) MayLackTLSRule() bool { return r.Mesh.mayLack(ir.UnreadClientTLS, "") }
+func (index *ConfigIndex) MayLackTLSRule() bool { return index.Mesh.mayLack(ir.UnreadClientTLS, "") }
 
 // MayLackTraffic reports whether such text may define services or routes.
-func (r *ConfigIndex) MayLackTraffic() bool { return r.Mesh.mayLack(ir.UnreadTraffic, "") }
+func (index *ConfigIndex) MayLackTraffic() bool { return index.Mesh.mayLack(ir.UnreadTraffic, "") }
 
 // Objects yields all that the index was made of.
-func (r *ConfigIndex) Objects() iter.Seq[ir.Object] { return r.objects.under("") }
+func (index *ConfigIndex) Objects() iter.Seq[ir.Object] { return index.objects.under("") }
 
 // Empty reports whether there is no object at all.
-func (r *ConfigIndex) Empty() bool { return r.objects.len() == 0 }
+func (index *ConfigIndex) Empty() bool { return index.objects.len() == 0 }
 
 // HasBackendPolicy reports whether any covers a host.
-func (r *ConfigIndex) HasBackendPolicy(host string) bool {
-	return len(r.backendPolicies.lookup(host)) > 0
+func (index *ConfigIndex) HasBackendPolicy(host string) bool {
+	return len(index.backendPolicies.lookup(host)) > 0
 }

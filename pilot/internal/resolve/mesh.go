@@ -31,8 +31,8 @@ type Mesh struct {
 	unread tree[bool]
 }
 
-// Equal implements Config.
-func (m Mesh) Equal(other Config) bool { return m == other.(Mesh) }
+// Equal implements Input.
+func (m Mesh) Equal(other Input) bool { return m == other.(Mesh) }
 
 // RootNamespace returns the namespace whose policies hold for the whole mesh.
 func (m Mesh) RootNamespace() string { return cmp.Or(m.Config.RootNamespace, m.Namespace) }
@@ -56,7 +56,7 @@ func (m Mesh) mayLack(kind ir.UnreadKind, namespace string) bool {
 func (m Mesh) FullHost(host, namespace string) string {
 	host = strings.ToLower(host)
 	if host != "*" && !strings.ContainsAny(host, ".:") {
-		return model.ClusterLocalKey(host, namespace, m.Domain).Host
+		return model.KubeServiceKey(host, namespace, m.Domain).Host
 	}
 	return strings.TrimSuffix(host, ".")
 }

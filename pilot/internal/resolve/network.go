@@ -18,12 +18,12 @@ type Reach struct {
 	Families model.Families
 }
 
-// WithGateways returns the rules with other east-west gateways, and takes ownership of the slice.
-func (r *ConfigIndex) WithGateways(gateways []model.NetworkGateway) *ConfigIndex {
+// WithGateways returns the index with other east-west gateways, and takes ownership of the slice.
+func (index *ConfigIndex) WithGateways(gateways []model.NetworkGateway) *ConfigIndex {
 	slices.SortFunc(gateways, func(a, b model.NetworkGateway) int {
 		return cmp.Or(cmp.Compare(a.Network, b.Network), a.Address.Compare(b.Address), cmp.Compare(a.Cluster, b.Cluster))
 	})
-	next := *r
+	next := *index
 	next.Mesh.gateways = model.ListOf(slices.Compact(gateways)...)
 	return &next
 }

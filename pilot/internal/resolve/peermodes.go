@@ -35,17 +35,17 @@ func modeOn(rule *ir.PeerAuthentication, port uint16) ir.PeerMode {
 }
 
 // PeerRules returns those of a namespace that count. In the root namespace, Istio ignores a rule that has a selector.
-func (r *ConfigIndex) PeerRules(namespace string) *NamespaceRules[*ir.PeerAuthentication] {
-	if namespace == r.Mesh.RootNamespace() {
+func (index *ConfigIndex) PeerRules(namespace string) *NamespaceRules[*ir.PeerAuthentication] {
+	if namespace == index.Mesh.RootNamespace() {
 		return nil
 	}
-	return r.PeerAuthentications.Of(namespace)
+	return index.PeerAuthentications.Of(namespace)
 }
 
 // PeerModes returns the modes of any workload in a namespace.
-func (r *ConfigIndex) PeerModes(namespace string) PeerModes {
-	modes := r.Mesh.peerModes(namespace, r.PeerRules(namespace).NamespaceWide().Spec)
-	modes.rules = r.PeerRules(namespace)
+func (index *ConfigIndex) PeerModes(namespace string) PeerModes {
+	modes := index.Mesh.peerModes(namespace, index.PeerRules(namespace).NamespaceWide().Object)
+	modes.rules = index.PeerRules(namespace)
 	return modes
 }
 
@@ -63,7 +63,7 @@ func (r Resolver) peerModes(namespace string, workloads Labelled, knows func(lab
 		return r.Catalog.Lookup(Key{SelectedPeersKey, namespace, selector}).(selected[*ir.PeerAuthentication])
 	}
 	wide := selected("")
-	modes := mesh.peerModes(namespace, oldest(wide.rules).Spec)
+	modes := mesh.peerModes(namespace, oldest(wide.rules).Object)
 	for shape := range wide.shapes.All() {
 		for label := range shape.All() {
 			if !knows(label) {
@@ -72,7 +72,7 @@ func (r Resolver) peerModes(namespace string, workloads Labelled, knows func(lab
 			}
 		}
 	}
-	modes.chosen = selecting(workloads, wide.shapes, func(selector string) []PeerAuthentication { return selected(selector).rules }).Spec
+	modes.chosen = selecting(workloads, wide.shapes, func(selector string) []PeerAuthentication { return selected(selector).rules }).Object
 	return modes
 }
 
@@ -90,7 +90,7 @@ func (p PeerModes) Unread() bool { return p.unread }
 // Strict reports whether a workload requires mutual TLS on a port.
 func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
 	if p.rules != nil {
-		p.chosen = p.rules.Selecting(workloadIn{workload, cluster}).Spec
+		p.chosen = p.rules.Selecting(workloadIn{workload, cluster}).Object
 	}
 	return p.requiresTLS(port, workload.TLSClaims() == model.ClaimsTLS)
 }

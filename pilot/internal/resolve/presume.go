@@ -35,11 +35,11 @@ type withService struct {
 	service *model.Service
 }
 
-func (c withService) Lookup(key Key) Config {
-	config := c.Catalog.Lookup(key)
-	if host, ok := config.(HostConfig); ok && key.Name == c.service.Host && len(host.Services) == 0 {
+func (c withService) Lookup(key Key) Input {
+	input := c.Catalog.Lookup(key)
+	if host, ok := input.(HostConfig); ok && key.Name == c.service.Host && len(host.Services) == 0 {
 		host.Services = []*model.Service{c.service}
 		return host
 	}
-	return config
+	return input
 }

@@ -64,8 +64,8 @@ func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 
 // withSomeCluster keeps routes from naming no cluster at all. Java would not apply those, and so keep the ones before.
 func (r Resolver) withSomeCluster(spec ResourceSpec) ResourceSpec {
-	if route, ok := spec.(Route); ok && r.Client.Java() && route.Rules.Empty() {
-		route.Warm = model.ListOf(xds.BlackHole)
+	if route, ok := spec.(RouteConfig); ok && r.Client.Java() && route.Rules.Empty() {
+		route.Prefetch = model.ListOf(xds.BlackHole)
 		return route
 	}
 	return spec
@@ -73,8 +73,8 @@ func (r Resolver) withSomeCluster(spec ResourceSpec) ResourceSpec {
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.
 func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
-	p := r.Host(host)
-	service := r.definition(p)
+	hostConfig := r.Host(host)
+	service := r.definition(hostConfig)
 	if !coversService(typ, service) {
 		return nil
 	}
@@ -88,8 +88,8 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 			continue
 		}
 		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
-		for _, rule := range p.BackendPoliciesFor(r.Client, service.Namespace) {
-			for _, subset := range rule.Spec.Subsets {
+		for _, rule := range hostConfig.BackendPoliciesFor(r.Client, service.Namespace) {
+			for _, subset := range rule.Object.Subsets {
 				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.Name}.String())
 			}
 		}
@@ -113,13 +113,13 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	if !ok || cluster.Member != "" {
 		return false
 	}
-	p := r.Host(cluster.Host)
-	service := r.definition(p)
+	hostConfig := r.Host(cluster.Host)
+	service := r.definition(hostConfig)
 	if !coversService(typ, service) || !r.ImportsOn(service.Namespace, cluster.Host, cluster.Port) {
 		return false
 	}
 	_, hasPort := service.Port(cluster.Port)
-	return hasPort && (cluster.Subset == "" || SubsetOf(p.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
+	return hasPort && (cluster.Subset == "" || SubsetOf(hostConfig.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }
 
 // listener tries a target as a service, then as a host that only a RouteSet has, and then as a pod.

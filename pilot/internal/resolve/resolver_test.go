@@ -17,11 +17,11 @@ import (
 type catalog []*model.Service
 
 func (c catalog) under(index *resolve.ConfigIndex) resolve.Snapshot {
-	now := resolve.Snapshot{Index: index}
+	snapshot := resolve.Snapshot{Index: index}
 	for _, service := range c {
-		now.Services = now.Services.With(service.Host, append(slices.Clone(now.Services.Of(service.Host)), service))
+		snapshot.Services = snapshot.Services.With(service.Host, append(slices.Clone(snapshot.Services.Of(service.Host)), service))
 	}
-	return now
+	return snapshot
 }
 
 func (c catalog) HostConfig(host string) resolve.HostConfig { return c.in("").Host(host) }
@@ -31,7 +31,7 @@ func (c catalog) in(namespace string) resolve.Resolver {
 }
 
 func kubeService(name, namespace string, ports ...uint16) *model.Service {
-	service := &model.Service{ServiceKey: model.ClusterLocalKey(name, namespace, "cluster.local"), Origin: model.ObjectRef{Kind: "Service"}}
+	service := &model.Service{ServiceKey: model.KubeServiceKey(name, namespace, "cluster.local"), Origin: model.ObjectRef{Kind: "Service"}}
 	for _, port := range ports {
 		service.Ports = append(service.Ports, model.Port{Number: port})
 	}
@@ -119,7 +119,7 @@ func clientIn(namespace string) *model.TrackedProxy {
 func indexOf(objects []*config.Object) *resolve.ConfigIndex {
 	var rules []ir.Object
 	for _, object := range objects {
-		rules = append(rules, object.Rule)
+		rules = append(rules, object.IR)
 	}
 	index, _ := resolve.NewConfigIndex(resolve.Settings{Domain: "cluster.local", Namespace: "istio-system"}).With(ir.EditsOf(rules...))
 	return index

@@ -14,13 +14,13 @@ import (
 // MaxRouteBytes keeps a route configuration within the 4 MiB that a client accepts.
 const MaxRouteBytes = 4<<20 - 256<<10
 
-// Route is the route configuration of one port of a host.
-type Route struct {
+// RouteConfig is the route configuration of one port of a host.
+type RouteConfig struct {
 	Name      xds.ClusterName
 	Proxyless bool
 	Rules     model.List[RouteRule]
-	// Warm names clusters that the client should fetch, though no call goes to them yet.
-	Warm model.List[xds.ClusterName]
+	// Prefetch names clusters that the client should fetch, though no call goes to them yet.
+	Prefetch model.List[xds.ClusterName]
 }
 
 // RouteRule is one match of an ir.HTTPRoute, with clusters in place of its destinations.
@@ -48,7 +48,7 @@ type Mirror struct {
 }
 
 // Clusters returns the clusters that calls may go to, each once.
-func (r Route) Clusters() []xds.ClusterName {
+func (r RouteConfig) Clusters() []xds.ClusterName {
 	var clusters []xds.ClusterName
 	listed := map[xds.ClusterName]bool{}
 	add := func(cluster xds.ClusterName) {
@@ -87,7 +87,7 @@ func (r Resolver) route(name xds.ClusterName) ResourceSpec {
 		}
 		rules = []RouteRule{lower(RouteRule{Name: "default", Targets: model.ListOf(Target{Cluster: to.Name, Weight: 1}), Hash: to.Hash()})}
 	}
-	return Route{Name: name, Proxyless: r.Client.Proxyless(), Rules: model.ListOf(rules...)}
+	return RouteConfig{Name: name, Proxyless: r.Client.Proxyless(), Rules: model.ListOf(rules...)}
 }
 
 // routeRules resolves the RouteSet that the client gets, and reports whether any of its branches is for the client.
@@ -188,7 +188,7 @@ func (r Resolver) routeName(name xds.ClusterName, target string) xds.ClusterName
 	host := r.Host(name.Host)
 	for _, sets := range [...]iter.Seq[RouteSet]{host.RouteSets.All(), maps.Values(host.delegates)} {
 		for set := range sets {
-			for _, route := range set.Spec.HTTP {
+			for _, route := range set.Object.HTTP {
 				if slices.ContainsFunc(route.Matches, ir.HTTPMatch.AsksAuthority) {
 					name.Member = target
 					return name

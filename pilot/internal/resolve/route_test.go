@@ -25,7 +25,7 @@ func routesOf(r resolve.Resolver, target string) string {
 		return "no listener"
 	}
 	var lines []string
-	for rule := range r.Resolve(xds.Route, listener.Route.String()).(resolve.Route).Rules.All() {
+	for rule := range r.Resolve(xds.Route, listener.Route.String()).(resolve.RouteConfig).Rules.All() {
 		line := rule.Name + rule.Match.Path.Value
 		for h := range rule.Match.Headers.All() {
 			line += map[bool]string{false: " ", true: " !"}[h.Invert] + h.Name + "=" + h.Value

@@ -11,13 +11,13 @@ import (
 type RouteSet = HostRule[*ir.RouteSet]
 
 // RouteSetOf leaves the host unset.
-func RouteSetOf(spec *ir.RouteSet) RouteSet { return RouteSet{Source: spec.Source, Spec: spec} }
+func RouteSetOf(spec *ir.RouteSet) RouteSet { return RouteSet{Source: spec.Source, Object: spec} }
 
 // routedHosts returns, in full, the hosts that a RouteSet routes for the mesh.
-func (r *ConfigIndex) routedHosts(rule RouteSet) (hosts []string) {
-	if rule.Spec.Gateways.IncludeMesh() && len(rule.Spec.HTTP) > 0 {
-		for _, host := range rule.Spec.Hosts {
-			hosts = append(hosts, r.Mesh.FullHost(host, rule.Ref.Namespace))
+func (index *ConfigIndex) routedHosts(rule RouteSet) (hosts []string) {
+	if rule.Object.Gateways.IncludeMesh() && len(rule.Object.HTTP) > 0 {
+		for _, host := range rule.Object.Hosts {
+			hosts = append(hosts, index.Mesh.FullHost(host, rule.Ref.Namespace))
 		}
 	}
 	return hosts
@@ -31,7 +31,7 @@ func (r HostRule[S]) ObjectName() ir.ObjectName {
 // delegateNames yields what a RouteSet delegates to.
 func delegateNames(root RouteSet) iter.Seq[ir.ObjectName] {
 	return func(yield func(ir.ObjectName) bool) {
-		for _, route := range root.Spec.HTTP {
+		for _, route := range root.Object.HTTP {
 			if route.Delegate.IsSet() && !yield(route.Delegate.Get()) {
 				return
 			}
@@ -40,30 +40,30 @@ func delegateNames(root RouteSet) iter.Seq[ir.ObjectName] {
 }
 
 // editDelegation enters a RouteSet as a delegate or as a root, or takes it out.
-func (r *ConfigIndex) editDelegation(rule RouteSet, present bool) {
-	if len(rule.Spec.Hosts) == 0 {
-		r.delegates = r.delegates.with(rule.ObjectName().String(), rule, present)
-	} else if rule.Spec.Gateways.IncludeMesh() {
+func (index *ConfigIndex) editDelegation(rule RouteSet, present bool) {
+	if len(rule.Object.Hosts) == 0 {
+		index.delegates = index.delegates.with(rule.ObjectName().String(), rule, present)
+	} else if rule.Object.Gateways.IncludeMesh() {
 		for name := range delegateNames(rule) {
-			r.roots = r.roots.with(keyOf(name.String(), rule.ObjectName().String()), rule, present)
+			index.roots = index.roots.with(keyOf(name.String(), rule.ObjectName().String()), rule, present)
 		}
 	}
 }
 
 // RootsOf yields the mesh's RouteSets that delegate to a name.
-func (r *ConfigIndex) RootsOf(delegate ir.ObjectName) iter.Seq[RouteSet] {
-	return r.roots.under(keyOf(delegate.String(), ""))
+func (index *ConfigIndex) RootsOf(delegate ir.ObjectName) iter.Seq[RouteSet] {
+	return index.roots.under(keyOf(delegate.String(), ""))
 }
 
 // delegatesOf returns the delegates that the given rules name and that exist.
-func (r *ConfigIndex) delegatesOf(roots HostRules[*ir.RouteSet]) map[ir.ObjectName]RouteSet {
-	if r.delegates.len() == 0 || len(roots) == 0 {
+func (index *ConfigIndex) delegatesOf(roots HostRules[*ir.RouteSet]) map[ir.ObjectName]RouteSet {
+	if index.delegates.len() == 0 || len(roots) == 0 {
 		return nil
 	}
 	delegates := map[ir.ObjectName]RouteSet{}
 	for root := range roots.All() {
 		for name := range delegateNames(root) {
-			if delegate := r.delegates.get(name.String()); delegate.Source != nil {
+			if delegate := index.delegates.get(name.String()); delegate.Source != nil {
 				delegates[name] = delegate
 			}
 		}
@@ -72,30 +72,37 @@ func (r *ConfigIndex) delegatesOf(roots HostRules[*ir.RouteSet]) map[ir.ObjectNa
 }
 
 // Delegate finds the target of a route's delegation, if it is exported to the root's namespace.
-func (p HostConfig) Delegate(root RouteSet, route *ir.HTTPRoute) (RouteSet, bool) {
-	delegate, found := p.delegates[route.Delegate.Get()]
-	return delegate, found && p.ExportsRoutes(delegate, root.Ref.Namespace)
+func (hostConfig HostConfig) Delegate(root RouteSet, route *ir.HTTPRoute) (RouteSet, bool) {
+	delegate, found := hostConfig.delegates[route.Delegate.Get()]
+	return delegate, found && hostConfig.ExportsRoutes(delegate, root.Ref.Namespace)
 }
 
 // ExportsRoutes reports whether the clients of a namespace may get a RouteSet.
-func (p HostConfig) ExportsRoutes(rule RouteSet, namespace string) bool {
-	return p.exportOfRoutes(rule).Includes(rule.Ref.Namespace, namespace)
+func (hostConfig HostConfig) ExportsRoutes(rule RouteSet, namespace string) bool {
+	return hostConfig.exportOfRoutes(rule).Includes(rule.Ref.Namespace, namespace)
 }
 
-func (p HostConfig) exportOfRoutes(rule RouteSet) model.ExportTo {
-	return exportOr(rule.Spec.ExportTo, p.Mesh.Config.RouteExportTo)
+func (hostConfig HostConfig) exportOfRoutes(rule RouteSet) model.ExportTo {
+	return exportOr(rule.Object.ExportTo, hostConfig.Mesh.Config.RouteExportTo)
 }
 
 // RouteSetFor returns the one RouteSet that a client gets. The most
 // specific host wins; then a rule exported to the client's namespace by name or
 // as ".", then a public one from that namespace, then the oldest.
-func (r Resolver) RouteSetFor(p HostConfig) (best RouteSet, found bool) {
+func (r Resolver) RouteSetFor(hostConfig HostConfig) (best RouteSet, found bool) {
 	client := r.Client
 	rank := func(rule RouteSet) int {
-		return model.TrueFirst(!p.ExportsRoutes(rule, ""), true)*2 + model.TrueFirst(client.In(rule.Ref.Namespace), true)
+		rank := 0
+		if hostConfig.ExportsRoutes(rule, "") { // It is public.
+			rank += 2
+		}
+		if !client.In(rule.Ref.Namespace) {
+			rank++
+		}
+		return rank
 	}
-	for rule := range p.RouteSets.All() {
-		if !client.Sees(p.exportOfRoutes(rule), rule.Ref.Namespace) || !r.Imports(rule.Ref.Namespace, p.Host) {
+	for rule := range hostConfig.RouteSets.All() {
+		if !client.Sees(hostConfig.exportOfRoutes(rule), rule.Ref.Namespace) || !r.Imports(rule.Ref.Namespace, hostConfig.Host) {
 			continue
 		}
 		if !found || rule.Pattern == best.Pattern && rank(rule) < rank(best) {
@@ -106,4 +113,4 @@ func (r Resolver) RouteSetFor(p HostConfig) (best RouteSet, found bool) {
 }
 
 // Delegates yields the RouteSets that have no hosts.
-func (r *ConfigIndex) Delegates() iter.Seq[RouteSet] { return r.delegates.under("") }
+func (index *ConfigIndex) Delegates() iter.Seq[RouteSet] { return index.delegates.under("") }

@@ -8,7 +8,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// egress returns that of the Scope which selects the client, else of its namespace's, else of the mesh's.
+// egress returns the egress of the Scope which selects the client, else of its namespace's, else of the mesh's.
 func (r Resolver) egress() []ir.Egress {
 	mesh := r.Catalog.Mesh()
 	if !mesh.hasScopes {
@@ -18,9 +18,9 @@ func (r Resolver) egress() []ir.Egress {
 		return r.Catalog.Lookup(Key{Kind: ScopesKey, Namespace: namespace}).(*NamespaceRules[*ir.Scope])
 	}
 	own := scopesOf(r.Client.Namespace())
-	scope := cmp.Or(own.Selecting(r.Client).Spec, own.NamespaceWide().Spec)
+	scope := cmp.Or(own.Selecting(r.Client).Object, own.NamespaceWide().Object)
 	if scope == nil {
-		scope = scopesOf(mesh.RootNamespace()).NamespaceWide().Spec
+		scope = scopesOf(mesh.RootNamespace()).NamespaceWide().Object
 	}
 	if scope == nil {
 		return nil
@@ -60,30 +60,30 @@ func lists(egress ir.Egress, client *model.TrackedProxy, namespace, host string)
 }
 
 // RouteSetOn is RouteSetFor among those that the client imports on a port.
-func (r Resolver) RouteSetOn(p HostConfig, port uint16) (RouteSet, bool) {
-	if len(p.RouteSets) == 0 || !slices.ContainsFunc(r.egress(), func(e ir.Egress) bool { return e.Port.IsSet() }) {
-		return r.RouteSetFor(p)
+func (r Resolver) RouteSetOn(hostConfig HostConfig, port uint16) (RouteSet, bool) {
+	if len(hostConfig.RouteSets) == 0 || !slices.ContainsFunc(r.egress(), func(e ir.Egress) bool { return e.Port.IsSet() }) {
+		return r.RouteSetFor(hostConfig)
 	}
-	unseen := func(rule RouteSet) bool { return !r.ImportsOn(rule.Ref.Namespace, p.Host, port) }
-	sets := p.RouteSets
-	p.RouteSets = nil
+	unseen := func(rule RouteSet) bool { return !r.ImportsOn(rule.Ref.Namespace, hostConfig.Host, port) }
+	sets := hostConfig.RouteSets
+	hostConfig.RouteSets = nil
 	for _, set := range sets {
 		if rules := slices.DeleteFunc(slices.Clone(set.Rules), unseen); len(rules) > 0 {
-			p.RouteSets = append(p.RouteSets, newRuleSet(rules))
+			hostConfig.RouteSets = append(hostConfig.RouteSets, newPatternRules(rules))
 		}
 	}
-	return r.RouteSetFor(p)
+	return r.RouteSetFor(hostConfig)
 }
 
 // definition is ServiceFor among the definitions that the client imports, if it imports any.
-func (r Resolver) definition(p HostConfig) *model.Service {
-	if len(p.Services) < 2 {
-		return p.ServiceFor(r.Client)
+func (r Resolver) definition(hostConfig HostConfig) *model.Service {
+	if len(hostConfig.Services) < 2 {
+		return hostConfig.ServiceFor(r.Client)
 	}
-	imported := p
-	imported.Services = slices.DeleteFunc(slices.Clone(p.Services), func(s *model.Service) bool { return !r.Imports(s.Namespace, s.Host) })
+	imported := hostConfig
+	imported.Services = slices.DeleteFunc(slices.Clone(hostConfig.Services), func(s *model.Service) bool { return !r.Imports(s.Namespace, s.Host) })
 	if service := imported.ServiceFor(r.Client); service != nil {
 		return service
 	}
-	return p.ServiceFor(r.Client)
+	return hostConfig.ServiceFor(r.Client)
 }

@@ -83,8 +83,8 @@ type Cluster struct {
 	SDS             bool
 }
 
-// Close returns the cluster without endpoints, in a form that every client accepts.
-func (c Cluster) Close() Cluster {
+// WithoutEndpoints returns the cluster without endpoints, in a form that every client accepts.
+func (c Cluster) WithoutEndpoints() Cluster {
 	return Cluster{Name: c.Name, Proxyless: c.Proxyless, EDS: c.EDS, Closed: true}
 }
 
@@ -118,14 +118,14 @@ type Assignment struct {
 	Families model.Families
 }
 
-// Close returns the assignment without endpoints.
-func (a Assignment) Close() Assignment { return Assignment{Name: a.Name, Java: a.Java} }
+// WithoutEndpoints returns the assignment without endpoints.
+func (a Assignment) WithoutEndpoints() Assignment { return Assignment{Name: a.Name, Java: a.Java} }
 
 // Reads implements ResourceSpec.
 func (Listener) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
 // Reads implements ResourceSpec.
-func (Route) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
+func (RouteConfig) Reads() (model.ServiceKey, bool) { return model.ServiceKey{}, false }
 
 // Reads implements ResourceSpec.
 func (c Cluster) Reads() (model.ServiceKey, bool) {

@@ -57,4 +57,4 @@ func (m Mesh) identity(service *model.Service, policy ir.TrafficPolicy) Identity
 }
 
 // TrustDomains returns the mesh's trust domain, and then its aliases.
-func (r *ConfigIndex) TrustDomains() []string { return r.Mesh.Config.TrustDomains.Slice() }
+func (index *ConfigIndex) TrustDomains() []string { return index.Mesh.Config.TrustDomains.Slice() }

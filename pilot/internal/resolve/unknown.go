@@ -23,10 +23,10 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		candidates = append(candidates, headless.Host)
 	}
 	for _, candidate := range candidates {
-		p, service := r.Host(candidate), r.Service(candidate)
+		hostConfig, service := r.Host(candidate), r.Service(candidate)
 		switch {
-		case len(p.Services) == 0:
-		case p.ServiceFor(r.Client) == nil:
+		case len(hostConfig.Services) == 0:
+		case hostConfig.ServiceFor(r.Client) == nil:
 			return candidate + " is not exported to namespace " + r.Client.Namespace()
 		case service == nil:
 			return candidate + " is an alias that leads round in a circle"

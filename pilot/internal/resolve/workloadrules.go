@@ -14,7 +14,7 @@ import (
 // WorkloadRule is a rule that selects workloads of its namespace, as opposed to a host.
 type WorkloadRule[S ir.Object] struct {
 	*ir.Source
-	Spec     S
+	Object   S
 	Selector model.Labels
 }
 
@@ -103,8 +103,8 @@ func (n *NamespaceRules[S]) SelectorShapes() (shapes model.List[Shape]) {
 	return n.shapes
 }
 
-// Equal implements Config.
-func (n *NamespaceRules[S]) Equal(other Config) bool { return n == other.(*NamespaceRules[S]) }
+// Equal implements Input.
+func (n *NamespaceRules[S]) Equal(other Input) bool { return n == other.(*NamespaceRules[S]) }
 
 // NamespaceWide returns the oldest rule without a selector, or the zero value.
 func (n *NamespaceRules[S]) NamespaceWide() WorkloadRule[S] { return oldest(n.WithSelector("")) }
@@ -132,7 +132,7 @@ func oldest[S ir.Object](rules []WorkloadRule[S]) (rule WorkloadRule[S]) {
 	return rules[0]
 }
 
-// selected is the Config of one selector: its rules, the oldest first. The empty selector's has the shapes of the others too.
+// selected is the Input of one selector: its rules, the oldest first. The empty selector's has the shapes of the others too.
 type selected[S ir.Object] struct {
 	rules  []WorkloadRule[S]
 	shapes model.List[Shape]
@@ -145,9 +145,9 @@ func (n *NamespaceRules[S]) selected(key string) selected[S] {
 	return selected[S]{rules: n.WithSelector(key)}
 }
 
-// Equal implements Config.
-func (s selected[S]) Equal(config Config) bool {
-	other := config.(selected[S])
+// Equal implements Input.
+func (s selected[S]) Equal(input Input) bool {
+	other := input.(selected[S])
 	return s.shapes == other.shapes && slices.EqualFunc(s.rules, other.rules, func(a, b WorkloadRule[S]) bool { return a.Source == b.Source })
 }
 

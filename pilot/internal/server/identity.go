@@ -22,7 +22,7 @@ func (s *server) startIdentity(ctx context.Context) {
 	if s.options.SecureGRPCAddr == "" && s.webhookAddr() == "" {
 		return
 	}
-	s.engine.Settle() // The mesh's trust domain goes into a new root.
+	s.engine.Flush() // The mesh's trust domain goes into a new root.
 	authority := ca.New(ca.Options{
 		Store: s.options.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
 		ReplaceForeignRoots: s.options.ReplaceForeignRoots, Findings: s.findings, Log: s.log, Metrics: s.metrics,

@@ -18,7 +18,8 @@ import (
 
 // sinks is where the sources deliver.
 type sinks struct {
-	engine  model.ShardSink
+	// next picks out east-west gateways, and passes all shards on to the engine.
+	next    model.ShardSink
 	entries *serviceentry.Registry
 	pods    *model.PodIndex
 	config  *config.Store
@@ -27,7 +28,7 @@ type sinks struct {
 // UpdateShards takes a cluster's shards, whose Services may also select WorkloadEntries.
 func (s sinks) UpdateShards(update model.ShardUpdate) {
 	s.entries.UpdateServices(update)
-	s.engine.UpdateShards(update)
+	s.next.UpdateShards(update)
 }
 
 // startSources starts every source that the options name, and has firstSync expect them.
@@ -44,10 +45,10 @@ func (s *server) startSources(ctx context.Context) error {
 	}
 
 	gateways := eastwest.New(ctx, eastwest.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
-	to := sinks{engine: gateways, pods: &s.pods, config: s.config}
+	to := sinks{next: gateways, pods: &s.pods, config: s.config}
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
-	to.config.Observe(func(changes []config.Change) { s.engine.ApplyConfig(config.RuleEdits(changes)) })
+	to.config.Observe(func(changes []config.Change) { s.engine.ApplyConfig(config.IREdits(changes)) })
 
 	if s.options.MeshConfig != "" {
 		if err := config.WatchMeshConfig(ctx, s.options.MeshConfig, to.config, s.findings, s.log); err != nil {

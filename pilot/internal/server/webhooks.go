@@ -29,7 +29,7 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 		s.background.Go(func() { s.bundles().Run(ctx) })
 	}
 	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{
-		Mesh: s.meshForPods(), Revision: o.Revision, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.Rule) }, Metrics: s.metrics,
+		Mesh: s.meshForPods(), Revision: o.Revision, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.IR) }, Metrics: s.metrics,
 	}))
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }

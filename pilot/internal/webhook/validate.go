@@ -75,7 +75,7 @@ func (v *validator) review(ctx context.Context, request *admissionv1.AdmissionRe
 func check(kind *config.Kind, data []byte, ref model.ObjectRef) config.Result {
 	result := kind.Decode(data, ref)
 	if result.Object != nil {
-		result.Findings = append(result.Findings, gen.Findings(result.Object.Rule)...)
+		result.Findings = append(result.Findings, gen.Findings(result.Object.IR)...)
 	}
 	return result
 }

@@ -13,8 +13,9 @@ type ClusterName struct {
 	Host   string
 	Port   uint16
 	Subset string
-	// Member, in a cluster's name, is a Part with or without a prefix. In that of a
-	// route configuration it is the authority, where that decides a match.
+	// Member is mostly empty. In a cluster's name it picks a part of an aggregate cluster, as
+	// "a.example.com:80" does; see aggregate.go. In a route configuration's name it is the
+	// authority that the client dialled, as "echo:80" is, where a route matches on that.
 	Member string
 }
 

@@ -53,18 +53,18 @@ func Run(options Options) Report {
 	store := config.NewRevisionStore(findings, "", cmp.Or(options.Revision, config.DefaultRevision))
 	store.Observe(entries.ApplyConfig)
 	store.Load(in.files)
-	var now resolve.Snapshot
+	var snapshot resolve.Snapshot
 	edits := ir.Edits{}
 	for _, object := range store.Objects() {
-		if object.Rule != nil {
-			edits[object.Rule.Origin().Key()] = object.Rule
-			report.Findings = append(report.Findings, gen.Findings(object.Rule)...)
+		if object.IR != nil {
+			edits[object.IR.Origin().Key()] = object.IR
+			report.Findings = append(report.Findings, gen.Findings(object.IR)...)
 		}
 	}
-	now.Index, _ = resolve.NewConfigIndex(options.Settings).With(edits)
+	snapshot.Index, _ = resolve.NewConfigIndex(options.Settings).With(edits)
 	for key, all := range shards {
 		if service := all.Service(); service != nil {
-			now.Services = now.Services.With(key.Host, append(slices.Clone(now.Services.Of(key.Host)), service))
+			snapshot.Services = snapshot.Services.With(key.Host, append(slices.Clone(snapshot.Services.Of(key.Host)), service))
 		}
 	}
 	for _, file := range in.files {
@@ -74,7 +74,7 @@ func Run(options Options) Report {
 	if report.Objects+len(report.Findings)+len(in.findings) == 0 { // As when the command before a pipe has failed.
 		report.Findings = []model.Finding{{Severity: model.Warning, Cause: "the input has no Istio object and no Service", Effect: "nothing is checked"}}
 	}
-	findings.Set("check", append(append(report.Findings, in.findings...), analysis.AuditFiles(now)...)...)
+	findings.Set("check", append(append(report.Findings, in.findings...), analysis.AuditFiles(snapshot)...)...)
 	report.Findings = findings.List()
 	return report
 }

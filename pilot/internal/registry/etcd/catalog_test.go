@@ -97,7 +97,7 @@ func TestLargeMetadataKeepsItsEndpoint(t *testing.T) {
 }
 
 func TestAnyHistoryEndsLikeAListing(t *testing.T) {
-	legacy := source{"legacy/", target{model.ClusterLocalKey("s0", "shop", "cluster.local"), 1}}
+	legacy := source{"legacy/", target{model.KubeServiceKey("s0", "shop", "cluster.local"), 1}}
 	values := []string{"10.0.0.1:80", "10.0.0.2:80", "junk", `{"Addr":"10.0.0.3:80","Metadata":{"weight":true}}`}
 	for seed := range uint64(50) {
 		random, now := rand.New(rand.NewPCG(seed, 0)), time.Now()

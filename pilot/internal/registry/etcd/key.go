@@ -46,7 +46,7 @@ func parseSource(text, namespace, domain string) (source, error) {
 	}
 	service := model.ServiceKey{Host: host, Namespace: namespace}
 	if parts := strings.SplitN(host, ".", 3); len(parts) == 3 && (parts[2] == "svc" || parts[2] == "svc."+domain) {
-		service = model.ClusterLocalKey(parts[0], parts[1], domain)
+		service = model.KubeServiceKey(parts[0], parts[1], domain)
 	}
 	return source{prefix: strings.TrimSuffix(prefix, "/") + "/", fixed: target{service, port}}, nil
 }
@@ -70,7 +70,7 @@ func (s source) parseKey(key, domain string) (to target, id string, err error) {
 	if err != nil {
 		return target{}, "", err
 	}
-	return target{model.ClusterLocalKey(parts[1], parts[0], domain), port}, parts[3], nil
+	return target{model.KubeServiceKey(parts[1], parts[0], domain), port}, parts[3], nil
 }
 
 func parsePort(text string) (uint16, error) {

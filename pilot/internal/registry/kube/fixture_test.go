@@ -18,7 +18,7 @@ import (
 
 const namespace, systemNamespace = "shop", "istio-system"
 
-var echoKey = model.ClusterLocalKey("echo", namespace, "cluster.local")
+var echoKey = model.KubeServiceKey("echo", namespace, "cluster.local")
 
 // cluster feeds API objects to a state, and keeps what a sink would hold.
 type cluster struct {

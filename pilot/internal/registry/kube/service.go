@@ -74,7 +74,7 @@ func (s *service) findings() []model.Finding {
 // Define returns what the registry makes of a Service. Its findings name no object.
 func Define(object *corev1.Service, origin model.ObjectRef, domain string) (*model.Service, []model.Finding) {
 	slim := slimService(object)
-	slim.definition.ServiceKey, slim.definition.Origin = model.ClusterLocalKey(origin.Name, origin.Namespace, domain), origin
+	slim.definition.ServiceKey, slim.definition.Origin = model.KubeServiceKey(origin.Name, origin.Namespace, domain), origin
 	return &slim.definition, slim.findings()
 }
 

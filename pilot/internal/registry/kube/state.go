@@ -94,7 +94,7 @@ func (s *state) flush() changes {
 		if shard.Equal(s.shards[key]) {
 			continue
 		}
-		changed.shards[model.ClusterLocalKey(key.Name, key.Namespace, s.domain)] = shard
+		changed.shards[model.KubeServiceKey(key.Name, key.Namespace, s.domain)] = shard
 		if shard == nil {
 			delete(s.shards, key)
 		} else {
@@ -114,7 +114,7 @@ func (s *state) applyServices(update kubeclient.Update[*service]) {
 		s.stale.add(key)
 	}
 	for key, next := range update.Objects {
-		next.definition.ServiceKey = model.ClusterLocalKey(key.Name, key.Namespace, s.domain)
+		next.definition.ServiceKey = model.KubeServiceKey(key.Name, key.Namespace, s.domain)
 		next.definition.Origin = s.ref("Service", key)
 		var reported []model.Finding
 		if old := s.services[key]; old != nil {

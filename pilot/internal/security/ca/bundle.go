@@ -52,12 +52,12 @@ func newRoot(trustDomain string) (keyCertBundle, error) {
 }
 
 // signer checks that the parts make a CA whose certificates would be accepted now.
-func (m keyCertBundle) signer() (*Signer, error) {
+func (b keyCertBundle) signer() (*Signer, error) {
 	names := istioLayout
-	if len(m[tlsLayout.key]) > 0 && len(m[istioLayout.key]) == 0 {
+	if len(b[tlsLayout.key]) > 0 && len(b[istioLayout.key]) == 0 {
 		names = tlsLayout
 	}
-	own, err := m.certificates(names.cert)
+	own, err := b.certificates(names.cert)
 	if err != nil {
 		return nil, err
 	}
@@ -68,11 +68,11 @@ func (m keyCertBundle) signer() (*Signer, error) {
 	if !s.cert.IsCA || s.cert.KeyUsage != 0 && s.cert.KeyUsage&x509.KeyUsageCertSign == 0 {
 		return nil, fmt.Errorf("%s may not sign certificates", names.cert)
 	}
-	if s.key, err = m.keyOf(s.cert, names); err != nil {
+	if s.key, err = b.keyOf(s.cert, names); err != nil {
 		return nil, err
 	}
-	chain, chainErr := m.certificates(names.chain)
-	roots, rootsErr := m.certificates(names.roots)
+	chain, chainErr := b.certificates(names.chain)
+	roots, rootsErr := b.certificates(names.roots)
 	if err := errors.Join(chainErr, rootsErr); err != nil {
 		return nil, err
 	}
@@ -108,23 +108,23 @@ func (s *Signer) findPath(intermediates, roots []*x509.Certificate) error {
 	return nil
 }
 
-func (m keyCertBundle) certificates(name string) ([]*x509.Certificate, error) {
-	if len(bytes.TrimSpace(m[name])) == 0 {
+func (b keyCertBundle) certificates(name string) ([]*x509.Certificate, error) {
+	if len(bytes.TrimSpace(b[name])) == 0 {
 		return nil, nil
 	}
-	certs, err := certutil.ParseCertsPEM(m[name])
+	certs, err := certutil.ParseCertsPEM(b[name])
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	// The PEM decoder passes over a damaged block, and a root would silently go missing.
-	if len(certs) != bytes.Count(m[name], []byte("-----BEGIN CERTIFICATE-----")) {
+	if len(certs) != bytes.Count(b[name], []byte("-----BEGIN CERTIFICATE-----")) {
 		return nil, fmt.Errorf("%s has a damaged certificate", name)
 	}
 	return certs, nil
 }
 
-func (m keyCertBundle) keyOf(cert *x509.Certificate, names layout) (crypto.Signer, error) {
-	parsed, err := keyutil.ParsePrivateKeyPEM(m[names.key])
+func (b keyCertBundle) keyOf(cert *x509.Certificate, names layout) (crypto.Signer, error) {
+	parsed, err := keyutil.ParsePrivateKeyPEM(b[names.key])
 	key, signs := parsed.(crypto.Signer)
 	if err != nil || !signs {
 		return nil, fmt.Errorf("%s is missing, or is not an unencrypted private key in PEM", names.key)

@@ -22,7 +22,7 @@ type Report struct {
 	// Faults holds the fields of all errors, also those past MaxFindings.
 	Faults []string
 	// Invalid is set by an error for which Istio refuses the object too. While OwnRules is set, no error is of that sort.
-	Invalid, OwnRules bool
+	Invalid, PastIstioRules bool
 	// regexCost adds up the cost of the object's regular expressions.
 	regexCost int
 	notes     int
@@ -30,7 +30,7 @@ type Report struct {
 
 // Refuse reports an error.
 func (r *Report) Refuse(field, format string, args ...any) {
-	r.Faults, r.Invalid = append(r.Faults, field), r.Invalid || !r.OwnRules
+	r.Faults, r.Invalid = append(r.Faults, field), r.Invalid || !r.PastIstioRules
 	r.Errors++
 	if r.Errors <= MaxFindings {
 		r.Findings = append(r.Findings, r.Locate(model.Error, field, fmt.Sprintf(format, args...), RefusedEffect))
@@ -39,10 +39,10 @@ func (r *Report) Refuse(field, format string, args ...any) {
 
 // BeyondIstio runs checks that Istio does not make. What fails only those is not served, but must be admitted.
 func (r *Report) BeyondIstio(checks func()) {
-	before := r.OwnRules
-	r.OwnRules = true
+	before := r.PastIstioRules
+	r.PastIstioRules = true
 	checks()
-	r.OwnRules = before
+	r.PastIstioRules = before
 }
 
 // CannotServe refuses what Istio may accept.

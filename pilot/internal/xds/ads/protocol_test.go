@@ -44,10 +44,10 @@ func TestChangesPutTogetherShareAResponse(t *testing.T) {
 		c.expect(xds.Cluster, "a=1", "b=1")
 		c.expectSilence()
 		stream := w.server.openStreams()[0]
-		if stream.Together(func() { w.set(xds.Cluster, "a=1") }) {
+		if stream.Batch(func() { w.set(xds.Cluster, "a=1") }) {
 			t.Error("a response is due for no change")
 		}
-		stream.Together(func() {
+		stream.Batch(func() {
 			w.set(xds.Cluster, "a=2")
 			if r, _ := stream.next(); r != nil {
 				t.Error("the sender could take half of the changes")

@@ -66,15 +66,15 @@ func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
 }
 
 func (s *Stream) handle(session Session, r *request) error {
-	if s.only != "" && len(r.typeURL) == 0 {
-		r.typeURL = []byte(s.only)
+	if s.onlyTypeURL != "" && len(r.typeURL) == 0 {
+		r.typeURL = []byte(s.onlyTypeURL)
 	}
 	typ, known := xds.TypeOf(r.typeURL)
 	switch {
 	case len(r.typeURL) == 0:
 		return status.Error(codes.InvalidArgument, "an ADS request must set type_url")
-	case s.only != "" && string(r.typeURL) != s.only:
-		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.only)
+	case s.onlyTypeURL != "" && string(r.typeURL) != s.onlyTypeURL:
+		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.onlyTypeURL)
 	case !known:
 		// Istio's agent sends its own types, one of them before the node.
 		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))

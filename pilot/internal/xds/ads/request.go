@@ -64,7 +64,7 @@ func (w *watchState) judgedBy(r *request) (verdict Verdict, judges bool) {
 		w.unshare() // What becomes of a rejected cluster differs from stream to stream.
 	}
 	for _, e := range w.entries {
-		if e.sent != 0 && (e.sentIn == number || w.wholeState() && e.sentIn < number) {
+		if e.sent != 0 && (e.sentIn == number || w.sendsFullState() && e.sentIn < number) {
 			verdict.Names = append(verdict.Names, e.name)
 			if e.replaced && e.sentIn == number {
 				verdict.Replaced = append(verdict.Replaced, e.name)
@@ -215,7 +215,7 @@ func (w *watchState) requested(name []byte) *entry {
 	e := w.entries[string(name)]
 	if e == nil {
 		e = w.own(string(name))
-		e.ownName = true
+		e.nameFromRequest = true
 	}
 	return e
 }

@@ -56,7 +56,7 @@ func (w *watchState) noteResumption(r *request) {
 	const longest = 2 * (8 + 1 + maxDigests*digestBytes)
 	held, digests, _ := strings.Cut(string(r.version[:min(len(r.version), longest)]), digestsFollow)
 	if held != "" && held != Version(0).String() || len(r.initialVersions) > 0 {
-		w.resumed, w.waits = Resumption{parseVersion(held), digests}, w.wholeState()
+		w.resumed, w.waits = Resumption{parseVersion(held), digests}, w.sendsFullState()
 	}
 }
 

@@ -87,7 +87,7 @@ func (s *Server) NewGRPCServer(creds credentials.TransportCredentials, options .
 
 func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) error {
 	stream := &Stream{
-		server: s, transport: transport, delta: delta, only: only,
+		server: s, transport: transport, delta: delta, onlyTypeURL: only,
 		opened: time.Now(), wake: make(chan struct{}, 1),
 	}
 	for typ := range xds.NumTypes {
@@ -108,7 +108,7 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 	}
 
 	stream.mu.Lock()
-	stream.watchdog = time.AfterFunc(s.ackTimeout, stream.watch)
+	stream.watchdog = time.AfterFunc(s.ackTimeout, stream.checkStall)
 	stream.mu.Unlock()
 	defer stream.watchdog.Stop()
 

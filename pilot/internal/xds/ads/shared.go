@@ -30,8 +30,8 @@ type following struct {
 	resumedFrom Set
 }
 
-// Share has the stream follow a Set in place of a Put for each of its names. One of clusters
-// stands for the stream's wildcard. One of endpoints is followed once the client has asked for most
+// Share has the stream follow a Set in place of a Put for each of its names. A Set of clusters
+// stands for the stream's wildcard. A Set of endpoints is followed once the client has asked for most
 // of it, and the Session then hears nothing of those names. A name that is Put stays the stream's own.
 func (s *Stream) Share(typ xds.Type, set Set) { s.change(typ, func(w *watchState) { w.share(set) }) }
 
@@ -160,7 +160,7 @@ func (w *watchState) own(name string) *entry {
 		e.current, e.sent, e.named = f.current.Get(name), sent.Version(), w.typ == xds.Endpoint
 		if !sent.Equal(answered) {
 			e.sentIn = f.sentIn
-			e.replaced = answered != nil || w.wholeState() && w.resumed.Any() && !w.resumed.Has(e.sent)
+			e.replaced = answered != nil || w.sendsFullState() && w.resumed.Any() && !w.resumed.Has(e.sent)
 		}
 		e.warming = sent != nil && sent.Warms && !sent.Equal(f.resumedFrom.Get(name))
 		_, e.needsResponse = f.resend[name]
@@ -180,7 +180,7 @@ func (w *watchState) own(name string) *entry {
 	return e
 }
 
-// disown follows the end of an entry, which leaves the client without that resource.
+// disown is called after the end of an entry, which leaves the client without that resource.
 func (w *watchState) disown(name string) {
 	switch f := w.shared; {
 	case f == nil || f.offered:
@@ -248,7 +248,7 @@ func (w *watchState) respondShared(r *response, warmed func(name string)) (news 
 		if r.size > 0 && r.size+resource.Size() > maxResponseBytes {
 			return false
 		}
-		if !w.wholeState() {
+		if !w.sendsFullState() {
 			w.describe(r, &entry{name: name, current: resource})
 		}
 		if resource != nil && resource.Warms {
@@ -284,8 +284,8 @@ func (w *watchState) respondShared(r *response, warmed func(name string)) (news 
 	return news
 }
 
-// sharedAcknowledged is Stream.Acknowledged for a name without an entry.
-func (w *watchState) sharedAcknowledged(name string) bool {
+// sharedResponded is Stream.Acknowledged for a name without an entry.
+func (w *watchState) sharedResponded(name string) bool {
 	if !w.shares(name) {
 		return false
 	}

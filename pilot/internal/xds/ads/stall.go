@@ -18,10 +18,10 @@ import (
 // closeGrace lets the status of a stalled stream reach a client that still reads.
 const closeGrace = time.Second
 
-// watch looks for a stall at the earliest time that one could be due, which
+// checkStall looks for a stall at the earliest time that one could be due, which
 // spares each response a timer of its own. SendMsg succeeds towards a client
 // that has stopped reading, so a missing answer is the only sign.
-func (s *Stream) watch() {
+func (s *Stream) checkStall() {
 	if !s.server.isOpen(s) {
 		return
 	}

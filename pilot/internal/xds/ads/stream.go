@@ -17,9 +17,9 @@ type Stream struct {
 	server    *Server
 	transport grpc.ServerStream
 	delta     bool
-	// only is the type URL of a standalone service, or "" for ADS.
-	only   string
-	opened time.Time
+	// onlyTypeURL is the type URL of a standalone service, or "" for ADS.
+	onlyTypeURL string
+	opened      time.Time
 	// wake holds a token when the sender should look at the watch states.
 	wake chan struct{}
 	// headersSent is the receiver's alone.
@@ -28,17 +28,17 @@ type Stream struct {
 	mu      sync.Mutex
 	nodeID  string
 	watches [xds.NumTypes]watchState
-	// gathering counts the calls of Together under way.
-	gathering int
+	// batching counts the calls of Together under way.
+	batching int
 	// ended is why the stream ends, once that is decided.
 	ended      error
 	watchdog   *time.Timer
 	onOversize func(typ xds.Type, leftOut []string)
 }
 
-// ServeGRPC says that the client is gRPC's own. Whole-state responses then keep to what it accepts, by leaving
+// LimitResponseSize says that the client is gRPC's own. Whole-state responses then keep to what it accepts, by leaving
 // resources out. The sender calls onOversize with their names, and with none once all fit again or the stream ends.
-func (s *Stream) ServeGRPC(onOversize func(typ xds.Type, leftOut []string)) {
+func (s *Stream) LimitResponseSize(onOversize func(typ xds.Type, leftOut []string)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.onOversize = onOversize
@@ -48,7 +48,7 @@ func (s *Stream) ServeGRPC(onOversize func(typ xds.Type, leftOut []string)) {
 }
 
 // Aggregated reports whether the stream is ADS, and not a service for one type.
-func (s *Stream) Aggregated() bool { return s.only == "" }
+func (s *Stream) Aggregated() bool { return s.onlyTypeURL == "" }
 
 // Delta reports whether the stream uses the delta form of the protocol.
 func (s *Stream) Delta() bool { return s.delta }
@@ -64,22 +64,22 @@ func (s *Stream) change(typ xds.Type, edit func(*watchState)) {
 	s.mu.Lock()
 	w := &s.watches[typ]
 	edit(w)
-	due := w.due() && s.gathering == 0
+	due := w.due() && s.batching == 0
 	s.mu.Unlock()
 	if due {
 		s.wakeSender()
 	}
 }
 
-// Together sends nothing while puts runs, so that its changes share a response. It
+// Batch sends nothing while puts runs, so that its changes share a response. It
 // reports whether one may be due then.
-func (s *Stream) Together(puts func()) (due bool) {
+func (s *Stream) Batch(puts func()) (due bool) {
 	s.mu.Lock()
-	s.gathering++
+	s.batching++
 	s.mu.Unlock()
 	puts()
 	s.mu.Lock()
-	s.gathering--
+	s.batching--
 	for typ := range xds.NumTypes {
 		due = due || s.watches[typ].due()
 	}
@@ -92,14 +92,14 @@ func (s *Stream) Together(puts func()) (due bool) {
 	return due
 }
 
-// Acknowledged reports whether the client subscribes to a name, and has answered the response with its latest content.
-func (s *Stream) Acknowledged(typ xds.Type, name string) bool {
+// Responded reports whether the client subscribes to a name, and has accepted or rejected its latest content.
+func (s *Stream) Responded(typ xds.Type, name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &s.watches[typ]
 	e := w.entries[name]
 	if e == nil {
-		return w.sharedAcknowledged(name)
+		return w.sharedResponded(name)
 	}
 	return !e.needsResponse && e.sent == e.current.Version() && (e.sentIn <= w.answered || w.sentAt.IsZero())
 }
@@ -161,7 +161,7 @@ func (s *Stream) next() (*response, error) {
 	if s.ended != nil && !errors.Is(s.ended, io.EOF) {
 		return nil, s.ended
 	}
-	if s.gathering > 0 {
+	if s.batching > 0 {
 		return nil, nil
 	}
 	for typ := range xds.NumTypes {

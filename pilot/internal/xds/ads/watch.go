@@ -29,8 +29,8 @@ type entry struct {
 	sentIn uint64
 	// seen is the last of the watch state's lists that named the entry.
 	seen uint8
-	// ownName means that name is a copy from a request. The source's takes its place, so that streams share one.
-	ownName bool
+	// nameFromRequest means that name is a copy from a request. The source's takes its place, so that streams share one.
+	nameFromRequest bool
 	// named is false for an entry that only the wildcard covers.
 	named bool
 	// needsResponse means that the client waits for an answer, changed or not.
@@ -99,8 +99,8 @@ type watchState struct {
 	waits bool
 }
 
-// wholeState reports whether each response holds all resources.
-func (w *watchState) wholeState() bool { return !w.delta && w.typ.HasWildcard() }
+// sendsFullState reports whether each response holds all resources.
+func (w *watchState) sendsFullState() bool { return !w.delta && w.typ.HasWildcard() }
 
 func (w *watchState) put(name string, resource *Resource, changed time.Time) {
 	e := w.entries[name]
@@ -109,8 +109,8 @@ func (w *watchState) put(name string, resource *Resource, changed time.Time) {
 			return
 		}
 		e = w.own(name)
-	} else if e.ownName {
-		e.name, e.ownName = name, false
+	} else if e.nameFromRequest {
+		e.name, e.nameFromRequest = name, false
 		w.entries[name] = e // This replaces the key too.
 	}
 	w.setWithheld(e, false)
@@ -157,7 +157,7 @@ func (w *watchState) due() bool {
 // respond returns the next response, or nil if the client already has what it
 // should. It calls warmed for each cluster in it that is new to the client.
 func (w *watchState) respond(warmed func(name string)) *response {
-	wholeState := w.wholeState()
+	fullState := w.sendsFullState()
 	var r *response
 	var emptied []*entry
 	taken := 0
@@ -174,7 +174,7 @@ func (w *watchState) respond(warmed func(name string)) *response {
 			if r == nil {
 				r = newResponse(w.typ, len(w.queue))
 			}
-			if !wholeState {
+			if !fullState {
 				w.describe(r, e)
 			}
 			if w.emptiesFirst(e) {
@@ -184,7 +184,7 @@ func (w *watchState) respond(warmed func(name string)) *response {
 			if e.warming {
 				warmed(e.name)
 			}
-			e.replaced = e.sent != 0 || w.wholeState() && e.sentIn == 0 && w.resumed.Any() && !w.resumed.Has(e.current.Version())
+			e.replaced = e.sent != 0 || w.sendsFullState() && e.sentIn == 0 && w.resumed.Any() && !w.resumed.Has(e.current.Version())
 			e.needsResponse, e.sentIn = false, w.responses+1
 			w.setSent(e, e.current.Version())
 		}
@@ -210,13 +210,13 @@ func (w *watchState) respond(warmed func(name string)) *response {
 		w.oldestQueued = time.Time{}
 	}
 
-	if !w.needsResponse && (r == nil || !wholeState && r.size == 0) {
+	if !w.needsResponse && (r == nil || !fullState && r.size == 0) {
 		return nil
 	}
 	if r == nil {
 		r = newResponse(w.typ, 0)
 	}
-	if wholeState {
+	if fullState {
 		w.addAll(r)
 	}
 	r.changed, w.oldestSent = changed, cmp.Or(w.oldestSent, changed)

@@ -52,7 +52,7 @@ func (w *watchState) inDoubt() bool { return w.waits && (w.withheld > 0 || w.par
 // silentOn reports whether a response may say nothing new of an entry.
 func (w *watchState) silentOn(e *entry) bool {
 	if e.withheld {
-		return e.current == nil || !w.wholeState()
+		return e.current == nil || !w.sendsFullState()
 	}
 	return w.partial && w.wildcard && e.current == nil && e.sentIn == 0
 }

@@ -19,14 +19,14 @@ const (
 	longestRest          = 3 * time.Second
 )
 
-// pacer runs a job in the background after each request. Requests that come before a run starts share it.
-type pacer struct {
+// auditScheduler runs a job in the background after each request. Requests that come before a run starts share it.
+type auditScheduler struct {
 	mu sync.Mutex
 	// active means that a run is due or under way, or that the rest after one has not ended.
 	active, wanted bool
 }
 
-func (p *pacer) request(job func()) {
+func (p *auditScheduler) request(job func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wanted = true
@@ -36,7 +36,7 @@ func (p *pacer) request(job func()) {
 	}
 }
 
-func (p *pacer) runAfter(wait time.Duration, job func()) {
+func (p *auditScheduler) runAfter(wait time.Duration, job func()) {
 	time.AfterFunc(wait, func() {
 		if p.take() {
 			began := time.Now()
@@ -47,7 +47,7 @@ func (p *pacer) runAfter(wait time.Duration, job func()) {
 	})
 }
 
-func (p *pacer) take() bool {
+func (p *auditScheduler) take() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.active, p.wanted = p.wanted, false
@@ -64,15 +64,15 @@ func (e *Engine) auditSoon() {
 
 // audit brings the findings that span objects up to date.
 func (e *Engine) audit() {
-	now := e.snapshot()
-	e.options.Findings.Set("audit", append(analysis.Audit(now), e.auditWorkloads(now)...)...)
+	snapshot := e.snapshot()
+	e.options.Findings.Set("audit", append(analysis.Audit(snapshot), e.auditWorkloads(snapshot)...)...)
 }
 
-func (e *Engine) auditWorkloads(now resolve.Snapshot) (findings []model.Finding) {
-	for host := range now.Services.Matching("*") {
-		for _, service := range now.Services.Of(host) {
-			if analysis.MayMistakeTLS(now.Index, service) {
-				findings = append(findings, analysis.WorkloadFindings(now.Index, service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
+func (e *Engine) auditWorkloads(snapshot resolve.Snapshot) (findings []model.Finding) {
+	for host := range snapshot.Services.Matching("*") {
+		for _, service := range snapshot.Services.Of(host) {
+			if analysis.MayMistakeTLS(snapshot.Index, service) {
+				findings = append(findings, analysis.WorkloadFindings(snapshot.Index, service, e.shardsOfService(service.ServiceKey), func(cluster, pod string) bool {
 					return e.hasAgent(podID{cluster, model.PodKey{Namespace: service.Namespace, Name: pod}})
 				})...)
 			}

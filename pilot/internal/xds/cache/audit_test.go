@@ -16,7 +16,7 @@ import (
 
 func TestAuditsTakeABoundedShareAndMissNoChange(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p pacer
+		var p auditScheduler
 		var runs, version, seen atomic.Int64
 		job := func() {
 			runs.Add(1)
@@ -56,11 +56,11 @@ func TestAPreviewSaysWhatTheAuditWill(t *testing.T) {
 		e.apply(rapid.SliceOfN(rapid.SampledFrom(rules), 0, 12).Draw(t, "stored")...)
 		e.MarkSynced()
 		object := pick(t, rules...)
-		got := e.Preview(object.Rule)
+		got := e.Preview(object.IR)
 		e.apply(object)
-		e.Settle()
-		now := e.snapshot()
-		want := slices.DeleteFunc(analysis.Audit(now), func(f model.Finding) bool { return f.Object != object.Ref })
+		e.Flush()
+		snapshot := e.snapshot()
+		want := slices.DeleteFunc(analysis.Audit(snapshot), func(f model.Finding) bool { return f.Object != object.Ref })
 		if !slices.Equal(got, want) {
 			t.Fatalf("the preview says %v, and the audit %v", got, want)
 		}

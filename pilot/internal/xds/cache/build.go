@@ -38,36 +38,36 @@ func build(scratch []byte, typ xds.Type, name string, spec resolve.ResourceSpec,
 }
 
 // rebuild brings an entry's resource up to date with the mutex held, and reports whether it changed.
-func (e *Engine) rebuild(c *cacheEntry) bool {
-	shards := e.shardsOf(c.spec)
-	if b := e.prepared.built; b.spec == c.spec && slices.Equal(b.shards, shards) {
-		return e.install(c, b)
+func (e *Engine) rebuild(entry *cacheEntry) bool {
+	shards := e.shardsOf(entry.spec)
+	if b := e.prepared.built; b.spec == entry.spec && slices.Equal(b.shards, shards) {
+		return e.install(entry, b)
 	}
 	var b built
-	b, e.scratch = build(e.scratch, c.typ, c.name, c.spec, shards)
-	return e.install(c, b)
+	b, e.scratch = build(e.scratch, entry.typ, entry.name, entry.spec, shards)
+	return e.install(entry, b)
 }
 
 // install gives an entry a resource, and reports whether that is another. On an
 // error the last good one stays, so that one resource cannot harm the rest.
-func (e *Engine) install(c *cacheEntry, b built) bool {
-	e.metrics.builds[c.typ].Inc()
+func (e *Engine) install(entry *cacheEntry, b built) bool {
+	e.metrics.builds[entry.typ].Inc()
 	if b.err != nil {
 		e.metrics.internalErrors.Inc()
-		e.options.Log.Error("cannot build a resource", "type", c.typ, "name", c.name, "error", b.err)
+		e.options.Log.Error("cannot build a resource", "type", entry.typ, "name", entry.name, "error", b.err)
 		return false
 	}
-	e.report(c, b.findings)
-	if b.resource.Equal(c.resource) {
+	e.report(entry, b.findings)
+	if b.resource.Equal(entry.resource) {
 		return false
 	}
-	c.resource = b.resource
+	entry.resource = b.resource
 	return true
 }
 
-func (e *Engine) report(c *cacheEntry, findings []model.Finding) {
-	if c.reported || len(findings) > 0 {
-		c.reported = len(findings) > 0
-		e.options.Findings.Set(fmt.Sprintf("entry/%p", c), findings...)
+func (e *Engine) report(entry *cacheEntry, findings []model.Finding) {
+	if entry.reported || len(findings) > 0 {
+		entry.reported = len(findings) > 0
+		e.options.Findings.Set(fmt.Sprintf("entry/%p", entry), findings...)
 	}
 }

@@ -3,13 +3,11 @@ package cache
 import (
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
@@ -44,18 +42,18 @@ func (e *Engine) SetGateways(gateways []model.NetworkGateway) {
 	e.inbox.mu.Lock()
 	e.inbox.gateways = new(slices.Clone(gateways))
 	e.inbox.mu.Unlock()
-	e.Settle()
+	e.Flush()
 }
 
 // TrustDomains returns the mesh's trust domain, and then its aliases.
 func (e *Engine) TrustDomains() []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.now.Index.TrustDomains()
+	return e.current.Index.TrustDomains()
 }
 
-// Settle returns once all the config that was applied so far has reached every stream. It does not pause between them.
-func (e *Engine) Settle() {
+// Flush returns once all the config that was applied so far has reached every stream. It does not pause between them.
+func (e *Engine) Flush() {
 	e.compile()
 	e.mu.Lock()
 	behind := slices.DeleteFunc(slices.Collect(maps.Keys(e.backlogs)), func(s *session) bool { return s.leads != nil })
@@ -86,8 +84,8 @@ func (e *Engine) compile() []*session {
 		affected.AddMesh()
 	}
 	e.mu.Lock()
-	before := e.now
-	e.now.Index = index
+	before := e.current
+	e.current.Index = index
 	e.epoch++
 	e.mu.Unlock()
 	e.auditSoon()
@@ -100,78 +98,4 @@ func (e *Engine) compile() []*session {
 		e.endDoubt()
 	}
 	return behind
-}
-
-// keysOf spells out the wildcards that an edit concerns. Some keys may come twice.
-func (e *Engine) keysOf(affected resolve.Affected, services resolve.Services) []resolve.Key {
-	keys := affected.Keys
-	if len(affected.Wildcards) == 0 {
-		return keys
-	}
-	for _, pattern := range affected.Wildcards {
-		for host := range services.Matching(pattern) {
-			keys = append(keys, resolve.Key{Kind: resolve.HostKey, Name: host})
-		}
-	}
-	// A wildcard also covers names that clients dial and no service has. Many wildcards are not worth telling apart.
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for d := range e.undefined {
-		covers := func(pattern string) bool { return strings.HasSuffix(d.key.Name, pattern[len("*"):]) }
-		if len(affected.Wildcards) > batchSize || slices.ContainsFunc(affected.Wildcards, covers) {
-			keys = append(keys, d.key)
-		}
-	}
-	return keys
-}
-
-// invalidateAll gives a backlog to each session that a change under some keys concerns, and returns those.
-func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session {
-	concerned, leaders := map[*session]struct{}{}, map[*session]bool{}
-	backlogOf := func(s *session) *backlog {
-		if s.leads == nil {
-			concerned[s] = struct{}{}
-		} else if !s.behind.Load() || !leaders[s] {
-			leaders[s] = true
-			for follower := range s.leads.followers {
-				concerned[follower] = struct{}{}
-				e.backlogOf(follower, changed)
-			}
-		}
-		return e.backlogOf(s, changed)
-	}
-	var outdated []*resolution
-	var hosts []string
-	rescoped := map[string]bool{}
-	inBatches(e, keys, func(key resolve.Key) {
-		outdated = append(outdated, e.invalidate(key)...)
-		if key.Kind == resolve.ScopesKey {
-			rescoped[key.Namespace] = true
-		} else if key.Kind == resolve.HostKey && len(e.now.Services.Of(key.Name)) > 0 {
-			hosts = append(hosts, key.Name)
-			e.reportConflicts(key.Name)
-		}
-	})
-	inBatches(e, outdated, func(r *resolution) {
-		for _, sub := range r.subscribers {
-			b := backlogOf(sub.session)
-			b.outdated = append(b.outdated, sub)
-		}
-	})
-	if len(hosts)+len(rescoped) == 0 {
-		return slices.Collect(maps.Keys(concerned))
-	}
-
-	// A wildcard has no dependency on the names that it does not cover yet.
-	everyHost := sync.OnceValue(e.hostNames)
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for s := range e.wildcardSessions() {
-		if rescoped[s.client.Namespace] || rescoped[e.now.Mesh().RootNamespace()] {
-			backlogOf(s).addUnexpanded(everyHost())
-		} else if len(hosts) > 0 {
-			backlogOf(s).addUnexpanded(hosts)
-		}
-	}
-	return slices.Collect(maps.Keys(concerned))
 }

@@ -34,7 +34,7 @@ var jobs = []job{
 		policy := rule("DestinationRule shop/new {host: s1, trafficPolicy: {tls: {mode: DISABLE}}}")
 		peer := rule("PeerAuthentication shop/z {selector: {matchLabels: {app: s1, tier: back}}}")
 		return func() {
-			if e.Preview(route.Rule) != nil || len(e.Preview(policy.Rule)) != 1 || len(e.Preview(peer.Rule)) != 1 {
+			if e.Preview(route.IR) != nil || len(e.Preview(policy.IR)) != 1 || len(e.Preview(peer.IR)) != 1 {
 				panic("a preview is wrong")
 			}
 		}

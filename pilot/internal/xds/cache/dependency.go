@@ -6,7 +6,7 @@ import "github.com/pilotd/pilotd/pilot/internal/resolve"
 type dependency struct {
 	key resolve.Key
 	// config is as it was in the epoch checkedAt.
-	config    resolve.Config
+	config    resolve.Input
 	checkedAt uint64
 	// revision counts the changes of config, and invalidated those that the dependents have been told of.
 	revision, invalidated uint64
@@ -23,7 +23,7 @@ type edge struct {
 }
 
 // dependOn ties a new resolution to all that it has read in this epoch.
-func (e *Engine) dependOn(r *resolution, read map[resolve.Key]resolve.Config) {
+func (e *Engine) dependOn(r *resolution, read map[resolve.Key]resolve.Input) {
 	r.edges = make([]edge, 0, len(read))
 	for key, config := range read {
 		d := e.dependencies[key]
@@ -53,11 +53,11 @@ func (e *Engine) dropEdges(r *resolution) {
 // to get round to it, so no resource mixes old config with new.
 func (e *Engine) refresh(d *dependency) {
 	if d.checkedAt != e.epoch {
-		e.setConfig(d, e.now.Lookup(d.key))
+		e.setConfig(d, e.current.Lookup(d.key))
 	}
 }
 
-func (e *Engine) setConfig(d *dependency, config resolve.Config) {
+func (e *Engine) setConfig(d *dependency, config resolve.Input) {
 	if !config.Equal(d.config) {
 		d.revision++
 	}
@@ -67,25 +67,4 @@ func (e *Engine) setConfig(d *dependency, config resolve.Config) {
 	} else {
 		delete(e.undefined, d)
 	}
-}
-
-// invalidate returns the resolutions that a change under a key has made out of date, each only
-// the first time. The caller must resolve their subscribers again.
-func (e *Engine) invalidate(key resolve.Key) (outdated []*resolution) {
-	d := e.dependencies[key]
-	if d == nil {
-		return nil
-	}
-	e.refresh(d)
-	if d.invalidated == d.revision {
-		return nil
-	}
-	d.invalidated = d.revision
-	for _, edge := range d.dependents {
-		if r := edge.resolution; edge.revision != d.revision && !r.invalidated {
-			r.invalidated, r.superseded = true, true
-			outdated = append(outdated, r)
-		}
-	}
-	return outdated
 }

@@ -1,4 +1,4 @@
-// Package cache is the engine. It aggregates shards, builds each distinct
+// Package cache holds all state between the sources and the streams. Its Engine aggregates shards, builds each distinct
 // resource once, keeps the bytes beside their subscribers, and wakes only those.
 //
 // Whoever brings an endpoint change applies it; only rules are compiled aside.
@@ -43,14 +43,14 @@ type Engine struct {
 	// synced is closed when the sources have all reported.
 	synced chan struct{}
 	inbox  ruleInbox
-	audits pacer
+	audits auditScheduler
 
 	// turn lets one client at a time wait for mu, so that a rush of them does not hold up the sources.
 	turn sync.Mutex
 
 	mu sync.Mutex
-	// now is the config and the services in force, and epoch counts its changes.
-	now          resolve.Snapshot
+	// current is the config and the services in force, and epoch counts its changes.
+	current      resolve.Snapshot
 	epoch        uint64
 	hosts        map[string]*host
 	dependencies map[resolve.Key]*dependency
@@ -59,7 +59,7 @@ type Engine struct {
 	entries     map[resolve.ResourceSpec]*cacheEntry
 	resolutions map[resolutionKey]*resolution
 	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
-	resolutionsByMask [xds.NumTypes][model.AttributeMasks]int32
+	resolutionsByMask [xds.NumTypes][model.NumAttributeMasks]int32
 	// scratch holds a resource between its building and its framing.
 	scratch  []byte
 	prepared prepared
@@ -75,11 +75,11 @@ type Engine struct {
 	sessionsByPod map[podID]map[*session]struct{}
 	// unread holds the sources that are expected, and have yet to give a complete listing.
 	unread map[model.ShardKey]struct{}
-	// unknown is the sum of the sessions' own.
-	unknown int
-	// proxies holds the rejections that the streams of an Envoy without ADS share.
-	proxies map[proxyID]*rejections
-	former  formerVersions
+	// unknownNames is the total over all sessions.
+	unknownNames int
+	// rejectionsByProxy holds the rejections that the streams of an Envoy without ADS share.
+	rejectionsByProxy map[proxyID]*rejections
+	former            formerVersions
 }
 
 // New returns an engine that serves nothing until MarkSynced.
@@ -88,8 +88,8 @@ func New(options Options) *Engine {
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
 		hosts: map[string]*host{}, entries: map[resolve.ResourceSpec]*cacheEntry{}, wildcards: map[*session]struct{}{},
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
-		now: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
-		proxies: map[proxyID]*rejections{}, former: newFormerVersions(),
+		current: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
+		rejectionsByProxy: map[proxyID]*rejections{}, former: newFormerVersions(),
 		sets: map[model.ProxyKey]*sharedSet{}, inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
@@ -98,7 +98,7 @@ func New(options Options) *Engine {
 
 // MarkSynced starts serving. Until then any answer could make a client delete what it has.
 func (e *Engine) MarkSynced() {
-	e.Settle()
+	e.Flush()
 	close(e.synced)
 	e.auditSoon()
 }
@@ -117,7 +117,7 @@ func (e *Engine) Synced() bool {
 func (e *Engine) snapshot() resolve.Snapshot {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return e.now
+	return e.current
 }
 
 // UpdateShards implements model.ShardSink.

@@ -12,8 +12,8 @@ type cacheEntry struct {
 	spec resolve.ResourceSpec
 	typ  xds.Type
 	name string
-	// source is the host whose endpoints go into the resource, or nil.
-	source      *host
+	// host is the host whose endpoints go into the resource, or nil.
+	host        *host
 	resource    *ads.Resource
 	subscribers indexedSet[subscription]
 	// reported means that the resource has findings.
@@ -32,46 +32,46 @@ func (e *Engine) attach(sub *subscription, spec resolve.ResourceSpec) {
 	if spec == nil {
 		return
 	}
-	m := sub.resolution
-	c := m.entry
-	if c == nil || len(c.subscribers) == 0 || c.spec != spec {
-		c = e.entries[spec]
+	r := sub.resolution
+	entry := r.entry
+	if entry == nil || len(entry.subscribers) == 0 || entry.spec != spec {
+		entry = e.entries[spec]
 	}
-	if c == nil {
-		c = e.newEntry(m.typ, m.name, spec)
-	} else if old != nil && c.source != nil {
+	if entry == nil {
+		entry = e.newEntry(r.typ, r.name, spec)
+	} else if old != nil && entry.host != nil {
 		// The old entry may have been newer than a paused one, and no stream may go back in time.
-		e.push(c.source)
+		e.push(entry.host)
 	}
-	m.entry, sub.entry, sub.inEntry = c, c, c.subscribers.add(sub)
+	r.entry, sub.entry, sub.inEntry = entry, entry, entry.subscribers.add(sub)
 }
 
 func (e *Engine) detach(sub *subscription) {
-	c := sub.entry
-	e.former.remember(c)
-	c.subscribers.remove(sub.inEntry).inEntry = sub.inEntry
+	entry := sub.entry
+	e.former.remember(entry)
+	entry.subscribers.remove(sub.inEntry).inEntry = sub.inEntry
 	sub.entry = nil
-	if len(c.subscribers) > 0 {
+	if len(entry.subscribers) > 0 {
 		return
 	}
-	delete(e.entries, c.spec)
+	delete(e.entries, entry.spec)
 	e.metrics.entries.Dec()
-	e.report(c, nil)
-	if c.source != nil {
-		delete(c.source.entries, c)
-		e.releaseHost(c.source)
+	e.report(entry, nil)
+	if entry.host != nil {
+		delete(entry.host.entries, entry)
+		e.releaseHost(entry.host)
 	}
-	*c = cacheEntry{} // A resolution may still point to it.
+	*entry = cacheEntry{} // A resolution may still point to it.
 }
 
 func (e *Engine) newEntry(typ xds.Type, name string, spec resolve.ResourceSpec) *cacheEntry {
-	c := &cacheEntry{spec: spec, typ: typ, name: name}
+	entry := &cacheEntry{spec: spec, typ: typ, name: name}
 	if service, ok := spec.Reads(); ok {
-		c.source = e.host(service.Host)
-		insert(&c.source.entries, c)
+		entry.host = e.host(service.Host)
+		insert(&entry.host.entries, entry)
 	}
-	e.entries[spec] = c
+	e.entries[spec] = entry
 	e.metrics.entries.Inc()
-	e.rebuild(c)
-	return c
+	e.rebuild(entry)
+	return entry
 }

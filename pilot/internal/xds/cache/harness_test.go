@@ -46,10 +46,10 @@ func (e *Engine) flush() {
 // endDeferrals goes on while the end of one deferral begins another.
 func (s *session) endDeferrals() {
 	for range 3 {
-		for _, h := range s.deferred {
-			h.deadline = time.Time{}
+		for _, deferral := range s.deferred {
+			deferral.deadline = time.Time{}
 		}
-		s.settle()
+		s.endDueDeferrals()
 	}
 }
 
@@ -130,7 +130,7 @@ func (r *recorder) Unshare(typ xds.Type) (names []string) {
 	return names
 }
 
-func (r *recorder) Together(puts func()) bool {
+func (r *recorder) Batch(puts func()) bool {
 	r.mu.Lock()
 	before := maps.Clone(r.held)
 	r.mu.Unlock()
@@ -147,7 +147,7 @@ func (r *recorder) count() int {
 	return r.puts
 }
 
-func (r *recorder) Acknowledged(typ xds.Type, name string) bool {
+func (r *recorder) Responded(typ xds.Type, name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := resourceID{typ, name}
@@ -168,7 +168,7 @@ func (e *Engine) connect(client model.Proxy) (*session, *recorder) {
 func (s *session) subscribe(typ xds.Type, name string) { s.mustSet(typ, []string{name}, true) }
 
 func (s *session) mustSet(typ xds.Type, names []string, subscribed bool) {
-	if err := s.set(typ, names, subscribed); err != nil {
+	if err := s.setSubscribed(typ, names, subscribed); err != nil {
 		panic(err)
 	}
 }
@@ -199,7 +199,7 @@ func (e *Engine) apply(rules ...*config.Object) {
 }
 
 func serviceKey(name string) model.ServiceKey {
-	return model.ClusterLocalKey(name, "shop", "cluster.local")
+	return model.KubeServiceKey(name, "shop", "cluster.local")
 }
 
 func clusterName(service string) string { return "outbound|7070||" + serviceKey(service).Host }
@@ -218,4 +218,4 @@ func podsUpdate(service string, first, count int) model.ShardUpdate {
 	return model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{key: shard}}
 }
 
-func (e *Engine) applyChanges(changes []config.Change) { e.ApplyConfig(config.RuleEdits(changes)) }
+func (e *Engine) applyChanges(changes []config.Change) { e.ApplyConfig(config.IREdits(changes)) }

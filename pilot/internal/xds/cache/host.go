@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -20,8 +22,10 @@ type host struct {
 	pauseUntil time.Time
 	// pushDue is set while a push waits for pauseUntil, or is being built.
 	pushDue bool
-	// changes counts those of shards, and pushes those made with the mutex held.
-	changes, pushes uint64
+	// changes counts the replacements of shards.
+	changes uint64
+	// pushes counts the calls of push, each of which outdates a pushAside under way.
+	pushes uint64
 }
 
 func (e *Engine) host(name string) *host {
@@ -43,7 +47,7 @@ func (e *Engine) releaseHost(h *host) {
 // largeEndpoints is as many as take about a third of a millisecond to build.
 const largeEndpoints = 1000
 
-// isLarge is false for nil.
+// isLarge reports whether a host, which may be nil, has at least largeEndpoints.
 func (h *host) isLarge() bool {
 	if h == nil {
 		return false
@@ -69,14 +73,6 @@ func (h *host) setShards(namespace string, shards model.EndpointShards) {
 	h.shards[namespace] = shards
 }
 
-// insert adds to a set that may be nil. Most hosts have no subscriber, and so no maps.
-func insert[T comparable](set *map[T]struct{}, value T) {
-	if *set == nil {
-		*set = map[T]struct{}{}
-	}
-	(*set)[value] = struct{}{}
-}
-
 // shardsOf returns the shards that go into a spec's resource.
 func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
 	if service, ok := spec.Reads(); ok && e.hosts[service.Host] != nil {
@@ -84,3 +80,6 @@ func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
 	}
 	return nil
 }
+
+// hostNames needs the engine's mutex.
+func (e *Engine) hostNames() []string { return slices.Collect(maps.Keys(e.hosts)) }

@@ -69,10 +69,10 @@ func (e *Engine) findClient(client model.Proxy) (model.Proxy, []*session, error)
 
 // failedClosed reports whether failClosed has taken a cluster's endpoints from the session.
 func (s *session) failedClosed(name xds.ClusterName) bool {
-	held := func(typ xds.Type) resolve.ResourceSpec { return s.subscriptions[typ][name.String()].spec() }
-	cluster, _ := held(xds.Cluster).(resolve.Cluster)
-	assignment, has := held(xds.Endpoint).(resolve.Assignment)
-	return cluster.Closed || has && assignment == assignment.Close()
+	specOf := func(typ xds.Type) resolve.ResourceSpec { return s.subscriptions[typ][name.String()].spec() }
+	cluster, _ := specOf(xds.Cluster).(resolve.Cluster)
+	assignment, has := specOf(xds.Endpoint).(resolve.Assignment)
+	return cluster.Closed || has && assignment == assignment.WithoutEndpoints()
 }
 
 // Dump returns the resources of a connected client's streams, by type and in order of name.
@@ -90,8 +90,8 @@ func (e *Engine) Dump(pod model.PodKey) (resources [xds.NumTypes][]proto.Message
 		connected = true
 		for s := range sessions {
 			for _, sub := range append(s.allSubscriptions(), s.sharedMembers()...) {
-				if c := sub.entry; c != nil {
-					specs[c.typ][c.name], shards[c.spec] = c.spec, e.shardsOf(c.spec)
+				if entry := sub.entry; entry != nil {
+					specs[entry.typ][entry.name], shards[entry.spec] = entry.spec, e.shardsOf(entry.spec)
 				}
 			}
 		}

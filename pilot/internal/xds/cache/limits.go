@@ -38,20 +38,20 @@ func checkClaims(client model.Proxy, xdsCluster string) error {
 	return nil
 }
 
-// countUnknown follows a subscription's coming to a resolution, by 1, or its leaving, by -1.
+// countUnknown is called with 1 when a subscription comes to a resolution, and with -1 when it leaves.
 func (e *Engine) countUnknown(sub *subscription, by int) {
-	if m := sub.resolution; m.named && m.spec == nil {
-		sub.session.unknown += by
-		e.unknown += by
+	if r := sub.resolution; r.named && r.spec == nil {
+		sub.session.unknownNames += by
+		e.unknownNames += by
 	}
 }
 
 func (s *session) checkUnknownNames() error {
 	limit := maxUnknownNames
-	if s.engine.unknown > crowdedUnknownNames {
+	if s.engine.unknownNames > crowdedUnknownNames {
 		limit = fewUnknownNames
 	}
-	if s.unknown > limit {
+	if s.unknownNames > limit {
 		return status.Errorf(codes.ResourceExhausted, "a stream may subscribe to at most %d names that do not exist", limit)
 	}
 	return nil

@@ -17,8 +17,8 @@ func podOf(client model.Proxy) podID {
 	return podID{client.Cluster, model.PodKey{Namespace: client.Namespace, Name: client.Name}}
 }
 
-// followPod ties a new session to its pod, which may be known only later.
-func (e *Engine) followPod(s *session) {
+// bindPod ties a new session to its pod, which may be known only later.
+func (e *Engine) bindPod(s *session) {
 	id := podOf(s.claimed)
 	sessions := e.sessionsByPod[id]
 	insert(&sessions, s)
@@ -41,7 +41,7 @@ func (e *Engine) hasAgent(pod podID) bool {
 	return false
 }
 
-func (e *Engine) unfollowPod(s *session) {
+func (e *Engine) unbindPod(s *session) {
 	id := podOf(s.claimed)
 	delete(e.sessionsByPod[id], s)
 	if len(e.sessionsByPod[id]) == 0 {

@@ -25,8 +25,8 @@ func (s *session) prepare(key resourceKey) (unlocked bool) {
 		return false
 	}
 	p := prepared{session: s}
-	now, epoch, client := e.now, e.epoch, s.client
-	e.unlocked(func() { p.draft = newDraft(now, client, key) })
+	snapshot, epoch, client := e.current, e.epoch, s.client
+	e.unlocked(func() { p.draft = newDraft(snapshot, client, key) })
 	if spec := p.draft.spec; spec != nil && e.entries[spec] == nil {
 		shards := e.shardsOf(spec)
 		e.unlocked(func() { p.built, _ = build(nil, key.typ, key.name, spec, shards) })
@@ -42,7 +42,7 @@ func (e *Engine) discardPrepared() { e.prepared = prepared{} }
 
 func (e *Engine) mayBeLarge(key resourceKey) bool {
 	if key.typ == xds.Route || key.typ == xds.Listener {
-		return !e.now.Index.Empty()
+		return !e.current.Index.Empty()
 	}
 	name, _ := xds.ParseClusterName(key.name)
 	return e.hosts[name.Host].isLarge()

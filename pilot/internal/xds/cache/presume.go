@@ -22,19 +22,19 @@ const (
 
 // presume returns what a subscription gets in place of its resolution's spec, for as long as that is in doubt.
 func (s *session) presume(sub *subscription) resolve.ResourceSpec {
-	e, m := s.engine, sub.resolution
+	e, r := s.engine, sub.resolution
 	how, presumed := s.presumed[sub]
-	cluster, isCluster := m.spec.(resolve.Cluster)
+	cluster, isCluster := r.spec.(resolve.Cluster)
 	switch {
 	case !presumed:
 	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
 		return e.withTLS(cluster)
-	case how != hadTLS && m.spec == nil && e.mayHaveMore():
-		return s.resolver().ResolveIfDefined(m.typ, m.name, how == literalHost)
+	case how != hadTLS && r.spec == nil && e.servicesMayBeMissing():
+		return s.resolver().ResolveIfDefined(r.typ, r.name, how == literalHost)
 	default:
 		delete(s.presumed, sub)
 	}
-	return m.spec
+	return r.spec
 }
 
 // withTLS returns the cluster as it is under STRICT or, where the rule that is missing may be any, without endpoints.
@@ -44,13 +44,13 @@ func (e *Engine) withTLS(v resolve.Cluster) resolve.Cluster {
 	case v.Backends.TLS.Modes.Unread():
 		v.Backends.TLS.Always = true
 	default:
-		v = v.Close()
+		v = v.WithoutEndpoints()
 	}
 	return v
 }
 
-// findHeld ends the doubt about a listener or a cluster if the client turns out to have one of pilotd's guesses.
-func (s *session) findHeld(sub *subscription, held ads.Resumption) {
+// matchClientVersions ends the doubt about a listener or a cluster if the client turns out to have one of pilotd's guesses.
+func (s *session) matchClientVersions(sub *subscription, clientVersions ads.Resumption) {
 	var guesses []presumption
 	switch cluster, isCluster := sub.resolution.spec.(resolve.Cluster); {
 	case sub.resolution.spec == nil:
@@ -58,7 +58,7 @@ func (s *session) findHeld(sub *subscription, held ads.Resumption) {
 	case isCluster && s.engine.doubtsTLS(cluster):
 		guesses = []presumption{hadTLS}
 	}
-	fits := func() bool { return sub.entry != nil && held.Has(sub.resource().Version()) }
+	fits := func() bool { return sub.entry != nil && clientVersions.Has(sub.resource().Version()) }
 	for ; len(guesses) > 0 && !fits(); guesses = guesses[1:] {
 		if s.presumed == nil {
 			s.presumed = map[*subscription]presumption{}
@@ -76,12 +76,12 @@ func (s *session) findHeld(sub *subscription, held ads.Resumption) {
 }
 
 // missedTightening reports whether the client is known to lack what may have narrowed access while it was away.
-func (s *session) missedTightening(sub *subscription, held ads.Resumption) bool {
+func (s *session) missedTightening(sub *subscription, clientVersions ads.Resumption) bool {
 	switch v := sub.spec().(type) {
 	case resolve.ServerListener:
-		return !held.Has(sub.resource().Version())
+		return !clientVersions.Has(sub.resource().Version())
 	case resolve.Cluster:
-		return held.Lacks(sub.resource().Version()) && gen.UsesTLS(v, s.engine.shardsOf(v))
+		return clientVersions.Lacks(sub.resource().Version()) && gen.UsesTLS(v, s.engine.shardsOf(v))
 	default:
 		return false
 	}

@@ -50,9 +50,9 @@ func (e *Engine) push(h *host) {
 	h.pushes++
 	var pause time.Duration
 	for _, typ := range pushOrder {
-		for c := range h.entries {
-			if c.typ == typ && e.rebuild(c) {
-				pause += c.deliver(changed)
+		for entry := range h.entries {
+			if entry.typ == typ && e.rebuild(entry) {
+				pause += entry.deliver(changed)
 			}
 		}
 	}
@@ -73,9 +73,9 @@ func (e *Engine) pushAside(h *host) {
 	}
 	var jobs []job
 	for _, typ := range pushOrder {
-		for c := range h.entries {
-			if c.typ == typ {
-				jobs = append(jobs, job{c, c.name, typ, built{spec: c.spec, shards: e.shardsOf(c.spec)}})
+		for entry := range h.entries {
+			if entry.typ == typ {
+				jobs = append(jobs, job{entry, entry.name, typ, built{spec: entry.spec, shards: e.shardsOf(entry.spec)}})
 			}
 		}
 	}
@@ -109,18 +109,18 @@ func (h *host) pauseAfter(start time.Time, pause time.Duration) {
 }
 
 // deliver hands out a resource that has been rebuilt, and returns about how long the sending will take.
-func (c *cacheEntry) deliver(changed time.Time) time.Duration {
+func (entry *cacheEntry) deliver(changed time.Time) time.Duration {
 	streams := 0
-	for _, sub := range c.subscribers {
+	for _, sub := range entry.subscribers {
 		switch s := sub.session; {
 		case s.leads != nil:
 			s.leads.put(sub)
-			s.leads.publish(c.typ, changed)
+			s.leads.publish(entry.typ, changed)
 			streams += len(s.leads.followers)
-		case !s.withholds(sub, c.spec, true):
-			s.stream.Put(c.typ, c.name, c.resource, changed)
+		case !s.applyWithholding(sub, entry.spec, true):
+			s.stream.Put(entry.typ, entry.name, entry.resource, changed)
 			streams++
 		}
 	}
-	return time.Duration(streams) * (pausePerSubscriber + time.Duration(c.resource.Size())*pausePerByte)
+	return time.Duration(streams) * (pausePerSubscriber + time.Duration(entry.resource.Size())*pausePerByte)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
 
-// redefine follows a change to a host's definitions, or to what its workloads say of themselves.
+// redefine is called after a change to a host's definitions, or to what its workloads say of themselves.
 // Unlike an edit of config, that concerns one host, and takes effect at once.
 func (e *Engine) redefine(h *host, changed time.Time) {
 	var services []*model.Service
@@ -16,15 +16,15 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 			services = append(services, service)
 		}
 	}
-	e.metrics.services.Add(float64(len(services) - len(e.now.Services.Of(h.name))))
-	e.now.Services = e.now.Services.With(h.name, services)
+	e.metrics.services.Add(float64(len(services) - len(e.current.Services.Of(h.name))))
+	e.current.Services = e.current.Services.With(h.name, services)
 	e.epoch++
 	e.reportConflicts(h.name)
 	e.auditSoon()
 
 	var outdated []*subscription
 	for _, r := range e.invalidate(resolve.Key{Kind: resolve.HostKey, Name: h.name}) {
-		if route, _ := r.spec.(resolve.Route); route.Rules.Len() < largeRules {
+		if route, _ := r.spec.(resolve.RouteConfig); route.Rules.Len() < largeRules {
 			outdated = append(outdated, r.subscribers...)
 		} else {
 			e.rollOutLater(r, changed)
@@ -50,7 +50,7 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 		}
 	}
 	for s := range deferring {
-		s.settle()
+		s.endDueDeferrals()
 	}
 }
 
@@ -83,8 +83,8 @@ func definitionOf(shard *model.Shard) *model.Service {
 // reportConflicts tells of the definitions of a host that lose to another.
 func (e *Engine) reportConflicts(host string) {
 	var findings []model.Finding
-	if services := e.now.Services.Of(host); len(services) > 1 {
-		findings = e.now.Index.HostConfig(host, services).Findings()
+	if services := e.current.Services.Of(host); len(services) > 1 {
+		findings = e.current.Index.HostConfig(host, services).Findings()
 	}
 	e.options.Findings.Set("host/"+host, findings...)
 }

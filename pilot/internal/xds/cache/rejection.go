@@ -48,10 +48,10 @@ func proxyIDOf(ctx context.Context, node *corev3.Node, client model.Proxy) proxy
 
 func (s *session) shareRejections(proxy proxyID) {
 	s.inTurn(func() {
-		s.rejections = s.engine.proxies[proxy]
+		s.rejections = s.engine.rejectionsByProxy[proxy]
 		if s.rejections == nil {
 			s.rejections = &rejections{proxy: proxy}
-			s.engine.proxies[proxy] = s.rejections
+			s.engine.rejectionsByProxy[proxy] = s.rejections
 		}
 		insert(&s.rejections.sessions, s)
 	})
@@ -60,8 +60,8 @@ func (s *session) shareRejections(proxy proxyID) {
 func (s *session) leaveRejections() {
 	if r := s.rejections; r != nil {
 		delete(r.sessions, s)
-		if len(r.sessions) == 0 && s.engine.proxies[r.proxy] == r {
-			delete(s.engine.proxies, r.proxy)
+		if len(r.sessions) == 0 && s.engine.rejectionsByProxy[r.proxy] == r {
+			delete(s.engine.rejectionsByProxy, r.proxy)
 		}
 	}
 }
@@ -149,7 +149,7 @@ func (s *session) failClosed(name string, spec resolve.ResourceSpec) resolve.Res
 	switch v := spec.(type) {
 	case resolve.Assignment:
 		if v.NeedsTLS && rejected {
-			return v.Close()
+			return v.WithoutEndpoints()
 		}
 	case resolve.Cluster:
 		// A DNS name is in the cluster itself, so the client needs another that it
@@ -161,7 +161,7 @@ func (s *session) failClosed(name string, spec resolve.ResourceSpec) resolve.Res
 				r.refusedTLS = map[string]ir.TrafficPolicy{}
 			}
 			r.refusedTLS[name] = v.Policy
-			return v.Close()
+			return v.WithoutEndpoints()
 		}
 	}
 	return spec

@@ -19,7 +19,7 @@ type resourceKey struct {
 
 type resolutionKey struct {
 	resourceKey
-	proxies model.ProxyKey
+	proxyKey model.ProxyKey
 }
 
 // resolution is what a name resolves to, for all clients that agree in the attributes
@@ -39,19 +39,21 @@ type resolution struct {
 	subscribers indexedSet[subscription]
 	// checkedAt is the epoch in which it was last found current.
 	checkedAt uint64
-	// superseded means that a dependency has changed, and invalidated that the subscribers are due to be resolved again.
-	superseded, invalidated bool
+	// superseded means that a dependency has changed, so it takes no new subscriber.
+	superseded bool
+	// invalidated means that its subscribers have been put down to be resolved again.
+	invalidated bool
 }
 
 // draft is a resolution that the engine does not know yet, with the config that it read.
 type draft struct {
 	*resolution
-	read map[resolve.Key]resolve.Config
+	read map[resolve.Key]resolve.Input
 }
 
 // newDraft needs no lock.
-func newDraft(now resolve.Snapshot, client model.Proxy, key resourceKey) draft {
-	catalog := now.Record()
+func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey) draft {
+	catalog := snapshot.Record()
 	resolver := resolverFor(&client, catalog)
 	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
 	if r.wanted {
@@ -67,7 +69,7 @@ func resolverFor(client *model.Proxy, catalog resolve.Catalog) resolve.Resolver 
 }
 
 // resolver reads the config in force, and leaves no dependency on it.
-func (s *session) resolver() resolve.Resolver { return resolverFor(&s.client, &s.engine.now) }
+func (s *session) resolver() resolve.Resolver { return resolverFor(&s.client, &s.engine.current) }
 
 // resolutionFor returns a resolution under the config in force. The caller must subscribe to it.
 func (e *Engine) resolutionFor(s *session, key resourceKey) *resolution {
@@ -76,13 +78,13 @@ func (e *Engine) resolutionFor(s *session, key resourceKey) *resolution {
 	}
 	d := e.prepared.draft
 	if e.prepared.session != s || d.resolution == nil || d.resourceKey != key {
-		d = newDraft(e.now, s.client, key)
+		d = newDraft(e.current, s.client, key)
 	}
 	e.prepared.draft = draft{}
 	d.checkedAt = e.epoch
 	e.dependOn(d.resolution, d.read)
 	e.resolutions[d.resolutionKey] = d.resolution
-	e.resolutionsByMask[key.typ][d.proxies.AttributeMask]++
+	e.resolutionsByMask[key.typ][d.proxyKey.AttributeMask]++
 	return d.resolution
 }
 
@@ -112,11 +114,11 @@ func (e *Engine) isCurrent(r *resolution) bool {
 	return !r.superseded
 }
 
-// forgetResolution follows the last subscriber's leaving.
+// forgetResolution is called when the last subscriber has left.
 func (e *Engine) forgetResolution(r *resolution) {
 	if e.resolutions[r.resolutionKey] == r {
 		delete(e.resolutions, r.resolutionKey)
 	}
-	e.resolutionsByMask[r.typ][r.proxies.AttributeMask]--
+	e.resolutionsByMask[r.typ][r.proxyKey.AttributeMask]--
 	e.dropEdges(r)
 }

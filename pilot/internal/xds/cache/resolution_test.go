@@ -105,7 +105,7 @@ func TestAClientGetsWhatItWouldAlone(t *testing.T) {
 					e.apply(object)
 				}
 			}
-			e.Settle()
+			e.Flush()
 			e.flush()
 			for got, client := range clients {
 				s, want := start().connect(client)
@@ -127,7 +127,7 @@ func TestUsualRulesLeaveANameOneResolution(t *testing.T) {
 		rule(`VirtualService shop/echo {hosts: [echo], http: [{route: [{destination: {host: echo, subset: v1}}]}]}`),
 		rule(`PeerAuthentication istio-system/mesh {mtls: {mode: STRICT}}`),
 	)
-	e.Settle()
+	e.Flush()
 	for i := range 20 {
 		each := fmt.Sprint("own", i)
 		s, _ := e.connect(model.Proxy{Proxyless: true, Cluster: each, Namespace: each, Workload: model.Workload{
@@ -149,7 +149,7 @@ func TestAClientWhosePodIsRelabelledTakesNobodyAlong(t *testing.T) {
 	e := newEngine()
 	e.UpdateShards(podsUpdate("echo", 0, 1))
 	e.apply(rule(`VirtualService shop/echo {hosts: [echo], http: [{match: [{sourceLabels: {version: v2}}], timeout: 1s, route: [{destination: {host: echo}}]}]}`))
-	e.Settle()
+	e.Flush()
 	workload := func(pod, version string) model.Workload {
 		return model.Workload{Name: pod, Labels: model.NewLabels(map[string]string{"version": version})}
 	}
@@ -173,7 +173,7 @@ func TestANewcomerNeverJoinsAnEntryThatHasEnded(t *testing.T) {
 	e := newEngine()
 	e.UpdateShards(podsUpdate("echo", 0, 1))
 	e.apply(rule(`DestinationRule shop/echo {host: echo, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}`))
-	e.Settle()
+	e.Flush()
 	connect := func() *session {
 		s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
 		s.subscribe(xds.Endpoint, clusterName("echo"))
@@ -194,7 +194,7 @@ func TestANewcomerNeverJoinsAnEntryThatHasEnded(t *testing.T) {
 func TestAWorkloadOutsideItsServicesSelectorGetsItsOwnMode(t *testing.T) {
 	e := newEngine()
 	e.apply(rule(`PeerAuthentication shop/vm {selector: {matchLabels: {app: vm}}, mtls: {mode: STRICT}}`))
-	e.Settle()
+	e.Flush()
 	s, _ := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
 	s.subscribe(xds.Cluster, clusterName("echo"))
 	for _, app := range []string{"echo", "vm", "echo"} {

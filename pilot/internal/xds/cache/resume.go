@@ -14,7 +14,7 @@ import (
 
 // A route may move while a gRPC client is between two streams. Its first request tells the
 // versions that it holds. If this replica has served those, the new stream starts
-// from them, and the warming is the same as on an open one.
+// from them, and updates are deferred just as on an open one.
 
 const (
 	formerNames, formerVersionsPerName = 8192, 4
@@ -49,12 +49,12 @@ func (f formerVersions) of(typ xds.Type, name string) []formerVersion {
 }
 
 // remember must come before a subscriber leaves an entry.
-func (f formerVersions) remember(c *cacheEntry) {
-	cluster, _ := c.spec.(resolve.Cluster)
-	if _, isRoute := c.spec.(resolve.Route); !isRoute && !cluster.Proxyless {
+func (f formerVersions) remember(entry *cacheEntry) {
+	cluster, _ := entry.spec.(resolve.Cluster)
+	if _, isRoute := entry.spec.(resolve.RouteConfig); !isRoute && !cluster.Proxyless {
 		return
 	}
-	id, latest := resourceID{c.typ, c.name}, formerVersion{c.spec, c.resource.Version()}
+	id, latest := resourceID{entry.typ, entry.name}, formerVersion{entry.spec, entry.resource.Version()}
 	versions, _ := f.byName.Get(id)
 	if !slices.ContainsFunc(versions, func(v formerVersion) bool { return v.version == latest.version }) {
 		f.byName.Add(id, append([]formerVersion{latest}, versions[:min(len(versions), formerVersionsPerName-1)]...))
@@ -62,7 +62,7 @@ func (f formerVersions) remember(c *cacheEntry) {
 }
 
 // resume ends a resumed stream's first request of a type, before anything of that is sent.
-func (s *session) resume(typ xds.Type, held ads.Resumption) {
+func (s *session) resume(typ xds.Type, clientVersions ads.Resumption) {
 	var all []*subscription
 	s.inTurn(func() {
 		s.resuming = false
@@ -74,22 +74,22 @@ func (s *session) resume(typ xds.Type, held ads.Resumption) {
 		switch _, withheld := s.withheld[sub]; {
 		case sub.session == nil:
 		case withheld && typ.HasWildcard():
-			s.findHeld(sub, held)
-		case withheld && held.Has(sub.resource().Version()):
+			s.matchClientVersions(sub, clientVersions)
+		case withheld && clientVersions.Has(sub.resource().Version()):
 			delete(s.withheld, sub)
 			sub.resolveAgain()
-		case withheld || held.Has(sub.resource().Version()):
-		case s.mayWait[typ] && s.missedTightening(sub, held):
+		case withheld || clientVersions.Has(sub.resource().Version()):
+		case s.mayWait[typ] && s.missedTightening(sub, clientVersions):
 			s.stopWaiting(typ)
 		default:
-			s.startFromHeld(sub, held)
+			s.startFromClientVersion(sub, clientVersions)
 		}
 	})
 }
 
-func (s *session) startFromHeld(sub *subscription, held ads.Resumption) {
+func (s *session) startFromClientVersion(sub *subscription, clientVersions ads.Resumption) {
 	versions := s.engine.former.of(sub.resolution.typ, sub.resolution.name)
-	if i := slices.IndexFunc(versions, func(v formerVersion) bool { return held.Has(v.version) }); i >= 0 {
+	if i := slices.IndexFunc(versions, func(v formerVersion) bool { return clientVersions.Has(v.version) }); i >= 0 {
 		s.engine.attach(sub, versions[i].spec)
 		sub.resolveAgain()
 	}
@@ -101,13 +101,13 @@ func (s *session) deferResumedEndpoints(sub *subscription, next resolve.Resource
 	if sub.resolution.typ != xds.Endpoint || !s.client.Proxyless {
 		return false
 	}
-	h := &deferredUpdate{until: clusterAnswered, next: next}
+	deferral := &deferredUpdate{until: clusterAnswered, next: next}
 	if assignment, _ := next.(resolve.Assignment); !assignment.NeedsTLS {
-		h.until = unrouted
+		deferral.until = unrouted
 		if next != nil || len(s.engine.former.of(xds.Cluster, sub.resolution.name)) == 0 {
 			return false
 		}
 	}
-	s.beginDeferral(sub, h)
+	s.beginDeferral(sub, deferral)
 	return true
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"maps"
 	"runtime"
 	"slices"
 	"time"
@@ -41,9 +40,6 @@ func (b *backlog) addUnexpanded(hosts []string) {
 	}
 }
 
-// hostNames needs the engine's mutex.
-func (e *Engine) hostNames() []string { return slices.Collect(maps.Keys(e.hosts)) }
-
 // rollOut runs beside those of other edits, so a small edit does not queue behind a large one.
 func rollOut(sessions []*session) {
 	woken := 0
@@ -61,7 +57,7 @@ func rollOut(sessions []*session) {
 // catchUp works off the session's backlog, and reports whether that made a response due.
 // Any goroutine may call it, without the engine's mutex.
 func (s *session) catchUp() (due bool) {
-	return s.behind.Load() && s.stream.Together(func() {
+	return s.behind.Load() && s.stream.Batch(func() {
 		for s.behind.Load() {
 			s.engine.locked(s.catchUpOnBatch)
 		}
@@ -99,7 +95,7 @@ func (s *session) catchUpOnBatch() {
 			s.expandWildcard(host)
 		default:
 			s.dropBacklog()
-			s.settle()
+			s.endDueDeferrals()
 			return
 		}
 	}

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -33,8 +32,8 @@ type outlet interface {
 	SetPartial(typ xds.Type, partial bool)
 	StopWaiting(typ xds.Type)
 	Resumed(typ xds.Type) ads.Resumption
-	Acknowledged(typ xds.Type, name string) bool
-	Together(puts func()) (due bool)
+	Responded(typ xds.Type, name string) bool
+	Batch(puts func()) (due bool)
 	Share(typ xds.Type, set ads.Set)
 	Advance(typ xds.Type, set ads.Set, changed time.Time)
 	Shares(typ xds.Type, name string) bool
@@ -46,9 +45,9 @@ type outlet interface {
 type session struct {
 	engine *Engine
 	stream outlet
-	// claimed is what the client says of itself, and client that with what is known of its pod.
+	// claimed is what the client says of itself. client adds what is known of its pod.
 	claimed, client model.Proxy
-	// proxyKeys holds those of client that were needed so far.
+	// proxyKeys caches client.ProxyKey by mask.
 	proxyKeys []model.ProxyKey
 	// authenticated means that a credential backs the claimed namespace and service account.
 	authenticated bool
@@ -60,8 +59,8 @@ type session struct {
 	joining bool
 	// leads is set for a session that has no client, and no stream.
 	leads *sharedSet
-	// unknown counts the names that the client asks for and that mean nothing.
-	unknown int
+	// unknownNames counts the names that the client asks for and that do not exist.
+	unknownNames int
 	// rejections is nil while the client has rejected no cluster, unless its streams share them.
 	rejections *rejections
 
@@ -77,9 +76,9 @@ type session struct {
 
 	deferred      map[*subscription]*deferredUpdate
 	deferralTimer *time.Timer
-	// drained holds when each listener of a Node server last changed.
+	// drained holds when each listener of a grpc-js server last changed.
 	drained map[*subscription]time.Time
-	// deferring mirrors len(holds) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
+	// deferring mirrors len(deferred) > 0, and behind that there is a backlog, so that an ordinary request takes no lock for them.
 	deferring, behind atomic.Bool
 }
 
@@ -100,7 +99,7 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	}
 	s := &session{stream: stream, claimed: client, authenticated: authenticated}
 	if client.Proxyless {
-		stream.ServeGRPC(e.oversizeReporter(s))
+		stream.LimitResponseSize(e.oversizeReporter(s))
 	}
 	if stream.Aggregated() {
 		return e.start(s), nil
@@ -112,7 +111,7 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 
 func (e *Engine) start(s *session) *session {
 	s.engine, s.client = e, s.claimed
-	s.inTurn(func() { e.followPod(s) })
+	s.inTurn(func() { e.bindPod(s) })
 	return s
 }
 
@@ -142,7 +141,10 @@ func (s *session) Update(typ xds.Type, added, dropped []string) error {
 	// What it asks for now must fit what it holds.
 	s.catchUp()
 	// A delta request may drop a name and add it again, so drops go first.
-	return cmp.Or(s.set(typ, dropped, false), s.set(typ, added, true))
+	if err := s.setSubscribed(typ, dropped, false); err != nil {
+		return err
+	}
+	return s.setSubscribed(typ, added, true)
 }
 
 // isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
@@ -150,7 +152,7 @@ func isInterceptionListener(name string) bool {
 	return name == xds.Wildcard || name == "virtualInbound" || name == "virtualOutbound" || strings.Contains(name, "_")
 }
 
-func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error) {
+func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (err error) {
 	if len(names) == 0 {
 		return nil
 	}
@@ -159,9 +161,10 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 	var unnamed []*subscription
 	inTurns(s, names, func(name string) {
 		if s.subscriptions[typ] == nil {
-			s.subscriptions[typ], resumed = make(map[string]*subscription, min(len(names), maxUnknownNames)), s.stream.Resumed(typ)
+			s.subscriptions[typ] = make(map[string]*subscription, min(len(names), maxUnknownNames))
+			resumed = s.stream.Resumed(typ)
 			s.resumed[typ], s.resuming = resumed.Any(), resumed.Any()
-			s.mayWait[typ] = s.resuming && typ.HasWildcard() && s.engine.hasUnread()
+			s.mayWait[typ] = s.resuming && typ.HasWildcard() && s.engine.anyInputUnread()
 		}
 		switch {
 		case err != nil:
@@ -172,9 +175,9 @@ func (s *session) set(typ xds.Type, names []string, subscribed bool) (err error)
 			if subscribed && s.prepare(key) {
 				defer s.engine.discardPrepared()
 			}
-			before := s.unknown
+			before := s.unknownNames
 			s.resolve(s.subscriptions[typ][name], key)
-			if s.unknown > before {
+			if s.unknownNames > before {
 				err = s.checkUnknownNames()
 			}
 		}
@@ -223,7 +226,7 @@ func (s *session) Close() {
 	s.inTurn(func() {
 		s.wildcard = [xds.NumTypes]bool{}
 		delete(e.wildcards, s)
-		e.unfollowPod(s)
+		e.unbindPod(s)
 		s.leaveRejections()
 		if s.follows != nil {
 			s.leaveSet(s.follows)

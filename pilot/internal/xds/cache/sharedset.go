@@ -34,7 +34,7 @@ type sharedSet struct {
 	byNode map[string]struct{}
 }
 
-// put follows a change to what the leader holds. It is left to the caller to tell the followers.
+// put is called after a change to what the leader holds. It is left to the caller to tell the followers.
 func (set *sharedSet) put(member *subscription) {
 	r := member.resolution
 	set.resources[r.typ] = set.resources[r.typ].With(r.name, member.resource())
@@ -43,7 +43,7 @@ func (set *sharedSet) put(member *subscription) {
 // mayShare is false where doubt or an earlier rejection sets the client apart.
 func (s *session) mayShare() bool {
 	rejected := s.rejections != nil && len(s.rejections.clusters)+len(s.rejections.refusedTLS) > 0
-	return !s.client.Proxyless && !rejected && (!s.resumed[xds.Cluster] || !s.engine.hasUnread())
+	return !s.client.Proxyless && !rejected && (!s.resumed[xds.Cluster] || !s.engine.anyInputUnread())
 }
 
 // joinSet has the session follow the set of its kind, once it has caught up.
@@ -60,7 +60,8 @@ func (s *session) joinSet() {
 		set.leader, e.sets[key] = leader, set
 		e.backlogOf(leader, time.Time{}).addUnexpanded(e.hostNames())
 	}
-	s.follows, s.joining, set.followers[s] = set, true, struct{}{}
+	s.follows, s.joining = set, true
+	set.followers[s] = struct{}{}
 	e.backlogOf(s, time.Time{})
 }
 
@@ -90,7 +91,7 @@ func (set *sharedSet) publish(typ xds.Type, changed time.Time) {
 // moveMember is Engine.move for a subscription of the leader.
 func (set *sharedSet) moveMember(member *subscription, spec resolve.ResourceSpec) {
 	e, r := set.leader.engine, member.resolution
-	byNode := r.proxies.AttributeMask.HasNode()
+	byNode := r.proxyKey.AttributeMask.HasNode()
 	if byNode {
 		spec = nil
 		if name, _ := xds.ParseClusterName(r.name); r.typ == xds.Cluster {
@@ -126,7 +127,7 @@ func sharedKey(typ xds.Type, name string) resourceKey {
 func (s *session) adopt(member *subscription) *subscription {
 	r, sub := member.resolution, &subscription{session: s}
 	s.subscriptionsOf(r.typ)[r.name] = sub
-	s.engine.follow(sub, r)
+	s.engine.setResolution(sub, r)
 	s.engine.attach(sub, member.spec())
 	return sub
 }

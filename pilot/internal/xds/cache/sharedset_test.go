@@ -36,7 +36,7 @@ var setRules = []string{
 func (e *Engine) alone(client model.Proxy, key resourceKey) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	spec := newDraft(e.now, client, key).spec
+	spec := newDraft(e.current, client, key).spec
 	if spec == nil {
 		return nil
 	}
@@ -159,8 +159,8 @@ func startFollowers(t *testing.T, e *Engine, count int) (*grpc.ClientConn, []*en
 func (e *Engine) subscriptionCount() (count int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, c := range e.entries {
-		count += len(c.subscribers)
+	for _, entry := range e.entries {
+		count += len(entry.subscribers)
 	}
 	return count
 }

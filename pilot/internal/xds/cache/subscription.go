@@ -14,37 +14,37 @@ type subscription struct {
 	// session is nil once the subscription has ended.
 	session    *session
 	resolution *resolution
-	// entry is nil while the name means nothing. In a deferral, or to fail closed, it is not that of the resolution.
+	// entry is nil while there is no such resource. In a deferral, or to fail closed, it is not that of the resolution.
 	entry *cacheEntry
-	// These are its places among the subscribers of each.
+	// These are its places among the resolution's subscribers, and among the entry's.
 	inResolution, inEntry int32
 }
 
 // resolve works out what a name means to the session, and tells the stream. Sub is nil for a new
-// subscription. The caller must settle the session once it has asked all that it means to.
-func (s *session) resolve(sub *subscription, q resourceKey) {
+// subscription. The caller must call endDueDeferrals once it has resolved all that it means to.
+func (s *session) resolve(sub *subscription, key resourceKey) {
 	e := s.engine
-	if !q.named && !s.wildcard[q.typ] {
+	if !key.named && !s.wildcard[key.typ] {
 		if sub != nil {
-			s.stream.Put(q.typ, q.name, nil, time.Time{})
+			s.stream.Put(key.typ, key.name, nil, time.Time{})
 			e.unsubscribe(sub)
 		}
 		return
 	}
-	m, isNew := e.resolutionFor(s, q), sub == nil
+	r, isNew := e.resolutionFor(s, key), sub == nil
 	if isNew {
 		sub = &subscription{session: s}
-		s.subscriptions[q.typ][m.name] = sub
+		s.subscriptions[key.typ][r.name] = sub
 	}
-	e.follow(sub, m)
-	next := s.failClosed(m.name, s.presume(sub))
+	e.setResolution(sub, r)
+	next := s.failClosed(r.name, s.presume(sub))
 	if isNew {
 		s.beginInDoubt(sub, next)
 	}
 	e.move(sub, s.deferUpdate(sub, next))
 }
 
-// resolveAgain follows a change to a config or to the client. The subscription may have ended while it waited in a list.
+// resolveAgain is called after a change to a dependency or to the client. The subscription may have ended while it waited in a list.
 func (sub *subscription) resolveAgain() {
 	if sub != nil && sub.session != nil {
 		sub.session.resolve(sub, sub.resolution.resourceKey)
@@ -66,23 +66,23 @@ func (sub *subscription) resource() *ads.Resource {
 	return sub.entry.resource
 }
 
-func (e *Engine) follow(sub *subscription, m *resolution) {
-	if sub.resolution == m {
+func (e *Engine) setResolution(sub *subscription, r *resolution) {
+	if sub.resolution == r {
 		return
 	}
 	if sub.resolution != nil {
-		e.unfollow(sub)
+		e.leaveResolution(sub)
 	}
-	sub.resolution, sub.inResolution = m, m.subscribers.add(sub)
+	sub.resolution, sub.inResolution = r, r.subscribers.add(sub)
 	e.countUnknown(sub, 1)
 }
 
-func (e *Engine) unfollow(sub *subscription) {
-	m := sub.resolution
+func (e *Engine) leaveResolution(sub *subscription) {
+	r := sub.resolution
 	e.countUnknown(sub, -1)
-	m.subscribers.remove(sub.inResolution).inResolution = sub.inResolution
-	if len(m.subscribers) == 0 {
-		e.forgetResolution(m)
+	r.subscribers.remove(sub.inResolution).inResolution = sub.inResolution
+	if len(r.subscribers) == 0 {
+		e.forgetResolution(r)
 	}
 }
 
@@ -99,7 +99,7 @@ func (e *Engine) move(sub *subscription, spec resolve.ResourceSpec) {
 	}
 	s.noteDrain(sub, spec)
 	e.attach(sub, spec)
-	if !s.withholds(sub, before, false) {
+	if !s.applyWithholding(sub, before, false) {
 		s.stream.Put(sub.resolution.typ, sub.resolution.name, sub.resource(), e.changedAt)
 	}
 	if ends {
@@ -109,12 +109,12 @@ func (e *Engine) move(sub *subscription, spec resolve.ResourceSpec) {
 
 func (e *Engine) unsubscribe(sub *subscription) {
 	s := sub.session
-	s.release(sub)
+	s.endDeferral(sub)
 	delete(s.drained, sub)
 	delete(s.withheld, sub)
 	delete(s.presumed, sub)
 	delete(s.subscriptions[sub.resolution.typ], sub.resolution.name)
 	e.attach(sub, nil)
-	e.unfollow(sub)
+	e.leaveResolution(sub)
 	sub.session = nil
 }

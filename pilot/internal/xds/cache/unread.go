@@ -14,6 +14,12 @@ import (
 // Unknown is not empty. pilotd may have to start without a source of endpoints, or without a policy
 // whose file it cannot read. A client that was served before knows more than pilotd does then, so what
 // is in doubt is withheld from it. Only what a stream has not been told yet can be in doubt.
+//
+//	unread    a source or a file that has never been read
+//	in doubt  a resource that something unread may change; see inDoubt
+//	withheld  a subscription in doubt, of which the client is told nothing, so that it keeps what it has
+//	mayWait   a type whose first response must hold every resource, and so waits for all that is withheld
+//	presumed  a guess at a resource in doubt, served because the client turns out to have it; see presume.go
 
 // ExpectSource notes a source that serving may start without. Until its first complete
 // update, any name may be its own. It must be called before that update can come.
@@ -33,13 +39,15 @@ func (e *Engine) markRead(key model.ShardKey) {
 	}
 }
 
-// mayHaveMore reports whether there may be services or endpoints that the engine does not know of.
-func (e *Engine) mayHaveMore() bool { return len(e.unread) > 0 || e.now.Index.MayLackTraffic() }
+// servicesMayBeMissing reports whether there may be services or endpoints that the engine does not know of.
+func (e *Engine) servicesMayBeMissing() bool {
+	return len(e.unread) > 0 || e.current.Index.MayLackTraffic()
+}
 
 // endDoubt tells clients what was withheld, if the last of the sources and files has been read.
 func (e *Engine) endDoubt() {
 	e.mu.Lock()
-	if e.mayHaveMore() {
+	if e.servicesMayBeMissing() {
 		e.mu.Unlock()
 		return
 	}
@@ -62,20 +70,22 @@ func (e *Engine) endDoubt() {
 	}
 }
 
-func (e *Engine) hasUnread() bool { return len(e.unread) > 0 || e.now.Index.HasUnread() }
+// anyInputUnread reports whether a source, or a file with config of any kind, has never been read.
+func (e *Engine) anyInputUnread() bool { return len(e.unread) > 0 || e.current.Index.HasUnread() }
 
 // beginInDoubt must come before a new subscription's first move, which then decides whether to withhold it.
 func (s *session) beginInDoubt(sub *subscription, next resolve.ResourceSpec) {
 	e := s.engine
-	held := s.resuming && s.deferResumedEndpoints(sub, next)
-	if held || (s.resuming || next == nil) && e.hasUnread() {
+	deferred := s.resuming && s.deferResumedEndpoints(sub, next)
+	if deferred || (s.resuming || next == nil) && e.anyInputUnread() {
 		insert(&s.withheld, sub)
 	}
 }
 
-// withholds follows a subscription's move from a spec, and reports whether the client is to keep what it has.
+// applyWithholding is called after a subscription has moved from a spec. If the client is to keep what it has, it
+// tells the stream so and reports true. Otherwise the caller must Put the resource.
 // After a change to the endpoints, before is the spec that it has now, and rebuilt is true.
-func (s *session) withholds(sub *subscription, before resolve.ResourceSpec, rebuilt bool) bool {
+func (s *session) applyWithholding(sub *subscription, before resolve.ResourceSpec, rebuilt bool) bool {
 	if len(s.withheld) == 0 && s.mayWait == [xds.NumTypes]bool{} {
 		return false
 	}
@@ -103,11 +113,11 @@ func (s *session) stopWaiting(typ xds.Type) {
 // keep its old one then. For a server whose policy is unread, that means to refuse all calls.
 func (s *session) outdates(before, now resolve.ResourceSpec) bool {
 	_, isServer := now.(resolve.ServerRoute)
-	route, isRoute := now.(resolve.Route)
-	return before != nil && before != now && (isServer || isRoute && (!s.engine.mayHaveMore() || !dangles(route)))
+	route, isRoute := now.(resolve.RouteConfig)
+	return before != nil && before != now && (isServer || isRoute && (!s.engine.servicesMayBeMissing() || !dangles(route)))
 }
 
-func dangles(route resolve.Route) bool { return slices.Contains(route.Clusters(), xds.BlackHole) }
+func dangles(route resolve.RouteConfig) bool { return slices.Contains(route.Clusters(), xds.BlackHole) }
 
 // tightens reports whether a change to a listener or a cluster may narrow access, and so must not wait for anything.
 func (s *session) tightens(before, now resolve.ResourceSpec, untold, rebuilt bool) bool {
@@ -130,7 +140,7 @@ func (s *session) inDoubt(sub *subscription) bool {
 	if s.deferred[sub] != nil {
 		return true
 	}
-	mayHaveMore := e.mayHaveMore()
+	mayHaveMore := e.servicesMayBeMissing()
 	if sub.resolution.spec == nil {
 		return mayHaveMore && sub.resolution.named
 	}
@@ -142,11 +152,11 @@ func (s *session) inDoubt(sub *subscription) bool {
 		return v.Unread
 	case resolve.ServerRoute:
 		return v.Unread
-	case resolve.Route:
-		return e.now.Index.MayLackTraffic() || mayHaveMore && dangles(v)
+	case resolve.RouteConfig:
+		return e.current.Index.MayLackTraffic() || mayHaveMore && dangles(v)
 	case resolve.Listener:
 		// Without its service, a target that has only a VirtualService and no port gets another route.
-		route, _ := s.resolver().Resolve(xds.Route, v.Route.String()).(resolve.Route)
+		route, _ := s.resolver().Resolve(xds.Route, v.Route.String()).(resolve.RouteConfig)
 		return mayHaveMore && dangles(route)
 	case resolve.Cluster:
 		return e.doubtsTLS(sub.resolution.spec.(resolve.Cluster)) || mayHaveMore && e.lacksEndpoints(v)
@@ -159,11 +169,11 @@ func (s *session) inDoubt(sub *subscription) bool {
 
 // doubtsTLS reports whether a rule that was never read may give a cluster other TLS.
 func (e *Engine) doubtsTLS(v resolve.Cluster) bool {
-	return v.Name != xds.BlackHole && (e.now.Index.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
+	return v.Name != xds.BlackHole && (e.current.Index.MayLackTLSRule() || v.Backends.TLS.Modes.Unread() && !gen.UsesTLS(v, e.shardsOf(v)))
 }
 
 // lacksEndpoints reports whether a spec is made of endpoints, and has none.
 func (e *Engine) lacksEndpoints(spec resolve.ResourceSpec) bool {
-	_, dependencies := spec.Reads()
-	return dependencies && !gen.HasEndpoints(spec, e.shardsOf(spec))
+	_, readsEndpoints := spec.Reads()
+	return readsEndpoints && !gen.HasEndpoints(spec, e.shardsOf(spec))
 }

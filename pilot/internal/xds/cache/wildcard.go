@@ -28,7 +28,7 @@ func (s *session) setWildcard(typ xds.Type, on bool) (unexpanded []string, unnam
 	case typ == xds.Cluster && s.mayShare():
 		s.joinSet()
 		return nil, nil
-	case s.resumed[typ] && e.mayHaveMore():
+	case s.resumed[typ] && e.servicesMayBeMissing():
 		s.stream.SetPartial(typ, true)
 	}
 	return e.hostNames(), nil

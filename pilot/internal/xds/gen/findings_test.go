@@ -12,7 +12,7 @@ import (
 func read(text string) config.Result {
 	result := config.ParseFile("f.yaml", "c", []byte(text)).Results[0]
 	if result.Object != nil {
-		result.Findings = append(result.Findings, Findings(result.Object.Rule)...)
+		result.Findings = append(result.Findings, Findings(result.Object.IR)...)
 	}
 	return result
 }

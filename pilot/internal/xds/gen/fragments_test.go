@@ -13,7 +13,7 @@ import (
 )
 
 // longTable has a route for each of n paths. The first has a timeout.
-func longTable(n int, proxyless bool, timeout time.Duration) resolve.Route {
+func longTable(n int, proxyless bool, timeout time.Duration) resolve.RouteConfig {
 	rules := make([]resolve.RouteRule, n)
 	for i := range rules {
 		rules[i] = resolve.RouteRule{
@@ -22,7 +22,7 @@ func longTable(n int, proxyless bool, timeout time.Duration) resolve.Route {
 		}
 	}
 	rules[0].Timeout, rules[1].DirectResponse = ir.Some(timeout), ir.Some(ir.DirectResponse{Status: 200, Body: "ok"})
-	return resolve.Route{Name: echo, Proxyless: proxyless, Rules: model.ListOf(rules...), Warm: model.ListOf(xds.BlackHole)}
+	return resolve.RouteConfig{Name: echo, Proxyless: proxyless, Rules: model.ListOf(rules...), Prefetch: model.ListOf(xds.BlackHole)}
 }
 
 func TestATableFromFragmentsHasTheSameBytes(t *testing.T) {
@@ -49,9 +49,9 @@ func TestFragmentsAreForgotten(t *testing.T) {
 
 // BenchmarkRouteEdit encodes Envoy's table of 4,000 routes after one has changed.
 func BenchmarkRouteEdit(b *testing.B) {
-	for name, encode := range map[string]func(resolve.Route) ([]byte, error){
-		"fragments": func(v resolve.Route) ([]byte, error) { return appendRoutes(nil, v) },
-		"whole":     func(v resolve.Route) ([]byte, error) { return deterministic.Marshal(routeTable(v)) },
+	for name, encode := range map[string]func(resolve.RouteConfig) ([]byte, error){
+		"fragments": func(v resolve.RouteConfig) ([]byte, error) { return appendRoutes(nil, v) },
+		"whole":     func(v resolve.RouteConfig) ([]byte, error) { return deterministic.Marshal(routeTable(v)) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			v := longTable(4000, false, 0)

@@ -19,7 +19,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/grpc"
 )
 
-// LoweringFor returns the one that a client's resources are resolved with.
+// LoweringFor returns the lowering that a client's resources are resolved with.
 func LoweringFor(proxyless bool) resolve.Lowering {
 	if proxyless {
 		return grpc.Lowering{}
@@ -51,7 +51,7 @@ func Build(buffer []byte, spec resolve.ResourceSpec, shards model.EndpointShards
 
 func forEnvoy(spec resolve.ResourceSpec) bool {
 	switch v := spec.(type) {
-	case resolve.Route:
+	case resolve.RouteConfig:
 		return !v.Proxyless
 	case resolve.Cluster:
 		return !v.Proxyless
@@ -68,7 +68,7 @@ func appendResource(buffer []byte, spec resolve.ResourceSpec, shards model.Endpo
 	switch v := spec.(type) {
 	case resolve.Assignment:
 		return endpoints.Append(buffer, v, shards), nil
-	case resolve.Route:
+	case resolve.RouteConfig:
 		return appendRoutes(buffer, v)
 	default:
 		return deterministic.MarshalAppend(buffer, Resource(spec, shards))
@@ -84,7 +84,7 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 		return grpc.ServerListener(v)
 	case resolve.ServerRoute:
 		return grpc.ServerRoutes(v)
-	case resolve.Route:
+	case resolve.RouteConfig:
 		return routeTable(v)
 	case resolve.Cluster:
 		if v.Proxyless {

@@ -37,7 +37,7 @@ func newTestMesh(objects []*config.Object) *testMesh {
 		changes = append(changes, config.Change{New: object})
 	}
 	entries.ApplyConfig(changes)
-	m.rules, _ = resolve.NewConfigIndex(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).With(config.RuleEdits(changes))
+	m.rules, _ = resolve.NewConfigIndex(resolve.Settings{Domain: testDomain, Namespace: "istio-system"}).With(config.IREdits(changes))
 	return m
 }
 
@@ -49,7 +49,7 @@ func (m *testMesh) UpdateShards(update model.ShardUpdate) {
 
 func (m *testMesh) Mesh() resolve.Mesh { return m.rules.Mesh }
 
-func (m *testMesh) Lookup(key resolve.Key) resolve.Config {
+func (m *testMesh) Lookup(key resolve.Key) resolve.Input {
 	if key.Kind != resolve.HostKey {
 		return resolve.Snapshot{Index: m.rules}.Lookup(key)
 	}

@@ -119,7 +119,7 @@ func randomWorkload(random *rand.Rand) model.Workload {
 func (m *testMesh) addServices(random *rand.Rand) {
 	service := func(name, namespace string, ports ...model.Port) *model.Service {
 		return &model.Service{
-			ServiceKey: model.ClusterLocalKey(name, namespace, testDomain), Origin: model.ObjectRef{Kind: "Service"}, Ports: ports,
+			ServiceKey: model.KubeServiceKey(name, namespace, testDomain), Origin: model.ObjectRef{Kind: "Service"}, Ports: ports,
 			Distribution: pick(random, model.AnyEndpoint, model.PreferSameNode), SessionCookie: pick(random, "", "id", "id:/a"),
 		}
 	}

@@ -13,15 +13,15 @@ import (
 
 // warmPath is a method that nobody calls. It needs both a service and a method
 // name, or C-core drops the route and never asks for its cluster.
-const warmPath = "/pilotd.warm/Never"
+const prefetchPath = "/pilotd.warm/Never"
 
-// Rules returns a spec's rules, and then one for each cluster that it warms.
-func Rules(v resolve.Route) []resolve.RouteRule {
+// Rules returns a spec's rules, and then one for each cluster that it prefetches.
+func Rules(v resolve.RouteConfig) []resolve.RouteRule {
 	rules := v.Rules.Slice()
-	for cluster := range v.Warm.All() {
+	for cluster := range v.Prefetch.All() {
 		rules = append(rules, resolve.RouteRule{
 			Name:    "warm",
-			Match:   ir.RequestMatch{Path: ir.TextMatch{Kind: ir.Exact, Value: warmPath}},
+			Match:   ir.RequestMatch{Path: ir.TextMatch{Kind: ir.Exact, Value: prefetchPath}},
 			Targets: model.ListOf(resolve.Target{Cluster: cluster, Weight: 1}),
 		})
 	}

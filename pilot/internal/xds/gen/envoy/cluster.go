@@ -13,7 +13,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 )
 
-// Cluster builds one with its policy.
+// Cluster builds a cluster with its policy.
 func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	shards = endpoints.Narrow(v.Backends, shards)
 	c := &clusterv3.Cluster{Name: v.Name.String(), TransportSocket: upstreamTLS(v, shards), CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{}}

@@ -73,8 +73,7 @@ func lowerAction(rule resolve.RouteRule, n common.Notes) resolve.RouteRule {
 	rule.CORS = lowerCORS(rule.CORS, n)
 	switch {
 	case rule.Answers():
-		action := ir.HTTPAction{Redirect: rule.Redirect, DirectResponse: rule.DirectResponse, Fault: rule.Fault, Headers: rule.Headers, CORS: rule.CORS}
-		return resolve.RouteRule{Name: rule.Name, HTTPAction: action}
+		return resolve.RouteRule{Name: rule.Name, HTTPAction: rule.HTTPAction}
 	case !editsTargets(rule): // Otherwise those of one cluster may differ.
 		rule.Targets = common.MergeTargets(rule.Targets)
 	}
@@ -126,6 +125,7 @@ func lowerMatch(match ir.RequestMatch, n common.Notes) (lowered ir.RequestMatch,
 			query = append(query, parameter)
 		}
 	}
-	match.IgnoreCase, match.Headers, match.Query = match.IgnoreCase && match.Path.Kind != ir.Regex, model.ListOf(headers...), model.ListOf(query...)
+	match.IgnoreCase = match.IgnoreCase && match.Path.Kind != ir.Regex
+	match.Headers, match.Query = model.ListOf(headers...), model.ListOf(query...)
 	return match, complete
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // RouteTable has one virtual host, which lacks its routes.
-func RouteTable(v resolve.Route) *routev3.RouteConfiguration {
+func RouteTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
 	longestBody := 0
 	for rule := range v.Rules.All() {
 		longestBody = max(longestBody, len(rule.DirectResponse.Get().Body))

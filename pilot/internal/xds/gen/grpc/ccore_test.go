@@ -15,7 +15,7 @@ import (
 )
 
 func TestWarmRouteNamesAMethod(t *testing.T) {
-	path := Route(common.Rules(resolve.Route{Warm: model.ListOf(xds.BlackHole)})[0]).GetMatch().GetPath()
+	path := Route(common.Rules(resolve.RouteConfig{Prefetch: model.ListOf(xds.BlackHole)})[0]).GetMatch().GetPath()
 	if !regexp.MustCompile(`^/[^/]+/[^/]+$`).MatchString(path) {
 		t.Errorf("C-core drops a route for %q, which is not /service/method", path)
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 )
 
-// Cluster builds one whose policy has been lowered.
+// Cluster builds a cluster whose policy has been lowered.
 func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	shards = endpoints.Narrow(v.Backends, shards)
 	c := &clusterv3.Cluster{Name: v.Name.String(), TransportSocket: upstreamTLS(v, shards)}

@@ -21,7 +21,7 @@ import (
 
 const routerFilter = "envoy.filters.http.router"
 
-// Listener builds the one for a dialled target. Its fault filter does nothing until
+// Listener builds the API listener for a dialled target. Its fault filter does nothing until
 // a route configures it, so a rule's edit never changes the listener.
 func Listener(v resolve.Listener) *listenerv3.Listener {
 	filters := []*hcmv3.HttpFilter{httpFilter(common.FaultFilter, &faultv3.HTTPFault{})}

@@ -1,7 +1,8 @@
 // Package grpc generates the resources of proxyless gRPC clients and servers.
 //
-// The files named lower*.go hold all that gRPC cannot do. They cut the neutral model down, and
+// The files named lower*.go hold what gRPC cannot do of a rule. They cut the neutral model down, and
 // yield the Finding for each cut as they make it. The other files write what is left.
+// Only what depends on a resource's size, or on Java, is reported as it is built.
 package grpc
 
 import (
@@ -20,7 +21,8 @@ func (Lowering) Action(rule resolve.RouteRule) resolve.RouteRule {
 
 // Match implements resolve.Lowering.
 func (Lowering) Match(rule resolve.RouteRule, authority string) (rules []resolve.RouteRule) {
-	for _, rule.Match = range LowerMatch(rule.Match, authority) {
+	for _, match := range LowerMatch(rule.Match, authority) {
+		rule.Match = match
 		rules = append(rules, rule)
 	}
 	return rules

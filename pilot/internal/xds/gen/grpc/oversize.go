@@ -40,10 +40,10 @@ func AppendFitting(buffer []byte, spec resolve.ResourceSpec, shards model.Endpoi
 		return appendSample(buffer[:start], v, shards, len(buffer)-start), []model.Finding{finding}, nil
 	case resolve.Cluster:
 		finding = oversize(v.Name, shards, "the identities or DNS names of", "gRPC clients get no endpoints for it")
-		spec = v.Close()
-	case resolve.Route:
-		// Resolution keeps the rules within the limit, and warming is only an aid.
-		v.Warm = model.List[xds.ClusterName]{}
+		spec = v.WithoutEndpoints()
+	case resolve.RouteConfig:
+		// Resolution keeps the rules within the limit, and prefetching is only an aid.
+		v.Prefetch = model.List[xds.ClusterName]{}
 		buffer, err = encode(buffer[:start], v, nil)
 		return buffer, nil, err
 	}

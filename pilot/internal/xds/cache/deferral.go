@@ -13,11 +13,11 @@ import (
 // A change is made before the old way is broken. A client fails calls that are
 // routed to a cluster it does not have, so:
 //
-//   - a route that names new clusters is held until the client has them,
+//   - a route that names new clusters is deferred until the client has them,
 //   - so is a listener that moves to another route, while the old route names them, and
-//   - a cluster or a route that stops existing is held until nothing of the client's names it.
+//   - a cluster or a route that stops existing is deferred until nothing of the client's names it.
 //
-// A held resource is the old spec, whose endpoints stay current.
+// Meanwhile the client keeps the old spec, whose endpoints stay current. deferral_end.go ends deferrals.
 const (
 	// maxDeferral bounds the wait for a client that does not answer.
 	maxDeferral = 5 * time.Second
@@ -26,7 +26,7 @@ const (
 	danglingDelay = 2 * time.Second
 	// dnsDelay lets a client resolve a new cluster's name, which it does not acknowledge.
 	dnsDelay = 250 * time.Millisecond
-	// drainDelay spaces the listeners of a Node server. Each makes its callers reconnect, and
+	// drainDelay spaces the listeners of a grpc-js server. Each makes its callers reconnect, and
 	// one that is still in its handshake when the next comes keeps the old policy for minutes.
 	drainDelay = time.Second
 )
@@ -37,13 +37,13 @@ type condition uint8
 const (
 	// never is for a deferral that only takes time.
 	never condition = iota
-	// warmed means that the client has the clusters that it needs.
-	warmed
+	// prefetched means that the client has the clusters that it needs.
+	prefetched
 	// unrouted means that no route names the cluster, and unnamed that no listener names the route.
 	unrouted
 	unnamed
-	// succeeded means that the listeners which are leaving a route have their new ones.
-	succeeded
+	// listenersMoved means that the listeners which are leaving a route have their new ones.
+	listenersMoved
 	// clusterAnswered means that the client has accepted or rejected the cluster of these endpoints.
 	clusterAnswered
 )
@@ -64,22 +64,22 @@ type deferredUpdate struct {
 // deferUpdate returns the spec that a subscription gets now, given the one that it should have in the end.
 func (s *session) deferUpdate(sub *subscription, next resolve.ResourceSpec) resolve.ResourceSpec {
 	old := sub.spec()
-	if h := s.deferred[sub]; h != nil {
-		if h.next == next || old == nil || h.until == succeeded {
-			h.next = next
+	if deferral := s.deferred[sub]; deferral != nil {
+		if deferral.next == next || old == nil || deferral.until == listenersMoved {
+			deferral.next = next
 			return old
 		}
-		s.release(sub)
+		s.endDeferral(sub)
 	}
 	if old == nil || old == next {
 		return next
 	}
-	h, interim := s.deferralFor(sub, next)
-	if h == nil {
+	deferral, interim := s.deferralFor(sub, next)
+	if deferral == nil {
 		return next
 	}
-	h.next = next
-	s.beginDeferral(sub, h)
+	deferral.next = next
+	s.beginDeferral(sub, deferral)
 	return interim
 }
 
@@ -91,8 +91,8 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 		if due := s.drained[sub].Add(drainDelay); time.Now().Before(due) {
 			return &deferredUpdate{until: never, deadline: due}, old
 		}
-	case resolve.Route:
-		return s.warm(old.(resolve.Route), next)
+	case resolve.RouteConfig:
+		return s.prefetch(old.(resolve.RouteConfig), next)
 	case resolve.Listener:
 		return s.leaveRoute(sub, next), old
 	case nil:
@@ -111,25 +111,25 @@ func (s *session) awaitsFirst(typ xds.Type) bool {
 	return s.client.Proxyless && s.subscriptions[typ] == nil && slices.Contains(s.resumed[:], true)
 }
 
-// warm returns a deferral if next has clusters that old lacks, and what makes the client fetch those.
-func (s *session) warm(old, next resolve.Route) (*deferredUpdate, resolve.Route) {
+// prefetch returns a deferral if next has clusters that old lacks, and what makes the client fetch those.
+func (s *session) prefetch(old, next resolve.RouteConfig) (*deferredUpdate, resolve.RouteConfig) {
 	if len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
 	had := setOf(old.Clusters())
-	h := &deferredUpdate{until: warmed, via: old.Name.String()}
-	h.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })
-	if len(h.needs) == 0 {
+	deferral := &deferredUpdate{until: prefetched, via: old.Name.String()}
+	deferral.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })
+	if len(deferral.needs) == 0 {
 		return nil, old
 	}
-	if slices.Contains(h.needs, xds.BlackHole) {
-		h.notBefore = time.Now().Add(danglingDelay)
+	if slices.Contains(deferral.needs, xds.BlackHole) {
+		deferral.notBefore = time.Now().Add(danglingDelay)
 	}
 	// Without a wildcard, a client learns of a cluster only from a route.
 	if !s.wildcard[xds.Cluster] {
-		old.Warm = model.ListOf(h.needs...)
+		old.Prefetch = model.ListOf(deferral.needs...)
 	}
-	return h, old
+	return deferral, old
 }
 
 // leaveRoute returns a deferral if a listener's new route has clusters that its old one lacks. The old
@@ -137,46 +137,38 @@ func (s *session) warm(old, next resolve.Route) (*deferredUpdate, resolve.Route)
 func (s *session) leaveRoute(listener *subscription, next resolve.Listener) *deferredUpdate {
 	name := listener.spec().(resolve.Listener).Route
 	via := s.subscriptions[xds.Route][name.String()]
-	old, used := via.spec().(resolve.Route)
+	old, used := via.spec().(resolve.RouteConfig)
 	if !used || name == next.Route {
 		return nil
 	}
-	successor, _ := s.resolver().Resolve(xds.Route, next.Route.String()).(resolve.Route)
-	h, interim := s.warm(old, successor)
-	if h == nil {
+	successor, _ := s.resolver().Resolve(xds.Route, next.Route.String()).(resolve.RouteConfig)
+	deferral, interim := s.prefetch(old, successor)
+	if deferral == nil {
 		return nil
 	}
-	stay := &deferredUpdate{until: succeeded, leaving: []*subscription{listener}, deadline: time.Now().Add(2 * maxDeferral)}
-	if earlier := s.deferred[via]; earlier != nil && earlier.until == succeeded {
+	stay := &deferredUpdate{until: listenersMoved, leaving: []*subscription{listener}, deadline: time.Now().Add(2 * maxDeferral)}
+	if earlier := s.deferred[via]; earlier != nil && earlier.until == listenersMoved {
 		stay.leaving = append(stay.leaving, earlier.leaving...)
-		had := setOf(h.needs)
-		others := slices.DeleteFunc(slices.Collect(old.Warm.All()), func(c xds.ClusterName) bool { return had[c] })
-		interim.Warm = model.ListOf(slices.AppendSeq(others, interim.Warm.All())...)
+		had := setOf(deferral.needs)
+		others := slices.DeleteFunc(slices.Collect(old.Prefetch.All()), func(c xds.ClusterName) bool { return had[c] })
+		interim.Prefetch = model.ListOf(slices.AppendSeq(others, interim.Prefetch.All())...)
 	}
 	s.beginDeferral(via, stay)
 	s.engine.move(via, interim)
-	return h
+	return deferral
 }
 
-func setOf[T comparable](items []T) map[T]bool {
-	set := make(map[T]bool, len(items))
-	for _, item := range items {
-		set[item] = true
-	}
-	return set
-}
-
-func (s *session) beginDeferral(sub *subscription, h *deferredUpdate) {
-	h.began = time.Now()
-	h.deadline = cmp.Or(h.deadline, h.began.Add(maxDeferral))
+func (s *session) beginDeferral(sub *subscription, deferral *deferredUpdate) {
+	deferral.began = time.Now()
+	deferral.deadline = cmp.Or(deferral.deadline, deferral.began.Add(maxDeferral))
 	if s.deferred == nil {
 		s.deferred = map[*subscription]*deferredUpdate{}
 	}
-	s.deferred[sub] = h
+	s.deferred[sub] = deferral
 	s.deferring.Store(true)
 }
 
-// noteDrain must come before a subscription moves to a spec.
+// noteDrain must come before a subscription moves to a spec. Of the servers, only grpc-js may lack RBAC.
 func (s *session) noteDrain(sub *subscription, next resolve.ResourceSpec) {
 	if _, serves := next.(resolve.ServerListener); serves && s.client.MayLackRBAC && sub.entry != nil && sub.entry.spec != next {
 		if s.drained == nil {
@@ -186,7 +178,7 @@ func (s *session) noteDrain(sub *subscription, next resolve.ResourceSpec) {
 	}
 }
 
-func (s *session) release(sub *subscription) {
+func (s *session) endDeferral(sub *subscription) {
 	delete(s.deferred, sub)
 	s.deferring.Store(len(s.deferred) > 0)
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
-// report collects the findings of an object while it is being read.
-type report struct {
+// decoder reads one object, and collects its findings.
+type decoder struct {
 	istio.Report
 	object *Object
 	// lostTLS means that a part which could not be read asks for TLS.
@@ -22,34 +22,34 @@ type report struct {
 	root *node
 }
 
-func newReport(object *Object) *report {
-	return &report{Report: istio.Report{Locate: object.Finding}, object: object}
+func newDecoder(object *Object) *decoder {
+	return &decoder{Report: istio.Report{Locate: object.Finding}, object: object}
 }
 
-func (r *report) unknownField(field string, m member, known func() []string) {
+func (d *decoder) unknownField(field string, m member, known func() []string) {
 	// The field may be from a later Istio, and make up for whatever else seems to be missing.
-	r.OwnRules = r.OwnRules || strings.HasPrefix(field, "spec.")
+	d.PastIstioRules = d.PastIstioRules || strings.HasPrefix(field, "spec.")
 	switch {
-	case r.guardsAccess(field, m):
-		r.CannotServe(field, "unknown field%s", r.Hint(m.key, known))
-	case r.Warnings < istio.MaxFindings:
-		r.Warn(field, "unknown field"+r.Hint(m.key, known), "it is ignored")
+	case d.guardsAccess(field, m):
+		d.CannotServe(field, "unknown field%s", d.Hint(m.key, known))
+	case d.Warnings < istio.MaxFindings:
+		d.Warn(field, "unknown field"+d.Hint(m.key, known), "it is ignored")
 	}
 }
 
 // locate notes the line of a field.
-func (r *report) locate(field string, line int) {
-	if r.object.lines != nil {
-		r.object.lines[field] = line
+func (d *decoder) locate(field string, line int) {
+	if d.object.lines != nil {
+		d.object.lines[field] = line
 	}
 }
 
-func (r *report) result() Result {
-	result := Result{Ref: r.object.Ref, Findings: r.Findings, Invalid: r.Invalid, revision: revisionOf(r.root)}
-	if r.Errors == 0 {
-		result.Object = r.object.translated(false)
-	} else if spec, effect := r.fallback(); spec != nil {
-		fallback := *r.object
+func (d *decoder) result() Result {
+	result := Result{Ref: d.object.Ref, Findings: d.Findings, Invalid: d.Invalid, revision: revisionOf(d.root)}
+	if d.Errors == 0 {
+		result.Object = d.object.translated(false)
+	} else if spec, effect := d.fallback(); spec != nil {
+		fallback := *d.object
 		fallback.Spec = spec
 		if _, rivals := spec.(*security.PeerAuthentication); rivals {
 			// Only the oldest of them counts, and this one may have lost the selector that set it apart.

@@ -43,8 +43,8 @@ func TestATrackedProxyNotesAllThatItShows(t *testing.T) {
 			continue
 		}
 		for _, key := range keys {
-			look := func(v *TrackedProxy) string {
-				args := []reflect.Value{reflect.ValueOf(v)}
+			look := func(t *TrackedProxy) string {
+				args := []reflect.Value{reflect.ValueOf(t)}
 				for i := 1; i < method.Type.NumIn(); i++ {
 					args = append(args, map[reflect.Kind]reflect.Value{
 						reflect.String: reflect.ValueOf(key), reflect.Struct: reflect.ValueOf(NewLabels(map[string]string{key: "x"})), reflect.Slice: reflect.ValueOf(ExportTo{"."}),

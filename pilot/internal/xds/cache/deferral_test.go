@@ -65,8 +65,8 @@ func (s shift) expect(routed, warming string, holdsOld bool) {
 	synctest.Wait()
 	s.engine.mu.Lock()
 	defer s.engine.mu.Unlock()
-	route := s.session.subscriptions[xds.Route][clusterName("echo")].entry.spec.(resolve.Route)
-	got := fmt.Sprint(route.Clusters(), slices.Collect(route.Warm.All()),
+	route := s.session.subscriptions[xds.Route][clusterName("echo")].entry.spec.(resolve.RouteConfig)
+	got := fmt.Sprint(route.Clusters(), slices.Collect(route.Prefetch.All()),
 		s.client.get(xds.Cluster, subsetName("x")) != nil, s.client.get(xds.Endpoint, subsetName("x")) != nil)
 	if want := fmt.Sprintf("[%s] [%s] %v %[3]v", routed, warming, holdsOld); got != want {
 		s.t.Fatalf("routed, warming, holds the old cluster and endpoints:\n got %s\nwant %s", got, want)
@@ -150,7 +150,7 @@ func TestARuleEditReachesEveryHostThatItConcerns(t *testing.T) {
 		s.subscribe(xds.Route, clusterName("echo"))
 		after := func(change config.Change) *ads.Resource {
 			e.applyChanges([]config.Change{change})
-			e.Settle()
+			e.Flush()
 			return client.get(xds.Route, clusterName("echo"))
 		}
 		edited := object("edited", c.edited)

@@ -1,13 +1,11 @@
 package ads
 
-// This file holds all use of gRPC's experimental codec and buffer APIs.
+// This file and resource.go hold all use of gRPC's experimental codec and buffer APIs.
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	protocodec "google.golang.org/grpc/encoding/proto"
@@ -33,77 +31,6 @@ const (
 	anyTypeURL = 1
 	anyValue   = 2
 )
-
-// Version is a hash of content, so that replicas agree on it. Zero means no resource.
-type Version uint64
-
-// foreignVersion stands for a version that some other server issued.
-const foreignVersion Version = 1
-
-func (v Version) String() string { return strconv.FormatUint(uint64(v), 16) }
-
-func parseVersion(text string) Version {
-	if v, err := strconv.ParseUint(text, 16, 64); err == nil && v != 0 {
-		return Version(v)
-	}
-	return foreignVersion
-}
-
-// Resource is an encoded resource, shared by every stream that sends it.
-type Resource struct {
-	// Warms marks a cluster that its client will not use until the endpoints
-	// of the same name arrive after it, whether or not they changed.
-	Warms bool
-
-	name    string
-	version Version
-	// Each is a whole "resources" field of a response. They share their bytes.
-	sotw, delta mem.SliceBuffer
-}
-
-// NewResource frames a copy of a marshalled resource for both forms of the protocol. Its
-// Any is field 2 of a state-of-the-world response and also of a delta Resource,
-// so one form is a suffix of the other.
-func NewResource(typ xds.Type, name string, value []byte) *Resource {
-	v := max(Version(xxhash.Sum64(value)), foreignVersion+1)
-	text := v.String()
-	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value))
-	resourceSize := fieldSize(len(text)) + fieldSize(len(name)) + fieldSize(anySize)
-
-	b := make([]byte, 0, fieldSize(resourceSize))
-	b = appendHeader(b, responseResources, resourceSize)
-	b = appendString(b, resourceVersion, text)
-	b = appendString(b, resourceName, name)
-	sotwStart := len(b)
-	b = appendHeader(b, resourceBody, anySize)
-	b = appendString(b, anyTypeURL, typ.URL())
-	b = append(appendHeader(b, anyValue, len(value)), value...)
-	return &Resource{name: name, version: v, sotw: b[sotwStart:], delta: b}
-}
-
-// emptyResource has only its name, which is field 1 of every type.
-func emptyResource(typ xds.Type, name string) *Resource {
-	return NewResource(typ, name, appendString(nil, 1, name))
-}
-
-// Size returns the encoded length in bytes, or 0 for nil.
-func (r *Resource) Size() int {
-	if r == nil {
-		return 0
-	}
-	return r.sotw.Len()
-}
-
-// Equal reports whether two resources, either of which may be nil, have the same content.
-func (r *Resource) Equal(other *Resource) bool { return r.Version() == other.Version() }
-
-// Version returns 0 for nil.
-func (r *Resource) Version() Version {
-	if r == nil {
-		return 0
-	}
-	return r.version
-}
 
 // response is a discovery response as concatenated protobuf fields: a header
 // of its own, then resources that it shares with other responses.

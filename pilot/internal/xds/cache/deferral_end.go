@@ -15,12 +15,12 @@ func (s *session) Answered() {
 	if s.deferring.Load() {
 		s.engine.mu.Lock()
 		defer s.engine.mu.Unlock()
-		s.settle()
+		s.endDueDeferrals()
 	}
 }
 
-// settle ends the deferrals that have done their job or run out of time.
-func (s *session) settle() {
+// endDueDeferrals ends the deferrals that have done their job or run out of time.
+func (s *session) endDueDeferrals() {
 	if len(s.deferred) == 0 {
 		return
 	}
@@ -30,27 +30,27 @@ func (s *session) settle() {
 		routesNamed: sync.OnceValue(s.routesNamed), clustersRouted: sync.OnceValues(s.clustersRouted),
 	}
 	for _, typ := range [...]xds.Type{xds.Listener, xds.Route, xds.Cluster, xds.Endpoint} {
-		for sub, h := range s.deferred {
-			// One that is not current would move to what older rules said. Catching up settles it.
-			if sub.resolution.typ != typ || !s.engine.isCurrent(sub.resolution) || check.now.Before(h.deadline) && !check.met(sub, h) {
+		for sub, deferral := range s.deferred {
+			// One that is not current would move to what older rules said. Catching up ends it.
+			if sub.resolution.typ != typ || !s.engine.isCurrent(sub.resolution) || check.now.Before(deferral.deadline) && !check.met(sub, deferral) {
 				continue
 			}
-			if len(h.needs) > 0 && s.mayWait[xds.Cluster] {
+			if len(deferral.needs) > 0 && s.mayWait[xds.Cluster] {
 				s.stopWaiting(xds.Cluster) // The route is about to name clusters that are held up.
 			}
-			s.release(sub)
-			if h.until == succeeded {
+			s.endDeferral(sub)
+			if deferral.until == listenersMoved {
 				sub.resolveAgain()
 			} else {
-				s.engine.move(sub, h.next)
+				s.engine.move(sub, deferral.next)
 			}
 		}
 	}
-	s.settleLater(check.now)
+	s.armDeferralTimer(check.now)
 }
 
-// settleLater sets the timer for the next moment at which time alone could end a deferral.
-func (s *session) settleLater(now time.Time) {
+// armDeferralTimer sets the timer for the next moment at which time alone could end a deferral.
+func (s *session) armDeferralTimer(now time.Time) {
 	if s.deferralTimer != nil {
 		s.deferralTimer.Stop()
 	}
@@ -58,8 +58,8 @@ func (s *session) settleLater(now time.Time) {
 		return
 	}
 	wakeAt := now.Add(maxDeferral)
-	for _, h := range s.deferred {
-		for _, at := range [...]time.Time{h.notBefore, h.began.Add(resumeGrace), h.deadline} {
+	for _, deferral := range s.deferred {
+		for _, at := range [...]time.Time{deferral.notBefore, deferral.began.Add(resumeGrace), deferral.deadline} {
 			if at.After(now) && at.Before(wakeAt) {
 				wakeAt = at
 			}
@@ -68,7 +68,7 @@ func (s *session) settleLater(now time.Time) {
 	s.deferralTimer = time.AfterFunc(wakeAt.Sub(now), s.Answered)
 }
 
-// deferralCheck is one look at a session's deferrals. It goes through the routes once, however many holds ask.
+// deferralCheck is one look at a session's deferrals. It goes through the routes once, however many deferrals ask.
 type deferralCheck struct {
 	*session
 	now            time.Time
@@ -76,55 +76,55 @@ type deferralCheck struct {
 	clustersRouted func() (clusters map[xds.ClusterName]bool, settled bool)
 }
 
-func (c deferralCheck) met(sub *subscription, h *deferredUpdate) bool {
+func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 	name := sub.resolution.name
-	awaits := func(typ xds.Type) bool { return c.awaitsFirst(typ) && c.now.Before(h.began.Add(resumeGrace)) }
-	switch h.until {
-	case warmed:
-		return c.warmed(h)
+	awaits := func(typ xds.Type) bool { return c.awaitsFirst(typ) && c.now.Before(deferral.began.Add(resumeGrace)) }
+	switch deferral.until {
+	case prefetched:
+		return c.prefetched(deferral)
 	case unrouted:
 		cluster, _ := xds.ParseClusterName(name)
 		routed, settled := c.clustersRouted()
 		return settled && !routed[cluster.Whole()] && !awaits(xds.Route)
 	case unnamed:
 		return !c.routesNamed()[name]
-	case succeeded:
-		return !slices.ContainsFunc(h.leaving, c.isLeaving)
+	case listenersMoved:
+		return !slices.ContainsFunc(deferral.leaving, c.isLeaving)
 	case clusterAnswered:
-		return c.stream.Acknowledged(xds.Cluster, name) || c.subscriptions[xds.Cluster][name] == nil && !awaits(xds.Cluster)
+		return c.stream.Responded(xds.Cluster, name) || c.subscriptions[xds.Cluster][name] == nil && !awaits(xds.Cluster)
 	default:
 		return false
 	}
 }
 
-func (c deferralCheck) warmed(h *deferredUpdate) bool {
-	if !c.stream.Acknowledged(xds.Route, h.via) {
+func (c deferralCheck) prefetched(deferral *deferredUpdate) bool {
+	if !c.stream.Responded(xds.Route, deferral.via) {
 		return false
 	}
-	for ; len(h.needs) > 0; h.needs = h.needs[1:] {
-		name := h.needs[0].String()
-		held := c.subscriptionTo(xds.Cluster, name)
-		cluster, exists := held.spec().(resolve.Cluster)
+	for ; len(deferral.needs) > 0; deferral.needs = deferral.needs[1:] {
+		name := deferral.needs[0].String()
+		sub := c.subscriptionTo(xds.Cluster, name)
+		cluster, exists := sub.spec().(resolve.Cluster)
 		switch {
-		case held == nil && c.wildcard[xds.Cluster] && !c.resolver().InWildcard(xds.Cluster, name):
+		case sub == nil && c.wildcard[xds.Cluster] && !c.resolver().InWildcard(xds.Cluster, name):
 			// It will never ask for this one.
-		case !exists || !c.stream.Acknowledged(xds.Cluster, name):
+		case !exists || !c.stream.Responded(xds.Cluster, name):
 			return false
 		case cluster.Resolution != model.Static:
-			if resolved := c.now.Add(dnsDelay); h.notBefore.Before(resolved) {
-				h.notBefore = resolved
+			if resolved := c.now.Add(dnsDelay); deferral.notBefore.Before(resolved) {
+				deferral.notBefore = resolved
 			}
-		case !c.stream.Acknowledged(xds.Endpoint, name):
+		case !c.stream.Responded(xds.Endpoint, name):
 			return false
 		}
 	}
-	return !c.now.Before(h.notBefore)
+	return !c.now.Before(deferral.notBefore)
 }
 
 // isLeaving reports whether the client has yet to get the route that a listener leads to.
 func (c deferralCheck) isLeaving(sub *subscription) bool {
 	listener, exists := sub.spec().(resolve.Listener)
-	return exists && (c.deferred[sub] != nil || !c.stream.Acknowledged(xds.Route, listener.Route.String()))
+	return exists && (c.deferred[sub] != nil || !c.stream.Responded(xds.Route, listener.Route.String()))
 }
 
 func (s *session) routesNamed() map[string]bool {
@@ -141,10 +141,10 @@ func (s *session) routesNamed() map[string]bool {
 func (s *session) clustersRouted() (clusters map[xds.ClusterName]bool, settled bool) {
 	clusters = map[xds.ClusterName]bool{}
 	for name, sub := range s.subscriptions[xds.Route] {
-		if _, withheld := s.withheld[sub]; !withheld && !s.stream.Acknowledged(xds.Route, name) {
+		if _, withheld := s.withheld[sub]; !withheld && !s.stream.Responded(xds.Route, name) {
 			return nil, false
 		}
-		route, _ := sub.spec().(resolve.Route)
+		route, _ := sub.spec().(resolve.RouteConfig)
 		for _, cluster := range route.Clusters() {
 			clusters[cluster.Whole()] = true
 		}

@@ -15,12 +15,12 @@ const (
 	localityAttribute
 	nodeAttribute
 	labelsAttribute
-	// AttributeMasks is the number of distinct sets.
-	AttributeMasks = 1 << iota
+	// NumAttributeMasks is the number of distinct sets.
+	NumAttributeMasks = 1 << iota
 )
 
 // AllButNode has every attribute but the one in which the replicas of a workload differ.
-const AllButNode = (AttributeMasks - 1) &^ nodeAttribute
+const AllButNode = (NumAttributeMasks - 1) &^ nodeAttribute
 
 // HasNode reports whether the client's node is among the attributes.
 func (m AttributeMask) HasNode() bool { return m&nodeAttribute != 0 }
@@ -32,27 +32,27 @@ type ProxyKey struct {
 }
 
 // ProxyKey leaves out what is not in attributes, and what no TrackedProxy shows. So a new field counts until it is named here.
-func (c Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
-	c.Name, c.ServiceAccount, c.Weight, c.Dataplane = "", "", 0, UnknownDataplane
+func (p Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
+	p.Name, p.ServiceAccount, p.Weight, p.Dataplane = "", "", 0, UnknownDataplane
 	if attributes&namespaceAttribute == 0 {
-		c.Namespace = ""
+		p.Namespace = ""
 	}
 	if attributes&clusterAttribute == 0 {
-		c.Cluster = ""
+		p.Cluster = ""
 	}
 	if attributes&networkAttribute == 0 {
-		c.Network, c.Families = "", Families{}
+		p.Network, p.Families = "", Families{}
 	}
 	if attributes&localityAttribute == 0 {
-		c.Locality = Locality{}
+		p.Locality = Locality{}
 	}
 	if attributes&nodeAttribute == 0 {
-		c.Node = ""
+		p.Node = ""
 	}
 	if attributes&labelsAttribute == 0 {
-		c.Labels = Labels{}
+		p.Labels = Labels{}
 	}
-	return ProxyKey{unique.Make(c), attributes}
+	return ProxyKey{unique.Make(p), attributes}
 }
 
 // Proxy returns a client that has the key, and nothing else.
@@ -70,94 +70,91 @@ type TrackedProxy struct {
 }
 
 // Track returns a TrackedProxy that has shown nothing yet.
-func (c *Proxy) Track() *TrackedProxy { return &TrackedProxy{client: c} }
+func (p *Proxy) Track() *TrackedProxy { return &TrackedProxy{client: p} }
 
 // Seen returns the attributes that were looked at, and the namespaces that the client was found not to be in.
-func (v *TrackedProxy) Seen() (attributes AttributeMask, ruledOut []string) {
-	if v.seen&namespaceAttribute != 0 {
-		return v.seen, nil
+func (t *TrackedProxy) Seen() (attributes AttributeMask, ruledOut []string) {
+	if t.seen&namespaceAttribute != 0 {
+		return t.seen, nil
 	}
-	return v.seen, v.ruledOut
+	return t.seen, t.ruledOut
 }
 
-// SawNamespace reports whether the client's own namespace was looked at.
-func (v *TrackedProxy) SawNamespace() bool { return v.seen&namespaceAttribute != 0 }
-
-func (v *TrackedProxy) look(at AttributeMask) *Proxy {
-	v.seen |= at
-	return v.client
+func (t *TrackedProxy) look(at AttributeMask) *Proxy {
+	t.seen |= at
+	return t.client
 }
 
 // Proxyless is part of every ProxyKey.
-func (v *TrackedProxy) Proxyless() bool { return v.client.Proxyless }
+func (t *TrackedProxy) Proxyless() bool { return t.client.Proxyless }
 
 // SendsSNI is part of every ProxyKey.
-func (v *TrackedProxy) SendsSNI() bool { return v.client.SendsSNI }
+func (t *TrackedProxy) SendsSNI() bool { return t.client.SendsSNI }
 
 // SystemRoots is part of every ProxyKey.
-func (v *TrackedProxy) SystemRoots() bool { return v.client.SystemRoots }
+func (t *TrackedProxy) SystemRoots() bool { return t.client.SystemRoots }
 
 // MayLackRBAC is part of every ProxyKey.
-func (v *TrackedProxy) MayLackRBAC() bool { return v.client.MayLackRBAC }
+func (t *TrackedProxy) MayLackRBAC() bool { return t.client.MayLackRBAC }
 
 // Java is part of every ProxyKey.
-func (v *TrackedProxy) Java() bool { return v.client.Java }
+func (t *TrackedProxy) Java() bool { return t.client.Java }
 
 // EDS is part of every ProxyKey.
-func (v *TrackedProxy) EDS() EDSSource { return v.client.EDS }
+func (t *TrackedProxy) EDS() EDSSource { return t.client.EDS }
 
 // SDS is part of every ProxyKey.
-func (v *TrackedProxy) SDS() bool { return v.client.SDS }
+func (t *TrackedProxy) SDS() bool { return t.client.SDS }
 
 // Namespace returns the client's namespace.
-func (v *TrackedProxy) Namespace() string { return v.look(namespaceAttribute).Namespace }
+func (t *TrackedProxy) Namespace() string { return t.look(namespaceAttribute).Namespace }
 
 // In reports whether the client is in a namespace. Unlike Namespace, it lets the clients of all others look alike.
-func (v *TrackedProxy) In(namespace string) bool {
-	if v.seen&namespaceAttribute != 0 || v.client.Namespace == namespace || len(v.ruledOut) == maxRuledOut {
-		return v.Namespace() == namespace
+func (t *TrackedProxy) In(namespace string) bool {
+	if t.seen&namespaceAttribute != 0 || t.client.Namespace == namespace || len(t.ruledOut) == maxRuledOut {
+		return t.Namespace() == namespace
 	}
-	if !slices.Contains(v.ruledOut, namespace) {
-		v.ruledOut = append(v.ruledOut, namespace)
+	if !slices.Contains(t.ruledOut, namespace) {
+		t.ruledOut = append(t.ruledOut, namespace)
 	}
 	return false
 }
 
 // Sees reports whether an object of the namespace owner is exported to the client.
-func (v *TrackedProxy) Sees(exportTo ExportTo, owner string) bool {
-	return exportTo.reaches(owner, v.In)
+func (t *TrackedProxy) Sees(exportTo ExportTo, owner string) bool {
+	return exportTo.reaches(owner, t.In)
 }
 
 // Cluster returns the client's cluster.
-func (v *TrackedProxy) Cluster() string { return v.look(clusterAttribute).Cluster }
+func (t *TrackedProxy) Cluster() string { return t.look(clusterAttribute).Cluster }
 
 // Network returns the client's network.
-func (v *TrackedProxy) Network() string { return v.look(networkAttribute).Network }
+func (t *TrackedProxy) Network() string { return t.look(networkAttribute).Network }
 
 // Families returns the IP families that the client has.
-func (v *TrackedProxy) Families() Families { return v.look(networkAttribute).Families }
+func (t *TrackedProxy) Families() Families { return t.look(networkAttribute).Families }
 
 // Locality returns the client's locality.
-func (v *TrackedProxy) Locality() Locality { return v.look(localityAttribute).Locality }
+func (t *TrackedProxy) Locality() Locality { return t.look(localityAttribute).Locality }
 
 // Node returns the name of the client's node.
-func (v *TrackedProxy) Node() string { return v.look(nodeAttribute).Node }
+func (t *TrackedProxy) Node() string { return t.look(nodeAttribute).Node }
 
 // Label is Workload.Label for the client.
-func (v *TrackedProxy) Label(key string) string {
-	c := v.look(attributeBehind(key))
-	if known := c.topologyLabel(key, c.Cluster); known != "" {
+func (t *TrackedProxy) Label(key string) string {
+	p := t.look(attributeBehind(key))
+	if known := p.topologyLabel(key, p.Cluster); known != "" {
 		return known
 	}
-	return v.look(labelsAttribute).Labels.Get(key)
+	return t.look(labelsAttribute).Labels.Get(key)
 }
 
 // Matches is Workload.Matches for the client.
-func (v *TrackedProxy) Matches(selector Labels) bool {
+func (t *TrackedProxy) Matches(selector Labels) bool {
 	for key := range selector.All() {
-		v.look(labelsAttribute | attributeBehind(key))
+		t.look(labelsAttribute | attributeBehind(key))
 	}
-	return v.client.Matches(selector, v.client.Cluster)
+	return t.client.Matches(selector, t.client.Cluster)
 }
 
 func attributeBehind(label string) AttributeMask {

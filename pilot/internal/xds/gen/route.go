@@ -1,0 +1,53 @@
+package gen
+
+import (
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/grpc"
+)
+
+func routeTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
+	table := emptyTable(v)
+	host := table.GetVirtualHosts()[0]
+	for _, rule := range common.Rules(v) {
+		host.Routes = append(host.Routes, route(rule, v.Name.Port, v.Proxyless))
+	}
+	return table
+}
+
+func route(rule resolve.RouteRule, port uint16, proxyless bool) *routev3.Route {
+	if proxyless {
+		return grpc.Route(rule)
+	}
+	return envoy.Route(rule, port)
+}
+
+// emptyTable is a route configuration with one virtual host, which lacks its routes.
+func emptyTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
+	if v.Proxyless {
+		return common.RouteTable(v.Name)
+	}
+	return envoy.RouteTable(v)
+}
+
+// appendRoutes gives the bytes of routeTable. Protobuf writes a message's unknown fields last, and so are its routes.
+func appendRoutes(buffer []byte, v resolve.RouteConfig) ([]byte, error) {
+	rules := common.Rules(v)
+	if len(rules) < manyRules {
+		return deterministic.MarshalAppend(buffer, routeTable(v))
+	}
+	var routes []byte
+	for _, rule := range rules {
+		fragment, err := fragments.get(fragmentKey{rule, v.Name.Port, v.Proxyless})
+		if err != nil {
+			return nil, err
+		}
+		routes = append(routes, fragment...)
+	}
+	table := emptyTable(v)
+	table.GetVirtualHosts()[0].ProtoReflect().SetUnknown(routes)
+	return deterministic.MarshalAppend(buffer, table)
+}
