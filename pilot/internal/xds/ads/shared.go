@@ -125,6 +125,9 @@ func (w *watchState) advance(set Set, changed time.Time) {
 		default:
 			concerned = concerned || w.shares(change.Name)
 		}
+		if concerned && w.typ == xds.Cluster {
+			break
+		}
 	}
 	// The stream need not be woken to skip changes, and must not keep old revisions alive for them.
 	if !concerned && f.sent == f.current {
@@ -189,6 +192,26 @@ func (w *watchState) disown(name string) {
 	case f.current.Get(name) != nil:
 		insert(&f.unnamed, name)
 	}
+}
+
+// handBack ends the entry of a cluster that has returned to the Set before the client has heard that it left.
+// Envoy rejects a response that both removes and adds a name.
+func (w *watchState) handBack(e *entry) bool {
+	f := w.shared
+	if f == nil || w.typ != xds.Cluster || e.named || e.current != nil || e.sent == 0 || f.current.Get(e.name) == nil {
+		return false
+	}
+	held := f.current.Get(e.name)
+	if held.version != e.sent {
+		held = &Resource{name: e.name, version: e.sent}
+	}
+	f.sent, f.answered = f.sent.With(e.name, held), f.answered.With(e.name, held)
+	if e.sentIn > w.answered { // The client may yet reject it, and fall back on some other version.
+		f.sentIn, f.answered = max(f.sentIn, e.sentIn), f.answered.With(e.name, &Resource{name: e.name, version: ^e.sent})
+	}
+	delete(w.entries, e.name)
+	e.sent = 0
+	return true
 }
 
 func (w *watchState) unshare() {
@@ -284,7 +307,7 @@ func (w *watchState) respondShared(r *response, warmed func(name string)) (news 
 	return news
 }
 
-// sharedResponded is Stream.Acknowledged for a name without an entry.
+// sharedResponded is Stream.Responded for a name without an entry.
 func (w *watchState) sharedResponded(name string) bool {
 	if !w.shares(name) {
 		return false

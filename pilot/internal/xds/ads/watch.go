@@ -167,7 +167,7 @@ func (w *watchState) respond(warmed func(name string)) *response {
 		}
 		taken++
 		e.queued = false
-		if w.silentOn(e) {
+		if w.silentOn(e) || w.handBack(e) {
 			continue
 		}
 		if e.needsResponse || e.sent != e.current.Version() {

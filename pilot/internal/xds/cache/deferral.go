@@ -113,7 +113,7 @@ func (s *session) awaitsFirst(typ xds.Type) bool {
 
 // prefetch returns a deferral if next has clusters that old lacks, and what makes the client fetch those.
 func (s *session) prefetch(old, next resolve.RouteConfig) (*deferredUpdate, resolve.RouteConfig) {
-	if len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
+	if s.follows == nil && len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
 	had := setOf(old.Clusters())

@@ -62,6 +62,8 @@ type envoy struct {
 	warming        map[string]bool
 	// received counts resources.
 	received int
+	// duplicates holds the names that one response listed twice, for which the real one rejects it.
+	duplicates []string
 }
 
 type heldResource struct {
@@ -149,8 +151,13 @@ func (c *envoy) answer(rejection *statuspb.Status) (answered bool) {
 	for _, name := range r.removed {
 		delete(c.held[r.typ], name)
 	}
+	listed := setOf(r.removed)
 	for _, resource := range r.resources {
 		name, bytes := resource.GetName(), resource.GetResource().GetValue()
+		if listed[name] {
+			c.duplicates = append(c.duplicates, name)
+		}
+		listed[name] = true
 		if r.typ == xds.Cluster || slices.Contains(c.names[r.typ], name) {
 			c.held[r.typ][name] = heldResource{resource.GetVersion(), bytes}
 		}

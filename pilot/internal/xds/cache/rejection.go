@@ -92,7 +92,7 @@ func (s *session) Judged(verdict ads.Verdict) (standing bool) {
 	s.inTurn(func() {
 		if r := s.rejections; r != nil {
 			// A cluster that has ceased to exist will be judged anew if it returns.
-			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptions[xds.Cluster][name].spec() == nil })
+			maps.DeleteFunc(r.clusters, func(name string, _ struct{}) bool { return s.subscriptionTo(xds.Cluster, name).spec() == nil })
 			standing = len(r.clusters) > 0
 			if len(changed) > 0 {
 				sessions = slices.Collect(maps.Keys(r.sessions))

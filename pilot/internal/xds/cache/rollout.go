@@ -16,7 +16,9 @@ const (
 
 // backlog is what a session has yet to learn of the rules in force. The engine's mutex guards it.
 type backlog struct {
-	outdated []*subscription
+	// unadopted holds what it still has from a set that it is leaving.
+	unadopted []resourceKey
+	outdated  []*subscription
 	// unexpanded holds hosts for its wildcards. Sessions share the slice.
 	unexpanded []string
 	// since is the time of the oldest change.
@@ -79,8 +81,10 @@ func (s *session) catchUpOnBatch() {
 	if s.follows != nil {
 		s.takeRevisions()
 	}
-	for range batchSize {
+	for done := 0; done < batchSize; done += 1 + s.extraWork() {
 		switch {
+		case s.leaving:
+			s.adoptNext(b)
 		case len(b.outdated) > 0:
 			sub := b.outdated[0]
 			if sub.session != nil && s.prepare(sub.resolution.resourceKey) {

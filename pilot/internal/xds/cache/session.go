@@ -54,9 +54,10 @@ type session struct {
 	subscriptions [xds.NumTypes]map[string]*subscription
 	wildcard      [xds.NumTypes]bool
 
-	// follows is the set that the client takes its clusters from, and joining is true until its stream has that.
+	// follows is the set that the client takes its clusters from.
 	follows *sharedSet
-	joining bool
+	// joining is true until its stream has the set, and leaving once it no longer has.
+	joining, leaving bool
 	// leads is set for a session that has no client, and no stream.
 	leads *sharedSet
 	// unknownNames counts the names that the client asks for and that do not exist.
@@ -229,7 +230,7 @@ func (s *session) Close() {
 		e.unbindPod(s)
 		s.leaveRejections()
 		if s.follows != nil {
-			s.leaveSet(s.follows)
+			s.leaveSet()
 		}
 		all = s.allSubscriptions()
 	})

@@ -32,6 +32,8 @@ type sharedSet struct {
 	resources [xds.NumTypes]ads.Set
 	// byNode holds the hosts that each follower expands its own wildcard for.
 	byNode map[string]struct{}
+	// exceptionsMade counts towards the size of a batch, since one name may make one for each follower.
+	exceptionsMade int
 }
 
 // put is called after a change to what the leader holds. It is left to the caller to tell the followers.
@@ -113,6 +115,7 @@ func (set *sharedSet) moveMember(member *subscription, spec resolve.ResourceSpec
 	if !r.wanted {
 		e.unsubscribe(member)
 	}
+	set.exceptionsMade += len(exceptions)
 	for _, sub := range exceptions {
 		sub.session.resolve(sub, sharedKey(r.typ, r.name))
 	}
@@ -150,32 +153,43 @@ func (s *session) subscriptionTo(typ xds.Type, name string) *subscription {
 	return nil
 }
 
-// goAlone gives a follower subscriptions of its own to all that it has, and a backlog for the rest.
+// goAlone leaves a follower a backlog of all that it has from its set. It follows the set until it has adopted that.
 func (s *session) goAlone() {
-	set := s.follows
-	if set == nil {
+	if s.follows == nil || s.leaving {
 		return
 	}
-	s.follows = nil
-	defer s.leaveSet(set)
+	s.joining, s.leaving = false, true
+	b := s.engine.backlogOf(s, time.Time{})
 	for _, typ := range sharedTypes {
 		for _, name := range s.stream.Unshare(typ) {
-			if s.subscriptionsOf(typ)[name] != nil {
-				continue
-			}
-			var sub *subscription
-			if member := set.leader.subscriptions[typ][name]; member != nil {
-				sub = s.adopt(member)
-			}
-			s.resolve(sub, sharedKey(typ, name))
+			b.unadopted = append(b.unadopted, sharedKey(typ, name))
 		}
 	}
-	s.engine.backlogOf(s, time.Time{}).addUnexpanded(s.engine.hostNames())
+}
+
+// adoptNext is one step of going alone.
+func (s *session) adoptNext(b *backlog) {
+	if len(b.unadopted) == 0 {
+		s.leaveSet()
+		b.addUnexpanded(s.engine.hostNames())
+		return
+	}
+	key := b.unadopted[0]
+	b.unadopted = b.unadopted[1:]
+	if s.subscriptionsOf(key.typ)[key.name] != nil {
+		return
+	}
+	var sub *subscription
+	if member := s.follows.leader.subscriptions[key.typ][key.name]; member != nil {
+		sub = s.adopt(member)
+	}
+	s.resolve(sub, key)
 }
 
 // leaveSet ends a set with its last follower. That resolves nothing, so it is quick enough to do in one go.
-func (s *session) leaveSet(set *sharedSet) {
-	s.follows, s.joining = nil, false
+func (s *session) leaveSet() {
+	set := s.follows
+	s.follows, s.joining, s.leaving = nil, false, false
 	delete(set.followers, s)
 	if len(set.followers) > 0 {
 		return
@@ -185,6 +199,14 @@ func (s *session) leaveSet(set *sharedSet) {
 		s.engine.unsubscribe(member)
 	}
 	set.leader.dropBacklog()
+}
+
+// extraWork returns the number of exceptions that a leader has made since the last call.
+func (s *session) extraWork() (exceptions int) {
+	if s.leads != nil {
+		exceptions, s.leads.exceptionsMade = s.leads.exceptionsMade, 0
+	}
+	return exceptions
 }
 
 // sharedMembers returns the leader's subscriptions that stand for the session's.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,6 +47,9 @@ func (e *Engine) alone(client model.Proxy, key resourceKey) []byte {
 
 func checkEnvoy(t *testing.T, e *Engine, c *envoy, status ads.StreamStatus) {
 	t.Helper()
+	if len(c.duplicates) > 0 {
+		t.Fatalf("on %s, a response listed %q twice", c.client.Node, c.duplicates)
+	}
 	var want []string
 	for host := range e.snapshot().Services.Matching("*") {
 		want = append(want, resolverFor(&c.client, e.snapshot()).WildcardNames(xds.Cluster, host)...)
@@ -226,4 +230,83 @@ func TestALargeSetIsSentInSeveralResponses(t *testing.T) {
 			checkEnvoy(t, e, c, ads.StreamStatus{})
 		}
 	})
+}
+
+func TestAFollowersRouteWaitsForItsCluster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEngine()
+		e.define(2)
+		_, conn := serve(t, e)
+		c := &envoy{client: model.Proxy{Namespace: "shop"}, routes: []string{clusterName("s0")}}
+		c.connect(conn)
+		converge(c)
+		e.apply(rule(`DestinationRule shop/s0 {host: s0, subsets: [{name: x}]}`),
+			rule(`VirtualService shop/s0 {hosts: [s0], http: [{route: [{destination: {host: s0, subset: x}}]}]}`))
+		subset := "outbound|7070|x|" + serviceKey("s0").Host
+		routed := func() bool { return strings.Contains(string(c.held[xds.Route][clusterName("s0")].bytes), subset) }
+		for c.answer(nil) {
+			if routed() && c.held[xds.Endpoint][subset].bytes == nil {
+				t.Fatal("the route names a cluster that has no endpoints yet")
+			}
+		}
+		if !routed() {
+			t.Error("the route has not come, though its cluster is ready")
+		}
+	})
+}
+
+func TestAClusterThatReturnsAtOnceIsNeverRemoved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := newEngine()
+		e.define(3)
+		_, conn := serve(t, e)
+		c := &envoy{delta: true, client: model.Proxy{Cluster: local.Cluster, Namespace: "shop"}, routes: []string{clusterName("s0")}}
+		c.connect(conn)
+		converge(c)
+		e.UpdateShards(podsUpdate("s9", 0, 1))
+		synctest.Wait() // The next response now waits for the answer to this one.
+		e.UpdateShards(model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{serviceKey("s1"): nil}})
+		e.UpdateShards(podsUpdate("s1", 0, 1))
+		for c.answer(nil) {
+			if c.held[xds.Cluster][clusterName("s1")].bytes == nil {
+				t.Fatal("the cluster was removed")
+			}
+		}
+		converge(c)
+		checkEnvoy(t, e, c, ads.StreamStatus{})
+	})
+}
+
+// mostInOneHold catches a session up, and returns the most subscriptions that began while the engine's mutex was held.
+func mostInOneHold(s *session, first func()) (most int) {
+	for step := first; ; step = s.catchUpOnBatch {
+		before := s.engine.subscriptionCount()
+		s.engine.locked(step)
+		most = max(most, s.engine.subscriptionCount()-before)
+		if !s.behind.Load() {
+			return most
+		}
+	}
+}
+
+func TestNamesLeaveASetInBatches(t *testing.T) {
+	const followers = 8
+	for name, leave := range map[string]func(*session) int{
+		"a follower goes alone": func(s *session) int { return mostInOneHold(s, s.goAlone) },
+		"a Sidecar narrows the set": func(s *session) int {
+			s.engine.inbox.queued = true // No rollout starts by itself.
+			s.engine.applyChanges([]config.Change{{New: rule(`Sidecar shop/default {egress: [{hosts: ["./s1.shop.svc.cluster.local"]}]}`)}})
+			s.engine.compile()
+			return mostInOneHold(s, s.catchUpOnBatch)
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			e := newEngine()
+			e.define(batchSize + 100)
+			startFollowers(t, e, followers)
+			if most := leave(slices.Collect(maps.Keys(e.wildcards))[0]); most == 0 || most > batchSize+followers {
+				t.Errorf("when %s, %d subscriptions begin in one hold", name, most)
+			}
+		})
+	}
 }
