@@ -84,8 +84,9 @@ func headerEdits(headers *networking.Headers) ir.HeaderEdits {
 }
 
 func cors(policy *networking.CorsPolicy) ir.CORS {
-	origins := each(policy.GetAllowOrigins(), textMatch)
-	if origins == nil {
+	// An empty origin, as an unset value of a template gives, must not match every one.
+	origins := each(slices.DeleteFunc(slices.Clone(policy.GetAllowOrigins()), isEmpty), textMatch)
+	if len(policy.GetAllowOrigins()) == 0 {
 		exactly := func(origin string) ir.TextMatch { return ir.TextMatch{Kind: ir.Exact, Value: origin} }
 		origins = each(policy.GetAllowOrigin(), exactly) //nolint:staticcheck // Older rules have it.
 	}
@@ -95,4 +96,8 @@ func cors(policy *networking.CorsPolicy) ir.CORS {
 		MaxAge: duration(policy.GetMaxAge()), AllowCredentials: wrapped(policy.GetAllowCredentials()),
 		AnswerOtherOrigins: policy.GetUnmatchedPreflights() == networking.CorsPolicy_IGNORE,
 	}
+}
+
+func isEmpty(match *networking.StringMatch) bool {
+	return match.GetExact()+match.GetPrefix()+match.GetRegex() == ""
 }

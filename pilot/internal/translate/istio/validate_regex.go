@@ -10,6 +10,28 @@ import (
 // maxObjectRegexCost bounds the sum of the costs of one object's regular expressions.
 const maxObjectRegexCost = 500_000
 
+// chargeRegex is for an expression that only Envoy gets. Its lowering tells of one that is unusable.
+func chargeRegex(r *Report, path, expression string) {
+	if len(expression) > ir.MaxRegexLength || r.regexCost > maxObjectRegexCost {
+		return
+	}
+	weight := ir.WeighRegex(expression)
+	cost := weight.Cost()
+	if expression != "" && cost <= ir.MaxRegexCost {
+		if parsed, err := weight.Parse(expression); err == nil {
+			cost += instructions(parsed)
+		}
+	}
+	r.regexCost += min(cost, ir.MaxRegexCost)
+	checkRegexTotal(r, path)
+}
+
+func checkRegexTotal(r *Report, path string) {
+	if r.regexCost > maxObjectRegexCost {
+		r.CannotServe(path, "with those before it, the object's expressions count as more than %d instructions", maxObjectRegexCost)
+	}
+}
+
 // validateRegex never compiles the expression, since a short one can have millions of instructions.
 func validateRegex(r *Report, path, expression string) {
 	if length := len(expression); length == 0 || length > ir.MaxRegexLength {
@@ -36,11 +58,11 @@ func validateRegex(r *Report, path, expression string) {
 		}
 		cost += instructions(parsed)
 	}
-	switch r.regexCost += cost; {
-	case cost > ir.MaxRegexCost:
+	r.regexCost += cost
+	if cost > ir.MaxRegexCost {
 		r.CannotServe(path, "the expression is too heavy: it counts as %d instructions, and the limit is %d", cost, ir.MaxRegexCost)
-	case r.regexCost > maxObjectRegexCost:
-		r.CannotServe(path, "with those before it, the object's expressions count as more than %d instructions", maxObjectRegexCost)
+	} else {
+		checkRegexTotal(r, path)
 	}
 }
 

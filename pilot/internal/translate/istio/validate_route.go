@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -40,6 +41,9 @@ func validateVirtualService(r *Report, spec *networking.VirtualService) {
 			r.Refuse(path+".delegate", "a VirtualService without hosts is a delegate, and cannot delegate further")
 		}
 		validateAction(r, path, route)
+		validateMirrors(r, path, route)
+		validateOrigins(r, path+".corsPolicy.allowOrigins", route.GetCorsPolicy().GetAllowOrigins())
+		chargeRegex(r, path+".rewrite.uriRegexRewrite.match", route.GetRewrite().GetUriRegexRewrite().GetMatch())
 		validateRetries(r, path+".retries", route.GetRetries())
 		validateFault(r, path+".fault", route.GetFault())
 		validateDuration(r, path+".timeout", route.GetTimeout(), 0)
@@ -110,6 +114,27 @@ func validateAction(r *Report, path string, route *networking.HTTPRoute) {
 	}
 }
 
+func validateMirrors(r *Report, path string, route *networking.HTTPRoute) {
+	check := func(path string, to *networking.Destination) {
+		if !portFits(to) {
+			r.Warn(path+".port.number", fmt.Sprintf("%d is not a port", to.GetPort().GetNumber()), "no copy is sent")
+		}
+	}
+	check(path+".mirror", route.GetMirror())
+	for i, mirror := range route.GetMirrors() {
+		check(model.ItemPath(path+".mirrors", i)+".destination", mirror.GetDestination())
+	}
+}
+
+func validateOrigins(r *Report, path string, origins []*networking.StringMatch) {
+	for i, origin := range origins {
+		if isEmpty(origin) {
+			r.Warn(model.ItemPath(path, i), "it is empty", "it allows no origin")
+		}
+		chargeRegex(r, model.ItemPath(path, i)+".regex", origin.GetRegex())
+	}
+}
+
 // validateMatch returns the number of routes that the match expands to.
 func validateMatch(r *Report, path string, match *networking.HTTPMatchRequest, forMesh bool) float64 {
 	if forMesh {
@@ -117,6 +142,11 @@ func validateMatch(r *Report, path string, match *networking.HTTPMatchRequest, f
 	}
 	validateStringMatch(r, path+".uri", match.GetUri())
 	validateStringMatch(r, path+".method", match.GetMethod())
+	chargeRegex(r, path+".authority.regex", match.GetAuthority().GetRegex())
+	chargeRegex(r, path+".scheme.regex", match.GetScheme().GetRegex())
+	for _, name := range slices.Sorted(maps.Keys(match.GetQueryParams())) {
+		chargeRegex(r, model.ChildPath(path+".queryParams", name)+".regex", match.GetQueryParams()[name].GetRegex())
+	}
 	ValidateLabels(r, path+".sourceLabels", match.GetSourceLabels())
 	validateRange(r, path+".port", match.GetPort(), math.MaxUint16)
 	validateHeaders(r, path+".headers", match.GetHeaders(), forMesh)

@@ -3,6 +3,7 @@ package istio
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -41,8 +42,8 @@ func destination(to *networking.Destination) ir.Destination {
 // mirrors lists the older, single mirror last.
 func (t translator) mirrors(path string, route *networking.HTTPRoute) []ir.Mirror {
 	const all = 100
-	mirrors := each(route.GetMirrors(), func(mirror *networking.HTTPMirrorPolicy) ir.Mirror {
-		return ir.Mirror{Destination: destination(mirror.GetDestination()), Percent: wrapped(mirror.GetPercentage()).Or(all)}
+	mirrors := each(route.GetMirrors(), func(policy *networking.HTTPMirrorPolicy) ir.Mirror {
+		return mirror(policy.GetDestination(), wrapped(policy.GetPercentage()).Or(all))
 	})
 	if route.GetMirror() == nil {
 		return mirrors
@@ -50,8 +51,17 @@ func (t translator) mirrors(path string, route *networking.HTTPRoute) []ir.Mirro
 	t.writtenAs(path, model.ItemPath(".mirrors", len(mirrors)), ".mirror")
 	t.writtenAs(path, model.ItemPath(".mirrors", len(mirrors))+".destination", ".mirror")
 	whole := wrapped(route.GetMirrorPercent()).Or(all) //nolint:staticcheck // Older rules have it.
-	return append(mirrors, ir.Mirror{Destination: destination(route.GetMirror()), Percent: wrapped(route.GetMirrorPercentage()).Or(float64(whole))})
+	return append(mirrors, mirror(route.GetMirror(), wrapped(route.GetMirrorPercentage()).Or(float64(whole))))
 }
+
+func mirror(to *networking.Destination, percent float64) ir.Mirror {
+	if !portFits(to) {
+		percent = 0
+	}
+	return ir.Mirror{Destination: destination(to), Percent: percent}
+}
+
+func portFits(to *networking.Destination) bool { return to.GetPort().GetNumber() <= math.MaxUint16 }
 
 func (t translator) httpMatch(path string, match *networking.HTTPMatchRequest) ir.HTTPMatch {
 	var query []ir.QueryMatch

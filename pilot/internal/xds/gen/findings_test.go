@@ -67,3 +67,25 @@ func TestOmissionsAreReported(t *testing.T) {
 		t.Errorf("got %d findings, ending in %s", len(got), last)
 	}
 }
+
+func TestEveryRegexOfAnObjectCountsTowardsItsLimit(t *testing.T) {
+	heavy := `"` + strings.Repeat("[a-z]{1000}", 9) + `"`
+	for field, text := range map[string]string{
+		"allowOrigins[0].regex": "corsPolicy: {allowOrigins: [{regex: " + heavy + "}]}",
+		"uriRegexRewrite.match": "rewrite: {uriRegexRewrite: {match: " + heavy + ", rewrite: /}}",
+		"queryParams.q.regex":   "match: [{queryParams: {q: {regex: " + heavy + "}}}]",
+		"authority.regex":       "match: [{authority: {regex: " + heavy + "}}]",
+		"scheme.regex":          "match: [{scheme: {regex: " + heavy + "}}]",
+	} {
+		withRoutes := func(count int) config.Result {
+			routes := strings.Repeat("{route: [{destination: {host: a}}], "+text+"},", count)
+			return read("apiVersion: networking.istio.io/v1\nkind: VirtualService\nmetadata: {name: r}\nspec: {hosts: [a], http: [" + routes + "]}")
+		}
+		if few := withRoutes(10); few.Object == nil {
+			t.Errorf("ten of %s are refused: %v", field, few.Findings)
+		}
+		if many := withRoutes(100); many.Object != nil || !strings.Contains(fmt.Sprint(many.Findings), field+": with those before it") {
+			t.Errorf("a hundred of %s give %.300v", field, fmt.Sprint(many.Findings))
+		}
+	}
+}

@@ -47,11 +47,12 @@ spec:
   - match: [{uri: {prefix: /mirror}}]
     route: *echo
     mirror: {host: shadow}
+    mirrors: [{destination: {host: shadow, port: {number: 72606}}}]
     mirrorPercentage: {value: 25}
   - match: [{uri: {prefix: /cors}}]
     route: *echo
     corsPolicy:
-      allowOrigins: [{exact: "https://example.com"}]
+      allowOrigins: [{exact: "https://example.com"}, {prefix: ""}]
       allowMethods: [GET, POST]
       allowHeaders: [x-token]
       maxAge: 1h

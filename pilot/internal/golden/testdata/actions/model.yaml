@@ -41,7 +41,7 @@ HTTP:
       Response: {Set: [{Name: x-served, Value: yes}]}
   - Matches: [{Path: {Kind: prefix, Value: /mirror}}]
     Destinations: [{Host: echo}]
-    Mirrors: [{Host: shadow, Percent: 25}]
+    Mirrors: [{Host: shadow, Port: 7070}, {Host: shadow, Percent: 25}]
   - Matches: [{Path: {Kind: prefix, Value: /cors}}]
     Destinations: [{Host: echo}]
     CORS:
