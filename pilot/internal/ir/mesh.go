@@ -25,6 +25,7 @@ type Mesh struct {
 	DiscoveryHost string
 	ClusterLocal  []ClusterLocal
 	Providers     []Provider
+	Telemetry     MeshTelemetry
 }
 
 // DefaultMesh is in force where there is no other. It has no Source.
@@ -34,20 +35,6 @@ var DefaultMesh = &Mesh{TrustDomains: model.ListOf(DefaultTrustDomain)}
 type ClusterLocal struct {
 	Hosts []string
 	Local bool
-}
-
-// Provider is an extension that policies refer to by name.
-type Provider struct {
-	Name string
-	// Authorizer is set for one that a Custom authorization can ask.
-	Authorizer Optional[Authorizer]
-}
-
-// Authorizer is an external authorization service.
-type Authorizer struct {
-	// Service is HOSTNAME or NAMESPACE/HOSTNAME.
-	Service string
-	Port    uint32
 }
 
 // Scope limits what some workloads see of the mesh, as in a Sidecar.

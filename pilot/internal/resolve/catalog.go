@@ -26,6 +26,11 @@ const (
 	SelectedPeersKey
 	// SelectedAuthorizationsKey is the Authorizations of a namespace that have one selector.
 	SelectedAuthorizationsKey
+	// SelectedAuthenticationsKey and SelectedTelemetriesKey are the same for RequestAuthentications and Telemetries.
+	SelectedAuthenticationsKey
+	SelectedTelemetriesKey
+	// KeySetKey is the fetchedKeys of one location.
+	KeySetKey
 )
 
 // Input is what stands under a Key.
@@ -62,6 +67,12 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.Index.PeerAuthentications.Of(key.Namespace).selected(key.Name)
 	case SelectedAuthorizationsKey:
 		return s.Index.authorizations.Of(key.Namespace).selected(key.Name)
+	case SelectedAuthenticationsKey:
+		return s.Index.authentications.Of(key.Namespace).selected(key.Name)
+	case SelectedTelemetriesKey:
+		return s.Index.telemetries.Of(key.Namespace).selected(key.Name)
+	case KeySetKey:
+		return fetchedKeys{s.Index.keySets.get(key.Name)}
 	default:
 		return s.Index.HostConfig(key.Name, s.Services.Of(key.Name))
 	}

@@ -33,6 +33,13 @@ func (a *Affected) addHosts(patterns iter.Seq[string]) {
 	}
 }
 
+// addSelections adds the empty selector too, since it has the namespace's shapes, which any edit may change.
+func (a *Affected) addSelections(kind KeyKind, selections []selection) {
+	for _, s := range selections {
+		a.Keys = append(a.Keys, Key{kind, s.namespace, ""}, Key{kind, s.namespace, s.selector})
+	}
+}
+
 // edit is one batch of changes on its way through the indexes.
 type edit struct {
 	// objects holds both the old and the new versions, and gone the old ones.
@@ -78,6 +85,7 @@ func (index *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 	var affected Affected
 	next.editHostRules(e, &affected)
 	next.editWorkloadRules(e, &affected)
+	next.editKeySets(e, &affected)
 	if next.Mesh != index.Mesh {
 		affected.AddMesh()
 	}
@@ -133,21 +141,22 @@ func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 }
 
 func (index *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
-	var scopes, peers, authorizations []selection
+	var scopes, peers, authorizations, authentications, telemetries []selection
 	index.Scopes, scopes = index.Scopes.with(e, func(spec *ir.Scope) model.Labels { return spec.Selector })
 	index.PeerAuthentications, peers = index.PeerAuthentications.with(e, func(spec *ir.PeerAuthentication) model.Labels { return spec.Selector })
 	index.authorizations, authorizations = index.authorizations.with(e, func(spec *ir.Authorization) model.Labels { return spec.Selector })
-	// The empty selector has the namespace's shapes too, which any edit may change.
+	index.authentications, authentications = index.authentications.with(e, func(spec *ir.RequestAuthentication) model.Labels { return spec.Selector })
+	index.telemetries, telemetries = index.telemetries.with(e, func(spec *ir.Telemetry) model.Labels { return spec.Selector })
 	for _, s := range scopes {
 		affected.Keys = append(affected.Keys, Key{ScopesKey, s.namespace, ""})
 	}
 	for _, s := range peers {
-		affected.Keys = append(affected.Keys,
-			Key{PeerAuthenticationsKey, s.namespace, ""}, Key{SelectedPeersKey, s.namespace, ""}, Key{SelectedPeersKey, s.namespace, s.selector})
+		affected.Keys = append(affected.Keys, Key{PeerAuthenticationsKey, s.namespace, ""})
 	}
-	for _, s := range authorizations {
-		affected.Keys = append(affected.Keys, Key{SelectedAuthorizationsKey, s.namespace, ""}, Key{SelectedAuthorizationsKey, s.namespace, s.selector})
-	}
+	affected.addSelections(SelectedPeersKey, peers)
+	affected.addSelections(SelectedAuthorizationsKey, authorizations)
+	affected.addSelections(SelectedAuthenticationsKey, authentications)
+	affected.addSelections(SelectedTelemetriesKey, telemetries)
 	index.Mesh.hasScopes = index.Scopes != nil
 	index.Mesh.peerMode = modeOn(index.PeerAuthentications.Of(index.Mesh.RootNamespace()).NamespaceWide().Object, 0)
 }

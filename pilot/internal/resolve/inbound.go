@@ -3,6 +3,7 @@ package resolve
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -123,18 +124,7 @@ func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 }
 
 // authorizationsIn returns the policies of a namespace that decide on a server's calls.
-func (r Resolver) authorizationsIn(namespace string) (policies []*ir.Authorization) {
-	add := func(selector string) model.List[Shape] {
-		found := r.Catalog.Lookup(Key{SelectedAuthorizationsKey, namespace, selector}).(selected[*ir.Authorization])
-		for _, rule := range found.rules {
-			if rule.Object.DecidesOnWorkloads() && r.Client.Matches(rule.Selector) {
-				policies = append(policies, rule.Object)
-			}
-		}
-		return found.shapes
-	}
-	for shape := range add("").All() {
-		add(SelectorKey(shape, r.Client.Label))
-	}
-	return policies
+func (r Resolver) authorizationsIn(namespace string) []*ir.Authorization {
+	policies := selectingClient[*ir.Authorization](r, SelectedAuthorizationsKey, namespace)
+	return slices.DeleteFunc(policies, func(policy *ir.Authorization) bool { return !policy.DecidesOnWorkloads() })
 }

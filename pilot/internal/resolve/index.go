@@ -21,6 +21,9 @@ type ConfigIndex struct {
 	Scopes              *NamespaceIndex[*ir.Scope]
 	PeerAuthentications *NamespaceIndex[*ir.PeerAuthentication]
 	authorizations      *NamespaceIndex[*ir.Authorization]
+	authentications     *NamespaceIndex[*ir.RequestAuthentication]
+	telemetries         *NamespaceIndex[*ir.Telemetry]
+	keySets             tree[*ir.KeySet]
 }
 
 // NewConfigIndex returns the index of a mesh that has no objects.

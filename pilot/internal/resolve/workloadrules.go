@@ -219,3 +219,21 @@ func (n *NamespaceRules[S]) Oldest() iter.Seq[WorkloadRule[S]] {
 		}
 	}
 }
+
+// selectingClient returns a namespace's rules of one kind that select the client: first those
+// without a selector, then the others by selector, and within each the oldest first.
+func selectingClient[S ir.Object](r Resolver, kind KeyKind, namespace string) (rules []S) {
+	add := func(selector string) model.List[Shape] {
+		found := r.Catalog.Lookup(Key{kind, namespace, selector}).(selected[S])
+		for _, rule := range found.rules {
+			if r.Client.Matches(rule.Selector) {
+				rules = append(rules, rule.Object)
+			}
+		}
+		return found.shapes
+	}
+	for shape := range add("").All() {
+		add(SelectorKey(shape, r.Client.Label))
+	}
+	return rules
+}

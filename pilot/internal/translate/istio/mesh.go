@@ -31,16 +31,8 @@ func (t translator) mesh(spec *meshv1.MeshConfig) *ir.Mesh {
 		ClusterLocal: each(spec.GetServiceSettings(), func(setting *meshv1.MeshConfig_ServiceSettings) ir.ClusterLocal {
 			return ir.ClusterLocal{Hosts: setting.GetHosts(), Local: setting.GetSettings().GetClusterLocal()}
 		}),
-		Providers: each(spec.GetExtensionProviders(), provider),
+		Providers: each(spec.GetExtensionProviders(), provider), Telemetry: meshTelemetry(spec),
 	}
-}
-
-func provider(extension *meshv1.MeshConfig_ExtensionProvider) ir.Provider {
-	p := ir.Provider{Name: extension.GetName()}
-	if http, grpc := extension.GetEnvoyExtAuthzHttp(), extension.GetEnvoyExtAuthzGrpc(); http != nil || grpc != nil {
-		p.Authorizer = ir.Some(ir.Authorizer{Service: cmp.Or(http.GetService(), grpc.GetService()), Port: cmp.Or(http.GetPort(), grpc.GetPort())})
-	}
-	return p
 }
 
 func (t translator) scope(spec *networking.Sidecar) *ir.Scope {

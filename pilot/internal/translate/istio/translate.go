@@ -31,6 +31,8 @@ func Validate(r *Report, spec proto.Message) {
 		reportUnsupported(r, "spec", spec.ProtoReflect())
 	case *security.PeerAuthentication:
 		validatePeerAuthentication(r, spec)
+	case *security.RequestAuthentication:
+		validateRequestAuthentication(r, spec)
 	case *security.AuthorizationPolicy:
 		validateAuthorizationPolicy(r, spec)
 	case *meshv1.MeshConfig:

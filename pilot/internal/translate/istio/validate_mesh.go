@@ -24,6 +24,8 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 	validateExportTo(r, "defaultServiceExportTo", spec.GetDefaultServiceExportTo())
 	validateExportTo(r, "defaultVirtualServiceExportTo", spec.GetDefaultVirtualServiceExportTo())
 	validateExportTo(r, "defaultDestinationRuleExportTo", spec.GetDefaultDestinationRuleExportTo())
+	validateProviders(r, spec)
+	validateMeshTelemetry(r, spec)
 	validateLocalitySetting(r, "localityLbSetting", spec.GetLocalityLbSetting())
 	validateRetries(r, "defaultHttpRetryPolicy", spec.GetDefaultHttpRetryPolicy())
 	validateConnectionPool(r, "defaultTrafficPolicy.connectionPool", spec.GetDefaultTrafficPolicy().GetConnectionPool())

@@ -117,3 +117,5 @@ func validTemplate(path string) bool {
 	}
 	return true
 }
+
+func validateRequestAuthentication(*Report, *security.RequestAuthentication) {}
