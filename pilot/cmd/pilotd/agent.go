@@ -25,7 +25,7 @@ func newAgentCommand() *cobra.Command {
 	workload := &options.Workload
 	cmd := &cobra.Command{
 		Use:   "agent",
-		Short: "Run beside a workload: bootstrap file, certificates, xDS relay, etcd registration",
+		Short: "Run beside a workload: bootstrap file or Envoy sidecar, certificates, xDS relay, etcd registration",
 		Long: `Write a workload's gRPC bootstrap file, keep its certificates fresh, and relay its
 xDS streams to pilotd's secure port. /healthz/ready passes while those files are
 usable. It reads the environment that Istio's grpc-agent template sets, including
@@ -33,6 +33,11 @@ ISTIO_META_* and ISTIO_METAJSON_*. Flags override it.
 
 With --plaintext, or a server on port 15010, the workload dials pilotd itself.
 With --sds, an Envoy in the pod gets the certificates as they are renewed.
+
+With --envoy, it runs that Envoy as the workload's sidecar, and writes its bootstrap
+instead. It is ready once Envoy has its first config, and on SIGTERM it drains
+Envoy's connections. It also runs the application's rewritten probes, and merges
+its metrics with Envoy's.
 
 With --etcdEndpoints and --service, it also keeps the workload registered in etcd
 while the workload's probe passes, and deregisters it at once on SIGTERM. With no
@@ -58,6 +63,12 @@ probe given, each registered port must accept a TCP connection.`,
 			if err := options.Security.Complete(os.Getenv, workload.ServerURI); err != nil {
 				return err
 			}
+			if options.Sidecar.Envoy != "" {
+				if err := options.Sidecar.Complete(os.Getenv); err != nil {
+					return err
+				}
+				sds, options.BootstrapFile = true, cmp.Or(options.BootstrapFile, agent.DefaultEnvoyBootstrapFile)
+			}
 			options.BootstrapFile = cmp.Or(options.BootstrapFile, os.Getenv("GRPC_XDS_BOOTSTRAP"), agent.DefaultBootstrapFile)
 			if sds {
 				options.SDSSocket = cmp.Or(options.SDSSocket, agent.DefaultSDSSocket)
@@ -68,7 +79,7 @@ probe given, each registered port must accept a TCP connection.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&options.BootstrapFile, "bootstrap", "", "`file` to write (default $GRPC_XDS_BOOTSTRAP, else "+agent.DefaultBootstrapFile+")")
+	flags.StringVar(&options.BootstrapFile, "bootstrap", "", "`file` to write (default $GRPC_XDS_BOOTSTRAP, else "+agent.DefaultBootstrapFile+"; with --envoy, "+agent.DefaultEnvoyBootstrapFile+")")
 	flags.StringVar(&workload.ServerURI, "server", "", "pilotd's xDS `address` (default: from $PROXY_CONFIG, else $CA_ADDR, else 127.0.0.1:15010)")
 	flags.StringVar(&options.StatusAddr, "statusAddr", ":15020", "`address` for "+agent.ReadyPath+"; empty turns it off")
 	flags.StringVarP(&workload.Namespace, "namespace", "n", "", `the workload's namespace (default $POD_NAMESPACE, else "default")`)
@@ -84,10 +95,13 @@ probe given, each registered port must accept a TCP connection.`,
 	addAgentSecurityFlags(cmd, &options.Security)
 	flags.BoolVar(&sds, "sds", false, "serve the workload's certificate and the mesh's roots to an Envoy")
 	flags.StringVar(&options.SDSSocket, "sdsSocket", "", "`path` of the Unix socket for --sds, which it implies (default "+agent.DefaultSDSSocket+")")
+	flags.StringVar(&options.Sidecar.Envoy, "envoy", "", "`path` of an Envoy to run as the workload's sidecar; it implies --sds")
+	flags.StringVar(&options.Sidecar.LogLevel, "proxyLogLevel", "warning", "lowest `level` that --envoy logs")
+	flags.StringVar(&options.Sidecar.ComponentLogLevel, "proxyComponentLogLevel", "misc:error", "levels for parts of --envoy, as `COMPONENT:LEVEL,...`")
 	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
 	addRegistrationFlags(cmd, &options.Registration)
 	logging.addFlags(cmd)
-	cmd.AddCommand(newAgentWaitCommand())
+	cmd.AddCommand(newAgentWaitCommand(), newAgentDrainCommand())
 	return cmd
 }
 
@@ -97,9 +111,7 @@ func newIstioAgentCommands() []*cobra.Command {
 	proxy.Use, proxy.Hidden, wait.Hidden = "proxy sidecar", true, true
 	proxy.ResetCommands()
 	proxy.ValidArgs, proxy.Args = []string{"sidecar"}, cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs)
-	for _, name := range []string{"proxyLogLevel", "proxyComponentLogLevel", "log_output_level"} {
-		proxy.Flags().String(name, "", "ignored; see --logLevel")
-	}
+	proxy.Flags().String("log_output_level", "", "ignored; see --logLevel")
 	return []*cobra.Command{proxy, wait}
 }
 
@@ -158,5 +170,22 @@ containers until their bootstrap file is usable.`,
 	}
 	cmd.Flags().StringVar(&url, "url", "http://localhost:15020"+agent.ReadyPath, "`URL` of the agent's readiness probe")
 	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait")
+	return cmd
+}
+
+func newAgentDrainCommand() *cobra.Command {
+	var url string
+	cmd := &cobra.Command{
+		Use:   "drain",
+		Short: "Begin a sidecar's shutdown",
+		Long: `Make the agent unready, and have its Envoy ask inbound callers to go elsewhere.
+The application can still call out. This cannot be undone.
+
+It is the sidecar's preStop hook: a native sidecar gets SIGTERM only after the
+application has exited.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return agent.Drain(cmd.Context(), url) },
+	}
+	cmd.Flags().StringVar(&url, "url", "http://127.0.0.1:15020"+agent.DrainPath, "`URL` at which the agent begins to drain")
 	return cmd
 }

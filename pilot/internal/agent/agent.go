@@ -1,5 +1,5 @@
-// Package agent runs beside a workload. It writes the workload's gRPC bootstrap
-// file, keeps its certificates and serves them to an Envoy, relays its xDS streams to the secure port, reports
+// Package agent runs beside a workload. It writes the workload's gRPC bootstrap file or runs its Envoy sidecar,
+// keeps its certificates and serves them to an Envoy, relays its xDS streams to the secure port, reports
 // whether it can start, and can register it in etcd.
 package agent
 
@@ -10,24 +10,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/pilotd/pilotd/bootstrap"
-	"github.com/pilotd/pilotd/pkg/probe"
 )
 
-const (
-	// DefaultBootstrapFile is where Istio's grpc-agent template has the workload look.
-	DefaultBootstrapFile = "/etc/istio/proxy/grpc-bootstrap.json"
-	// ReadyPath is the path of the readiness probe.
-	ReadyPath = "/healthz/ready"
-)
+// DefaultBootstrapFile is where Istio's grpc-agent template has the workload look.
+const DefaultBootstrapFile = "/etc/istio/proxy/grpc-bootstrap.json"
 
 // Options hold the flags of `pilotd agent`.
 type Options struct {
@@ -39,6 +31,7 @@ type Options struct {
 	// SDSSocket serves the certificates to an Envoy, unless it is empty.
 	SDSSocket    string
 	Registration Registration
+	Sidecar      Sidecar
 }
 
 // task is one of the agent's lasting jobs. It returns nil once ctx has ended and
@@ -47,22 +40,32 @@ type task func(ctx context.Context) error
 
 // Run runs the agent until ctx ends. It checks every option and binds its sockets
 // before it writes any file, so a failed start leaves a running agent's files alone.
-func Run(ctx context.Context, options Options, log *slog.Logger) error {
+func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 	workload, security := options.Workload, options.Security
 	file := bootstrapFile{path: options.BootstrapFile, workload: workload, log: log}
 	if _, err := workload.bootstrap(); err != nil {
 		return err
 	}
-	var tasks []task
+	announce := file.keepUpWith
+	var sidecar *envoy
+	if options.Sidecar.Envoy != "" {
+		sidecar, err = newEnvoy(options, log)
+		if err != nil {
+			return err
+		}
+		announce = func(time.Duration) error { return nil } // SDS tells Envoy of each certificate.
+	}
+	// services are the tasks that a sidecar needs until it has drained.
+	var tasks, services []task
 	var certificates *certRotator
 	if security.CAAddr != "" {
-		certificates = newCertRotator(security, workload, file.keepUpWith, log)
+		certificates = newCertRotator(security, workload, announce, log)
 		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
-		tasks = append(tasks, certificates.run)
+		services = append(services, certificates.run)
 	}
 	if options.SDSSocket != "" {
 		if certificates == nil {
-			return errors.New("--sds needs certificates; give the secure port in --server or --caAddr")
+			return errors.New("--sds needs certificates, and so does --envoy; give the secure port in --server or --caAddr")
 		}
 		socket, err := security.listen(ctx, options.SDSSocket)
 		if err != nil {
@@ -72,7 +75,10 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		log.Info("serving SDS", "socket", options.SDSSocket)
 		secrets := newSecrets()
 		certificates.renewed = secrets.set
-		tasks = append(tasks, secrets.serve(socket))
+		services = append(services, secrets.serve(socket))
+		if sidecar != nil {
+			sidecar.certified = secrets.filled
+		}
 	}
 	if options.Registration.wanted() {
 		registrar, err := newRegistrar(options.Registration, options.Workload, log)
@@ -82,15 +88,23 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		registrar.certificates = certificates
 		tasks = append(tasks, registrar.run)
 	}
-	if options.StatusAddr != "" {
-		socket, err := net.Listen("tcp", options.StatusAddr)
+	ports := proxylessPorts(options, certificates)
+	if sidecar != nil {
+		ports = sidecarPorts(ctx, options, sidecar, certificates)
+	}
+	for _, port := range ports {
+		if port.addr == "" {
+			continue
+		}
+		socket, err := net.Listen("tcp", port.addr)
 		if err != nil {
-			return fmt.Errorf("--statusAddr: %w", err)
+			return fmt.Errorf("%s: %w", port.name, err)
 		}
 		defer socket.Close()
 		log.Info("listening", "statusAddr", socket.Addr().String())
-		tasks = append(tasks, serveStatus(socket, readiness(file.path, certificates)))
+		services = append(services, port.serve(socket))
 	}
+	xds := workload.ServerURI
 	if !security.Plaintext {
 		path, err := filepath.Abs(cmp.Or(security.Socket, filepath.Join(filepath.Dir(file.path), "XDS")))
 		if err != nil {
@@ -102,9 +116,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		}
 		defer socket.Close()
 		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
-		file.workload.ServerURI = (&url.URL{Scheme: "unix", Path: path}).String()
+		xds, file.workload.ServerURI = path, (&url.URL{Scheme: "unix", Path: path}).String()
 		server := &upstream{addr: workload.ServerURI, security: security, identity: certificates.identity}
-		tasks = append(tasks, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
+		services = append(services, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
 	}
 
 	if certificates != nil {
@@ -112,9 +126,18 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 			return fmt.Errorf("%w; --certDir or $OUTPUT_CERTS chooses another folder", err)
 		}
 	}
-	if err := file.write(); err != nil {
+	if sidecar == nil {
+		err, tasks = file.write(), append(tasks, services...)
+	} else {
+		err, tasks = sidecar.writeBootstrap(xds, options.SDSSocket), append(tasks, sidecar.supportedBy(services)...)
+	}
+	if err != nil {
 		return err
 	}
+	return runTasks(ctx, tasks, log)
+}
+
+func runTasks(ctx context.Context, tasks []task, log *slog.Logger) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, task := range tasks {
 		group.Go(func() error { return task(ctx) })
@@ -155,29 +178,4 @@ func (f *bootstrapFile) keepUpWith(life time.Duration) error {
 	}
 	*f = next
 	return nil
-}
-
-// readiness asks the rotator, if there is one, before the files: it knows why they are missing.
-func readiness(bootstrapFile string, certificates *certRotator) probe.Check {
-	return func(context.Context) error {
-		if certificates != nil {
-			if err := certificates.ready(); err != nil {
-				return err
-			}
-		}
-		return bootstrap.Check(bootstrapFile)
-	}
-}
-
-func serveStatus(socket net.Listener, ready probe.Check) task {
-	mux := http.NewServeMux()
-	mux.Handle("GET "+ReadyPath, ready)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
-	return func(ctx context.Context) error {
-		defer context.AfterFunc(ctx, func() { server.Close() })()
-		if err := server.Serve(socket); !errors.Is(err, http.ErrServerClosed) {
-			return fmt.Errorf("serving --statusAddr: %w", err)
-		}
-		return nil
-	}
 }

@@ -25,7 +25,7 @@ func Wait(ctx context.Context, url string) error {
 	client := &http.Client{Timeout: requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	var last error
 	for ctx.Err() == nil || last == nil {
-		err := askReady(client, request)
+		err := ask(client, request)
 		if err == nil {
 			return nil
 		}
@@ -41,7 +41,16 @@ func Wait(ctx context.Context, url string) error {
 	return fmt.Errorf("the agent is not ready (%w): %w", context.Cause(ctx), last)
 }
 
-func askReady(client *http.Client, request *http.Request) error {
+// Drain asks the agent in this pod to begin its sidecar's shutdown.
+func Drain(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
+	if err != nil {
+		return fmt.Errorf("--url: %w", err)
+	}
+	return ask(&http.Client{Timeout: 2 * requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}, request)
+}
+
+func ask(client *http.Client, request *http.Request) error {
 	response, err := client.Do(request)
 	if err != nil {
 		return err
