@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pilotd/pilotd/pilot/internal/capture"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 )
 
@@ -22,6 +24,9 @@ func main() {
 		fmt.Fprintln(stderr, "pilotd:", err)
 	}
 	stderr.Flush(flushPatience)
+	if errors.Is(err, capture.ErrMissing) {
+		os.Exit(exitCaptureMissing)
+	}
 	if err != nil {
 		os.Exit(1)
 	}
@@ -43,7 +48,7 @@ them to proxyless gRPC clients and Envoy. It uses istiod's names and conventions
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newProbeCommand(), newAgentCommand(), newIssueCertCommand(), newRemoteSecretCommand(), newCheckCommand(), newStatusCommand(), newExplainCommand(), newVersionCommand())
+	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newProbeCommand(), newAgentCommand(), newCaptureCommand(), newIssueCertCommand(), newRemoteSecretCommand(), newCheckCommand(), newStatusCommand(), newExplainCommand(), newVersionCommand())
 	root.AddCommand(newIstioAgentCommands()...)
 	return root
 }
