@@ -29,8 +29,11 @@ var (
 	servicesV6 = netip.MustParsePrefix("fd00:10:96::/112")
 )
 
-// mainFamily is IPv6 only under [MainIPv6Only].
+// mainFamily is IPv6 only where there is no IPv4; see [MainIPv6Only].
 var mainFamily = IPv4
+
+// MainFamily returns the family that pods and Services have unless they ask for another.
+func MainFamily() Family { return mainFamily }
 
 var lastIP, lastPort atomic.Uint32
 

@@ -134,7 +134,7 @@ func findAPIServer(root string) (string, error) {
 // which the test does not import. The cache notes the files and folders that a
 // test opens, but only once m.Run has begun.
 var dependOnSources = sync.OnceFunc(func() {
-	for _, name := range []string{"go.mod", "go.sum", "bootstrap", "manifests", "pilot", "pkg", "tools/smoke"} {
+	for _, name := range []string{"go.mod", "go.sum", "bootstrap", "manifests", "pilot", "pkg", "tools/smoke", "tools/sidecar/app"} {
 		// The visit is all that matters: a missing path is noted as missing.
 		_ = filepath.WalkDir(InModule(name), func(string, fs.DirEntry, error) error { return nil })
 	}

@@ -59,10 +59,20 @@ func Dial(t T, target string, config bootstrap.Config, opts ...grpc.DialOption) 
 	Must(t, err)
 	var file struct{ Node struct{ ID string } }
 	Must(t, json.Unmarshal(config, &file))
-	c := &Client{NodeID: file.Node.ID, t: t, conn: conn, method: echo.Unary}
+	c := NewClient(t, conn)
+	c.NodeID = file.Node.ID
+	return c
+}
+
+// NewClient returns a client that calls on any channel, and closes it when t ends.
+func NewClient(t T, conn *grpc.ClientConn) *Client {
+	c := &Client{t: t, conn: conn, method: echo.Unary}
 	t.Cleanup(c.Close)
 	return c
 }
+
+// Target returns what the channel dials.
+func (c *Client) Target() string { return c.conn.Target() }
 
 // Close closes the channel and its xDS stream.
 func (c *Client) Close() { c.conn.Close() }

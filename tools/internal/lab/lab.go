@@ -17,8 +17,10 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 )
@@ -39,9 +41,12 @@ type T interface {
 const patience = 90 * time.Second
 
 // Eventually polls check until it returns nil, and fails t with the last error if it never does.
+// A duration in $LAB_PATIENCE makes it give up sooner, for work on a test that fails.
 func Eventually(t T, check func() error) {
 	t.Helper()
-	Must(t, poll(check))
+	limit, err := time.ParseDuration(cmp.Or(os.Getenv("LAB_PATIENCE"), patience.String()))
+	Must(t, err)
+	Must(t, pollFor(limit, check))
 }
 
 // Must fails t if err is not nil.
@@ -55,15 +60,17 @@ func Must(t T, err error) {
 // hopeless ends a poll early.
 type hopeless struct{ error }
 
-func poll(check func() error) error {
-	deadline := time.Now().Add(patience)
+func poll(check func() error) error { return pollFor(patience, check) }
+
+func pollFor(limit time.Duration, check func() error) error {
+	deadline := time.Now().Add(limit)
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := check()
 		if _, stop := err.(hopeless); stop || err == nil { //nolint:errorlint // never wrapped
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("still after %v: %w", patience, err)
+			return fmt.Errorf("still after %v: %w", limit, err)
 		}
 		time.Sleep(pause)
 	}

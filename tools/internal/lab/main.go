@@ -16,6 +16,9 @@ const (
 	rootEnv   = "PILOTD_LAB_MODULE"
 )
 
+// hasUsers is set under [MainWithUsers].
+var hasUsers bool
+
 // Main builds the binaries, runs the program again in a new user and network
 // namespace, calls m.Run there, and exits with its result. Call it from TestMain.
 func Main(m interface{ Run() int }) {
@@ -33,10 +36,20 @@ func MainIPv6Only(m interface{ Run() int }) {
 	Main(m)
 }
 
+// MainWithUsers is [Main] or [MainIPv6Only], by family, in a namespace with 65536 users in place of one.
+// There a [Kubelet] runs each container as its own user, with its own capabilities.
+func MainWithUsers(m interface{ Run() int }, family Family) {
+	mainFamily, hasUsers = family, true
+	Main(m)
+}
+
 func run(m interface{ Run() int }) (int, error) {
 	if os.Getenv(runDirEnv) != "" {
 		if err := configureNetwork(); err != nil {
 			return 0, fmt.Errorf("set up the network namespace: %w\n%s", err, namespaceAdvice)
+		}
+		if hasUsers {
+			syscall.Umask(0o022) // A container's user must be able to read its files.
 		}
 		return m.Run(), nil
 	}
@@ -63,11 +76,13 @@ func runIsolated(env ...string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	cmd := exec.Command(self, os.Args[1:]...)
+	cmd, err := inNewNamespace(self, os.Args[1:])
+	if err != nil {
+		return 0, err
+	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	// A proxy named in the environment is out of reach in there.
 	cmd.Env = append(append(os.Environ(), "NO_PROXY=*", "no_proxy=*"), env...)
-	cmd.SysProcAttr = inNewNamespace()
 
 	// Outlive the copy, to remove its files.
 	signals := make(chan os.Signal, 1)

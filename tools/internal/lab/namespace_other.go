@@ -4,9 +4,12 @@ package lab
 
 import (
 	"errors"
+	"os/exec"
 	"syscall"
 )
 
-func dieWithParent() *syscall.SysProcAttr  { return nil }
-func inNewNamespace() *syscall.SysProcAttr { return nil }
-func configureNetwork() error              { return errors.ErrUnsupported }
+func dieWithParent() *syscall.SysProcAttr                { return nil }
+func asInit(*syscall.SysProcAttr)                        {}
+func inNewNamespace(string, []string) (*exec.Cmd, error) { return nil, errors.New(namespaceAdvice) }
+func (podNetwork) enter(int64, func() error) error       { return errors.ErrUnsupported }
+func configureNetwork() error                            { return errors.ErrUnsupported }

@@ -123,6 +123,8 @@ type EndpointSlice struct {
 type Endpoint struct {
 	IP        netip.Addr
 	Pod, Node string
+	// Hostname is its name under a headless Service.
+	Hostname string
 	// Unready means that it is not serving.
 	Unready bool
 	// Terminating means not ready, but still serving unless Unready is set too.
@@ -151,6 +153,9 @@ func (s EndpointSlice) kubernetes(namespace string) runtime.Object {
 		}
 		if e.Pod != "" {
 			endpoint.TargetRef = &corev1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: e.Pod}
+		}
+		if e.Hostname != "" {
+			endpoint.Hostname = &e.Hostname
 		}
 		if e.Node != "" {
 			endpoint.NodeName = &e.Node

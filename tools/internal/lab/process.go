@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,11 +23,17 @@ type process struct {
 	env  []string
 	dir  string
 	log  syncBuffer
+	// label stands in for name in messages.
+	label string
+	// isInit gives it a PID namespace, as a container has.
+	isInit bool
 
 	cmd    *exec.Cmd
 	exited chan struct{}
 	err    error // how the last life ended; read it only after exited is closed
 }
+
+func (p *process) String() string { return cmp.Or(p.label, p.name) }
 
 func command(name string, args ...string) *exec.Cmd {
 	dependOnSources()
@@ -42,10 +49,13 @@ func command(name string, args ...string) *exec.Cmd {
 
 func (p *process) start() error {
 	if p.running() {
-		return fmt.Errorf("%s is already running", p.name)
+		return fmt.Errorf("%s is already running", p)
 	}
 	cmd, started, exited := command(p.name, p.args...), make(chan error), make(chan struct{})
 	cmd.Dir = p.dir
+	if p.isInit {
+		asInit(cmd.SysProcAttr)
+	}
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, p.env...), &p.log, &p.log
 	go func() {
 		runtime.LockOSThread() // see dieWithParent
@@ -82,7 +92,7 @@ func (p *process) await(check func() error) error {
 		return check()
 	})
 	if err != nil {
-		return fmt.Errorf("waiting for %s: %w\n%s", p.name, err, p.logTail())
+		return fmt.Errorf("waiting for %s: %w\n%s", p, err, p.logTail())
 	}
 	return nil
 }
@@ -98,7 +108,7 @@ func (p *process) stop(sig os.Signal) error {
 		return p.err
 	case <-time.After(patience):
 		p.kill()
-		return fmt.Errorf("%s was still running %v after the signal %q", p.name, patience, sig)
+		return fmt.Errorf("%s was still running %v after the signal %q", p, patience, sig)
 	}
 }
 
@@ -113,9 +123,9 @@ func (p *process) kill() {
 func (p *process) endWith(t T) {
 	t.Cleanup(func() {
 		p.kill()
-		checkLog(t, p.name, p.log.String())
+		checkLog(t, p.String(), p.log.String())
 		if t.Failed() {
-			t.Logf("the end of %s's log:\n%s", p.name, p.logTail())
+			t.Logf("the end of %s's log:\n%s", p, p.logTail())
 		}
 	})
 }

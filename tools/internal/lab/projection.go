@@ -1,12 +1,15 @@
 package lab
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 )
 
 // projection is what a kubelet writes into a volume. Root owns the files, and the pod's fsGroup is their group.
@@ -28,22 +31,32 @@ func (p *RunningPod) fillVolumes() {
 		if content.inMemory {
 			mode |= fs.ModeSticky
 		}
+		p.own(dir, 0)
 		Must(t, os.Chmod(dir, mode))
 		p.volumes[volume.Name] = dir
-		if content.files == nil {
-			continue
+		p.publish(volume.Name, content)
+	}
+}
+
+// RefreshConfigMaps brings the pod's ConfigMap volumes up to date, as a kubelet does within a minute.
+func (p *RunningPod) RefreshConfigMaps() {
+	for _, volume := range p.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			p.publish(volume.Name, p.project(volume))
 		}
-		if p.setgid() != 0 {
-			content.mode |= 0o440
-		}
-		p.projections[volume.Name] = content
-		p.publish(dir, content)
+	}
+}
+
+// own gives a file to a user and the pod's fsGroup, where the lab has users.
+func (p *RunningPod) own(path string, uid int64) {
+	if hasUsers {
+		Must(p.ns.t, os.Chown(path, int(uid), int(ptr.Deref(p.security().FSGroup, 0))))
 	}
 }
 
 // setgid is the bit that a kubelet adds to each folder of a pod with an fsGroup.
 func (p *RunningPod) setgid() fs.FileMode {
-	if security := p.Spec.SecurityContext; security != nil && security.FSGroup != nil {
+	if p.security().FSGroup != nil {
 		return fs.ModeSetgid
 	}
 	return 0
@@ -58,6 +71,14 @@ func (p *RunningPod) project(volume corev1.Volume) projection {
 		var configMap corev1.ConfigMap
 		Eventually(t, func() error { return p.ns.get("ConfigMap", volume.ConfigMap.Name, &configMap) })
 		return projection{files: configMap.Data, mode: fs.FileMode(*volume.ConfigMap.DefaultMode)}
+	case volume.Secret != nil:
+		var secret corev1.Secret
+		Eventually(t, func() error { return p.ns.get("Secret", volume.Secret.SecretName, &secret) })
+		files := map[string]string{}
+		for name, data := range secret.Data {
+			files[name] = string(data)
+		}
+		return projection{files: files, mode: fs.FileMode(*volume.Secret.DefaultMode), inMemory: true}
 	case volume.DownwardAPI != nil:
 		files := map[string]string{}
 		for _, item := range volume.DownwardAPI.Items {
@@ -89,14 +110,30 @@ func (p *RunningPod) namesOneUser() bool {
 }
 
 // publish puts the files in a dated folder behind two links, as a kubelet does so that it can replace them all at once.
-func (p *RunningPod) publish(dir string, content projection) {
-	t := p.ns.t
-	dated := p.CreationTimestamp.Format("..2006_01_02_15_04_05")
+func (p *RunningPod) publish(volume string, content projection) {
+	if content.files == nil {
+		return
+	}
+	if p.setgid() != 0 {
+		content.mode |= 0o440
+	}
+	p.projections[volume] = content
+	var owner int64
+	if content.ownedByPod {
+		owner = p.userOf(p.Spec.Containers[0])
+	}
+	t, dir := p.ns.t, p.volumes[volume]
+	dated := time.Now().Format("..2006_01_02_15_04_05.000000000")
+	Must(t, os.Mkdir(filepath.Join(dir, dated), 0o755))
 	writeFiles(t, filepath.Join(dir, dated), content.files)
 	Must(t, os.Chmod(filepath.Join(dir, dated), 0o755|p.setgid()))
-	Must(t, os.Symlink(dated, filepath.Join(dir, "..data")))
 	for name := range content.files {
+		p.own(filepath.Join(dir, dated, name), owner)
 		Must(t, os.Chmod(filepath.Join(dir, dated, name), content.mode))
-		Must(t, os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)))
+		if err := os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)); !errors.Is(err, fs.ErrExist) {
+			Must(t, err)
+		}
 	}
+	Must(t, os.Symlink(dated, filepath.Join(dir, "..data_tmp")))
+	Must(t, os.Rename(filepath.Join(dir, "..data_tmp"), filepath.Join(dir, "..data")))
 }

@@ -17,7 +17,7 @@ func InstallChart(t T, helmArgs ...string) *Release {
 	manifest, err := RenderChart(t, systemNamespace, helmArgs...)
 	Must(t, err)
 	cluster := StartAPIServer(t)
-	r := &Release{Kubelet: cluster.startKubelet(t), System: cluster.Namespace(t, systemNamespace)}
+	r := &Release{Kubelet: cluster.StartKubelet(t), System: cluster.Namespace(t, systemNamespace)}
 	r.Images["smoke"] = Build(t, "./tools/smoke")
 	r.System.Apply(manifest)
 	r.System.awaitChartRBAC()

@@ -17,10 +17,11 @@ func (p *RunningPod) namedUser(c corev1.Container) *int64 {
 	if own := c.SecurityContext; own != nil && own.RunAsUser != nil {
 		return own.RunAsUser
 	}
-	if shared := p.Spec.SecurityContext; shared != nil {
-		return shared.RunAsUser
-	}
-	return nil
+	return p.security().RunAsUser
+}
+
+func (p *RunningPod) security() corev1.PodSecurityContext {
+	return ptr.Deref(p.Spec.SecurityContext, corev1.PodSecurityContext{})
 }
 
 // userOf returns the user that a container runs as. Both of the project's images name 65532.
@@ -31,15 +32,18 @@ func (p *RunningPod) forbidsRoot(c corev1.Container) bool {
 	if own := c.SecurityContext; own != nil && own.RunAsNonRoot != nil {
 		return *own.RunAsNonRoot
 	}
-	return p.Spec.SecurityContext != nil && ptr.Deref(p.Spec.SecurityContext.RunAsNonRoot, false)
+	return ptr.Deref(p.security().RunAsNonRoot, false)
 }
 
 // checkAccess fails the test if a container may not run as its user, or could not use what the
-// kubelet or another user's init container left in a volume. The lab has one user, so the kernel cannot judge.
+// kubelet or another user's init container left in a volume. With one user in the lab, the kernel cannot judge that.
 func (p *RunningPod) checkAccess(c corev1.Container) {
 	p.ns.t.Helper()
 	if p.userOf(c) == 0 && p.forbidsRoot(c) {
 		p.ns.t.Fatalf("container %s would run as root, which runAsNonRoot forbids", c.Name)
+	}
+	if hasUsers {
+		return
 	}
 	for _, m := range c.VolumeMounts {
 		content, projected := p.projections[m.Name]
