@@ -1,9 +1,9 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -26,33 +26,33 @@ func (a *auditor) provider(policy *ir.Authorization) {
 }
 
 func (a *auditor) providerFault(name string) string {
-	var known []string
-	for _, provider := range a.mesh.Config.Providers {
-		known = append(known, provider.Name)
-		if provider.Name != name {
-			continue
+	switch providers := a.mesh.Config.ProvidersNamed(name); {
+	case len(providers) == 0:
+		var known []string
+		for _, provider := range a.mesh.Config.Providers {
+			known = append(known, provider.Name)
 		}
-		if !provider.Authorizer.IsSet() {
-			return fmt.Sprintf("provider %.80q is neither envoyExtAuthzHttp nor envoyExtAuthzGrpc", name)
-		}
-		if cause := a.providerServiceFault(provider.Authorizer.Get().Service, provider.Authorizer.Get().Port); cause != "" {
+		return fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, known))
+	case len(providers) > 1:
+		return fmt.Sprintf("MeshConfig's extensionProviders has more than one %.80q", name)
+	case !providers[0].Authorizer.IsSet():
+		return fmt.Sprintf("provider %.80q is neither envoyExtAuthzHttp nor envoyExtAuthzGrpc", name)
+	default:
+		authorizer := providers[0].Authorizer.Get()
+		if cause := cmp.Or(authorizer.Fault, a.providerServiceFault(authorizer)); cause != "" {
 			return fmt.Sprintf("provider %.80q: %s", name, cause)
 		}
 		return ""
 	}
-	return fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, known))
 }
 
 // providerServiceFault resolves NAMESPACE/HOSTNAME, or a hostname that only one namespace defines.
-func (a *auditor) providerServiceFault(reference string, port uint32) string {
-	namespace, host, qualified := strings.Cut(reference, "/")
-	if !qualified {
-		namespace, host = "", reference
+func (a *auditor) providerServiceFault(authorizer ir.Authorizer) string {
+	namespace, host, ok := authorizer.ServiceName()
+	if !ok {
+		return fmt.Sprintf("expected its service as HOSTNAME or NAMESPACE/HOSTNAME, found %.80q", authorizer.Service)
 	}
-	host = strings.TrimSuffix(strings.ToLower(host), ".")
-	if host == "" || qualified && namespace == "" || strings.ContainsFunc(host, func(c rune) bool { return c == '/' || c <= ' ' }) {
-		return fmt.Sprintf("expected its service as HOSTNAME or NAMESPACE/HOSTNAME, found %.80q", reference)
-	}
+	qualified, port := namespace != "", authorizer.Port
 	var namespaces []string
 	var service *model.Service
 	for _, defined := range a.services.Of(host) {
@@ -83,12 +83,12 @@ func (a *auditor) identityTests(policy *ir.Authorization) {
 	if !policy.DecidesOnWorkloads() || !a.knowsPeerModes() || !a.selectsPlaintext(policy.Ref.Namespace, policy.Selector) {
 		return
 	}
-	effect := "on a plaintext port such a test fails, so it allows no call"
+	effect := "a plaintext caller has none: at a sidecar it matches no name, and at a gRPC server such a test fails, so it allows no call"
 	if policy.Action != ir.Allow {
-		effect = "on a plaintext port such a test counts as met, so it denies every caller"
+		effect = "a plaintext caller has none: at a sidecar it matches no name, and at a gRPC server such a test counts as met, so it denies every caller"
 	}
 	for i, rule := range policy.Rules {
-		if slices.ContainsFunc(slices.Concat(slices.Concat(rule.From, rule.When)...), ir.Test.OfIdentity) {
+		if slices.ContainsFunc(rule.Tests(), ir.Test.OfIdentity) {
 			a.warn(policy.Source, model.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
 		}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -39,6 +40,10 @@ func (k *Kind) decodeUpdate(cluster string, generation uint64, objects kubeclien
 	u := update{source: sourceID{cluster, k.Name}, generation: generation, results: map[Key][]*Result{}, complete: objects.Complete}
 	ref := func(key kubeclient.Key) model.ObjectRef {
 		return model.ObjectRef{Kind: k.Name, Namespace: key.Namespace, Name: key.Name, Cluster: cluster}
+	}
+	if objects.Forbidden && slices.Contains(policyKinds, k) {
+		unlisted := k.unlisted(cluster)
+		u.results[keyOf(unlisted.Ref)] = []*Result{unlisted}
 	}
 	for _, key := range objects.Deleted {
 		u.results[keyOf(ref(key))] = nil

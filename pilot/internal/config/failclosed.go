@@ -21,7 +21,7 @@ var (
 // guardsAccess reports whether ignoring a field could open what its author meant to close.
 func (d *decoder) guardsAccess(field string, m member) bool {
 	switch d.object.Spec.(type) {
-	case *security.AuthorizationPolicy, *security.PeerAuthentication:
+	case *security.AuthorizationPolicy, *security.PeerAuthentication, *security.RequestAuthentication:
 		// Outside the spec, an API server sends only fields that it knows, though we may not.
 		return strings.HasPrefix(field, "spec.") || d.object.Ref.File != ""
 	case *networking.DestinationRule:
@@ -56,7 +56,8 @@ func (d *decoder) namespaceInDoubt() bool {
 	return slices.ContainsFunc(d.Faults, func(field string) bool {
 		key := field[strings.LastIndex(field, ".")+1:]
 		return field == "metadata" || field == "metadata.namespace" ||
-			!given && !strings.HasPrefix(field, "spec.rules") && (suggest.Resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
+			!given && !strings.HasPrefix(field, "spec.rules") && !strings.HasPrefix(field, "spec.jwtRules") &&
+				(suggest.Resembles(key, "namespace") || strings.HasPrefix(field, `metadata["`))
 	})
 }
 
@@ -78,7 +79,15 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 		return own
 	}
+	// What is for a gateway or a waypoint closes no workload, whatever else is wrong with it.
+	targeted := func(own *typev1.WorkloadSelector, one *typev1.PolicyTargetReference, many []*typev1.PolicyTargetReference) bool {
+		return (one != nil || len(many) > 0) && own == nil && !faulty("elector")
+	}
 	switch spec := d.object.Spec.(type) {
+	case *security.RequestAuthentication:
+		if !targeted(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs()) {
+			return &security.RequestAuthentication{Selector: selector(spec.GetSelector())}, "the sidecars that it selects deny every HTTP request"
+		}
 	case *security.PeerAuthentication:
 		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strictMTLS}, "the workloads that it selects are STRICT"
 	case *security.AuthorizationPolicy:
@@ -87,8 +96,8 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		switch action := spec.GetAction(); {
 		case action == security.AuthorizationPolicy_AUDIT && !faulty("spec.action"):
 			return nil, ""
-		case (spec.GetTargetRef() != nil || len(spec.GetTargetRefs()) > 0) && spec.GetSelector() == nil && !faulty("elector"):
-			return nil, "" // It is for a gateway or a waypoint, whatever else is wrong with it.
+		case targeted(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs()):
+			return nil, ""
 		case onlyRules && action == security.AuthorizationPolicy_ALLOW:
 			return closed, "it allows no call"
 		}

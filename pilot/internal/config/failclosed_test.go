@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -38,6 +39,13 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{AuthorizationPolicy, selector + "actoin: DENY, rules: [{}]", denyAll},
 		{AuthorizationPolicy, "selector: {matchLabel: {a: b}}, rules: [{}]", "{rules:[{}],action:DENY}"},
 		{AuthorizationPolicy, "action: AUDIT, rules: [{to: [{}]}]", "none"},
+		{RequestAuthentication, selector + "jwtRules: [{issuer: a, audience: [b]}]", "{selector:{matchLabels:{a:b}}}"},
+		{RequestAuthentication, selector + "jwtRules: [{jwksUri: 'file:///keys'}]", "{selector:{matchLabels:{a:b}}}"},
+		{RequestAuthentication, "jwtRules: [{audiences: [a]}]", "{}"},
+		{RequestAuthentication, "jwtRules: [{issuer: a, fromHeaders: [{name: ':path'}]}]", "{}"},
+		{RequestAuthentication, "jwtRules: [{issuer: a, outputClaimToHeaders: [{header: Host, claim: b}]}]", "{}"},
+		{RequestAuthentication, "selector: {matchLabel: {a: b}}, jwtRules: [{issuer: a}]", "{}"},
+		{RequestAuthentication, "targetRefs: [{kind: Gateway, name: a}], jwtRules: [{}]", "none"},
 		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},
 		{DestinationRule, "host: a, subsets: [{name: '?', trafficPolicy: {tls: {mode: SIMPLE}}}]", "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},
@@ -101,5 +109,18 @@ func TestAnAdmittedEditThatCannotBeServedFailsClosed(t *testing.T) {
 func TestAGatewaysRefusedPolicyClosesNoServer(t *testing.T) {
 	if result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]"); result.Fallback != nil {
 		t.Errorf("the stand-in is %s", specText(result.Fallback))
+	}
+}
+
+func TestPoliciesThatMayNotBeListedAreUnknown(t *testing.T) {
+	findings := model.NewFindings(slog.New(slog.DiscardHandler))
+	store := NewStore(findings, "local")
+	store.apply(RequestAuthentication.decodeUpdate("local", 1, kubeclient.Update[[]byte]{Complete: true, Forbidden: true}))
+	if got := effective(store); got != "?RequestAuthentication/" || !strings.Contains(fmt.Sprint(findings.List()), "may not list requestauthentications") {
+		t.Errorf("in force: %q, with %v", got, findings.List())
+	}
+	store.apply(RequestAuthentication.decodeUpdate("local", 1, kubeclient.Update[[]byte]{Complete: true}))
+	if got := effective(store); got != "" || len(findings.List()) > 0 {
+		t.Errorf("once they are listed, in force: %q, with %v", got, findings.List())
 	}
 }

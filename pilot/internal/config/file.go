@@ -150,7 +150,7 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 func looksLikePolicy(kind string, root *node) bool {
 	return slices.ContainsFunc(policyKinds, func(k *Kind) bool { return suggest.Resembles(kind, k.Name) }) &&
 		slices.ContainsFunc(root.get("spec").members, func(m member) bool {
-			return slices.Contains([]string{"action", "rules", "selector", "mtls"}, m.key)
+			return slices.Contains([]string{"action", "rules", "selector", "mtls", "jwtRules"}, m.key)
 		})
 }
 

@@ -15,7 +15,7 @@ import (
 )
 
 // policyKinds are the kinds whose absence opens a server.
-var policyKinds = []*Kind{AuthorizationPolicy, PeerAuthentication}
+var policyKinds = []*Kind{AuthorizationPolicy, PeerAuthentication, RequestAuthentication}
 
 // trafficKinds are those whose absence takes a name or a route from a client.
 var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule}
@@ -48,9 +48,9 @@ type clues struct {
 	kindWords, kindValues, versionWords, versionValues, namespaceWords, namespaceValues int
 	// lists counts the kinds that only hold other objects, and objects those of the policies.
 	lists, objects int
-	// security is set by the security group's name, and explained by a kind of that group.
-	security, explained bool
-	rule                destinationClues
+	// security is set by the security group's name.
+	security bool
+	rule     destinationClues
 }
 
 // destinationClues describes the object being scanned, if that is a DestinationRule.
@@ -73,7 +73,7 @@ func guessAt(text []byte) (g guess, identified bool) {
 	c.endObject()
 	// An object whose kind is lost is a policy unless its group says otherwise.
 	lost := c.kindWords > c.kindValues && (c.versionValues < c.kindWords || c.security) || c.versionWords > max(c.versionValues, c.kindValues)
-	vague := lost || c.security && (!c.explained && len(c.policies) == 0 || c.kindValues < c.versionWords)
+	vague := lost || c.security && (len(c.policies) == 0 || c.kindValues < c.versionWords)
 	for _, kind := range policyKinds {
 		if vague || c.policies[kind.Name] {
 			c.kinds = append(c.kinds, kind)
@@ -97,7 +97,9 @@ func (c *clues) note(w word) {
 		c.namespaceWords++
 	case "principals", "notPrincipals":
 		c.policies[AuthorizationPolicy.Name] = true
-	case AuthorizationPolicy.Name, PeerAuthentication.Name:
+	case "jwtRules":
+		c.policies[RequestAuthentication.Name] = true
+	case AuthorizationPolicy.Name, PeerAuthentication.Name, RequestAuthentication.Name:
 		c.policies[w.text] = true
 	case DestinationRule.Name:
 		c.rule.kind = cmp.Or(c.rule.kind, w.text)
@@ -157,8 +159,6 @@ func (c *clues) noteKind(w word) {
 		c.objects++
 	case strings.HasSuffix(name, "List"):
 		c.lists++
-	case name == RequestAuthentication.Name:
-		c.explained = true
 	}
 	if w.whole || slices.Contains(istioKinds, name) {
 		c.kindValues++

@@ -26,6 +26,7 @@ var beforeAll = time.Time{}.Add(-time.Second)
 var unreadKinds = map[string]ir.UnreadKind{
 	VirtualService.Name: ir.UnreadTraffic, DestinationRule.Name: ir.UnreadClientTLS,
 	PeerAuthentication.Name: ir.UnreadPeerAuthentication, AuthorizationPolicy.Name: ir.UnreadAuthorization,
+	RequestAuthentication.Name: ir.UnreadRequestAuthentication,
 }
 
 // unreadText is a part of a file that could not be read, and why.
@@ -47,7 +48,11 @@ func (u unreadText) finding(effective bool) model.Finding {
 		if u.namespaces[0] != "" {
 			where = fmt.Sprintf("namespace %.200s", strings.Join(u.namespaces, ", "))
 		}
-		effects = append(effects, "the policy of the servers in "+where+" is withheld (running ones keep theirs, and new ones deny every call)")
+		whose := "servers"
+		if slices.Equal(u.kinds, []*Kind{RequestAuthentication}) {
+			whose = "sidecars"
+		}
+		effects = append(effects, "the policy of the "+whose+" in "+where+" is withheld (running ones keep theirs, and new ones deny every call)")
 	}
 	if len(u.tls) > 0 {
 		hosts := u.tls[0].host
@@ -101,8 +106,9 @@ func unreadFallbacks(path, cluster string, parts []unreadText) []*Result {
 		}
 	}
 	strictest := map[*Kind]proto.Message{
-		AuthorizationPolicy: &security.AuthorizationPolicy{Action: security.AuthorizationPolicy_DENY, Rules: []*security.Rule{{}}},
-		PeerAuthentication:  &security.PeerAuthentication{Mtls: strictMTLS},
+		AuthorizationPolicy:   &security.AuthorizationPolicy{Action: security.AuthorizationPolicy_DENY, Rules: []*security.Rule{{}}},
+		PeerAuthentication:    &security.PeerAuthentication{Mtls: strictMTLS},
+		RequestAuthentication: &security.RequestAuthentication{},
 	}
 	for _, part := range parts {
 		for _, kind := range part.kinds {
@@ -123,4 +129,15 @@ func unreadFallbacks(path, cluster string, parts []unreadText) []*Result {
 		}
 	}
 	return results
+}
+
+// unlisted stands for the policies of a kind that a cluster does not let pilotd list.
+func (k *Kind) unlisted(cluster string) *Result {
+	ref := model.ObjectRef{Kind: k.Name, Name: "all of the cluster", Cluster: cluster}
+	object := &Object{Ref: ref, Created: beforeAll, Spec: k.newSpec(), Unread: true}
+	return &Result{Ref: ref, Object: object.translated(true), Findings: []model.Finding{{
+		Severity: model.Warning, Object: model.ObjectRef{Kind: k.Name, Cluster: cluster},
+		Cause:  "pilotd may not list " + k.Plural + "." + k.Group,
+		Effect: "until it may, the policy of sidecars is withheld (running ones keep theirs, and new ones deny every call)",
+	}}}
 }

@@ -31,6 +31,13 @@ kind: PeerAuthentication
 metadata: {name: strict, namespace: bank}
 spec: {mtls: {mode: STRICT}}
 `
+	tokensYAML = `---
+apiVersion: security.istio.io/v1
+kind: RequestAuthentication
+metadata: {name: tokens, namespace: shop}
+spec:
+  jwtRules: [{issuer: a}]
+`
 	tlsYAML = `---
 apiVersion: networking.istio.io/v1
 kind: DestinationRule
@@ -48,8 +55,8 @@ spec: {hosts: [a], http: [{route: [{destination: {host: a}}]}]}
 `
 	syntaxFault = "  oops: [\n"
 
-	unreadDeny, unreadAnywhere = "?AuthorizationPolicy/shop", "?AuthorizationPolicy/ ?PeerAuthentication/"
-	unreadTLS, unreadAnything  = "?DestinationRule/", "?AuthorizationPolicy/ ?DestinationRule/ ?PeerAuthentication/"
+	unreadDeny, unreadAnywhere = "?AuthorizationPolicy/shop", "?AuthorizationPolicy/ ?PeerAuthentication/ ?RequestAuthentication/"
+	unreadTLS, unreadAnything  = "?DestinationRule/", "?AuthorizationPolicy/ ?DestinationRule/ ?PeerAuthentication/ ?RequestAuthentication/"
 )
 
 func spoil(text, old, with string) string { return strings.Replace(text, old, with, 1) }
@@ -120,7 +127,8 @@ func TestTextThatWasNeverReadIsUnknown(t *testing.T) {
 		"no namespace":             {spoil(denyYAML, "  namespace: shop\n", "") + syntaxFault, anyDeny},
 		"the namespace's line":     {spoil(denyYAML, "namespace: shop", "namespace shop"), anyDeny},
 		"misspelt kind":            {spoil(denyYAML, "Policy", "Polcy"), unreadDeny},
-		"misspelt key of the kind": {spoil(strictYAML, "kind", "knid"), "?AuthorizationPolicy/bank ?PeerAuthentication/bank"},
+		"misspelt key of the kind": {spoil(strictYAML, "kind", "knid"), "?AuthorizationPolicy/bank ?PeerAuthentication/bank ?RequestAuthentication/bank"},
+		"rules for tokens":         {tokensYAML + syntaxFault, "?RequestAuthentication/shop"},
 		"no apiVersion":            {spoil(denyYAML, "apiVersion", "apiversion"), unreadDeny},
 		"another group":            {spoil(denyYAML, "security.istio.io", "rbac.authorization.k8s.io"), "deny"},
 		"faulty name":              {spoil(denyYAML, "name: deny", "name: deny guests"), unreadDeny},

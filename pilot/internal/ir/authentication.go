@@ -38,7 +38,8 @@ type Target struct {
 	Name        ObjectName
 }
 
-// RequestAuthentication says which JSON Web Tokens servers accept.
+// RequestAuthentication says which JSON Web Tokens servers accept. A Fallback lets no
+// request pass, since the object that it stands for may have required a token.
 type RequestAuthentication struct {
 	*Source
 	Attachment

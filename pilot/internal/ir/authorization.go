@@ -3,6 +3,7 @@ package ir
 import (
 	"net/netip"
 	"slices"
+	"strings"
 )
 
 // Authorization allows or denies the requests that match any of its rules.
@@ -37,6 +38,11 @@ func (a *Authorization) DecidesOnWorkloads() bool {
 // AuthorizationRule matches a request that passes one of From, one of To, and all of When. An empty list asks nothing.
 type AuthorizationRule struct {
 	From, To, When []Tests
+}
+
+// Tests returns all that the rule has.
+func (r AuthorizationRule) Tests() Tests {
+	return slices.Concat(slices.Concat(r.From, r.To, r.When)...)
 }
 
 // Tests must all pass.
@@ -81,6 +87,31 @@ const (
 // OfIdentity reports whether the test needs the caller's certificate.
 func (t Test) OfIdentity() bool {
 	return slices.Contains([]Attribute{SourcePrincipal, SourceNamespace, SourceServiceAccount, SourceTrustDomain}, t.Attribute)
+}
+
+// OfToken reports whether the test needs a verified JSON Web Token.
+func (t Test) OfToken() bool {
+	return slices.Contains([]Attribute{TokenPrincipal, TokenAudiences, TokenPresenter, Claim}, t.Attribute)
+}
+
+// OfRequest reports whether the test needs more than a connection.
+func (t Test) OfRequest() bool {
+	return t.OfToken() || t.Attribute == Host || t.Attribute == Path || t.Attribute == Header
+}
+
+// KeyPath reads the Key of a Claim, which is "[name]" or "[outer][inner]",
+// or that of some Metadata, which is "filter[name]". It returns nil for any other.
+func (t Test) KeyPath() []string {
+	filter, names, _ := strings.Cut(t.Key, "[")
+	names, closed := strings.CutSuffix(names, "]")
+	path := []string{filter, names}
+	if t.Attribute == Claim {
+		path = strings.Split(names, "][")
+	}
+	if !closed || slices.Contains(path, "") {
+		return nil
+	}
+	return path
 }
 
 // ParseIPBlock reads the value of an IP attribute: a CIDR block or a single address.

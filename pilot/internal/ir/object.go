@@ -12,7 +12,7 @@ import (
 )
 
 // Object is a RouteSet, a BackendPolicy, a Scope, a PeerAuthentication, a RequestAuthentication,
-// an Authorization, a Mesh or an Unread.
+// an Authorization, a KeySet, a Mesh or an Unread.
 type Object interface {
 	Origin() *Source
 }
@@ -80,4 +80,6 @@ const (
 	UnreadClientTLS          UnreadKind = "client TLS"
 	UnreadPeerAuthentication UnreadKind = "peer authentication"
 	UnreadAuthorization      UnreadKind = "authorization"
+	// UnreadRequestAuthentication concerns only sidecars.
+	UnreadRequestAuthentication UnreadKind = "request authentication"
 )

@@ -56,15 +56,18 @@ func (w *customWatcher) listWhenServed(ctx context.Context) error {
 		// The status of the doubt is not the kind's own, so callers must not see it.
 		return fmt.Errorf("%w, yet the kind may still exist: %s", err, doubt.Error())
 	}
-	for emptied := false; ; emptied = true {
-		if err := w.listAnyVersion(ctx); !w.noteAbsence(err) {
+	for told := 0; ; {
+		err := w.listAnyVersion(ctx)
+		if !w.noteAbsence(err) {
 			return err
 		}
-		if !emptied {
-			w.replace(map[Key][]byte{})
+		forbidden := statusCode(err) == http.StatusForbidden
+		if statusCode(err) != told {
+			told, w.objects = statusCode(err), 0
+			w.deliver(Update[[]byte]{Objects: map[Key][]byte{}, Complete: true, Forbidden: forbidden}, w.resourceVersion)
 		}
 		w.check.report(nil)
-		if err := w.awaitDiscovery(ctx); err != nil {
+		if err := w.awaitDiscovery(ctx, forbidden); err != nil {
 			return err
 		}
 	}
@@ -92,8 +95,8 @@ func (w *customWatcher) listAnyVersion(ctx context.Context) (err error) {
 }
 
 // awaitDiscovery returns when the kind is worth listing again.
-func (w *customWatcher) awaitDiscovery(ctx context.Context) error {
-	for sleep(ctx, w.client.timing.discovery) {
+func (w *customWatcher) awaitDiscovery(ctx context.Context, forbidden bool) error {
+	for sleep(ctx, w.client.timing.discovery) && !forbidden {
 		served, err := w.client.serves(ctx, w.kind)
 		if err != nil || served {
 			// If discovery is broken or forbidden, a listing still gives the answer.

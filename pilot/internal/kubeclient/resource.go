@@ -17,6 +17,8 @@ type Update[T any] struct {
 	Deleted []Key
 	// Complete marks a whole listing: objects that are not in it are gone.
 	Complete bool
+	// Forbidden marks the empty listing of an optional kind that may not be listed, and so may have objects.
+	Forbidden bool
 }
 
 // Resource says which objects to watch.

@@ -1,14 +1,122 @@
 package resolve
 
-import "github.com/pilotd/pilotd/pilot/internal/xds"
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
 
 // Guard is all that a sidecar checks of the requests and connections that it takes, beyond TLS. It is comparable.
 type Guard struct {
-	// Closed lets nothing pass.
+	// Closed lets nothing pass. The sidecar may have a policy that pilotd has never read.
 	Closed bool
+	// ClosedToHTTP lets no request pass, in place of a RequestAuthentication that was refused.
+	ClosedToHTTP bool
+	Issuers      model.List[Issuer]
+	// Policies has those of every action, and dry runs too.
+	Policies     model.List[*ir.Authorization]
+	TrustDomains model.List[string]
+	// Authorizers has one for each provider that a Custom policy names, in order of name.
+	Authorizers model.List[Authorizer]
+}
+
+// Issuer is a JWTProvider with its keys.
+type Issuer struct {
+	*ir.JWTProvider
+	// Keys is the inline JWKS, or the one that was fetched. It may be empty, or invalid.
+	Keys string
+}
+
+// Authorizer is a provider as one sidecar finds it.
+type Authorizer struct {
+	Provider string
+	// Settings is unset if the provider cannot be asked.
+	Settings ir.Optional[ir.Authorizer]
+	Cluster  xds.ClusterName
 }
 
 // Clusters returns those that the sidecar must have, whatever its Scope imports.
-func (Guard) Clusters() []xds.ClusterName { return nil }
+func (g Guard) Clusters() (names []xds.ClusterName) {
+	for authorizer := range g.Authorizers.All() {
+		if authorizer.Settings.IsSet() && !slices.Contains(names, authorizer.Cluster) {
+			names = append(names, authorizer.Cluster)
+		}
+	}
+	return names
+}
 
-func (r Resolver) guard() Guard { return Guard{Closed: r.serverRoute(ServerRouteName{}).Restricts()} }
+func (r Resolver) guard() Guard {
+	mesh, namespace := r.Catalog.Mesh(), r.Client.Namespace()
+	for _, kind := range []ir.UnreadKind{ir.UnreadAuthorization, ir.UnreadPeerAuthentication, ir.UnreadRequestAuthentication} {
+		if mesh.mayLack(kind, namespace) {
+			return Guard{Closed: true}
+		}
+	}
+	var authentications []*ir.RequestAuthentication
+	var policies []*ir.Authorization
+	for _, namespace := range slices.Compact([]string{namespace, mesh.RootNamespace()}) {
+		authentications = append(authentications, selectingClient[*ir.RequestAuthentication](r, SelectedAuthenticationsKey, namespace)...)
+		policies = append(policies, selectingClient[*ir.Authorization](r, SelectedAuthorizationsKey, namespace)...)
+	}
+	authentications = slices.DeleteFunc(authentications, func(policy *ir.RequestAuthentication) bool { return len(policy.Targets) > 0 })
+	policies = slices.DeleteFunc(policies, func(policy *ir.Authorization) bool { return len(policy.Targets) > 0 })
+	return Guard{
+		ClosedToHTTP: slices.ContainsFunc(authentications, func(policy *ir.RequestAuthentication) bool { return policy.Fallback }),
+		Issuers:      r.issuers(authentications),
+		Policies:     model.ListOf(policies...), TrustDomains: mesh.Config.TrustDomains, Authorizers: r.authorizers(policies),
+	}
+}
+
+// issuers are in order of name, as in Istio.
+func (r Resolver) issuers(authentications []*ir.RequestAuthentication) model.List[Issuer] {
+	var issuers []Issuer
+	for _, policy := range authentications {
+		for i := range policy.Providers {
+			issuers = append(issuers, Issuer{&policy.Providers[i], r.keysOf(&policy.Providers[i])})
+		}
+	}
+	slices.SortStableFunc(issuers, func(a, b Issuer) int { return cmp.Compare(a.Issuer, b.Issuer) })
+	return model.ListOf(issuers...)
+}
+
+func (r Resolver) authorizers(policies []*ir.Authorization) model.List[Authorizer] {
+	var names []string
+	for _, policy := range policies {
+		if policy.Action == ir.Custom {
+			names = append(names, policy.Provider)
+		}
+	}
+	slices.Sort(names)
+	var authorizers []Authorizer
+	for _, name := range slices.Compact(names) {
+		authorizer := Authorizer{Provider: name}
+		if providers := r.Catalog.Mesh().Config.ProvidersNamed(name); len(providers) == 1 {
+			if cluster, ok := r.authorizerCluster(providers[0].Authorizer.Get()); ok {
+				authorizer.Settings, authorizer.Cluster = providers[0].Authorizer, cluster
+			}
+		}
+		authorizers = append(authorizers, authorizer)
+	}
+	return model.ListOf(authorizers...)
+}
+
+// authorizerCluster reports false unless the client's cluster leads to the very service that the
+// settings name. Otherwise a ServiceEntry in the client's namespace could answer in its place.
+func (r Resolver) authorizerCluster(settings ir.Authorizer) (xds.ClusterName, bool) {
+	namespace, host, ok := settings.ServiceName()
+	if !ok || settings.Fault != "" || settings.Port > math.MaxUint16 {
+		return xds.ClusterName{}, false
+	}
+	hostConfig := r.Host(host)
+	service := r.definition(hostConfig)
+	if service == nil || service.Namespace != namespace && (namespace != "" || len(hostConfig.Services) > 1) {
+		return xds.ClusterName{}, false
+	}
+	name := xds.ClusterName{Host: host, Port: uint16(settings.Port)}
+	_, exists := r.Destination(name)
+	return name, exists
+}

@@ -23,15 +23,19 @@ func validatePeerAuthentication(r *Report, spec *security.PeerAuthentication) {
 	}
 }
 
-func validateAuthorizationPolicy(r *Report, spec *security.AuthorizationPolicy) {
+func validateAttachment(r *Report, spec attachedPolicy) {
 	validateSelector(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
-	if (spec.GetAction() == security.AuthorizationPolicy_CUSTOM) != (spec.GetProvider().GetName() != "") {
-		r.Refuse("spec.provider", "a provider's name is needed with action CUSTOM, and allowed with no other")
-	}
 	if targets := len(attachment(spec).Targets) > 0; targets && spec.GetSelector() != nil {
 		r.Refuse("spec.selector", "it cannot be set together with targetRefs")
 	} else if targets {
 		r.Warn("spec.targetRefs", "targets are enforced by gateways and waypoints, which pilotd does not drive", "the policy is not enforced; use a selector")
+	}
+}
+
+func validateAuthorizationPolicy(r *Report, spec *security.AuthorizationPolicy) {
+	validateAttachment(r, spec)
+	if (spec.GetAction() == security.AuthorizationPolicy_CUSTOM) != (spec.GetProvider().GetName() != "") {
+		r.Refuse("spec.provider", "a provider's name is needed with action CUSTOM, and allowed with no other")
 	}
 	for i, rule := range spec.GetRules() {
 		path := model.ItemPath("spec.rules", i)
@@ -117,5 +121,3 @@ func validTemplate(path string) bool {
 	}
 	return true
 }
-
-func validateRequestAuthentication(*Report, *security.RequestAuthentication) {}

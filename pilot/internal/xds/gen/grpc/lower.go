@@ -55,7 +55,7 @@ func Review(object ir.Object, n common.Notes) {
 	case *ir.PeerAuthentication:
 		reviewPeerAuthentication(object, n)
 	case *ir.RequestAuthentication:
-		n.Warn("spec", "a gRPC server cannot verify JWTs by xDS", "no token is checked, and a call with a bad one is not refused")
+		reviewRequestAuthentication(object, n)
 	case *ir.Authorization:
 		reviewAuthorization(object, n)
 	}

@@ -33,37 +33,35 @@ func reviewAuthorization(policy *ir.Authorization, n common.Notes) {
 	switch {
 	case len(policy.Targets) > 0:
 	case policy.Action == ir.Custom:
-		n.Warn("spec.action", "a gRPC server cannot call an authorization provider", "the calls that the policy matches are denied")
+		n.Warn("spec.action", "a gRPC server cannot call an authorization provider", "there, the calls that the policy matches are denied")
 	case policy.Action == ir.Audit:
-		n.Warn("spec.action", "gRPC cannot log the calls that match a rule", "nothing is audited, and no call is affected")
+		n.Warn("spec.action", "a gRPC server cannot log the calls that match a rule", "there, nothing is audited, and no call is affected")
 	case policy.DryRun:
-		n.Warn(`metadata.annotations["istio.io/dry-run"]`, "gRPC has no shadow mode", "the policy is neither enforced nor logged")
+		n.Warn(`metadata.annotations["istio.io/dry-run"]`, "a gRPC server has no shadow mode", "there, the policy is neither enforced nor logged")
 	}
-	effect := "this part of the rule matches no call, so it allows none"
+	effect := "there, this part of the rule matches no call, so it allows none"
 	if denies(policy) {
-		effect = "the test counts as met, so the rule matches more calls"
+		effect = "there, the test counts as met, so the rule matches more calls"
 	}
 	for i, rule := range policy.Rules {
-		review := func(list, field string, items []ir.Tests) {
-			for j, tests := range items {
-				for _, test := range tests {
-					if !canEvaluate(test) {
-						n.Item("spec.rules", i).Item(list, j).At(field).Warn(test.Field,
-							"a gRPC server cannot evaluate JWTs, SNI, Envoy's metadata, or reserved and binary headers", effect)
-					}
-				}
+		for test, n := range common.RuleTests(rule, n.Item("spec.rules", i)) {
+			if !canEvaluate(test) {
+				n.Warn("", "a gRPC server cannot evaluate JWTs, SNI, Envoy's metadata, or reserved and binary headers", effect)
 			}
 		}
-		review("from", "source", rule.From)
-		review("to", "operation", rule.To)
-		review("when", "", rule.When)
+	}
+}
+
+func reviewRequestAuthentication(policy *ir.RequestAuthentication, n common.Notes) {
+	if len(policy.Targets) == 0 {
+		n.Warn("spec", "only a sidecar verifies JWTs, and a gRPC server cannot", "there, no token is checked, and a call with a bad one is not refused")
 	}
 }
 
 func reviewPeerAuthentication(policy *ir.PeerAuthentication, n common.Notes) {
 	review := func(field string, mode ir.PeerMode) {
 		if mode == ir.PeerPermissive {
-			n.Warn(field, "a gRPC server cannot accept both TLS and plaintext on one port", "PERMISSIVE means plaintext, for servers and their clients alike")
+			n.Warn(field, "a gRPC server cannot accept both TLS and plaintext on one port", "for such a server and its clients, PERMISSIVE means plaintext")
 		}
 	}
 	review("spec.mtls.mode", policy.Mode)

@@ -1,4 +1,4 @@
-package grpc
+package common
 
 import (
 	"strings"
@@ -6,7 +6,7 @@ import (
 )
 
 func TestPrincipalsUnderAnotherTrustDomain(t *testing.T) {
-	mesh := translator{trustDomains: []string{"corp", "corp-old"}}
+	mesh := RuleTranslator{TrustDomains: []string{"corp", "corp-old"}}
 	for _, c := range []struct {
 		principal string
 		refuses   bool

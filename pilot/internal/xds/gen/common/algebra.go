@@ -1,4 +1,4 @@
-package grpc
+package common
 
 import rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 
