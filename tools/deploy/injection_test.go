@@ -64,7 +64,9 @@ func testInjection(t *testing.T, cluster *lab.APIServer) {
 		{moved, pod("grpc-agent", "", ""), true},
 		{istiods, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "true"`), false},
 		{shop, pod("", "", ""), false},
-		{shop, pod("sidecar", "", ""), false},
+		{shop, pod("sidecar", "", ""), true},
+		{shop, pod("gateway", "", ""), false},
+		{plain, pod("sidecar", "", ""), false},
 		{plain, pod("grpc-agent", "", ""), false},
 		{shop, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "false"`), false},
 		{shop, pod("grpc-agent", `sidecar.istio.io/inject: "false"`, ""), false},
@@ -106,6 +108,7 @@ func testInjection(t *testing.T, cluster *lab.APIServer) {
 			t.Error(err)
 		}
 	}
+	t.Run("sidecar", func(t *testing.T) { testSidecarTemplate(t, shop) })
 }
 
 func TestGRPCSimpleUnderIstiodsName(t *testing.T) {

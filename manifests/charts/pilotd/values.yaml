@@ -37,6 +37,14 @@ plaintext: false
 
 injection:
   enabled: true
+  # The template for pods that name none: sidecar, grpc-agent or grpc-simple. Empty leaves them alone.
+  defaultTemplate: ""
+  # The sidecar's image, with Envoy at /usr/local/bin/envoy. Empty means the release that pilotd is tested with.
+  envoyImage: ""
+  # A CNI plugin, such as Istio's, sets the capture rules. Sidecar pods then need no privileges.
+  cni: false
+# What to do with a pod to which the CNI plugin gave no capture rules: label or delete. Empty means nothing.
+repair: ""
 validation:
   enabled: true
   # With Fail, nobody can write Istio's resources while pilotd is down or being installed.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/server"
 	"github.com/pilotd/pilotd/pilot/internal/version"
+	"github.com/pilotd/pilotd/pilot/internal/webhook"
 )
 
 const (
@@ -73,6 +74,10 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.HTTPSAddr, "httpsAddr", ":15017", "`address` for the webhooks; the default needs Kubernetes and --secureGRPCAddr")
 	flags.StringVar(&options.WebhookConfigName, "webhookConfigName", "", "`name` of the mutating and validating webhook configurations whose caBundle to keep current")
 	flags.StringVar(&options.AgentImage, "agentImage", "pilotd:"+version.Tag(), "`image` of the container that is added to pods")
+	flags.StringVar(&options.EnvoyImage, "envoyImage", webhook.DefaultEnvoyImage, "`image` of the sidecar, with Envoy at /usr/local/bin/envoy")
+	flags.StringVar(&options.DefaultTemplate, "defaultTemplate", "", "injection `template` for pods that name none, such as sidecar (default: they are not injected)")
+	flags.BoolVar(&options.CNI, "cni", false, "a CNI plugin sets the capture rules of sidecar pods, whose init container then only validates them")
+	flags.StringVar((*string)(&options.Repair), "repair", "", "`action` on pods whose istio-validation finds no capture rules: label or delete (default: none)")
 	flags.StringVar(&options.DiscoveryAddress, "discoveryAddress", "", "`HOST:PORT` at which pods reach --secureGRPCAddr (default istiod.NAMESPACE.svc:15012)")
 	flags.DurationVar(&options.ShutdownDrain, "shutdownDrain", 10*time.Second, "longest time over which to let clients go at shutdown")
 	flags.DurationVar(&options.MaxConnectionAge, "keepaliveMaxServerConnectionAge", 0, "close each xDS connection after about this long, to even out replicas (default: never)")

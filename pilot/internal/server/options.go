@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/repair"
+	"github.com/pilotd/pilotd/pilot/internal/webhook"
 )
 
 // Options holds the flags of `pilotd discovery`, under the same names.
@@ -44,6 +47,10 @@ type Options struct {
 	WebhookConfigName string
 	AgentImage        string
 	DiscoveryAddress  string
+	DefaultTemplate   string
+	EnvoyImage        string
+	CNI               bool
+	Repair            repair.Mode
 
 	CADir               string
 	ServingNames        []string
@@ -83,6 +90,12 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--discoveryAddress %q: want HOST:PORT", o.DiscoveryAddress)
 	case o.AgentImage == "":
 		return errors.New("--agentImage must not be empty")
+	case o.EnvoyImage == "":
+		return errors.New("--envoyImage must not be empty")
+	case o.DefaultTemplate != "" && !slices.Contains(webhook.Templates(), o.DefaultTemplate):
+		return fmt.Errorf("--defaultTemplate %q: want one of %s", o.DefaultTemplate, strings.Join(webhook.Templates(), ", "))
+	case o.Repair != repair.Off && o.Repair != repair.Label && o.Repair != repair.Delete:
+		return fmt.Errorf("--repair %q: want label or delete", o.Repair)
 	case o.WebhookConfigName != "" && len(validation.IsDNS1123Subdomain(o.WebhookConfigName)) > 0:
 		return fmt.Errorf("--webhookConfigName %q is not a valid object name", o.WebhookConfigName)
 	case o.WebhookConfigName != "" && o.HTTPSAddr == "":

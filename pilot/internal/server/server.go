@@ -6,9 +6,11 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/credentials/insecure"
+	meshv1 "istio.io/api/mesh/v1alpha1"
 
 	"github.com/pilotd/pilotd/pilot/internal/admin"
 	"github.com/pilotd/pilotd/pilot/internal/config"
@@ -32,6 +34,7 @@ type server struct {
 	findings      *model.Findings
 	pods          model.PodIndex
 	config        *config.Store
+	meshConfig    atomic.Pointer[meshv1.MeshConfig]
 	engine        *cache.Engine
 	xds           *ads.Server
 	authenticator *authn.Authenticator

@@ -14,6 +14,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
+	"github.com/pilotd/pilotd/pilot/internal/repair"
 )
 
 // sinks is where the sources deliver.
@@ -43,11 +44,15 @@ func (s *server) startSources(ctx context.Context) error {
 	if cluster == nil && s.options.WebhookConfigName != "" {
 		return errors.New("--webhookConfigName needs a cluster: give --kubeconfig FILE, or run inside one")
 	}
+	if cluster == nil && s.options.Repair != repair.Off {
+		return errors.New("--repair needs a cluster: give --kubeconfig FILE, or run inside one")
+	}
 
 	gateways := eastwest.New(ctx, eastwest.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
 	to := sinks{next: gateways, pods: &s.pods, config: s.config}
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
+	to.config.Observe(s.noteMeshConfig)
 	to.config.Observe(func(changes []config.Change) { s.engine.ApplyConfig(config.IREdits(changes)) })
 
 	if s.options.MeshConfig != "" {
@@ -101,5 +106,19 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	})
 	remotesSynced := s.firstSync.expect("remote clusters", s.clusters.Awaited)
 	s.background.Go(func() { s.clusters.Run(ctx, remotesSynced) })
+	return s.startRepair(ctx, cluster)
+}
+
+func (s *server) startRepair(ctx context.Context, cluster *rest.Config) error {
+	if s.options.Repair == repair.Off {
+		return nil
+	}
+	controller, err := repair.New(repair.Options{
+		Mode: s.options.Repair, Cluster: cluster, Client: s.local, Namespace: s.options.Namespace, Findings: s.findings, Log: s.log, Metrics: s.metrics,
+	})
+	if err != nil {
+		return fmt.Errorf("--repair: %w", err)
+	}
+	s.background.Go(func() { controller.Run(ctx) })
 	return nil
 }

@@ -1,10 +1,13 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/netip"
+
+	meshv1 "istio.io/api/mesh/v1alpha1"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -29,7 +32,7 @@ func (s *server) startWebhooks(ctx context.Context) listener {
 		s.background.Go(func() { s.bundles().Run(ctx) })
 	}
 	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{
-		Mesh: s.meshForPods(), Revision: o.Revision, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.IR) }, Metrics: s.metrics,
+		Mesh: s.meshForPods(), DefaultTemplate: o.DefaultTemplate, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.IR) }, Metrics: s.metrics,
 	}))
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
@@ -42,7 +45,10 @@ func (s *server) bundles() webhook.Bundles {
 
 func (s *server) meshForPods() webhook.Mesh {
 	o := s.options
-	mesh := webhook.Mesh{ClusterID: o.ClusterID, Domain: o.Domain, AgentImage: o.AgentImage, TrustedIn: s.authority.TrustedIn}
+	mesh := webhook.Mesh{
+		ClusterID: o.ClusterID, Domain: o.Domain, Revision: o.Revision, AgentImage: o.AgentImage, EnvoyImage: o.EnvoyImage, CNI: o.CNI,
+		Config: s.meshConfig.Load, TrustedIn: s.authority.TrustedIn,
+	}
 	if o.SecureGRPCAddr != "" {
 		mesh.SecureAddress = o.DiscoveryAddress
 	}
@@ -50,6 +56,19 @@ func (s *server) meshForPods() webhook.Mesh {
 		mesh.PlaintextAddress = net.JoinHostPort(o.discoveryHost(), port)
 	}
 	return mesh
+}
+
+// noteMeshConfig keeps the MeshConfig for the injector.
+func (s *server) noteMeshConfig(changes []config.Change) {
+	for _, change := range changes {
+		spec, isMesh := cmp.Or(change.New, change.Old).Spec.(*meshv1.MeshConfig)
+		if change.New == nil {
+			spec = nil
+		}
+		if isMesh {
+			s.meshConfig.Store(spec)
+		}
+	}
 }
 
 func (o *Options) discoveryHost() string {

@@ -20,8 +20,12 @@ const (
 	optOutKey = "sidecar.istio.io/inject"
 )
 
+// systemNamespaces never get the default template, as in Istio. The chart's webhooks have the same list.
+var systemNamespaces = []string{"kube-system", "kube-public", "kube-node-lease", "local-path-storage"}
+
 type injector struct {
 	mesh                Mesh
+	defaultTemplate     string
 	successes, failures prometheus.Counter
 }
 
@@ -45,6 +49,9 @@ func (i *injector) review(_ context.Context, request *admissionv1.AdmissionReque
 
 func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	known, unknown := templatesOf(pod)
+	if len(known)+len(unknown) == 0 && i.defaultTemplate != "" && !pod.Spec.HostNetwork && !slices.Contains(systemNamespaces, pod.Namespace) {
+		known = []string{i.defaultTemplate}
+	}
 	if len(known) == 0 || optsOut(pod) {
 		return v
 	}
@@ -58,6 +65,10 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 		}
 		return v // It is a copy of an injected pod, or another injector came first.
 	}
+	if len(known) > 1 && slices.Contains(known, sidecarTemplate) {
+		known = slices.DeleteFunc(known, func(name string) bool { return name == sidecarTemplate })
+		v.warnings = append(v.warnings, templatesAnnotation+": sidecar is ignored, since the pod names a proxyless template too")
+	}
 	if len(known) > 1 {
 		return verdict{refusal: fmt.Errorf("%s names both %s and %s; choose one", templatesAnnotation, known[0], known[1])}
 	}
@@ -68,8 +79,15 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	for _, name := range unknown {
 		v.warnings = append(v.warnings, fmt.Sprintf("%s: pilotd has no template %.60q; it is ignored", templatesAnnotation, name))
 	}
+	// The edits go first, since they name init containers by index.
+	v.patch, v.warnings = parts.edits, append(v.warnings, parts.warnings...)
 	v.patch.setKeys("/metadata/labels", pod.Labels, parts.labels)
-	appendTo(&v.patch, "/spec/initContainers", pod.Spec.InitContainers, parts.container)
+	v.patch.setKeys("/metadata/annotations", pod.Annotations, parts.annotations)
+	insert := appendTo[corev1.Container]
+	if parts.first {
+		insert = prependTo
+	}
+	insert(&v.patch, "/spec/initContainers", pod.Spec.InitContainers, append(parts.before, parts.container)...)
 	appendTo(&v.patch, "/spec/volumes", pod.Spec.Volumes, parts.volumes...)
 	for n, c := range pod.Spec.Containers {
 		var env []corev1.EnvVar

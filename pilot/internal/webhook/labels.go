@@ -8,15 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-)
 
-const (
-	canonicalNameLabel     = "service.istio.io/canonical-name"
-	canonicalRevisionLabel = "service.istio.io/canonical-revision"
+	"github.com/pilotd/pilotd/pilot/internal/agent"
 )
 
 // canonicalLabels returns the labels that Istio gives a pod with an agent, by which policies may select it.
-// security.istio.io/tlsMode is not among them: only the application knows whether it has xDS credentials.
+// security.istio.io/tlsMode is not among them: only a proxyless application knows whether it has xDS credentials.
 func canonicalLabels(pod *corev1.Pod) map[string]string {
 	own, workload := pod.Labels, workloadName(pod)
 	workload = strings.TrimRight(workload[:min(len(workload), validation.LabelValueMaxLength)], "-.")
@@ -24,8 +21,8 @@ func canonicalLabels(pod *corev1.Pod) map[string]string {
 		workload = "" // An owner's name can be any text, and a bad label would get the pod refused.
 	}
 	return map[string]string{
-		canonicalNameLabel:     cmp.Or(own[canonicalNameLabel], own["app.kubernetes.io/name"], own["app"], workload),
-		canonicalRevisionLabel: cmp.Or(own[canonicalRevisionLabel], own["app.kubernetes.io/version"], own["version"], "latest"),
+		agent.CanonicalNameLabel:     cmp.Or(own[agent.CanonicalNameLabel], own["app.kubernetes.io/name"], own["app"], workload),
+		agent.CanonicalRevisionLabel: cmp.Or(own[agent.CanonicalRevisionLabel], own["app.kubernetes.io/version"], own["version"], "latest"),
 	}
 }
 

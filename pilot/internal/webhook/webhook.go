@@ -1,4 +1,4 @@
-// Package webhook answers the API server's admission reviews: it adds the agent
+// Package webhook answers the API server's admission reviews: it adds the agent or a sidecar
 // to pods that ask for it, and refuses invalid Istio config.
 package webhook
 
@@ -25,8 +25,8 @@ const maxReviewBytes = 7 << 20
 // Options configures the webhooks.
 type Options struct {
 	Mesh
-	// Revision is empty for the default one.
-	Revision string
+	// DefaultTemplate, unless it is empty, is for pods that name none.
+	DefaultTemplate string
 	// Audit returns the findings that an object would have among the mesh's others.
 	Audit   func(*config.Object) []model.Finding
 	Metrics prometheus.Registerer
@@ -47,7 +47,7 @@ func Handler(options Options) http.Handler {
 		return register.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	inject := reviewer((&injector{
-		mesh:      options.Mesh,
+		mesh: options.Mesh, defaultTemplate: options.DefaultTemplate,
 		successes: counter("sidecar_injection_success_total", "Pods that were injected."),
 		failures:  counter("sidecar_injection_failure_total", "Pods that asked for injection and were refused."),
 	}).review)

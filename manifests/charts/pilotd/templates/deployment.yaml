@@ -70,8 +70,20 @@ spec:
             - --webhookConfigName={{ include "pilotd.clusterWideName" . }}
             - {{ print "--agentImage=" (include "pilotd.image" .) | quote }}
             - --discoveryAddress={{ .Values.service.name }}.{{ .Release.Namespace }}.svc:15012
+            {{- with .Values.injection.defaultTemplate }}
+            - --defaultTemplate={{ . }}
+            {{- end }}
+            {{- with .Values.injection.envoyImage }}
+            - {{ print "--envoyImage=" . | quote }}
+            {{- end }}
+            {{- if .Values.injection.cni }}
+            - --cni
+            {{- end }}
             {{- else }}
             - --httpsAddr=
+            {{- end }}
+            {{- with .Values.repair }}
+            - --repair={{ . }}
             {{- end }}
             - --shutdownDrain={{ .Values.shutdownDrainSeconds }}s
             - --keepaliveMaxServerConnectionAge={{ .Values.maxConnectionAge }}

@@ -1,15 +1,21 @@
 {{- define "pilotd.injectionWebhook" -}}
 {{ include "pilotd.webhook" (list . "/inject") }}
-# A pod that asks for the agent cannot work without it. No other pod waits for pilotd.
+# A pod that is to have the agent must not start without it. No other pod waits for pilotd.
 failurePolicy: Fail
 rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
 matchConditions:
-  - name: asks-for-a-grpc-template
+  - name: has-a-template
     expression: >-
+      {{- if .Values.injection.defaultTemplate }}
+      (!has(object.metadata.annotations) || !('inject.istio.io/templates' in object.metadata.annotations) ||
+      object.metadata.annotations['inject.istio.io/templates'].trim() == '') &&
+      !(has(object.spec.hostNetwork) && object.spec.hostNetwork) &&
+      !(request.namespace in ['kube-system', 'kube-public', 'kube-node-lease', 'local-path-storage']) ||
+      {{- end }}
       has(object.metadata.annotations) &&
       'inject.istio.io/templates' in object.metadata.annotations &&
-      object.metadata.annotations['inject.istio.io/templates'].split(',').exists(t, t.trim() in ['grpc-agent', 'grpc-simple'])
+      object.metadata.annotations['inject.istio.io/templates'].split(',').exists(t, t.trim() in ['sidecar', 'grpc-agent', 'grpc-simple'])
   - name: does-not-opt-out
     expression: >-
       has(object.metadata.labels) && 'sidecar.istio.io/inject' in object.metadata.labels ||

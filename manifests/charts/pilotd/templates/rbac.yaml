@@ -18,10 +18,16 @@ rules:
     resources: [endpointslices]
     verbs: [list, watch]
   - apiGroups: [networking.istio.io]
-    resources: [serviceentries, workloadentries, destinationrules, virtualservices, sidecars]
+    resources: [serviceentries, workloadentries, destinationrules, virtualservices, sidecars, envoyfilters]
     verbs: [list, watch]
   - apiGroups: [security.istio.io]
     resources: [peerauthentications, authorizationpolicies, requestauthentications]
+    verbs: [list, watch]
+  - apiGroups: [telemetry.istio.io]
+    resources: [telemetries]
+    verbs: [list, watch]
+  - apiGroups: [extensions.istio.io]
+    resources: [wasmplugins]
     verbs: [list, watch]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
@@ -34,6 +40,14 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
+  {{- with .Values.repair }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [{{ eq . "delete" | ternary "delete" "patch" }}]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  {{- end }}
   {{- if include "pilotd.hasWebhooks" . }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -65,6 +79,15 @@ rules:
     resources: [configmaps]
     resourceNames: [pilotd]
     verbs: [get]
+  {{- if .Values.repair }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [pilotd-repair]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -9,6 +9,10 @@ rules:
     apiVersions: ["*"]
     resources: [peerauthentications, authorizationpolicies, requestauthentications]
     operations: [CREATE, UPDATE]
+  - apiGroups: [telemetry.istio.io]
+    apiVersions: ["*"]
+    resources: [telemetries]
+    operations: [CREATE, UPDATE]
 {{- end }}
 {{- if .Values.validation.enabled }}
 {{- $revision := include "pilotd.revision" . }}

@@ -1,0 +1,125 @@
+package repair
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+const (
+	leaseName = "pilotd-repair"
+	// The holder stops at renewDeadline, well before another replica may take over at leaseDuration.
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	renewPeriod   = 2 * time.Second
+)
+
+// lease elects one replica as client-go's leaderelection does. That package would link in every API group, and their informers.
+type lease struct {
+	client   *kubeclient.Client
+	resource kubeclient.Resource
+	identity string
+	findings *model.Findings
+
+	// seen is the Lease's last version, and seenAt when it first appeared. Clocks of other nodes are never compared.
+	seen   string
+	seenAt time.Time
+}
+
+func newLease(client *kubeclient.Client, namespace string, findings *model.Findings) *lease {
+	host, _ := os.Hostname() // it only helps a reader
+	return &lease{
+		client: client, identity: host + "_" + rand.Text(), findings: findings,
+		resource: kubeclient.Resource{Group: coordinationv1.GroupName, Version: "v1", Plural: "leases", Namespace: namespace},
+	}
+}
+
+// whileHeld runs lead each time that this replica gets the Lease, with a context that ends before it can be lost.
+func (l *lease) whileHeld(ctx context.Context, lead func(context.Context)) {
+	for ctx.Err() == nil {
+		if began := time.Now(); l.claim(ctx) {
+			l.hold(ctx, began, lead)
+		}
+		pause(ctx)
+	}
+	l.release(context.WithoutCancel(ctx))
+}
+
+// hold counts each deadline from before the request, since others count from after it.
+func (l *lease) hold(ctx context.Context, claimed time.Time, lead func(context.Context)) {
+	term, end := context.WithCancel(ctx)
+	deadline := time.AfterFunc(time.Until(claimed.Add(renewDeadline)), end)
+	defer deadline.Stop()
+	var leading sync.WaitGroup
+	defer leading.Wait()
+	leading.Go(func() { lead(term) })
+	for pause(term); term.Err() == nil; pause(term) {
+		if began := time.Now(); l.claim(term) {
+			deadline.Reset(time.Until(began.Add(renewDeadline)))
+		}
+	}
+}
+
+func pause(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(renewPeriod):
+	}
+}
+
+// claim takes or renews the Lease, and reports whether it did.
+func (l *lease) claim(ctx context.Context) bool {
+	held, err := l.write(ctx)
+	var findings []model.Finding
+	if err != nil && !kubeclient.IsConflict(err) && !kubeclient.IsOutage(err) {
+		findings = append(findings, model.Finding{
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "Lease", Namespace: l.resource.Namespace, Name: leaseName},
+			Cause: err.Error(), Effect: "this replica repairs no pods",
+		})
+	}
+	l.findings.Set("repair/lease", findings...)
+	return held && err == nil
+}
+
+func (l *lease) write(ctx context.Context) (held bool, err error) {
+	stored := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: leaseName}}
+	err = l.client.Get(ctx, l.resource, leaseName, stored)
+	write := l.client.Replace
+	if kubeclient.IsNotFound(err) {
+		write = l.client.Create
+	} else if err != nil {
+		return false, err
+	}
+	if stored.ResourceVersion != l.seen {
+		l.seen, l.seenAt = stored.ResourceVersion, time.Now()
+	}
+	now, spec := metav1.NowMicro(), &stored.Spec
+	if holder := ptr.Deref(spec.HolderIdentity, ""); holder != l.identity {
+		if holder != "" && time.Since(l.seenAt) < leaseDuration {
+			return false, nil
+		}
+		spec.AcquireTime = &now
+	}
+	spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &l.identity, &now, new(int32(leaseDuration.Seconds()))
+	return true, write(ctx, l.resource, stored)
+}
+
+// release lets another replica take over at once. If it fails, the Lease runs out.
+func (l *lease) release(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
+	defer cancel()
+	var stored coordinationv1.Lease
+	if l.client.Get(ctx, l.resource, leaseName, &stored) == nil && ptr.Deref(stored.Spec.HolderIdentity, "") == l.identity {
+		stored.Spec.HolderIdentity = nil
+		_ = l.client.Replace(ctx, l.resource, &stored)
+	}
+}
