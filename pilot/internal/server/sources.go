@@ -15,6 +15,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
 	"github.com/pilotd/pilotd/pilot/internal/repair"
+	"github.com/pilotd/pilotd/pilot/internal/security/jwks"
 )
 
 // sinks is where the sources deliver.
@@ -53,7 +54,12 @@ func (s *server) startSources(ctx context.Context) error {
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.noteMeshConfig)
-	to.config.Observe(func(changes []config.Change) { s.engine.ApplyConfig(config.IREdits(changes)) })
+	keys := jwks.NewFetcher(ctx, s.engine.ApplyConfig, s.findings)
+	to.config.Observe(func(changes []config.Change) {
+		edits := config.IREdits(changes)
+		s.engine.ApplyConfig(edits)
+		keys.ApplyConfig(edits)
+	})
 
 	if s.options.MeshConfig != "" {
 		if err := config.WatchMeshConfig(ctx, s.options.MeshConfig, to.config, s.findings, s.log); err != nil {
@@ -71,12 +77,13 @@ func (s *server) startSources(ctx context.Context) error {
 		}
 	}
 	if cluster != nil {
-		return s.startLocalCluster(ctx, cluster, to)
+		return s.startLocalCluster(ctx, cluster, to, keys)
 	}
+	keys.AwaitFirstFetches()
 	return nil
 }
 
-func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks) error {
+func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks, keys *jwks.Fetcher) error {
 	id := s.options.ClusterID
 	events := newEventCounter(s.metrics)
 	client, err := kubeclient.New(cluster, s.log.With("cluster", id), events)
@@ -96,7 +103,14 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 		}, endpointsSynced)
 	})
 	configSynced := s.firstSync.expect("Istio resources", cause)
-	s.background.Go(func() { config.WatchCluster(ctx, client, id, config.Kinds, to.config, configSynced) })
+	// Without its JWT keys, a new replica would have sidecars refuse good tokens.
+	configListed := func() {
+		s.background.Go(func() {
+			keys.AwaitFirstFetches()
+			configSynced()
+		})
+	}
+	s.background.Go(func() { config.WatchCluster(ctx, client, id, config.Kinds, to.config, configListed) })
 
 	s.clusters = multicluster.New(multicluster.Options{
 		Local: client, LocalID: id, Namespace: s.options.Namespace, Domain: s.options.Domain,
