@@ -104,6 +104,10 @@ func (a *auditor) checkObject(object ir.Object) {
 		a.checkOrphan(set)
 	case *ir.BackendPolicy:
 		a.governed[a.backendPolicy(object)] = true
+	case *ir.Telemetry:
+		a.telemetry(object)
+	case *ir.Mesh:
+		a.meshTelemetry(object)
 	case *ir.Scope:
 		a.scope(object)
 	case *ir.PeerAuthentication:

@@ -25,7 +25,7 @@ func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string
 				synced()
 			}
 		})
-		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions, Optional: kind == RequestAuthentication}
+		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions, Optional: kind.Optional}
 		watches.Go(func() {
 			kubeclient.WatchCustom(ctx, client, resource, func(objects kubeclient.Update[[]byte]) {
 				store.apply(kind.decodeUpdate(cluster, generation, objects))

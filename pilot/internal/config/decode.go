@@ -37,6 +37,8 @@ func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 		d.CannotServe("", "%s", err.cause)
 	case len(documents) != 1:
 		d.Refuse("", "expected one JSON object, found %d", len(documents))
+	case k.ignored:
+		return Result{Ref: ref, Findings: []model.Finding{ignoredObject(ref, k.Name)}, revision: revisionOf(documents[0])}
 	default:
 		d.read(k, documents[0])
 	}
@@ -61,7 +63,7 @@ func (d *decoder) read(kind *Kind, root *node) {
 		}
 	}
 	// An AuthorizationPolicy without a spec is the usual way to allow nothing.
-	if root.get("spec").typ == nullNode && kind.Group != securityGroup {
+	if root.get("spec").typ == nullNode && kind.Group == networkingGroup {
 		d.Refuse("spec", "it is missing")
 	}
 	// Istio checks less in what it has itself derived from the Gateway API.

@@ -239,9 +239,7 @@ func (f *File) addUnsupported(ref model.ObjectRef, root *node) {
 	}
 	f.findingCount++
 	if f.findingCount <= maxFileFindings {
-		f.notes = append(f.notes, model.Finding{
-			Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + kind.describe(), Effect: "the object is ignored",
-		})
+		f.notes = append(f.notes, ignoredObject(ref, kind.text))
 	}
 }
 

@@ -1,17 +1,27 @@
 package config
 
 import (
+	"strconv"
+
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
+	telemetry "istio.io/api/telemetry/v1alpha1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Kind describes a type of resource that pilotd acts on.
+// Kind describes a type of resource that pilotd reads.
 type Kind struct {
 	Group, Name, Plural string
 	// Versions is in order of preference. All of them have the same schema.
 	Versions []string
+	// Optional means that a cluster may forbid the kind, which then has no objects.
+	Optional bool
 
+	// ignored marks a kind that is read only to say that its objects have no effect.
+	ignored bool
 	newSpec func() proto.Message
 }
 
@@ -35,11 +45,16 @@ var (
 	PeerAuthentication  = newKind[*security.PeerAuthentication](securityGroup, "PeerAuthentication", "peerauthentications", securityVersions)
 	AuthorizationPolicy = newKind[*security.AuthorizationPolicy](securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions)
 	// RequestAuthentication is read only to say that it is not enforced, so a cluster may forbid that.
-	RequestAuthentication = newKind[*security.RequestAuthentication](securityGroup, "RequestAuthentication", "requestauthentications", securityVersions)
-
-	// Kinds lists them all.
-	Kinds = []*Kind{ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication}
+	RequestAuthentication = newKind[*security.RequestAuthentication](securityGroup, "RequestAuthentication", "requestauthentications", securityVersions).optional()
+	Telemetry             = newKind[*telemetry.Telemetry]("telemetry.istio.io", "Telemetry", "telemetries", []string{"v1", "v1alpha1"}).optional()
 )
+
+// Kinds lists all that are read from a cluster.
+var Kinds = []*Kind{
+	ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication, Telemetry,
+	ignoredKind(networkingGroup, "EnvoyFilter", "envoyfilters", "v1alpha3"),
+	ignoredKind("extensions.istio.io", "WasmPlugin", "wasmplugins", "v1alpha1"),
+}
 
 func newKind[S proto.Message](group, name, plural string, versions []string) *Kind {
 	var none S
@@ -49,10 +64,26 @@ func newKind[S proto.Message](group, name, plural string, versions []string) *Ki
 	}
 }
 
+func (k *Kind) optional() *Kind {
+	k.Optional = true
+	return k
+}
+
+func ignoredKind(group, name, plural, version string) *Kind {
+	kind := newKind[*emptypb.Empty](group, name, plural, []string{version}).optional()
+	kind.ignored = true
+	return kind
+}
+
+// ignoredObject is the Finding for each object of a kind that pilotd does not act on.
+func ignoredObject(ref model.ObjectRef, kind string) model.Finding {
+	return model.Finding{Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + strconv.Quote(kind), Effect: "the object is ignored"}
+}
+
 // FindKind returns nil for a kind that pilotd does not act on.
 func FindKind(name string) *Kind {
 	for _, kind := range Kinds {
-		if kind.Name == name {
+		if kind.Name == name && !kind.ignored {
 			return kind
 		}
 	}

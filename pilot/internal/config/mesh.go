@@ -70,6 +70,10 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 		d.Refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
 	default:
 		d.message("", documents[0], spec.ProtoReflect())
+		// Protobuf cannot tell an empty list from none, and this one turns metrics off.
+		if defaults := spec.GetDefaultProviders(); defaults != nil && defaults.Metrics == nil && documents[0].get("defaultProviders").get("metrics").typ == listNode {
+			defaults.Metrics = []string{}
+		}
 	}
 	if d.Errors == 0 {
 		istio.Validate(&d.Report, spec)

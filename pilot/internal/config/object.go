@@ -78,7 +78,7 @@ func (o *Object) equal(other *Object) bool {
 // Result is the outcome of reading one object.
 type Result struct {
 	Ref model.ObjectRef
-	// Object is nil if the object was refused. Findings then holds an error.
+	// Object is nil if the object was refused, and Findings then holds an error; or if its kind is ignored.
 	Object *Object
 	// Fallback is the safe substitute for a refused security rule that never had a valid version.
 	Fallback *Object

@@ -57,8 +57,9 @@ func (d *decoder) message(path string, n *node, target protoreflect.Message) {
 		proto.Merge(duration, durationpb.New(value))
 		return
 	}
-	if _, free := target.Interface().(*structpb.Struct); free {
-		return // Only settings that pilotd does not act on hold free-form values.
+	if free, ok := target.Interface().(*structpb.Struct); ok {
+		d.freeForm(path, n, free)
+		return
 	}
 	fields := target.Descriptor().Fields()
 	if target.Descriptor().ParentFile() == wrapperspb.File_google_protobuf_wrappers_proto {
@@ -80,6 +81,16 @@ func (d *decoder) message(path string, n *node, target protoreflect.Message) {
 		if m.value.typ != nullNode {
 			d.field(field, m.value, target, descriptor)
 		}
+	}
+}
+
+// freeForm refuses nothing, since only the format of a log holds such values.
+func (d *decoder) freeForm(path string, n *node, target *structpb.Struct) {
+	values, isMapping := d.plain(path, n).(map[string]any)
+	if read, err := structpb.NewStruct(values); isMapping && err == nil {
+		target.Fields = read.GetFields()
+	} else {
+		d.Warn(path, "expected a mapping that JSON can hold, found "+n.describe(), "it counts as empty")
 	}
 }
 

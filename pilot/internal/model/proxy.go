@@ -19,6 +19,8 @@ type Proxy struct {
 	EDS EDSSource
 	// SDS says that an Envoy takes the mesh's certificate and roots from its agent.
 	SDS bool
+	// Telemetry is set for a sidecar.
+	Telemetry TelemetrySupport
 }
 
 // EDSSource is an endpoint discovery service. The zero value is the client's ADS stream.

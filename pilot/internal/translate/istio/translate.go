@@ -10,6 +10,7 @@ import (
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
+	telemetry "istio.io/api/telemetry/v1alpha1"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -35,6 +36,8 @@ func Validate(r *Report, spec proto.Message) {
 		validateRequestAuthentication(r, spec)
 	case *security.AuthorizationPolicy:
 		validateAuthorizationPolicy(r, spec)
+	case *telemetry.Telemetry:
+		validateTelemetry(r, spec)
 	case *meshv1.MeshConfig:
 		validateMeshConfig(r, spec)
 		reportUnsupported(r, "", spec.ProtoReflect())
@@ -58,6 +61,8 @@ func Translate(source ir.Source, spec proto.Message, dryRun bool) ir.Object {
 		return t.requestAuthentication(spec)
 	case *security.AuthorizationPolicy:
 		return t.authorization(spec, dryRun)
+	case *telemetry.Telemetry:
+		return t.telemetry(spec)
 	case *meshv1.MeshConfig:
 		return t.mesh(spec)
 	default:
