@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 
 	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
@@ -35,7 +36,15 @@ func statsConfig(more StatsMatcher) *metricsv3.StatsConfig {
 	}}
 }
 
+// istioNames takes off the prefix that stock Envoy puts on Istio's metrics too. A sample is never a page's first line.
+var istioNames = strings.NewReplacer("# TYPE envoy_istio_", "# TYPE istio_", "\nenvoy_istio_", "\nistio_")
+
 // copyEnvoyMetrics writes Envoy's metrics in Prometheus' text format.
 func copyEnvoyMetrics(ctx context.Context, to io.Writer, admin envoyAdmin) error {
-	return admin.get(ctx, MetricsPath, to)
+	var page strings.Builder
+	if err := admin.get(ctx, MetricsPath, &page); err != nil {
+		return err
+	}
+	_, err := istioNames.WriteString(to, page.String())
+	return err
 }
