@@ -4,7 +4,6 @@ package cel
 import (
 	"errors"
 	"fmt"
-	"regexp/syntax"
 	"strings"
 
 	"github.com/google/cel-go/common"
@@ -83,8 +82,7 @@ func checkCall(c ast.CallExpr) error {
 	}
 	if name == "matches" && arguments[len(arguments)-1].Kind() == ast.LiteralKind {
 		pattern, _ := arguments[len(arguments)-1].AsLiteral().Value().(string)
-		_, err := syntax.Parse(pattern, syntax.Perl)
-		return err
+		return checkPattern(pattern)
 	}
 	return nil
 }

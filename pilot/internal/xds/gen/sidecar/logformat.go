@@ -80,12 +80,13 @@ const (
 // operatorWithArgument matches the other operators that Envoy is known to take, but for CEL. Those in the first group may have a length.
 var operatorWithArgument = regexp.MustCompile(`^%((` +
 	`(REQ|RESP|TRAILER|REQUEST_HEADER|RESPONSE_HEADER|RESPONSE_TRAILER|REQ_WITHOUT_QUERY)\(` + headerArgument + `\)|` +
-	`(DYNAMIC|CLUSTER|UPSTREAM)_METADATA\(` + keysArgument + `\)|` +
+	`DYNAMIC_METADATA\(` + keysArgument + `\)|` +
 	`METADATA\((DYNAMIC|CLUSTER|ROUTE|UPSTREAM_HOST|LISTENER|VIRTUAL_HOST):` + keysArgument + `\)|` +
 	`(UPSTREAM_)?FILTER_STATE\([-\w./]+(:PLAIN|:TYPED|:FIELD:[-\w.]+)?\)|` +
 	`(ENVIRONMENT|QUERY_PARAM)\([-\w.]+\)|` +
 	`PATH\((WQ|NQ)(:(ORIG|PATH|ORIG_OR_PATH))?\)` +
 	`)(:[1-9]\d{0,5})?|` +
+	`(CLUSTER|UPSTREAM)_METADATA\(` + keysArgument + `\)|` +
 	`GRPC_STATUS\((CAMEL_STRING|SNAKE_STRING|NUMBER)\)|` +
 	`COMMON_DURATION\(` + timePoint + `:` + timePoint + `(:(ms|us|ns))?\)|` +
 	// Envoy forbids %n in the format of a time.

@@ -73,7 +73,12 @@ func (o observer) ownLabels() workloadLabels {
 }
 
 func (o observer) labels() []ir.NameValue {
-	service := func(key string) string { return orUnknown("CLUSTER_METADATA", destinationMetadata+":"+key) }
+	service := func(key string) string {
+		if o.tcp { // Only a request can be without a cluster.
+			return "%CLUSTER_METADATA(" + destinationMetadata + ":" + key + ")%"
+		}
+		return orUnknown("CLUSTER_METADATA", destinationMetadata+":"+key)
+	}
 	reporter, security := "source", unknownLabel
 	source, destination := o.ownLabels(), workloadLabels{namespace: service("namespace"), principal: orUnknown("UPSTREAM_PEER_URI_SAN", "")}
 	source.principal = orUnknown("UPSTREAM_LOCAL_URI_SAN", "")
