@@ -15,7 +15,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
-// maxSeries bounds a sidecar's counters, and likewise its histograms, whatever its peers send.
+// maxSeries bounds a filter chain's counters, and likewise its histograms, whatever its peers send.
 const maxSeries = 10_000
 
 // metricDefinition says how Envoy's stats logger makes one of Istio's metrics.
@@ -76,8 +76,8 @@ func statsLogger(config *statslogv3.Config, filters ...*accesslogv3.AccessLogFil
 	if len(config.GetCounters())+len(config.GetHistograms()) == 0 {
 		return nil
 	}
-	// All listeners share the scope, so that counts outlive an update of theirs.
-	config.StatsScope = &typev3.Scope{SharingName: "istio", MaxCounters: wrapperspb.UInt32(maxSeries), MaxHistograms: wrapperspb.UInt32(maxSeries)}
+	// The scope has no sharing name, with which Envoy 1.40 can crash as it exits. Series of one name are shared all the same.
+	config.StatsScope = &typev3.Scope{MaxCounters: wrapperspb.UInt32(maxSeries), MaxHistograms: wrapperspb.UInt32(maxSeries)}
 	return []*accesslogv3.AccessLog{logger("envoy.access_loggers.stats", config, filters...)}
 }
 
