@@ -14,6 +14,7 @@ import (
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"sigs.k8s.io/yaml"
 
@@ -29,6 +30,8 @@ type client struct {
 	// Dials holds the targets that it calls, and Listens the addresses that it serves.
 	Dials   []string `json:"dials"`
 	Listens []string `json:"listens"`
+	// SidecarIPs, unless empty, has it run as a sidecar too, in a pod with these addresses.
+	SidecarIPs string `json:"sidecarIPs"`
 }
 
 func readClient(t *testing.T) (c client) {
@@ -51,6 +54,13 @@ func (c client) node(userAgent string) *corev3.Node {
 			"NAMESPACE": structpb.NewStringValue(c.Namespace), "LABELS": structpb.NewStructValue(labels),
 		}},
 	}
+}
+
+func (c client) sidecarNode() *corev3.Node {
+	node := c.node("envoy")
+	node.Id = "sidecar~~golden." + c.Namespace + "~"
+	node.Metadata.Fields["INTERCEPTION_MODE"], node.Metadata.Fields["INSTANCE_IPS"] = structpb.NewStringValue("REDIRECT"), structpb.NewStringValue(c.SidecarIPs)
+	return node
 }
 
 // fetcher returns the resources of some names.
@@ -103,13 +113,28 @@ func proxy(fetch fetcher, routeNames []string) resources {
 	return slices.Concat(fetch(xds.Route, routeNames), clusters, fetch(xds.Endpoint, clusters.endpointNames()))
 }
 
+// intercept fetches all that a sidecar gets.
+func (c client) intercept(fetch fetcher) resources {
+	if c.SidecarIPs == "" {
+		return nil
+	}
+	listeners := fetch(xds.Listener, []string{xds.Wildcard})
+	return slices.Concat(listeners, proxy(fetch, listeners.routeNames()))
+}
+
 func (all resources) routeNames() (names []string) {
 	for _, listener := range each[*listenerv3.Listener](all) {
-		packed := listener.GetApiListener().GetApiListener()
-		if packed == nil {
-			packed = listener.GetFilterChains()[0].GetFilters()[0].GetTypedConfig()
+		configs := []*anypb.Any{listener.GetApiListener().GetApiListener()}
+		for _, chain := range append(listener.GetFilterChains(), listener.GetDefaultFilterChain()) {
+			for _, filter := range chain.GetFilters() {
+				configs = append(configs, filter.GetTypedConfig())
+			}
 		}
-		names = append(names, must(packed.UnmarshalNew()).(*hcmv3.HttpConnectionManager).GetRds().GetRouteConfigName())
+		for _, packed := range configs {
+			if manager := new(hcmv3.HttpConnectionManager); packed.UnmarshalTo(manager) == nil {
+				names = append(names, manager.GetRds().GetRouteConfigName())
+			}
+		}
 	}
 	return names
 }

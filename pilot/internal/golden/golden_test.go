@@ -34,6 +34,7 @@ func TestGolden(t *testing.T) {
 			compare(t, "java.yaml", client.call(mesh.connect(t, client.node("gRPC Java"))).unlike(calls).String())
 			compare(t, "envoy.yaml", proxy(mesh.connect(t, client.node("envoy")), calls.routeNames()).String())
 
+			compare(t, "sidecar.yaml", client.intercept(mesh.connect(t, client.sidecarNode())).String())
 			serves := client.serve(mesh.connect(t, client.node("gRPC Go")))
 			compare(t, "server.yaml", serves.String())
 			compare(t, "server-node.yaml", client.serve(mesh.connect(t, client.node("gRPC Node Pure JS"))).unlike(serves).String())

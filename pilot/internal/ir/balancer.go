@@ -12,6 +12,8 @@ const MaxRingSize = 8 << 20
 // LoadBalancer says how a request's endpoint is chosen.
 type LoadBalancer struct {
 	Algorithm Algorithm
+	// RoundRobinChosen tells that choice from none, for which a sidecar goes by least request.
+	RoundRobinChosen bool
 	// Hash is set for RingHash and Maglev, whose sizes follow. Zero is the default.
 	Hash                         Optional[HashKey]
 	MinRingSize, MaglevTableSize uint64

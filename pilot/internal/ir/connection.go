@@ -66,6 +66,11 @@ type ClientTLS struct {
 	CertificateFile, KeyFile, CAFile, CRLFile string
 }
 
+// NamesSecret reports whether the settings need a certificate or roots that are kept under a name.
+func (t ClientTLS) NamesSecret() bool {
+	return (t.Mode == SimpleTLS || t.Mode == MutualTLS) && t.Credential+t.CACredential != ""
+}
+
 // TLSMode says which certificates a connection has.
 type TLSMode string
 

@@ -1,6 +1,10 @@
 package ir
 
-import "github.com/pilotd/pilotd/pilot/internal/model"
+import (
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
 
 // DefaultTrustDomain is Istio's. In an Authorization it stands for the mesh's own, whatever that is.
 const DefaultTrustDomain = "cluster.local"
@@ -26,6 +30,7 @@ type Mesh struct {
 	ClusterLocal  []ClusterLocal
 	Providers     []Provider
 	Telemetry     MeshTelemetry
+	Sidecars      SidecarSettings
 }
 
 // DefaultMesh is in force where there is no other. It has no Source.
@@ -37,26 +42,29 @@ type ClusterLocal struct {
 	Local bool
 }
 
-// Scope limits what some workloads see of the mesh, as in a Sidecar.
-type Scope struct {
-	*Source
-	// Selector chooses workloads in the object's namespace. An empty one chooses all.
-	Selector model.Labels
-	// Egress, if empty, limits nothing.
-	Egress []Egress
+// SidecarSettings is the part of a Mesh that only sidecars act on.
+type SidecarSettings struct {
+	// RefuseUnknown keeps applications from destinations that no service stands for.
+	RefuseUnknown bool
+	Paths         PathNormalization
+	// SniffTimeout, unless zero, is how long a silent connection waits before it counts as TCP.
+	SniffTimeout time.Duration
+	// OnlyTLS13 holds for the mesh's mutual TLS.
+	OnlyTLS13 bool
+	// These hold where a ConnectionPool does not say.
+	ConnectTimeout Optional[time.Duration]
+	Keepalive      Optional[TCPKeepalive]
+	UpgradeToHTTP2 bool
 }
 
-// Egress lists what is imported on one port or, without one, on all ports that no other Egress has.
-type Egress struct {
-	Port    Optional[uint32]
-	Imports []Import
-}
+// PathNormalization is what is done to a request's path before routes and policies see it.
+type PathNormalization string
 
-// Import is the services and routes that a namespace has for some hosts.
-type Import struct {
-	// Namespace may be "*" for any, or "." for the workload's own.
-	Namespace string
-	// Host is in lower case, and may start with "*".
-	Host    string
-	Exclude bool
-}
+// The normalizations. Each but RawPaths does all that the ones before it do.
+const (
+	// ResolveDots is RFC 3986's, and turns backslashes into slashes.
+	ResolveDots   PathNormalization = ""
+	MergeSlashes  PathNormalization = "MERGE_SLASHES"
+	DecodeSlashes PathNormalization = "DECODE_AND_MERGE_SLASHES"
+	RawPaths      PathNormalization = "NONE"
+)

@@ -10,7 +10,7 @@ const (
 	NoDataplane
 	// Proxyless is gRPC itself, beside an agent.
 	Proxyless
-	// Sidecar is Istio's Envoy, which takes plaintext too unless it is STRICT.
+	// Sidecar is an Envoy, which takes plaintext too unless it is STRICT.
 	Sidecar
 )
 
@@ -43,6 +43,12 @@ func (w *Workload) TLSClaims() TLSClaims {
 	default:
 		return ClaimsNothing
 	}
+}
+
+// OffersTLS reports whether a sidecar may call the workload with mutual TLS where no rule requires that.
+func (w *Workload) OffersTLS() bool {
+	mode := w.Labels.Get(TLSModeLabel)
+	return mode == "istio" || mode == "" && w.Dataplane == Sidecar
 }
 
 // TLSClaims returns all that a shard's workloads say. The shard may be nil.

@@ -4,11 +4,15 @@ package model
 type Proxy struct {
 	// Proxyless is true for gRPC's own xDS client, and false for Envoy.
 	Proxyless bool
+	// IsSidecar is true for an Envoy that its workload's connections are redirected to.
+	IsSidecar bool
 	Cluster   string
 	Namespace string
 	// Workload names the client's pod, if it has one.
 	Workload
 	Families Families
+	// Ports holds the named ones of a sidecar's pod.
+	Ports List[ContainerPort]
 	// SendsSNI and SystemRoots say that a gRPC client has turned these features on.
 	SendsSNI, SystemRoots bool
 	// MayLackRBAC marks a library that by default rejects a listener with authorization filters.

@@ -3,7 +3,9 @@ package model
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -28,6 +30,8 @@ const (
 	DNS                             // endpoints may be names, which the client resolves
 	DNSRoundRobin                   // like DNS, but one address is used at a time
 	Alias                           // another name for AliasFor: an ExternalName Service
+	Passthrough                     // a sidecar connects to the address that its application dialled
+	DynamicDNS                      // a sidecar resolves the name that its application asked for
 )
 
 // Port is a port that clients dial.
@@ -48,7 +52,11 @@ type Service struct {
 	Origin  ObjectRef
 	Created time.Time
 	// Ports is sorted by number, each number once.
-	Ports      []Port
+	Ports []Port
+	// Addresses holds the cluster IPs, or a ServiceEntry's addresses.
+	Addresses List[netip.Prefix]
+	// VIPs holds the Addresses of all shards. Only EndpointShards.Described sets it.
+	VIPs       List[VIP]
 	Resolution Resolution
 	AliasFor   string
 	// Selector chooses workloads in the service's namespace. An empty one chooses none.
@@ -88,8 +96,14 @@ func (s *Service) Equal(other *Service) bool {
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
+		s.Addresses == other.Addresses && s.VIPs == other.VIPs &&
 		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected &&
 		maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
+}
+
+// NeedsSidecar reports whether only a client that sees its application's connections can call the service.
+func (s *Service) NeedsSidecar() bool {
+	return s.Resolution == Passthrough || s.Resolution == DynamicDNS || strings.HasPrefix(s.Host, "*")
 }
 
 // Port finds a port by number.

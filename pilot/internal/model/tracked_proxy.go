@@ -50,7 +50,7 @@ func (p Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
 		p.Node = ""
 	}
 	if attributes&labelsAttribute == 0 {
-		p.Labels = Labels{}
+		p.Labels, p.Ports = Labels{}, List[ContainerPort]{}
 	}
 	return ProxyKey{unique.Make(p), attributes}
 }
@@ -87,6 +87,9 @@ func (t *TrackedProxy) look(at AttributeMask) *Proxy {
 
 // Proxyless is part of every ProxyKey.
 func (t *TrackedProxy) Proxyless() bool { return t.client.Proxyless }
+
+// IsSidecar is part of every ProxyKey.
+func (t *TrackedProxy) IsSidecar() bool { return t.client.IsSidecar }
 
 // SendsSNI is part of every ProxyKey.
 func (t *TrackedProxy) SendsSNI() bool { return t.client.SendsSNI }
@@ -139,6 +142,19 @@ func (t *TrackedProxy) Locality() Locality { return t.look(localityAttribute).Lo
 
 // Node returns the name of the client's node.
 func (t *TrackedProxy) Node() string { return t.look(nodeAttribute).Node }
+
+// Labels returns the client's own, without those of its topology.
+func (t *TrackedProxy) Labels() Labels { return t.look(labelsAttribute).Labels }
+
+// PortNamed returns the number of one of the pod's ports, or 0.
+func (t *TrackedProxy) PortNamed(name string) uint16 {
+	for port := range t.look(labelsAttribute).Ports.All() {
+		if port.Name == name {
+			return port.Number
+		}
+	}
+	return 0
+}
 
 // Label is Workload.Label for the client.
 func (t *TrackedProxy) Label(key string) string {

@@ -16,6 +16,8 @@ func oneFieldApart() []Proxy {
 		switch {
 		case field.Type() == reflect.TypeFor[Labels]():
 			field.Set(reflect.ValueOf(NewLabels(map[string]string{"app": "x", ZoneLabel: "y"})))
+		case field.Type() == reflect.TypeFor[List[ContainerPort]]():
+			field.Set(reflect.ValueOf(ListOf(ContainerPort{"x", 1})))
 		case field.Kind() == reflect.Struct:
 			for i := range field.NumField() {
 				vary(field.Field(i))

@@ -27,10 +27,11 @@ var (
 
 // Selects applies the conditions that only the control plane can check.
 func (b Branch) Selects(client *model.TrackedProxy, port uint16) bool {
-	selects := func(caller ir.Caller) bool {
-		return (caller.Port == 0 || caller.Port == port) && (caller.Namespace == "" || client.In(caller.Namespace)) && client.Matches(caller.Labels)
-	}
-	return selects(b.RootMatch.Caller) && selects(b.Match.Caller)
+	return selects(b.RootMatch.Caller, client, port) && selects(b.Match.Caller, client, port)
+}
+
+func selects(caller ir.Caller, client *model.TrackedProxy, port uint16) bool {
+	return (caller.Port == 0 || caller.Port == port) && (caller.Namespace == "" || client.In(caller.Namespace)) && client.Matches(caller.Labels)
 }
 
 // Request returns the conditions that are left to the client. It reports false

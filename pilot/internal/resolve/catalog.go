@@ -1,5 +1,7 @@
 package resolve
 
+import "slices"
+
 // Key names one thing that a resolution can read. A spec stays right until
 // the Input under one of the keys that its resolution looked up changes.
 type Key struct {
@@ -31,6 +33,25 @@ const (
 	SelectedTelemetriesKey
 	// KeySetKey is the fetchedKeys of one location.
 	KeySetKey
+
+	// The Input of each of these is a hostList, by which a sidecar finds what it is not told the name of.
+
+	// PortKey lists the hosts that have a port.
+	PortKey
+	// AddressKey lists those that have an IP address in the cluster that stands for the Namespace, or in all.
+	// UnmeshedKey lists those among them for which it is a model.PodIP that is Unmeshed.
+	AddressKey
+	UnmeshedKey
+	// AliasKey lists those that are another name for a host.
+	AliasKey
+	// LabelKey lists those of a namespace whose selectors start with a label.
+	LabelKey
+	// UndefinedRoutesKey lists the hosts and patterns that have HTTP routes, and no service.
+	UndefinedRoutesKey
+
+	// PodIPsKey is the podIPs of a host, and RoutedToKey the RouteSets that lead to it.
+	PodIPsKey
+	RoutedToKey
 )
 
 // Input is what stands under a Key.
@@ -73,6 +94,14 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.Index.telemetries.Of(key.Namespace).selected(key.Name)
 	case KeySetKey:
 		return fetchedKeys{s.Index.keySets.get(key.Name)}
+	case PortKey, AddressKey, UnmeshedKey, AliasKey, LabelKey:
+		return s.Services.listed(key)
+	case UndefinedRoutesKey:
+		return s.undefinedRoutes()
+	case PodIPsKey:
+		return s.Services.podIPs.get(key.Name)
+	case RoutedToKey:
+		return routeSets(slices.Collect(s.Index.routedTo.under(keyOf(key.Name, ""))))
 	default:
 		return s.Index.HostConfig(key.Name, s.Services.Of(key.Name))
 	}

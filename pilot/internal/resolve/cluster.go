@@ -108,6 +108,9 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 		cluster.HTTP2 = to.port.Protocol == "GRPC" || to.port.Protocol == "HTTP2" || to.port.Protocol == "GRPC-WEB"
 		cluster.WeighLocalities = !r.distribution(to).Distribute.Empty()
 	}
+	if r.Client.IsSidecar() {
+		return r.forSidecar(cluster, to)
+	}
 	return cluster
 }
 

@@ -110,7 +110,7 @@ func (index *ConfigIndex) enter(e *edit, object ir.Object) {
 }
 
 func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
-	governed, routed := map[string][]BackendPolicy{}, map[string][]RouteSet{}
+	governed, routed, streamed := map[string][]BackendPolicy{}, map[string][]RouteSet{}, map[string][]RouteSet{}
 	var delegates []ir.ObjectName
 	for _, object := range e.objects {
 		switch spec := object.(type) {
@@ -127,12 +127,22 @@ func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 				rule.Pattern = host
 				routed[host] = append(routed[host], rule)
 			}
+			for _, host := range index.streamHosts(rule) {
+				rule.Pattern = host
+				streamed[host] = append(streamed[host], rule)
+			}
+			index.editDestinations(spec, !e.gone[spec.Source], affected)
 		}
 	}
 	index.backendPolicies, index.routeSets = index.backendPolicies.with(e, governed), index.routeSets.with(e, routed)
 
 	affected.addHosts(maps.Keys(governed))
 	affected.addHosts(maps.Keys(routed))
+	index.streamRoutes = index.streamRoutes.with(e, streamed)
+	affected.addHosts(maps.Keys(streamed))
+	if len(routed) > 0 {
+		affected.Keys = append(affected.Keys, Key{Kind: UndefinedRoutesKey})
+	}
 	for _, name := range delegates {
 		for root := range index.RootsOf(name) {
 			affected.addHosts(slices.Values(index.routedHosts(root)))

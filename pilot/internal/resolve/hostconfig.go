@@ -18,6 +18,7 @@ type HostConfig struct {
 	Services        []*model.Service
 	BackendPolicies HostRules[*IndexedPolicy]
 	RouteSets       HostRules[*ir.RouteSet]
+	streamRoutes    HostRules[*ir.RouteSet]
 	delegates       map[ir.ObjectName]RouteSet
 }
 
@@ -37,7 +38,8 @@ func compareServices(a, b *model.Service) int {
 func (hostConfig HostConfig) Equal(input Input) bool {
 	other := input.(HostConfig)
 	return slices.EqualFunc(hostConfig.Services, other.Services, (*model.Service).Equal) &&
-		slices.Equal(hostConfig.BackendPolicies, other.BackendPolicies) && slices.Equal(hostConfig.RouteSets, other.RouteSets) && maps.Equal(hostConfig.delegates, other.delegates)
+		slices.Equal(hostConfig.BackendPolicies, other.BackendPolicies) && slices.Equal(hostConfig.RouteSets, other.RouteSets) &&
+		slices.Equal(hostConfig.streamRoutes, other.streamRoutes) && maps.Equal(hostConfig.delegates, other.delegates)
 }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
@@ -46,6 +48,7 @@ func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Servi
 	var oldest *model.Service
 	for _, service := range hostConfig.Services {
 		switch {
+		case service.NeedsSidecar() && !client.IsSidecar():
 		case !client.Sees(hostConfig.exportOf(service), service.Namespace):
 		case len(hostConfig.Services) == 1 || ownsHost(service) || client.In(service.Namespace):
 			return service

@@ -115,7 +115,7 @@ func (r Resolver) serverRoute(name ServerRouteName) ServerRoute {
 	if root := mesh.RootNamespace(); root != namespace {
 		policies = append(policies, r.authorizationsIn(root)...)
 	}
-	modes := r.peerModes(namespace, r.Client, func(string) bool { return true })
+	modes := r.ownPeerModes()
 	return ServerRoute{
 		Name: name, Strict: modes.requiresTLS(name.Port, r.Client.Label(model.TLSModeLabel) == "istio"), BlindToIPs: r.Client.MayLackRBAC(),
 		Policies: model.ListOf(policies...), TrustDomains: mesh.Config.TrustDomains,

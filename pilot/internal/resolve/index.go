@@ -14,7 +14,11 @@ type ConfigIndex struct {
 	objects         tree[ir.Object]
 	backendPolicies hostIndex[*IndexedPolicy]
 	routeSets       hostIndex[*ir.RouteSet]
-	delegates       tree[RouteSet]
+	// streamRoutes holds the RouteSets that have TLS or TCP routes, as routeSets holds those that have HTTP ones.
+	streamRoutes hostIndex[*ir.RouteSet]
+	// routedTo holds each RouteSet under the hosts of its destinations.
+	routedTo  tree[*ir.RouteSet]
+	delegates tree[RouteSet]
 	// roots holds the RouteSets that delegate, under the name of each delegate.
 	roots tree[RouteSet]
 
@@ -39,6 +43,7 @@ func (index *ConfigIndex) HostConfig(host string, services []*model.Service) Hos
 	return HostConfig{
 		Host: host, Mesh: index.Mesh, Services: sortedServices(services),
 		BackendPolicies: index.backendPolicies.lookup(host), RouteSets: routes, delegates: index.delegatesOf(routes),
+		streamRoutes: index.streamRoutes.lookup(host),
 	}
 }
 

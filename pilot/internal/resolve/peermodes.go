@@ -11,7 +11,7 @@ import (
 // and their clients both ask it, so they agree.
 //
 // A gRPC server cannot accept TLS and plaintext on one port. So PERMISSIVE means plaintext
-// or, as under istiod, mutual TLS for a workload that claims it by its label.
+// or, as under istiod, mutual TLS for a workload that claims it by its label. A sidecar takes both.
 type PeerModes struct {
 	// chosen is the oldest rule that is known to select all of the workloads. Where
 	// that cannot be told from their labels, rules holds all of the namespace's instead.
@@ -99,6 +99,22 @@ func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16)
 func (p PeerModes) requiresTLS(port uint16, claimsTLS bool) bool {
 	mode := cmp.Or(modeOn(p.chosen, port), p.wider)
 	return mode == ir.PeerStrict || claimsTLS && mode != ir.PeerDisable
+}
+
+// takesTLS reports whether a sidecar calls a workload with mutual TLS. A pod that has no certificate is called without, even under STRICT.
+func (p PeerModes) takesTLS(workload *model.Workload, cluster string, port uint16) bool {
+	if p.rules != nil {
+		p.chosen = p.rules.Selecting(workloadIn{workload, cluster}).Object
+	}
+	return (workload.OffersTLS() || workload.TLSClaims() == model.ClaimsNothing) && p.requiresTLS(port, workload.OffersTLS())
+}
+
+// accepts returns the mode of a sidecar's port. While a rule is unread, that is the strictest.
+func (p PeerModes) accepts(port uint16) ir.PeerMode {
+	if p.unread {
+		return ir.PeerStrict
+	}
+	return cmp.Or(modeOn(p.chosen, port), p.wider, ir.PeerPermissive)
 }
 
 // workloadIn is a workload of a cluster, as selectors see it.

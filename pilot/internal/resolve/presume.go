@@ -21,7 +21,7 @@ func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) Reso
 			}
 		}
 	}
-	if !ok || name.Port == 0 {
+	if !ok || !name.IsOutbound() {
 		return nil
 	}
 	key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(NamespaceOf(name.Host), r.Client.Namespace())}

@@ -33,6 +33,9 @@ type Resolver struct {
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
 func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
+	if r.Client.IsSidecar() && (typ == xds.Listener || typ == xds.Route) {
+		return r.sidecarResource(typ, text)
+	}
 	if address, ok := serverAddress(text); ok && typ == xds.Listener {
 		return r.serverListener(text, address)
 	}
@@ -48,11 +51,15 @@ func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 	switch {
 	case !ok:
 		return nil
+	case typ == xds.Cluster && !name.IsOutbound() && r.Client.IsSidecar():
+		return r.ownCluster(name)
+	case !name.IsOutbound() && name != xds.BlackHole:
+		return nil
 	case typ == xds.Cluster:
 		return r.cluster(name)
 	case typ == xds.Endpoint:
 		return r.assignment(name)
-	case name == xds.BlackHole || name.Subset != "":
+	case name == xds.BlackHole || name.Subset != "" || strings.HasPrefix(name.Host, "*"):
 		return nil
 	default:
 		if _, _, ok := xds.SplitTarget(name.Authority()); !ok {
@@ -69,57 +76,6 @@ func (r Resolver) withSomeCluster(spec ResourceSpec) ResourceSpec {
 		return route
 	}
 	return spec
-}
-
-// WildcardNames returns the names that a wildcard subscription covers for one host.
-func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
-	hostConfig := r.Host(host)
-	service := r.definition(hostConfig)
-	if !coversService(typ, service) {
-		return nil
-	}
-	var names []string
-	for _, port := range service.Ports {
-		if !r.ImportsOn(service.Namespace, host, port.Number) {
-			continue
-		}
-		if typ == xds.Listener {
-			names = append(names, xds.HostPort(host, port.Number))
-			continue
-		}
-		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
-		for _, rule := range hostConfig.BackendPoliciesFor(r.Client, service.Namespace) {
-			for _, subset := range rule.Object.Subsets {
-				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.Name}.String())
-			}
-		}
-	}
-	return names
-}
-
-// coversService takes a wildcard of endpoints, which no client can ask for, to be those that its wildcard of clusters leads to.
-func coversService(typ xds.Type, service *model.Service) bool {
-	return service != nil && (typ != xds.Endpoint || service.Resolution == model.Static)
-}
-
-// InWildcard reports whether a wildcard subscription covers a name.
-func (r Resolver) InWildcard(typ xds.Type, name string) bool {
-	cluster, ok := xds.ParseClusterName(name)
-	if typ == xds.Listener {
-		cluster = xds.ClusterName{}
-		cluster.Host, cluster.Port, ok = xds.SplitTarget(name)
-		ok = ok && name == xds.HostPort(cluster.Host, cluster.Port)
-	}
-	if !ok || cluster.Member != "" {
-		return false
-	}
-	hostConfig := r.Host(cluster.Host)
-	service := r.definition(hostConfig)
-	if !coversService(typ, service) || !r.ImportsOn(service.Namespace, cluster.Host, cluster.Port) {
-		return false
-	}
-	_, hasPort := service.Port(cluster.Port)
-	return hasPort && (cluster.Subset == "" || SubsetOf(hostConfig.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }
 
 // listener tries a target as a service, then as a host that only a RouteSet has, and then as a pod.

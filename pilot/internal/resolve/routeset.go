@@ -14,8 +14,17 @@ type RouteSet = HostRule[*ir.RouteSet]
 func RouteSetOf(spec *ir.RouteSet) RouteSet { return RouteSet{Source: spec.Source, Object: spec} }
 
 // routedHosts returns, in full, the hosts that a RouteSet routes for the mesh.
-func (index *ConfigIndex) routedHosts(rule RouteSet) (hosts []string) {
-	if rule.Object.Gateways.IncludeMesh() && len(rule.Object.HTTP) > 0 {
+func (index *ConfigIndex) routedHosts(rule RouteSet) []string {
+	return index.meshHosts(rule, len(rule.Object.HTTP))
+}
+
+// streamHosts is routedHosts for TLS and TCP.
+func (index *ConfigIndex) streamHosts(rule RouteSet) []string {
+	return index.meshHosts(rule, len(rule.Object.TLS)+len(rule.Object.TCP))
+}
+
+func (index *ConfigIndex) meshHosts(rule RouteSet, routes int) (hosts []string) {
+	if rule.Object.Gateways.IncludeMesh() && routes > 0 {
 		for _, host := range rule.Object.Hosts {
 			hosts = append(hosts, index.Mesh.FullHost(host, rule.Ref.Namespace))
 		}

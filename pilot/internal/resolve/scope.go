@@ -8,25 +8,25 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// egress returns the egress of the Scope which selects the client, else of its namespace's, else of the mesh's.
-func (r Resolver) egress() []ir.Egress {
+var noScope = &ir.Scope{}
+
+// scope returns the Scope which selects the client, else its namespace's, else the mesh's, else an empty one.
+func (r Resolver) scope() *ir.Scope {
 	mesh := r.Catalog.Mesh()
 	if !mesh.hasScopes {
-		return nil
+		return noScope
 	}
 	scopesOf := func(namespace string) *NamespaceRules[*ir.Scope] {
 		return r.Catalog.Lookup(Key{Kind: ScopesKey, Namespace: namespace}).(*NamespaceRules[*ir.Scope])
 	}
 	own := scopesOf(r.Client.Namespace())
-	scope := cmp.Or(own.Selecting(r.Client).Object, own.NamespaceWide().Object)
-	if scope == nil {
-		scope = scopesOf(mesh.RootNamespace()).NamespaceWide().Object
+	if scope := cmp.Or(own.Selecting(r.Client).Object, own.NamespaceWide().Object); scope != nil {
+		return scope
 	}
-	if scope == nil {
-		return nil
-	}
-	return scope.Egress
+	return cmp.Or(scopesOf(mesh.RootNamespace()).NamespaceWide().Object, noScope)
 }
+
+func (r Resolver) egress() []ir.Egress { return r.scope().Egress }
 
 // Imports is ImportsOn for any port.
 func (r Resolver) Imports(namespace, host string) bool {

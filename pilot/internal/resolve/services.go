@@ -11,10 +11,14 @@ import (
 type Services struct {
 	byHost      tree[[]*model.Service] // by reversed host
 	byNamespace tree[*model.Service]   // by namespace, then host
+	// listings holds each host under every Key that lists it.
+	listings tree[string]
+	podIPs   tree[podIPs] // by host
 }
 
 // With replaces a host's definitions.
 func (s Services) With(host string, definitions []*model.Service) Services {
+	before := s
 	definitions = sortedServices(definitions)
 	for _, old := range s.Of(host) {
 		s.byNamespace = s.byNamespace.with(keyOf(old.Namespace, host), nil, false)
@@ -23,8 +27,18 @@ func (s Services) With(host string, definitions []*model.Service) Services {
 		s.byNamespace = s.byNamespace.with(keyOf(service.Namespace, host), service, true)
 	}
 	s.byHost = s.byHost.with(reversed(host), definitions, len(definitions) > 0)
-	return s
+	return s.relist(before, host)
 }
+
+// WithPodIPs replaces those of a host.
+func (s Services) WithPodIPs(host string, pods []model.PodIP) Services {
+	before := s
+	s.podIPs = s.podIPs.with(host, pods, len(pods) > 0)
+	return s.relist(before, host)
+}
+
+// PodIPs returns those of a host. The caller must not change them.
+func (s Services) PodIPs(host string) []model.PodIP { return s.podIPs.get(host) }
 
 // Of returns a host's definitions in order of precedence. The caller must not change them.
 func (s Services) Of(host string) []*model.Service { return s.byHost.get(reversed(host)) }

@@ -81,6 +81,15 @@ type Cluster struct {
 	HTTP2           bool
 	EDS             model.EDSSource
 	SDS             bool
+
+	// The rest matters only to a Sidecar.
+	Sidecar  bool
+	Service  model.ServiceKey
+	Protocol model.Protocol
+	// TargetPort, unless 0, replaces the one that was dialled, where the address is kept.
+	TargetPort uint16
+	// Families is set if names are resolved.
+	Families model.Families
 }
 
 // WithoutEndpoints returns the cluster without endpoints, in a form that every client accepts.

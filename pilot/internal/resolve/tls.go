@@ -14,10 +14,15 @@ type MeshTLS struct {
 	Modes  PeerModes
 	// Claimed means that some workload claims TLS, so that the endpoints matter even without a PeerAuthentication.
 	Claimed bool
+	// PerEndpoint means that the client is a sidecar, which calls each endpoint in its own way.
+	PerEndpoint bool
 }
 
 // Covers reports whether an endpoint is called with mutual TLS.
 func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) bool {
+	if t.PerEndpoint {
+		return t.Modes.takesTLS(workload, cluster, port)
+	}
 	return t.Always || t != (MeshTLS{}) && workload.TLSClaims() != model.ClaimsPlaintext && t.Modes.Strict(workload, cluster, port)
 }
 
@@ -25,6 +30,9 @@ func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) b
 func (r Resolver) MeshTLS(service *model.Service, policy ir.TrafficPolicy) MeshTLS {
 	if policy.TLS.IsSet() || service.MeshExternal || service.Resolution == model.Alias || r.Catalog.Mesh().Config.NoAutoMTLS {
 		return MeshTLS{Always: policy.TLS.Get().Mode == ir.MeshTLS}
+	}
+	if r.Client.IsSidecar() {
+		return MeshTLS{Modes: r.serviceModes(service), PerEndpoint: true}
 	}
 	return MeshTLS{Modes: r.serviceModes(service), Claimed: service.TLSClaims&model.ClaimsTLS != 0}
 }

@@ -23,24 +23,47 @@ type ClusterName struct {
 // in place of a missing one, which a gRPC client would wait 15 seconds for.
 var BlackHole = ClusterName{Host: "BlackHoleCluster"}
 
+// A sidecar passes what no service stands for on to the address that was dialled, through these.
+var (
+	Passthrough        = ClusterName{Host: "PassthroughCluster"}
+	InboundPassthrough = ClusterName{Host: "InboundPassthroughCluster"}
+)
+
+// Inbound names the cluster of a port of a sidecar's own application: "inbound|PORT||".
+func Inbound(port uint16) ClusterName { return ClusterName{Port: port} }
+
+// IsOutbound reports whether the name is that of a service's port.
+func (n ClusterName) IsOutbound() bool { return n.Host != "" && n.Port != 0 }
+
 // ParseClusterName accepts only what String writes, so that a resource has one name.
 func ParseClusterName(text string) (ClusterName, bool) {
-	if text == BlackHole.Host {
-		return BlackHole, true
+	if name := (ClusterName{Host: text}); name == BlackHole || name == Passthrough || name == InboundPassthrough {
+		return name, true
+	}
+	if rest, inbound := strings.CutPrefix(text, "inbound|"); inbound {
+		portText, whole := strings.CutSuffix(rest, "||")
+		port, validPort := ParsePort(portText)
+		if !whole || !validPort {
+			return ClusterName{}, false
+		}
+		return Inbound(port), true
 	}
 	rest, outbound := strings.CutPrefix(text, "outbound|")
 	portText, rest, _ := strings.Cut(rest, "|")
 	subset, rest, _ := strings.Cut(rest, "|")
 	host, member, hasMember := strings.Cut(rest, "|")
 	port, validPort := ParsePort(portText)
-	if !outbound || !validPort || !isHost(host) || hasMember && member == "" {
+	if !outbound || !validPort || !isHost(strings.TrimPrefix(host, "*")) || hasMember && member == "" {
 		return ClusterName{}, false
 	}
 	return ClusterName{Host: host, Port: port, Subset: subset, Member: member}, true
 }
 
 func (n ClusterName) String() string {
-	if n == BlackHole {
+	if n.Host == "" {
+		return "inbound|" + strconv.Itoa(int(n.Port)) + "||"
+	}
+	if n == BlackHole || n == Passthrough || n == InboundPassthrough {
 		return n.Host
 	}
 	name := "outbound|" + strconv.Itoa(int(n.Port)) + "|" + n.Subset + "|" + n.Host

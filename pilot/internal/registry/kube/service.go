@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -55,10 +56,21 @@ func slimService(object *corev1.Service) *service {
 	} else {
 		slim.definition.Selector = model.NewLabels(spec.Selector)
 		slim.definition.Headless = spec.ClusterIP == corev1.ClusterIPNone
+		slim.definition.Addresses = clusterIPs(spec)
 		// The policy is for calls to the cluster IP.
 		slim.definition.NodeLocal = !slim.definition.Headless && ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
 	}
 	return slim
+}
+
+func clusterIPs(spec *corev1.ServiceSpec) model.List[netip.Prefix] {
+	var addresses []netip.Prefix
+	for _, text := range append([]string{spec.ClusterIP}, spec.ClusterIPs...) {
+		if ip := parseIP(text); ip.IsValid() {
+			addresses = append(addresses, netip.PrefixFrom(ip, ip.BitLen()))
+		}
+	}
+	return model.ListOf(slices.Compact(addresses)...)
 }
 
 func (s *service) equal(other *service) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	networking "istio.io/api/networking/v1alpha3"
@@ -21,7 +22,7 @@ type builder struct {
 // build makes a service's shards from the objects that exist now.
 func (work *batch) build(key model.ServiceKey) (map[string]*model.Shard, []model.Finding) {
 	b := &builder{key: key, shards: map[string]*model.Shard{}}
-	entries := slices.SortedFunc(maps.Values(work.entries[key]), oldestFirst)
+	entries := slices.SortedFunc(maps.Values(work.entries[key]), byPrecedence)
 	var service *model.Service
 	if len(entries) > 0 {
 		service = b.define(entries)
@@ -39,11 +40,12 @@ func (work *batch) build(key model.ServiceKey) (map[string]*model.Shard, []model
 	return b.shards, model.SortFindings(b.findings)
 }
 
-func oldestFirst(a, b *serviceEntry) int {
-	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Cluster, b.Ref.Cluster))
+// byPrecedence has the oldest first, among those that every kind of client can call.
+func byPrecedence(a, b *serviceEntry) int {
+	return cmp.Or(model.TrueFirst(!a.needsSidecar(), !b.needsSidecar()), a.Created.Compare(b.Created), cmp.Compare(a.Ref.Name, b.Ref.Name), cmp.Compare(a.Ref.Cluster, b.Ref.Cluster))
 }
 
-// define takes the definition from the oldest entry, with the ports that only the others have.
+// define takes the definition from the first entry, with the ports and addresses that only the others have.
 func (b *builder) define(entries []*serviceEntry) *model.Service {
 	first := entries[0]
 	spec := first.Spec.(*networking.ServiceEntry)
@@ -52,8 +54,9 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 		Resolution: first.resolution, Selector: first.selector, ExportTo: first.exportTo, Distribution: first.Distribution,
 		MeshExternal: spec.GetLocation() == networking.ServiceEntry_MESH_EXTERNAL, SubjectAltNames: model.ListOf(spec.GetSubjectAltNames()...),
 	}
+	var addresses []netip.Prefix
 	for _, entry := range entries {
-		service.Ports = append(service.Ports, entry.ports...)
+		service.Ports, addresses = append(service.Ports, entry.ports...), append(addresses, entry.addresses...)
 		overruled := func(field string) {
 			cause := fmt.Sprintf("ServiceEntry %s also defines %s, with another value", first.Ref.Name, b.key.Host)
 			b.findings = append(b.findings, entry.Finding(model.Warning, field, cause, "that entry comes first, so its value is used"))
@@ -65,7 +68,8 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 			overruled("spec.exportTo")
 		}
 	}
-	service.Ports = model.SortPorts(service.Ports)
+	slices.SortFunc(addresses, netip.Prefix.Compare)
+	service.Ports, service.Addresses = model.SortPorts(service.Ports), model.ListOf(slices.Compact(addresses)...)
 	b.shard(first.Ref.Cluster).Service = service
 	return service
 }

@@ -115,7 +115,8 @@ func TestStaticEntryHoldsOnlyDialableIPs(t *testing.T) {
 	w.set("a", "ServiceEntry", "e", grpcPort+`hosts: [A.test., "*.test"], resolution: STATIC, endpoints: [
   {address: "::ffff:10.0.0.1"}, {address: 10.0.0.2, ports: {grpc: 72}}, {address: vm.test}, {address: "unix:///s"}, {address: 0.0.0.0}]`)
 	w.set("a", "ServiceEntry", "none", grpcPort+"hosts: [b.test]")
-	w.expect("External/a a.test:70 10.0.0.1:71 ready", "External/a a.test:70 10.0.0.2:72 ready")
+	w.expect("External/a *.test:70 10.0.0.1:71 ready", "External/a *.test:70 10.0.0.2:72 ready",
+		"External/a a.test:70 10.0.0.1:71 ready", "External/a a.test:70 10.0.0.2:72 ready")
 	w.expectFindings("wildcard", "endpoints[2].address", "endpoints[3].address", "endpoints[4].address", "resolution NONE")
 }
 

@@ -2,12 +2,14 @@ package serviceentry
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -15,6 +17,8 @@ var resolutions = map[networking.ServiceEntry_Resolution]model.Resolution{
 	networking.ServiceEntry_STATIC:          model.Static,
 	networking.ServiceEntry_DNS:             model.DNS,
 	networking.ServiceEntry_DNS_ROUND_ROBIN: model.DNSRoundRobin,
+	networking.ServiceEntry_NONE:            model.Passthrough,
+	networking.ServiceEntry_DYNAMIC_DNS:     model.DynamicDNS,
 }
 
 // serviceEntry is the part of a ServiceEntry that can be served. It is immutable.
@@ -22,6 +26,7 @@ type serviceEntry struct {
 	*config.Object
 	services   []model.ServiceKey
 	ports      []model.Port
+	addresses  []netip.Prefix
 	resolution model.Resolution
 	// exportTo is sorted, and empty for the mesh's default.
 	exportTo model.ExportTo
@@ -40,22 +45,35 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 		findings = append(findings, object.Finding(model.Warning, field, cause, effect))
 	}
 	entry := &serviceEntry{Object: object}
-	var supported bool
-	entry.resolution, supported = resolutions[spec.GetResolution()]
-	if !supported {
-		warn("spec.resolution", fmt.Sprintf("resolution %s needs a proxy that intercepts traffic (use STATIC or DNS)", spec.GetResolution()),
-			"the entry is not served")
+	const onlySidecars = "gRPC clients and plain Envoys are not served "
+	var known bool
+	entry.resolution, known = resolutions[spec.GetResolution()]
+	if !known {
+		warn("spec.resolution", fmt.Sprintf("resolution %s is unknown", spec.GetResolution()), "the entry is not served")
 		return entry, findings
 	}
+	if entry.needsSidecar() {
+		warn("spec.resolution", fmt.Sprintf("resolution %s needs a sidecar (for others, use STATIC or DNS)", spec.GetResolution()), onlySidecars+"the entry")
+	}
+	entry.selects = spec.GetWorkloadSelector() != nil
+	entry.resolvesHost = (entry.resolution == model.DNS || entry.resolution == model.DNSRoundRobin) && !entry.selects && len(spec.GetEndpoints()) == 0
 	if len(spec.GetPorts()) == 0 {
 		warn("spec.ports", "there is no port to dial", "the entry is not served")
 		return entry, findings
 	}
 	for i, host := range spec.GetHosts() {
-		if strings.HasPrefix(host, "*") {
-			warn(model.ItemPath("spec.hosts", i), fmt.Sprintf("%q is a wildcard", host), "this host is not served")
-		} else {
-			entry.services = append(entry.services, serviceKey(host, object.Ref.Namespace))
+		switch path, wildcard := model.ItemPath("spec.hosts", i), strings.HasPrefix(host, "*"); {
+		case wildcard && entry.resolvesHost:
+			warn(path, fmt.Sprintf("%q is a wildcard, which DNS cannot resolve (use NONE or DYNAMIC_DNS)", host), "this host is not served")
+			continue
+		case wildcard && !entry.needsSidecar():
+			warn(path, fmt.Sprintf("%q is a wildcard, which needs a sidecar", host), onlySidecars+"this host")
+		}
+		entry.services = append(entry.services, serviceKey(host, object.Ref.Namespace))
+	}
+	for _, text := range spec.GetAddresses() {
+		if block, ok := ir.ParseIPBlock(text); ok && (!block.Addr().IsUnspecified() || !block.IsSingleIP()) {
+			entry.addresses = append(entry.addresses, block)
 		}
 	}
 	for _, port := range spec.GetPorts() {
@@ -72,13 +90,15 @@ func newServiceEntry(object *config.Object, spec *networking.ServiceEntry) (*ser
 			entry.inline = append(entry.inline, w)
 		}
 	}
-	entry.selects = spec.GetWorkloadSelector() != nil
 	entry.selector = model.NewLabels(spec.GetWorkloadSelector().GetLabels())
-	entry.resolvesHost = entry.resolution != model.Static && !entry.selects && len(spec.GetEndpoints()) == 0
 	if entry.selects && entry.selector.Empty() {
 		warn("spec.workloadSelector", "the selector has no labels", "it selects every pod and WorkloadEntry in the namespace")
 	}
 	return entry, findings
+}
+
+func (e *serviceEntry) needsSidecar() bool {
+	return e.resolution == model.Passthrough || e.resolution == model.DynamicDNS
 }
 
 func serviceKey(host, namespace string) model.ServiceKey {

@@ -22,8 +22,8 @@ var simpleAlgorithms = map[networking.LoadBalancerSettings_SimpleLB]ir.Algorithm
 func (t translator) loadBalancer(path string, settings *networking.LoadBalancerSettings) ir.LoadBalancer {
 	hash := settings.GetConsistentHash()
 	balancer := ir.LoadBalancer{
-		Algorithm: simpleAlgorithms[settings.GetSimple()],
-		Hash:      optional(hash, hashKey), MinRingSize: hash.GetRingHash().GetMinimumRingSize(), MaglevTableSize: hash.GetMaglev().GetTableSize(),
+		Algorithm: simpleAlgorithms[settings.GetSimple()], RoundRobinChosen: settings.GetSimple() == networking.LoadBalancerSettings_ROUND_ROBIN,
+		Hash: optional(hash, hashKey), MinRingSize: hash.GetRingHash().GetMinimumRingSize(), MaglevTableSize: hash.GetMaglev().GetTableSize(),
 		Utilization: optional(settings.GetBackendUtilization(), utilization),
 		Locality:    locality(settings.GetLocalityLbSetting(), settings.GetZoneAwareLbSetting()),
 	}

@@ -3,6 +3,7 @@ package istio
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
 	networking "istio.io/api/networking/v1alpha3"
@@ -31,22 +32,26 @@ func (t translator) mesh(spec *meshv1.MeshConfig) *ir.Mesh {
 		ClusterLocal: each(spec.GetServiceSettings(), func(setting *meshv1.MeshConfig_ServiceSettings) ir.ClusterLocal {
 			return ir.ClusterLocal{Hosts: setting.GetHosts(), Local: setting.GetSettings().GetClusterLocal()}
 		}),
-		Providers: each(spec.GetExtensionProviders(), provider), Telemetry: meshTelemetry(spec),
+		Providers: each(spec.GetExtensionProviders(), provider), Telemetry: meshTelemetry(spec), Sidecars: sidecarSettings(spec),
 	}
 }
 
-func (t translator) scope(spec *networking.Sidecar) *ir.Scope {
-	return &ir.Scope{
-		Source: t.source, Selector: model.NewLabels(spec.GetWorkloadSelector().GetLabels()),
-		Egress: each(spec.GetEgress(), func(listener *networking.IstioEgressListener) ir.Egress {
-			return ir.Egress{Port: optional(listener.GetPort(), (*networking.SidecarPort).GetNumber), Imports: each(listener.GetHosts(), importOf)}
-		}),
+func sidecarSettings(spec *meshv1.MeshConfig) ir.SidecarSettings {
+	pool := connectionPool(&networking.ConnectionPoolSettings{Tcp: &networking.ConnectionPoolSettings_TCPSettings{TcpKeepalive: spec.GetTcpKeepalive()}})
+	settings := ir.SidecarSettings{
+		RefuseUnknown: spec.GetOutboundTrafficPolicy() != nil && spec.GetOutboundTrafficPolicy().GetMode() == meshv1.MeshConfig_OutboundTrafficPolicy_REGISTRY_ONLY,
+		Paths:         pathNormalizations[spec.GetPathNormalization().GetNormalization()], SniffTimeout: max(spec.GetProtocolDetectionTimeout().AsDuration(), 0),
+		OnlyTLS13: spec.GetMeshMTLS().GetMinProtocolVersion() == meshv1.MeshConfig_TLSConfig_TLSV1_3,
+		Keepalive: pool.TCP.Keepalive, UpgradeToHTTP2: spec.GetH2UpgradePolicy() == meshv1.MeshConfig_UPGRADE,
 	}
+	if spec.GetConnectTimeout().AsDuration() >= time.Millisecond {
+		settings.ConnectTimeout = duration(spec.GetConnectTimeout())
+	}
+	return settings
 }
 
-// importOf reads NAMESPACE/HOST. A "~" before the namespace excludes, and on its own excludes from all.
-func importOf(entry string) ir.Import {
-	namespace, host, _ := strings.Cut(entry, "/")
-	namespace, excludes := strings.CutPrefix(namespace, "~")
-	return ir.Import{Namespace: cmp.Or(namespace, "*"), Host: strings.ToLower(host), Exclude: excludes}
+var pathNormalizations = map[meshv1.MeshConfig_ProxyPathNormalization_NormalizationType]ir.PathNormalization{
+	meshv1.MeshConfig_ProxyPathNormalization_NONE:                     ir.RawPaths,
+	meshv1.MeshConfig_ProxyPathNormalization_MERGE_SLASHES:            ir.MergeSlashes,
+	meshv1.MeshConfig_ProxyPathNormalization_DECODE_AND_MERGE_SLASHES: ir.DecodeSlashes,
 }

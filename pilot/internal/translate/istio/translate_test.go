@@ -16,7 +16,6 @@ import (
 var notCarried = map[string]string{
 	"HTTPRoute.mirror_percent":          "it needs mirror",
 	"HTTPRoute.mirror_percentage":       "it needs mirror",
-	"LoadBalancerSettings.simple=4":     "round robin is the default",
 	"Condition.key":                     "it needs values",
 	"CorsPolicy.unmatched_preflights=1": "forwarding is the default",
 }

@@ -1,12 +1,10 @@
 package istio
 
 import (
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 	meshv1 "istio.io/api/mesh/v1alpha1"
-	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -35,8 +33,8 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 			validateHostPattern(r, model.ItemPath(model.ItemPath("serviceSettings", i)+".hosts", j), host)
 		}
 	}
-	if proxy := spec.GetDefaultConfig(); proxy != nil && !proto.Equal(proxy, &meshv1.ProxyConfig{DiscoveryAddress: proxy.GetDiscoveryAddress()}) {
-		r.Warn("defaultConfig", "it configures sidecars", "all but discoveryAddress is ignored")
+	if proxy := spec.GetDefaultConfig(); proxy != nil && !proto.Equal(proxy, &meshv1.ProxyConfig{DiscoveryAddress: proxy.GetDiscoveryAddress(), Tracing: proxy.GetTracing()}) {
+		r.Warn("defaultConfig", "a sidecar's agent takes its settings from the pod's proxy.istio.io/config annotation", "all but discoveryAddress and tracing is ignored")
 	}
 	if len(spec.GetDiscoverySelectors()) > 0 {
 		r.Warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
@@ -53,26 +51,5 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 func validateTrustDomain(r *Report, path, name string) {
 	if strings.ContainsAny(name, "/, \t\n") {
 		r.Refuse(path, "%.80q is not a trust domain (write one name, without spiffe://)", name)
-	}
-}
-
-func validateSidecar(r *Report, spec *networking.Sidecar) {
-	validateSelector(r, "spec.workloadSelector.labels", spec.GetWorkloadSelector().GetLabels())
-	for i, listener := range spec.GetEgress() {
-		path := model.ItemPath("spec.egress", i) + ".hosts"
-		if len(listener.GetHosts()) == 0 {
-			r.Refuse(path, "at least one host is needed")
-		}
-		for j, entry := range listener.GetHosts() {
-			namespace, host, ok := strings.Cut(entry, "/")
-			if namespace != "~" { // Before a namespace, it makes the item an exclusion.
-				namespace = strings.TrimPrefix(namespace, "~")
-			}
-			if !ok || !IsNamespace(namespace) && !slices.Contains([]string{"*", ".", "~"}, namespace) {
-				r.Refuse(model.ItemPath(path, j), `expected NAMESPACE/HOST, such as "./*", found %.80q`, entry)
-			} else {
-				validateHostPattern(r, model.ItemPath(path, j), host)
-			}
-		}
 	}
 }

@@ -53,7 +53,7 @@ type deferredUpdate struct {
 	until condition
 	// next is the spec to move to, or nil for a removal.
 	next resolve.ResourceSpec
-	// needs holds the clusters that the client has yet to get, and via is the route that names them.
+	// needs holds the clusters that the client has yet to get, and via is the route that names them. A sidecar needs none.
 	needs []xds.ClusterName
 	via   string
 	// leaving holds the listeners that need this route to stay as it is.
@@ -93,17 +93,35 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 		}
 	case resolve.RouteConfig:
 		return s.prefetch(old.(resolve.RouteConfig), next)
+	case resolve.Leading:
+		return awaitClusters(old.(resolve.Leading), next), old
 	case resolve.Listener:
 		return s.leaveRoute(sub, next), old
 	case nil:
 		if typ == xds.Route && len(s.subscriptions[xds.Listener]) > 0 {
 			return &deferredUpdate{until: unnamed}, old
 		}
-		if (typ == xds.Cluster || typ == xds.Endpoint) && (len(s.subscriptions[xds.Route]) > 0 || s.awaitsFirst(xds.Route)) {
+		if (typ == xds.Cluster || typ == xds.Endpoint) && (s.hasRoutes() || s.awaitsFirst(xds.Route)) {
 			return &deferredUpdate{until: unrouted}, old
 		}
 	}
 	return nil, nil
+}
+
+// hasRoutes reports whether the client holds anything that can lead to a cluster.
+func (s *session) hasRoutes() bool { return len(s.subscriptions[xds.Route]) > 0 || s.client.IsSidecar }
+
+// awaitClusters returns a deferral if next has clusters that old lacks.
+func awaitClusters(old, next resolve.Leading) *deferredUpdate {
+	had := setOf(old.Clusters())
+	deferral := &deferredUpdate{until: prefetched, needs: slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })}
+	if len(deferral.needs) == 0 {
+		return nil
+	}
+	if slices.Contains(deferral.needs, xds.BlackHole) {
+		deferral.notBefore = time.Now().Add(danglingDelay)
+	}
+	return deferral
 }
 
 // awaitsFirst reports whether a client that has reconnected has yet to ask for a type again.
@@ -116,15 +134,11 @@ func (s *session) prefetch(old, next resolve.RouteConfig) (*deferredUpdate, reso
 	if s.follows == nil && len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
-	had := setOf(old.Clusters())
-	deferral := &deferredUpdate{until: prefetched, via: old.Name.String()}
-	deferral.needs = slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })
-	if len(deferral.needs) == 0 {
+	deferral := awaitClusters(old, next)
+	if deferral == nil {
 		return nil, old
 	}
-	if slices.Contains(deferral.needs, xds.BlackHole) {
-		deferral.notBefore = time.Now().Add(danglingDelay)
-	}
+	deferral.via = old.Name.String()
 	// Without a wildcard, a client learns of a cluster only from a route.
 	if !s.wildcard[xds.Cluster] {
 		old.Prefetch = model.ListOf(deferral.needs...)

@@ -98,18 +98,20 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 }
 
 func (c deferralCheck) prefetched(deferral *deferredUpdate) bool {
-	if !c.stream.Responded(xds.Route, deferral.via) {
+	if deferral.via != "" && !c.stream.Responded(xds.Route, deferral.via) {
 		return false
 	}
 	for ; len(deferral.needs) > 0; deferral.needs = deferral.needs[1:] {
 		name := deferral.needs[0].String()
 		sub := c.subscriptionTo(xds.Cluster, name)
-		cluster, exists := sub.spec().(resolve.Cluster)
+		cluster, ofService := sub.spec().(resolve.Cluster)
 		switch {
 		case sub == nil && c.wildcard[xds.Cluster] && !c.resolver().InWildcard(xds.Cluster, name):
 			// It will never ask for this one.
-		case !exists || !c.stream.Responded(xds.Cluster, name):
+		case sub.spec() == nil || !c.stream.Responded(xds.Cluster, name):
 			return false
+		case !ofService || cluster.Resolution == model.Passthrough || cluster.Resolution == model.DynamicDNS || cluster.Closed:
+			// It has no endpoints to wait for.
 		case cluster.Resolution != model.Static:
 			if resolved := c.now.Add(dnsDelay); deferral.notBefore.Before(resolved) {
 				deferral.notBefore = resolved
@@ -137,16 +139,21 @@ func (s *session) routesNamed() map[string]bool {
 	return names
 }
 
-// clustersRouted returns the clusters in the client's routes. Unless those are settled, it may still use others.
+// clustersRouted returns the clusters that the client's routes and listeners lead to. Unless those are settled, it may still use others.
 func (s *session) clustersRouted() (clusters map[xds.ClusterName]bool, settled bool) {
 	clusters = map[xds.ClusterName]bool{}
-	for name, sub := range s.subscriptions[xds.Route] {
-		if _, withheld := s.withheld[sub]; !withheld && !s.stream.Responded(xds.Route, name) {
-			return nil, false
-		}
-		route, _ := sub.spec().(resolve.RouteConfig)
-		for _, cluster := range route.Clusters() {
-			clusters[cluster.Whole()] = true
+	for _, typ := range [...]xds.Type{xds.Route, xds.Listener} {
+		for name, sub := range s.subscriptions[typ] {
+			spec, leads := sub.spec().(resolve.Leading)
+			if _, withheld := s.withheld[sub]; !withheld && (leads || typ == xds.Route) && !s.stream.Responded(typ, name) {
+				return nil, false
+			}
+			if !leads {
+				continue
+			}
+			for _, cluster := range spec.Clusters() {
+				clusters[cluster.Whole()] = true
+			}
 		}
 	}
 	return clusters, true

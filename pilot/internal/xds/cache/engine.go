@@ -176,6 +176,9 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	if redefines(old, shard, shards.Service()) {
 		e.redefine(h, now)
 	}
+	if isHeadless(old) || isHeadless(shard) {
+		e.followPods(h, now)
+	}
 	e.pushPaced(h)
 }
 

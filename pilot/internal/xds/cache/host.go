@@ -81,5 +81,7 @@ func (e *Engine) shardsOf(spec resolve.ResourceSpec) model.EndpointShards {
 	return nil
 }
 
-// hostNames needs the engine's mutex.
-func (e *Engine) hostNames() []string { return slices.Collect(maps.Keys(e.hosts)) }
+// hostNames returns all that a wildcard is expanded for. It needs the engine's mutex.
+func (e *Engine) hostNames() []string {
+	return slices.AppendSeq([]string{resolve.NoHost}, maps.Keys(e.hosts))
+}

@@ -50,6 +50,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	}
 	var outdated []*resolution
 	var hosts []string
+	forSidecars := []string{resolve.NoHost}
 	rescoped := map[string]bool{}
 	inBatches(e, keys, func(key resolve.Key) {
 		outdated = append(outdated, e.invalidate(key)...)
@@ -58,6 +59,8 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 		} else if key.Kind == resolve.HostKey && len(e.current.Services.Of(key.Name)) > 0 {
 			hosts = append(hosts, key.Name)
 			e.reportConflicts(key.Name)
+		} else if key.Kind == resolve.RoutedToKey {
+			forSidecars = append(forSidecars, key.Name)
 		}
 	})
 	inBatches(e, outdated, func(r *resolution) {
@@ -66,17 +69,17 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 			b.outdated = append(b.outdated, sub)
 		}
 	})
-	if len(hosts)+len(rescoped) == 0 {
-		return slices.Collect(maps.Keys(concerned))
-	}
 
 	// A wildcard has no dependency on the names that it does not cover yet.
 	everyHost := sync.OnceValue(e.hostNames)
+	forSidecars = append(forSidecars, hosts...)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.wildcardSessions() {
 		if rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] {
 			backlogOf(s).addUnexpanded(everyHost())
+		} else if s.client.IsSidecar {
+			backlogOf(s).addUnexpanded(forSidecars)
 		} else if len(hosts) > 0 {
 			backlogOf(s).addUnexpanded(hosts)
 		}

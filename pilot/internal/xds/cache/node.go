@@ -29,15 +29,18 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		ips = append(ips, ip)
 	}
 	locality, java := node.GetLocality(), strings.HasPrefix(node.GetUserAgentName(), "gRPC Java")
+	proxyless := metadata["GENERATOR"].GetStringValue() == "grpc" || strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc")
+	// Istio's other modes, TPROXY and NONE, need other listeners. Such an Envoy is told so when it asks for those.
+	sidecar := !proxyless && strings.HasPrefix(node.GetId(), "sidecar~") && metadata["INTERCEPTION_MODE"].GetStringValue() == "REDIRECT"
 	return model.Proxy{
-		Proxyless: metadata["GENERATOR"].GetStringValue() == "grpc" ||
-			strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc"),
+		Proxyless:   proxyless,
+		IsSidecar:   sidecar,
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
 		Families:    model.FamiliesOf(ips...),
 		Java:        java,
 		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
-		SDS:         enabled("XDS_SDS"),
+		SDS:         enabled("XDS_SDS") || sidecar,
 		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
 		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
 		Workload: model.Workload{

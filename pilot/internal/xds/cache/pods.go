@@ -51,7 +51,7 @@ func (e *Engine) unbindPod(s *session) {
 
 func (e *Engine) podsChanged(changes []model.PodChange) {
 	for _, change := range changes {
-		if change.New == nil || change.Old != nil && change.Old.Workload == change.New.Workload {
+		if change.New == nil || change.Old != nil && change.Old.Workload == change.New.Workload && change.Old.Ports == change.New.Ports {
 			continue
 		}
 		var outdated []*session
@@ -83,9 +83,14 @@ func (e *Engine) refreshClient(s *session) (changed bool) {
 	workload := *pod.Workload
 	workload.Locality = cmp.Or(workload.Locality, s.claimed.Locality)
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
-	changed = workload != s.client.Workload
+	client := s.client
+	client.Workload = workload
+	if client.IsSidecar {
+		client.Ports = pod.Ports
+	}
+	changed = client != s.client
 	if changed {
-		s.client.Workload, s.proxyKeys = workload, nil
+		s.client, s.proxyKeys = client, nil
 	}
 	return changed
 }

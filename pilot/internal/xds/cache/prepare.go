@@ -21,7 +21,7 @@ type prepared struct {
 // If so, anything may have changed, and the caller must call discardPrepared before it frees the mutex itself.
 func (s *session) prepare(key resourceKey) (unlocked bool) {
 	e := s.engine
-	if !e.mayBeLarge(key) || e.findResolution(s, key) != nil {
+	if !s.mayBeLarge(key) || e.findResolution(s, key) != nil {
 		return false
 	}
 	p := prepared{session: s}
@@ -40,9 +40,10 @@ func (s *session) prepare(key resourceKey) (unlocked bool) {
 
 func (e *Engine) discardPrepared() { e.prepared = prepared{} }
 
-func (e *Engine) mayBeLarge(key resourceKey) bool {
+func (s *session) mayBeLarge(key resourceKey) bool {
+	e := s.engine
 	if key.typ == xds.Route || key.typ == xds.Listener {
-		return !e.current.Index.Empty()
+		return s.client.IsSidecar || !e.current.Index.Empty()
 	}
 	name, _ := xds.ParseClusterName(key.name)
 	return e.hosts[name.Host].isLarge()

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -17,18 +18,44 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 		}
 	}
 	e.metrics.services.Add(float64(len(services) - len(e.current.Services.Of(h.name))))
-	e.current.Services = e.current.Services.With(h.name, services)
-	e.epoch++
+	keys := []resolve.Key{{Kind: resolve.HostKey, Name: h.name}}
+	if e.current.Index.HasRoutesFor(h.name) {
+		keys = append(keys, resolve.Key{Kind: resolve.UndefinedRoutesKey})
+	}
+	e.setServices(e.current.Services.With(h.name, services), h, keys, changed)
 	e.reportConflicts(h.name)
 	e.auditSoon()
+}
+
+// followPods is called after any change to a host's shards. A sidecar has a listener for each pod of a headless Service.
+func (e *Engine) followPods(h *host, changed time.Time) {
+	pods := h.shards[resolve.NamespaceOf(h.name)].PodIPs()
+	if !slices.Equal(pods, e.current.Services.PodIPs(h.name)) {
+		e.setServices(e.current.Services.WithPodIPs(h.name, pods), h, nil, changed)
+	}
+}
+
+// setServices puts a change to one host in force. It has changed what is under some keys, and maybe where the host is listed.
+func (e *Engine) setServices(services resolve.Services, h *host, keys []resolve.Key, changed time.Time) {
+	for key := range services.Relisted(e.current.Services, h.name) {
+		keys = append(keys, key)
+	}
+	e.current.Services = services
+	e.epoch++
 
 	var outdated []*subscription
-	for _, r := range e.invalidate(resolve.Key{Kind: resolve.HostKey, Name: h.name}) {
-		if route, _ := r.spec.(resolve.RouteConfig); route.Rules.Len() < largeRules {
-			outdated = append(outdated, r.subscribers...)
-		} else {
-			e.rollOutLater(r, changed)
+	var later []*session
+	for _, key := range keys {
+		for _, r := range e.invalidate(key) {
+			if isSlow(r) {
+				later = append(later, e.leaveForLater(r, changed)...)
+			} else {
+				outdated = append(outdated, r.subscribers...)
+			}
 		}
+	}
+	if len(later) > 0 {
+		go rollOut(later)
 	}
 	e.changedAt = changed
 	defer func() { e.changedAt = time.Time{} }()
@@ -45,6 +72,9 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 			s.takeRevisions()
 		}
 		s.expandWildcard(h.name)
+		if _, local := h.shards[s.client.Namespace]; local && s.client.IsSidecar { // The host may select it.
+			s.expandWildcard(resolve.NoHost)
+		}
 		if len(s.deferred) > 0 {
 			insert(&deferring, s)
 		}
@@ -57,14 +87,26 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 // largeRules is as many as take about a third of a millisecond to resolve.
 const largeRules = 100
 
-// rollOutLater treats an outdated resolution as an edit of config would, so that it is made anew with the mutex free.
-func (e *Engine) rollOutLater(r *resolution, changed time.Time) {
+// isSlow reports whether a resolution is too large to be made anew with the mutex held.
+func isSlow(r *resolution) bool {
+	switch spec := r.spec.(type) {
+	case resolve.RouteConfig:
+		return spec.Rules.Len() >= largeRules
+	case resolve.OutboundRoutes, resolve.OutboundListener, resolve.InboundListener, resolve.InboundRoutes:
+		return true
+	default:
+		return false
+	}
+}
+
+// leaveForLater treats an outdated resolution as an edit of config would. The caller must roll it out to the sessions that it returns.
+func (e *Engine) leaveForLater(r *resolution, changed time.Time) []*session {
 	sessions := make([]*session, len(r.subscribers))
 	for i, sub := range r.subscribers {
 		b := e.backlogOf(sub.session, changed)
 		sessions[i], b.outdated = sub.session, append(b.outdated, sub)
 	}
-	go rollOut(sessions)
+	return sessions
 }
 
 // redefines reports whether replacing a shard may change how its service, which was as given, is described.
@@ -72,6 +114,8 @@ func redefines(old, next *model.Shard, service *model.Service) bool {
 	return !definitionOf(old).Equal(definitionOf(next)) || old.TLSClaims() != next.TLSClaims() ||
 		service != nil && old.AllHave(service.Selector) != next.AllHave(service.Selector)
 }
+
+func isHeadless(shard *model.Shard) bool { return definitionOf(shard) != nil && shard.Service.Headless }
 
 func definitionOf(shard *model.Shard) *model.Service {
 	if shard == nil {

@@ -58,6 +58,7 @@ func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey) dr
 	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
 	if r.wanted {
 		r.spec = resolver.Resolve(key.typ, key.name)
+		r.wanted = key.named || r.spec != nil || !client.IsSidecar // A sidecar's wildcards cover whatever exists.
 	}
 	mask, ruledOut := resolver.Client.Seen()
 	r.resolutionKey, r.notFor = resolutionKey{key, client.ProxyKey(mask)}, ruledOut

@@ -22,8 +22,8 @@ import (
 const syncWait = 5 * time.Second
 
 var errInterception = status.Error(codes.Unimplemented,
-	"Envoy listeners are not supported: pilotd does not generate the interception listeners of an Istio sidecar or gateway. "+
-		"It serves CDS and EDS to Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
+	"Envoy listeners are not supported, except for a sidecar: a node whose id starts with sidecar~, with the metadata INTERCEPTION_MODE=REDIRECT. "+
+		"pilotd serves CDS, EDS and RDS to any Envoy, and all four types to proxyless gRPC (node metadata GENERATOR=grpc)")
 
 // outlet is the part of an ads.Stream that the engine uses.
 type outlet interface {
@@ -136,7 +136,7 @@ func inTurns[T any](s *session, items []T, work func(T)) {
 
 // Update implements ads.Session.
 func (s *session) Update(typ xds.Type, added, dropped []string) error {
-	if typ == xds.Listener && !s.client.Proxyless && slices.ContainsFunc(added, isInterceptionListener) {
+	if typ == xds.Listener && !s.client.Proxyless && !s.client.IsSidecar && slices.ContainsFunc(added, isInterceptionListener) {
 		return errInterception
 	}
 	// What it asks for now must fit what it holds.
@@ -150,7 +150,7 @@ func (s *session) Update(typ xds.Type, added, dropped []string) error {
 
 // isInterceptionListener matches Istio's names: virtualInbound, virtualOutbound and IP_PORT.
 func isInterceptionListener(name string) bool {
-	return name == xds.Wildcard || name == "virtualInbound" || name == "virtualOutbound" || strings.Contains(name, "_")
+	return name == xds.Wildcard || name == xds.VirtualInbound || name == xds.VirtualOutbound || strings.Contains(name, "_")
 }
 
 func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (err error) {

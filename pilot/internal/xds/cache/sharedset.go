@@ -104,7 +104,7 @@ func (set *sharedSet) moveMember(member *subscription, spec resolve.ResourceSpec
 	if spec == nil && member.entry != nil {
 		for follower := range set.followers {
 			// A cluster that no route can name simply goes.
-			simply := r.typ == xds.Cluster && !byNode && len(follower.subscriptions[xds.Route]) == 0
+			simply := r.typ == xds.Cluster && !byNode && !follower.hasRoutes()
 			if !simply && follower.stream.Own(r.typ, r.name) && follower.subscriptions[r.typ][r.name] == nil {
 				exceptions = append(exceptions, follower.adopt(member))
 			}

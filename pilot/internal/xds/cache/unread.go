@@ -112,9 +112,17 @@ func (s *session) stopWaiting(typ xds.Type) {
 // outdates reports whether a route that is withheld has changed by a rule that could be read. The client cannot
 // keep its old one then. For a server whose policy is unread, that means to refuse all calls.
 func (s *session) outdates(before, now resolve.ResourceSpec) bool {
-	_, isServer := now.(resolve.ServerRoute)
-	route, isRoute := now.(resolve.RouteConfig)
-	return before != nil && before != now && (isServer || isRoute && (!s.engine.servicesMayBeMissing() || !dangles(route)))
+	if before == nil || before == now {
+		return false
+	}
+	switch route := now.(type) {
+	case resolve.ServerRoute, resolve.InboundRoutes, resolve.OutboundRoutes:
+		return true
+	case resolve.RouteConfig:
+		return !s.engine.servicesMayBeMissing() || !dangles(route)
+	default:
+		return false
+	}
 }
 
 func dangles(route resolve.RouteConfig) bool { return slices.Contains(route.Clusters(), xds.BlackHole) }
@@ -123,7 +131,7 @@ func dangles(route resolve.RouteConfig) bool { return slices.Contains(route.Clus
 func (s *session) tightens(before, now resolve.ResourceSpec, untold, rebuilt bool) bool {
 	changed := before != nil && (before != now || rebuilt)
 	switch v := now.(type) {
-	case resolve.ServerListener:
+	case resolve.ServerListener, resolve.InboundListener:
 		return changed
 	case resolve.Cluster:
 		if old, _ := before.(resolve.Cluster); untold {
@@ -152,6 +160,12 @@ func (s *session) inDoubt(sub *subscription) bool {
 		return v.Unread
 	case resolve.ServerRoute:
 		return v.Unread
+	case resolve.InboundListener:
+		return v.Guard.Closed
+	case resolve.InboundRoutes:
+		return v.Guard.Closed
+	case resolve.OutboundListener, resolve.OutboundRoutes:
+		return mayHaveMore
 	case resolve.RouteConfig:
 		return e.current.Index.MayLackTraffic() || mayHaveMore && dangles(v)
 	case resolve.Listener:

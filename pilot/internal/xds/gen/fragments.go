@@ -5,7 +5,10 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/sidecar"
 )
 
 const (
@@ -20,10 +23,20 @@ const (
 // and a table that merely prefetches a cluster none. It never changes a result.
 var fragments fragmentCache
 
+// fragmentKey is one of a sidecar's virtual hosts, or else one route.
 type fragmentKey struct {
+	host      resolve.VirtualHost
 	rule      resolve.RouteRule
 	port      uint16
 	proxyless bool
+}
+
+// container returns the message that the fragment goes into, with nothing else in it.
+func (key fragmentKey) container() proto.Message {
+	if !key.host.Domains.Empty() {
+		return &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{sidecar.VirtualHost(key.host)}}
+	}
+	return &routev3.VirtualHost{Routes: []*routev3.Route{route(key.rule, key.port, key.proxyless)}}
 }
 
 // fragmentCache forgets what goes unused while a generation fills.
@@ -44,7 +57,7 @@ func (c *fragmentCache) get(key fragmentKey) (encoded []byte, err error) {
 		return encoded, nil
 	}
 	if encoded == nil {
-		encoded, err = deterministic.Marshal(&routev3.VirtualHost{Routes: []*routev3.Route{route(key.rule, key.port, key.proxyless)}})
+		encoded, err = deterministic.Marshal(key.container())
 	}
 	if err == nil {
 		c.put(key, encoded)

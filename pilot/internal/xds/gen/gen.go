@@ -1,7 +1,7 @@
 // Package gen turns a resource's spec and its service's endpoints into xDS. It is pure and deterministic,
 // so equal inputs give equal bytes on every replica.
 //
-// This package only chooses the generator. Each of grpc and envoy has a lowering, which cuts the neutral
+// This package only chooses the generator. Each of grpc and envoy, on which sidecar builds, has a lowering, which cuts the neutral
 // model down to what its client can do and says what is lost, and builders for what is left.
 package gen
 
@@ -17,6 +17,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/grpc"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/sidecar"
 )
 
 // LoweringFor returns the lowering that a client's resources are resolved with.
@@ -35,6 +36,7 @@ func Findings(object ir.Object) []model.Finding {
 	notes := common.NewNotes(object.Origin())
 	grpc.Review(object, notes)
 	envoy.Review(object, notes)
+	sidecar.Review(object, notes)
 	return notes.Findings()
 }
 
@@ -57,6 +59,8 @@ func forEnvoy(spec resolve.ResourceSpec) bool {
 		return !v.Proxyless
 	case resolve.Assignment:
 		return v.Layout == resolve.ByLocality && !v.Java
+	case resolve.OutboundListener, resolve.InboundListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster:
+		return true
 	default:
 		return false
 	}
@@ -70,6 +74,8 @@ func appendResource(buffer []byte, spec resolve.ResourceSpec, shards model.Endpo
 		return endpoints.Append(buffer, v, shards), nil
 	case resolve.RouteConfig:
 		return appendRoutes(buffer, v)
+	case resolve.OutboundRoutes:
+		return appendOutboundRoutes(buffer, v)
 	default:
 		return deterministic.MarshalAppend(buffer, Resource(spec, shards))
 	}
@@ -90,7 +96,20 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 		if v.Proxyless {
 			return grpc.Cluster(v, shards)
 		}
+		if v.Sidecar {
+			return sidecar.Cluster(v, shards)
+		}
 		return envoy.Cluster(v, shards)
+	case resolve.OwnCluster:
+		return sidecar.OwnCluster(v)
+	case resolve.OutboundListener:
+		return sidecar.OutboundListener(v)
+	case resolve.InboundListener:
+		return sidecar.InboundListener(v)
+	case resolve.OutboundRoutes:
+		return outboundTable(v)
+	case resolve.InboundRoutes:
+		return sidecar.InboundTable(v)
 	case resolve.Assignment:
 		return endpoints.Assignment(v, shards)
 	default:

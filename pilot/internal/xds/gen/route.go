@@ -1,12 +1,15 @@
 package gen
 
 import (
+	"cmp"
+
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/grpc"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/sidecar"
 )
 
 func routeTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
@@ -41,7 +44,7 @@ func appendRoutes(buffer []byte, v resolve.RouteConfig) ([]byte, error) {
 	}
 	var routes []byte
 	for _, rule := range rules {
-		fragment, err := fragments.get(fragmentKey{rule, v.Name.Port, v.Proxyless})
+		fragment, err := fragments.get(fragmentKey{rule: rule, port: v.Name.Port, proxyless: v.Proxyless})
 		if err != nil {
 			return nil, err
 		}
@@ -50,4 +53,22 @@ func appendRoutes(buffer []byte, v resolve.RouteConfig) ([]byte, error) {
 	table := emptyTable(v)
 	table.GetVirtualHosts()[0].ProtoReflect().SetUnknown(routes)
 	return deterministic.MarshalAppend(buffer, table)
+}
+
+func outboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
+	table := sidecar.OutboundTable(v)
+	for host := range v.Hosts.All() {
+		table.VirtualHosts = append(table.VirtualHosts, sidecar.VirtualHost(host))
+	}
+	return table
+}
+
+// appendOutboundRoutes gives bytes that decode to outboundTable. Most hosts are the same in every table that has them.
+func appendOutboundRoutes(buffer []byte, v resolve.OutboundRoutes) ([]byte, error) {
+	buffer, err := deterministic.MarshalAppend(buffer, sidecar.OutboundTable(v))
+	for host := range v.Hosts.All() {
+		fragment, hostErr := fragments.get(fragmentKey{host: host})
+		buffer, err = append(buffer, fragment...), cmp.Or(err, hostErr)
+	}
+	return buffer, err
 }

@@ -13,3 +13,4 @@ Policy: {LoadBalancer: {Algorithm: least request}}
 --- # *ir.Scope
 Source: 'config.yaml:22: Sidecar shop/default'
 Egress: [{Imports: [{Namespace: ., Host: '*'}, {Namespace: bank, Host: '*'}]}]
+RefuseUnknown: true

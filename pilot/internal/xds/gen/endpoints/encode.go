@@ -25,7 +25,7 @@ const (
 	assignmentName, assignmentGroup                          = 1, 2
 	groupLocality, groupEndpoint, groupWeight, groupPriority = 1, 2, 3, 5
 	localityRegion, localityZone, localitySubZone            = 1, 2, 3
-	lbEndpoint, lbHealth, lbWeight                           = 1, 2, 4
+	lbEndpoint, lbHealth, lbMetadata, lbWeight               = 1, 2, 3, 4
 	endpointAddress, endpointAdditional, additionalAddress   = 1, 4, 1
 	addressSocket, socketHost, socketPort                    = 1, 2, 3
 	wrapperValue                                             = 1
@@ -99,6 +99,9 @@ func writeMember(w *wire.Writer, m *member) {
 		}
 	})
 	w.Number(lbHealth, uint64(corev3.HealthStatus_HEALTHY))
+	if m.transport != "" {
+		w.Message(lbMetadata, func() { writeTransport(w, m.transport) })
+	}
 	w.Message(lbWeight, func() { w.Number(wrapperValue, m.weight) })
 }
 

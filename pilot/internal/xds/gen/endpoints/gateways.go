@@ -44,6 +44,7 @@ func replaceByGateways(members []member) []member {
 				i, place[gateway.Address] = len(replaced), len(replaced)
 				replaced = append(replaced, member{
 					Address: model.Address{IP: gateway.Address.Addr()}, port: gateway.Address.Port(), rank: m.rank, locality: m.locality,
+					transport: m.transport,
 				})
 			}
 			replaced[i].weight += max(m.weight*scale/uint64(len(m.gateways)), 1)

@@ -22,7 +22,7 @@ func InlineOf(v resolve.Cluster, shards model.EndpointShards) Inline {
 		return Inline{v, []member{{Address: model.Address{Hostname: host}, port: port, weight: 1, workload: &model.Workload{}}}}
 	}
 	switch part := v.Name.Part(); {
-	case part == xds.IPMember || v.Resolution == model.Static:
+	case part == xds.IPMember || v.Resolution == model.Static || v.Resolution == model.Passthrough || v.Resolution == model.DynamicDNS:
 		return Inline{}
 	case part != "":
 		host, port, _ := xds.SplitTarget(part)

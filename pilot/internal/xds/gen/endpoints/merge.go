@@ -20,6 +20,8 @@ type member struct {
 	shard  model.ShardKey
 	// secured means that it is called with the mesh's certificates.
 	secured bool
+	// transport tells a sidecar which of its cluster's transport sockets to use. It is empty for the default.
+	transport string
 	// gateways stand in for a member on another network.
 	gateways []model.NetworkGateway
 	// rank orders members into priorities. Lower is preferred.
@@ -106,7 +108,10 @@ func (mg merger) inHealth(health model.Health) []member {
 			}
 		}
 	}
-	// A cluster is either TLS or plaintext. Where its servers differ, those that require TLS get it.
+	if mg.TLS.PerEndpoint {
+		return members
+	}
+	// To other clients than a sidecar, a cluster is either TLS or plaintext. Where its servers differ, those that require TLS get it.
 	anySecured := slices.ContainsFunc(members, func(m member) bool { return m.secured })
 	return slices.DeleteFunc(members, func(m member) bool {
 		if anySecured && !m.secured && mg.reasons != nil {
@@ -133,6 +138,9 @@ func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusa
 		return "it is terminating, and others are ready"
 	}
 	m.secured = mg.TLS.Covers(e.Workload, cluster, e.Port)
+	if m.secured && mg.TLS.PerEndpoint {
+		m.transport = TransportOf(e.Workload)
+	}
 	network := "" // Addresses may repeat between networks.
 	if gateways, direct := mg.Reach.Via(e.Workload.Network, cluster); !direct {
 		m.gateways, network = gateways, e.Workload.Network

@@ -1,6 +1,8 @@
 package endpoints
 
 import (
+	"slices"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -8,7 +10,7 @@ import (
 // Summary is what a cluster needs to know of the endpoints that get its traffic.
 type Summary struct {
 	Any bool
-	// Secured means that they are called with the mesh's certificates.
+	// Secured means that they, or for a sidecar some of them, are called with the mesh's certificates.
 	Secured bool
 }
 
@@ -17,7 +19,7 @@ func Summarize(backends resolve.Backends, shards model.EndpointShards) Summary {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	members := merger{Backends: backends, shards: shards, withNames: true, scratch: work}.members()
-	return Summary{Any: len(members) > 0, Secured: len(members) > 0 && members[0].secured}
+	return Summary{Any: len(members) > 0, Secured: slices.ContainsFunc(members, func(m member) bool { return m.secured })}
 }
 
 // Count returns the number of addresses that a client gets over EDS.

@@ -16,7 +16,14 @@ import (
 // Cluster builds a cluster with its policy.
 func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	shards = endpoints.Narrow(v.Backends, shards)
-	c := &clusterv3.Cluster{Name: v.Name.String(), TransportSocket: upstreamTLS(v, shards), CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{}}
+	c := PlaintextCluster(v, shards)
+	c.TransportSocket = upstreamTLS(v, shards)
+	return c
+}
+
+// PlaintextCluster is Cluster without a transport socket. The shards have been narrowed.
+func PlaintextCluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
+	c := &clusterv3.Cluster{Name: v.Name.String(), CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{}}
 	switch inline := endpoints.InlineOf(v, shards); {
 	case !inline.HasNames():
 		common.DiscoverByEDS(c, v)
@@ -29,7 +36,7 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 		// Envoy's default prefers IPv6 even where it has no route.
 		c.DnsLookupFamily = clusterv3.Cluster_V4_PREFERRED
 	}
-	setConnectionPool(c, v.Policy.ConnectionPool, v.HTTP2)
+	SetConnectionPool(c, v.Policy.ConnectionPool, v.HTTP2)
 	setBalancer(c, v.Policy.LoadBalancer.Get())
 	if outlier := v.Policy.Outlier.Get(); v.Policy.Outlier.IsSet() {
 		c.OutlierDetection = consecutiveErrorEjection(outlier)
@@ -45,7 +52,7 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 		}
 	}
 	if v.Policy != (ir.TrafficPolicy{}) {
-		capDurations(c)
+		CapDurations(c)
 	}
 	return c
 }
@@ -62,7 +69,7 @@ func setBalancer(c *clusterv3.Cluster, balancer ir.LoadBalancer) {
 	case ir.Random:
 		c.LbPolicy = clusterv3.Cluster_RANDOM
 	case ir.Utilization:
-		c.LoadBalancingPolicy = common.LBPolicies(common.LBPolicy(common.UtilizationPolicy, capDurations(common.Utilization(balancer.Utilization.Get()))))
+		c.LoadBalancingPolicy = common.LBPolicies(common.LBPolicy(common.UtilizationPolicy, CapDurations(common.Utilization(balancer.Utilization.Get()))))
 	case ir.LeastRequest:
 		c.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
 		if start != nil {

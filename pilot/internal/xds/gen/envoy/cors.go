@@ -14,8 +14,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
-// corsFilter is the name under which a route configures that HTTP filter.
-const corsFilter = "envoy.filters.http.cors"
+// CORSFilter is the name under which a route configures that HTTP filter.
+const CORSFilter = "envoy.filters.http.cors"
 
 // lowerCORS drops a policy that Envoy would reject. Browsers then refuse the requests that it was to allow.
 func lowerCORS(policy ir.Optional[ir.CORS], n common.Notes) ir.Optional[ir.CORS] {

@@ -18,7 +18,8 @@ import (
 
 const defaultConnectTimeout = 10 * time.Second
 
-func setConnectionPool(c *clusterv3.Cluster, settings ir.Optional[ir.ConnectionPool], http2 bool) {
+// SetConnectionPool gives a cluster its limits, its timeouts and its version of HTTP.
+func SetConnectionPool(c *clusterv3.Cluster, settings ir.Optional[ir.ConnectionPool], http2 bool) {
 	pool := settings.Get()
 	limit := func(value uint32) *wrapperspb.UInt32Value { return wrapperspb.UInt32(cmp.Or(value, math.MaxUint32)) }
 	c.ConnectTimeout = durationpb.New(pool.TCP.ConnectTimeout.Or(defaultConnectTimeout))
@@ -37,7 +38,7 @@ func setConnectionPool(c *clusterv3.Cluster, settings ir.Optional[ir.ConnectionP
 	}
 	if http2 || settings.IsSet() { // Otherwise Envoy's default, plain HTTP/1.1, is right.
 		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": common.Typed(capDurations(httpOptions(pool, http2))),
+			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": common.Typed(CapDurations(httpOptions(pool, http2))),
 		}
 	}
 }

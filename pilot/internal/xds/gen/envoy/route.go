@@ -14,13 +14,17 @@ import (
 
 // RouteTable has one virtual host, which lacks its routes.
 func RouteTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
-	longestBody := 0
-	for rule := range v.Rules.All() {
-		longestBody = max(longestBody, len(rule.DirectResponse.Get().Body))
-	}
 	table := common.RouteTable(v.Name)
-	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(longestBody))
+	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(LongestBody(v)))
 	return table
+}
+
+// LongestBody returns the bytes of the longest direct response, which a route table must allow.
+func LongestBody(v resolve.RouteConfig) (longest int) {
+	for rule := range v.Rules.All() {
+		longest = max(longest, len(rule.DirectResponse.Get().Body))
+	}
+	return longest
 }
 
 // Route builds a rule that has been lowered. The port is the one that the routes are for.
@@ -35,7 +39,7 @@ func Route(rule resolve.RouteRule, port uint16) *routev3.Route {
 	case rule.DirectResponse.IsSet():
 		r.Action = &routev3.Route_DirectResponse{DirectResponse: directResponse(rule.DirectResponse.Get())}
 	default:
-		r.Action = &routev3.Route_Route{Route: capDurations(forward(rule))}
+		r.Action = &routev3.Route_Route{Route: CapDurations(forward(rule))}
 	}
 	// Envoy applies a destination's edits before its route's, but in Istio a lone destination has the last word.
 	if targets := r.GetRoute().GetWeightedClusters().GetClusters(); len(targets) == 1 {
@@ -50,10 +54,10 @@ func Route(rule resolve.RouteRule, port uint16) *routev3.Route {
 func filterConfigs(rule resolve.RouteRule) map[string]*anypb.Any {
 	configs := map[string]*anypb.Any{}
 	if fault := common.Fault(rule.Fault.Get()); fault != nil {
-		configs[common.FaultFilter] = common.Typed(capDurations(fault))
+		configs[common.FaultFilter] = common.Typed(CapDurations(fault))
 	}
 	if rule.CORS.IsSet() {
-		configs[corsFilter] = common.Typed(corsPolicy(rule.CORS.Get()))
+		configs[CORSFilter] = common.Typed(corsPolicy(rule.CORS.Get()))
 	}
 	return configs
 }

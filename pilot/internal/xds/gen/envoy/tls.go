@@ -27,11 +27,11 @@ func upstreamTLS(v resolve.Cluster, shards model.EndpointShards) *corev3.Transpo
 	if tls.Mode == ir.Plaintext {
 		return nil
 	}
-	return common.TLSSocket(&tlsv3.UpstreamTlsContext{Sni: tls.SNI, CommonTlsContext: tlsContext(v, tls, common.AcceptedNames(v, shards))})
+	return common.TLSSocket(&tlsv3.UpstreamTlsContext{Sni: tls.SNI, CommonTlsContext: TLSContext(v, tls, common.AcceptedNames(v, shards))})
 }
 
-// tlsContext uses files where the rule names them, and otherwise secrets.
-func tlsContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv3.CommonTlsContext {
+// TLSContext uses files where the rule names them, and otherwise secrets.
+func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv3.CommonTlsContext {
 	context := &tlsv3.CommonTlsContext{}
 	if v.HTTP2 {
 		context.AlpnProtocols = []string{"h2"}
@@ -47,7 +47,7 @@ func tlsContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	case identity == "" && tls.CertificateFile != "" && tls.KeyFile != "":
 		context.TlsCertificates = []*tlsv3.TlsCertificate{{CertificateChain: file(tls.CertificateFile), PrivateKey: file(tls.KeyFile)}}
 	default:
-		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{secret(cmp.Or(identity, common.IdentityName), v.SDS)}
+		context.TlsCertificateSdsSecretConfigs = []*tlsv3.SdsSecretConfig{Secret(cmp.Or(identity, common.IdentityName), v.SDS)}
 	}
 	if tls.SkipVerify {
 		return context
@@ -67,14 +67,14 @@ func tlsContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	}
 	context.ValidationContextType = &tlsv3.CommonTlsContext_CombinedValidationContext{
 		CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
-			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: secret(roots, v.SDS),
+			DefaultValidationContext: validation, ValidationContextSdsSecretConfig: Secret(roots, v.SDS),
 		},
 	}
 	return context
 }
 
-// secret is a static one of the Envoy's bootstrap, unless it is the mesh's and the agent serves those.
-func secret(name string, sds bool) *tlsv3.SdsSecretConfig {
+// Secret is a static one of the Envoy's bootstrap, unless it is the mesh's and the agent serves those.
+func Secret(name string, sds bool) *tlsv3.SdsSecretConfig {
 	config := &tlsv3.SdsSecretConfig{Name: name}
 	if sds && (name == common.IdentityName || name == common.RootsName) {
 		config.SdsConfig = common.GRPCSource(sdsCluster, corev3.ApiConfigSource_GRPC)

@@ -48,7 +48,10 @@ func Review(object ir.Object, n common.Notes) {
 		for i, subset := range object.Subsets {
 			reviewPolicies(subset.Policy, n.Item("spec.subsets", i).At("trafficPolicy"))
 		}
+	case *ir.Scope:
+		reviewUnknownTraffic(object.RefuseUnknown.Get(), n.At("spec"))
 	case *ir.Mesh:
+		reviewUnknownTraffic(object.Sidecars.RefuseUnknown, n)
 		lowerRetry(object.Retry, n.At("defaultHttpRetryPolicy"))
 		lowerPolicy(object.Policy, n.At("defaultTrafficPolicy"))
 		reviewLocality(object.Locality.Get(), n)
@@ -61,6 +64,13 @@ func Review(object ir.Object, n common.Notes) {
 	}
 }
 
+func reviewUnknownTraffic(refused bool, n common.Notes) {
+	if refused {
+		n.Warn("outboundTrafficPolicy", "only a sidecar can intercept traffic",
+			"a gRPC client's xds:/// target must be in the mesh, and its other connections are neither blocked nor redirected")
+	}
+}
+
 func reviewRoutes(set *ir.RouteSet, n common.Notes) {
 	for route, n := range common.MeshRoutes(set, n) {
 		for match, n := range common.MeshMatches(route, n) {
@@ -68,7 +78,7 @@ func reviewRoutes(set *ir.RouteSet, n common.Notes) {
 		}
 		lowerAction(common.Unresolved(route), n)
 	}
-	const cause, effect = "gRPC routes calls, not connections", "these routes are ignored"
+	const cause, effect = "gRPC routes calls, not connections", "these routes are ignored, except by sidecars"
 	if len(set.TLS) > 0 && set.Gateways.IncludeMesh() {
 		n.Warn("spec.tls", cause, effect)
 	}

@@ -19,9 +19,9 @@ func lowerPolicy(policy ir.TrafficPolicy, n common.Notes) ir.TrafficPolicy {
 	policy.ConnectionPool = lowerOptional(policy.ConnectionPool, n.At("connectionPool"), lowerPool)
 	policy.Outlier = lowerOptional(policy.Outlier, n.At("outlierDetection"), lowerOutlier)
 	reviewTLS(policy.TLS.Get(), n.At("tls"))
-	common.Drop(n, &policy.Tunnel, "tunnel", "pilotd does not set up tunnels", "clients connect straight to the endpoints")
-	common.Drop(n, &policy.ProxyProtocol, "proxyProtocol", "pilotd does not set up the PROXY protocol", "connections start without its header")
-	common.Drop(n, &policy.RetryBudget, "retryBudget", "gRPC takes no retry budget from xDS", "only a route's attempts limit retries")
+	common.Drop(n, &policy.Tunnel, "tunnel", "only a sidecar sets up tunnels", "other clients connect straight to the endpoints")
+	common.Drop(n, &policy.ProxyProtocol, "proxyProtocol", "only a sidecar sends the PROXY protocol", "other clients' connections start without its header")
+	common.Drop(n, &policy.RetryBudget, "retryBudget", "gRPC takes no retry budget from xDS", "except in sidecars, only a route's attempts limit retries")
 	return policy
 }
 
@@ -32,7 +32,7 @@ func lowerBalancer(balancer ir.LoadBalancer, n common.Notes) ir.LoadBalancer {
 		n.Warn("simple", "gRPC has no RANDOM", roundRobin)
 		balancer.Algorithm = ir.RoundRobin
 	case ir.Passthrough:
-		n.Warn("simple", "PASSTHROUGH needs a proxy that intercepts traffic", "clients use round robin over the service's endpoints")
+		n.Warn("simple", "PASSTHROUGH needs a sidecar", "other clients use round robin over the service's endpoints")
 		balancer.Algorithm = ir.RoundRobin
 	case ir.RingHash, ir.Maglev:
 		balancer.Algorithm = lowerHash(balancer, n.At("consistentHash"))

@@ -1,0 +1,134 @@
+package resolve
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// OutboundRoutes is a sidecar's route table: "PORT" for all hosts that have the port, or "HOST:PORT" for the listener of one.
+type OutboundRoutes struct {
+	readsNoEndpoints
+	Name string
+	// Hosts has each domain once, since Envoy rejects a table in which one repeats.
+	Hosts model.List[VirtualHost]
+	// Unknown is the cluster for any other domain. It is unset if a host takes them all.
+	Unknown xds.ClusterName
+}
+
+// VirtualHost is the routes of one host, under all the names that an application may call it by.
+type VirtualHost struct {
+	Domains model.List[string]
+	RouteConfig
+}
+
+// Clusters implements Leading.
+func (t OutboundRoutes) Clusters() (clusters []xds.ClusterName) {
+	for host := range t.Hosts.All() {
+		clusters = append(clusters, host.Clusters()...)
+	}
+	return clusters
+}
+
+func (r Resolver) outboundRoutes(name string) ResourceSpec {
+	if port, ok := xds.ParsePort(name); ok {
+		return OutboundRoutes{Name: name, Hosts: model.ListOf(r.virtualHosts(port)...), Unknown: r.unknownTraffic()}
+	}
+	host, portText, _ := strings.Cut(name, ":")
+	port, ok := xds.ParsePort(portText)
+	if !ok || len(r.servicesOn(port, hostList{host})) == 0 {
+		return nil
+	}
+	routes, _ := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
+	return OutboundRoutes{Name: name, Hosts: model.ListOf(VirtualHost{model.ListOf("*"), routes})}
+}
+
+func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
+	// A host's own name comes before another's short one.
+	owners := map[string]string{}
+	services := slices.DeleteFunc(r.servicesOn(port, r.listed(portKey(port))), func(s servicePort) bool { return !s.port.Speaks().MayBeHTTP() })
+	var undefined []string
+	if port == defaultPort {
+		undefined = r.undefinedRouteHosts()
+	}
+	for _, host := range undefined {
+		owners[domainOf(host)] = host
+	}
+	for _, service := range services {
+		owners[service.Host] = service.Host
+	}
+	add := func(host string, domains []string) {
+		routes, exists := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
+		slices.Sort(domains)
+		domains = slices.DeleteFunc(slices.Compact(domains), func(domain string) bool {
+			owners[domain] = cmp.Or(owners[domain], host)
+			return owners[domain] != host
+		})
+		if exists && len(domains) > 0 {
+			hosts = append(hosts, VirtualHost{model.ListOf(domains...), routes})
+		}
+	}
+	for _, service := range services {
+		add(service.Host, r.domainsOf(service.Service))
+	}
+	for _, host := range undefined {
+		add(host, r.namesOf(domainOf(host)))
+	}
+	slices.SortFunc(hosts, func(a, b VirtualHost) int { return cmp.Compare(a.Name.Host, b.Name.Host) })
+	return hosts
+}
+
+// undefinedRouteHosts returns the hosts for which the client has routes, and no service. As in Istio, those are served on port 80.
+func (r Resolver) undefinedRouteHosts() (hosts []string) {
+	for _, host := range r.listed(Key{Kind: UndefinedRoutesKey}) {
+		if set, found := r.RouteSetOn(r.Host(host), defaultPort); found && set.Pattern == host {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// domainOf writes a host, which may be an IP address, as in a Host header.
+func domainOf(host string) string {
+	if strings.Contains(host, ":") {
+		return "[" + host + "]"
+	}
+	return host
+}
+
+func (r Resolver) domainsOf(service *model.Service) []string {
+	domains := r.namesOf(service.Host)
+	if service.Headless {
+		for _, name := range slices.Clone(domains) {
+			if strings.Count(name, ".") > 0 { // "*.echo" could be anybody's.
+				domains = append(domains, "*."+name)
+			}
+		}
+	}
+	for _, alias := range r.aliasesOf(service.Host) {
+		domains = append(domains, r.namesOf(alias)...)
+	}
+	for _, vip := range r.vipsOf(service) {
+		if vip.IsSingleIP() {
+			domains = append(domains, domainOf(vip.Addr().String()))
+		}
+	}
+	return domains
+}
+
+// namesOf returns a host with the names that a pod's DNS search path turns into it.
+func (r Resolver) namesOf(host string) []string {
+	names := []string{host, host + "."}
+	short, inCluster := strings.CutSuffix(host, ".svc."+r.Catalog.Mesh().Domain)
+	name, namespace, qualified := strings.Cut(short, ".")
+	if !inCluster || !qualified || strings.Contains(namespace, ".") || strings.HasPrefix(name, "*") {
+		return names
+	}
+	if r.Client.In(namespace) {
+		names = append(names, name)
+	}
+	return append(names, short, short+".svc")
+}

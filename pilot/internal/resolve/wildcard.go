@@ -1,0 +1,72 @@
+package resolve
+
+import (
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+// NoHost stands among the hosts for the resources that a sidecar has whatever services there are.
+const NoHost = ""
+
+// WildcardNames returns the names that a wildcard subscription covers for one host.
+func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
+	if r.Client.IsSidecar() && typ == xds.Listener {
+		return r.listenerNames(host)
+	}
+	if r.Client.IsSidecar() && typ == xds.Cluster && host == NoHost {
+		return r.ownClusterNames()
+	}
+	hostConfig := r.Host(host)
+	service := r.definition(hostConfig)
+	if !coversService(typ, service) {
+		return nil
+	}
+	var names []string
+	for _, port := range service.Ports {
+		if !r.covers(service, port.Number) {
+			continue
+		}
+		if typ == xds.Listener {
+			names = append(names, xds.HostPort(host, port.Number))
+			continue
+		}
+		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
+		for _, rule := range hostConfig.BackendPoliciesFor(r.Client, service.Namespace) {
+			for _, subset := range rule.Object.Subsets {
+				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.Name}.String())
+			}
+		}
+	}
+	return names
+}
+
+// coversService takes a wildcard of endpoints, which no client can ask for, to be those that its wildcard of clusters leads to.
+func coversService(typ xds.Type, service *model.Service) bool {
+	return service != nil && (typ != xds.Endpoint || service.Resolution == model.Static)
+}
+
+// InWildcard reports whether a wildcard subscription covers a name.
+func (r Resolver) InWildcard(typ xds.Type, name string) bool {
+	if r.Client.IsSidecar() && typ == xds.Listener {
+		return true // Each that exists.
+	}
+	cluster, ok := xds.ParseClusterName(name)
+	if ok && typ == xds.Cluster && !cluster.IsOutbound() {
+		return r.Client.IsSidecar()
+	}
+	if typ == xds.Listener {
+		cluster = xds.ClusterName{}
+		cluster.Host, cluster.Port, ok = xds.SplitTarget(name)
+		ok = ok && name == xds.HostPort(cluster.Host, cluster.Port)
+	}
+	if !ok || cluster.Member != "" {
+		return false
+	}
+	hostConfig := r.Host(cluster.Host)
+	service := r.definition(hostConfig)
+	if !coversService(typ, service) || !r.covers(service, cluster.Port) {
+		return false
+	}
+	_, hasPort := service.Port(cluster.Port)
+	return hasPort && (cluster.Subset == "" || SubsetOf(hostConfig.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
+}

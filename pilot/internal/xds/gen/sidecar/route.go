@@ -1,0 +1,60 @@
+package sidecar
+
+import (
+	"net/http"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
+)
+
+// OutboundTable is a route table that lacks the virtual hosts of its services.
+func OutboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
+	table := &routev3.RouteConfiguration{Name: v.Name, IgnorePortInHostMatching: true}
+	longestBody := 0
+	for host := range v.Hosts.All() {
+		longestBody = max(longestBody, envoy.LongestBody(host.RouteConfig))
+	}
+	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(longestBody))
+	switch v.Unknown {
+	case xds.Passthrough:
+		table.VirtualHosts = append(table.VirtualHosts, anyHost("allow_any", forwardAll(xds.Passthrough)))
+	case xds.BlackHole:
+		refusal := resolve.RouteRule{HTTPAction: ir.HTTPAction{DirectResponse: ir.Some(ir.DirectResponse{Status: http.StatusBadGateway})}}
+		table.VirtualHosts = append(table.VirtualHosts, anyHost("block_all", refusal))
+	}
+	return table
+}
+
+// VirtualHost builds the routes of one host.
+func VirtualHost(v resolve.VirtualHost) *routev3.VirtualHost {
+	host := &routev3.VirtualHost{Name: xds.HostPort(v.Name.Host, v.Name.Port), Domains: v.Domains.Slice(), IncludeRequestAttemptCount: true}
+	for rule := range v.Rules.All() {
+		host.Routes = append(host.Routes, envoy.Route(rule, v.Name.Port))
+	}
+	return host
+}
+
+// InboundTable builds the route table of one of the application's ports.
+func InboundTable(v resolve.InboundRoutes) *routev3.RouteConfiguration {
+	// The application may close an idle connection just as a request is put on it.
+	rule := forwardAll(v.Cluster)
+	rule.Retry = ir.Some(ir.Retry{Attempts: 2, On: model.ListOf("reset-before-request"), AvoidPreviousHosts: ir.Some(false)})
+	host := anyHost("default", rule)
+	host.Name, host.TypedPerFilterConfig = v.Name, guardRouteConfigs(v.Guard)
+	return &routev3.RouteConfiguration{Name: v.Name, VirtualHosts: []*routev3.VirtualHost{host}}
+}
+
+func forwardAll(cluster xds.ClusterName) resolve.RouteRule {
+	return resolve.RouteRule{Targets: model.ListOf(resolve.Target{Cluster: cluster, Weight: 1})}
+}
+
+func anyHost(name string, rule resolve.RouteRule) *routev3.VirtualHost {
+	rule.Name = name
+	return &routev3.VirtualHost{Name: name, Domains: []string{"*"}, Routes: []*routev3.Route{envoy.Route(rule, 0)}}
+}
