@@ -67,6 +67,14 @@ func testSidecarTemplate(t *testing.T, shop *lab.Namespace) {
 		t.Errorf("a proxyless pod that names sidecar too got %q, and the warnings %q", outline(stored), warnings)
 	}
 
+	stored, warnings = admit(t, shop, pod("sidecar", "", `containers: [{name: istio-proxy, image: auto, env: [{name: OWN, value: x}], args: [proxy],
+		resources: {requests: {memory: 2Gi}, limits: {cpu: 50m}}}, {name: app, image: app, readinessProbe: {tcpSocket: {port: 80}}}]`))
+	if len(stored.Spec.Containers) != 1 || !strings.Contains(warnings, "only resources, env") {
+		t.Fatalf("with image: auto, got the containers %v, and the warnings %q", stored.Spec.Containers, warnings)
+	}
+	expectIn(t, stored.Spec.Containers[0], `"path":"/app-health/app/readyz"`)
+	expectIn(t, stored.Spec.InitContainers[1], `"name":"OWN"`, `"limits":{"cpu":"50m","memory":"2Gi"},"requests":{"cpu":"50m","memory":"2Gi"}`, `'concurrency':1`)
+
 	for annotation, want := range map[string]string{
 		"traffic.sidecar.istio.io/excludeInboundPorts: http":           "the annotation traffic.sidecar.istio.io/excludeInboundPorts: ",
 		"traffic.sidecar.istio.io/excludeOutboundIPRanges: 10.0.0.0/x": "excludeOutboundIPRanges",

@@ -55,19 +55,19 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	if len(known) == 0 || optsOut(pod) {
 		return v
 	}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if c.Name != agentContainer && c.Name != bootstrapContainer {
-			continue
-		}
-		if c.Image == "auto" {
-			v.refusal = errors.New(`pilotd does not merge a container with "image: auto" into its own; ` +
-				"remove it, and use the sidecar.istio.io/proxyImage, proxyCPU and proxyMemory annotations")
-		}
-		return v // It is a copy of an injected pod, or another injector came first.
-	}
 	if len(known) > 1 && slices.Contains(known, sidecarTemplate) {
 		known = slices.DeleteFunc(known, func(name string) bool { return name == sidecarTemplate })
 		v.warnings = append(v.warnings, templatesAnnotation+": sidecar is ignored, since the pod names a proxyless template too")
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if c.Name != agentContainer && c.Name != bootstrapContainer || known[0] == sidecarTemplate && isOverride(c) {
+			continue
+		}
+		if c.Image == autoImage {
+			v.refusal = errors.New(`pilotd does not merge a container with "image: auto" into a proxyless template; ` +
+				"remove it, and use the sidecar.istio.io/proxyImage, proxyCPU and proxyMemory annotations")
+		}
+		return v // It is a copy of an injected pod, or another injector came first.
 	}
 	if len(known) > 1 {
 		return verdict{refusal: fmt.Errorf("%s names both %s and %s; choose one", templatesAnnotation, known[0], known[1])}

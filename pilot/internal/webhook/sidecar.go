@@ -65,6 +65,7 @@ func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	if name := cmp.Or(pod.Labels["service.istio.io/workload-name"], workloadName(pod), strings.TrimSuffix(pod.GenerateName, "-")); name != "" {
 		c.Env = append(c.Env, corev1.EnvVar{Name: "ISTIO_META_WORKLOAD_NAME", Value: strings.ReplaceAll(name, "$", "$$")})
 	}
+	removal := p.takeOverride(pod)
 	for _, step := range []func(Mesh, *corev1.Pod) error{p.configureProxy, p.applySidecarAnnotations, p.rewriteProbes, p.mergeMetrics} {
 		if err := step(mesh, pod); err != nil {
 			return p, err
@@ -73,6 +74,7 @@ func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	if err := p.addCapture(mesh, pod, program); err != nil {
 		return p, err
 	}
+	p.edits = append(p.edits, removal...) // It goes last, since it shifts the indexes.
 	p.warnOfProxyUser(pod)
 	p.annotations[StatusAnnotation] = p.status(mesh)
 	return p, p.checkNames(pod)
@@ -118,7 +120,7 @@ func (p *parts) warnOfProxyUser(pod *corev1.Pod) {
 	shared := ptr.Deref(pod.Spec.SecurityContext, corev1.PodSecurityContext{})
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		own := ptr.Deref(c.SecurityContext, corev1.SecurityContext{})
-		if ptr.Deref(cmp.Or(own.RunAsUser, shared.RunAsUser), 0) == proxyUser {
+		if ptr.Deref(cmp.Or(own.RunAsUser, shared.RunAsUser), 0) == proxyUser && !isOverride(c) {
 			p.warn("container %s runs as the sidecar's user %d, so its outbound traffic is not captured", c.Name, proxyUser)
 		}
 	}

@@ -47,7 +47,7 @@ func (p *parts) mergeMetrics(mesh Mesh, pod *corev1.Pod) error {
 // firstPort is the first that Prometheus tries on a pod that names none.
 func firstPort(pod *corev1.Pod) string {
 	for _, c := range pod.Spec.Containers {
-		if len(c.Ports) > 0 {
+		if len(c.Ports) > 0 && !isOverride(c) {
 			return strconv.Itoa(int(c.Ports[0].ContainerPort))
 		}
 	}

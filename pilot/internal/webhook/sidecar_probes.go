@@ -39,6 +39,9 @@ type probeRewriter struct {
 }
 
 func (r probeRewriter) container(at string, c corev1.Container) {
+	if isOverride(c) {
+		return
+	}
 	probe := func(field, name string, own *corev1.Probe) {
 		if own != nil {
 			r.rewrite(at+"/"+field, agent.AppHealthPath+c.Name+"/"+name, c,
