@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,9 +19,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	prommodel "github.com/prometheus/common/model"
 )
 
 const (
@@ -105,8 +101,7 @@ func (s *scraper) serveEnvoy(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", metricsFormat)
-	_, _ = page.WriteTo(w) // The caller has gone.
+	writePage(w, &page)
 }
 
 func (s *scraper) serveMerged(w http.ResponseWriter, r *http.Request) {
@@ -117,8 +112,15 @@ func (s *scraper) serveMerged(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
+	writePage(w, page)
+}
+
+// writePage does not let a caller who stops reading keep the page in memory.
+func writePage(w http.ResponseWriter, page *bytes.Buffer) {
 	w.Header().Set("Content-Type", metricsFormat)
-	_, _ = page.WriteTo(w) // The caller has gone.
+	// Both fail only if the caller has gone.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
+	_, _ = page.WriteTo(w)
 }
 
 // scrapePatience leaves time to answer Prometheus after a part has hung.
@@ -138,9 +140,9 @@ func (s *scraper) merge(ctx context.Context) (*bytes.Buffer, error) {
 		return nil, errors.New("other scrapes took all the time")
 	}
 	var (
-		page     bytes.Buffer
-		families map[string]*dto.MetricFamily
-		parts    sync.WaitGroup
+		page  bytes.Buffer
+		app   []byte
+		parts sync.WaitGroup
 	)
 	parts.Go(func() {
 		if err := copyEnvoyMetrics(ctx, &page, s.admin); err != nil {
@@ -151,9 +153,8 @@ func (s *scraper) merge(ctx context.Context) (*bytes.Buffer, error) {
 	if s.app != nil {
 		parts.Go(func() {
 			var err error
-			families, err = s.scrapeApp(ctx)
+			app, err = s.scrapeApp(ctx)
 			if err != nil {
-				families = nil
 				s.fail("application", err)
 			}
 		})
@@ -163,25 +164,12 @@ func (s *scraper) merge(ctx context.Context) (*bytes.Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A family may appear only once.
-	for line := range bytes.Lines(page.Bytes()) {
-		if declaration, ok := bytes.CutPrefix(line, []byte("# TYPE ")); ok {
-			name, _, _ := bytes.Cut(declaration, []byte(" "))
-			delete(families, string(name))
-		}
-	}
 	for _, family := range own {
-		delete(families, family.GetName())
-	}
-	for _, name := range slices.Sorted(maps.Keys(families)) {
-		own = append(own, families[name])
-	}
-	encoder := expfmt.NewEncoder(&page, expfmt.NewFormat(expfmt.TypeTextPlain))
-	for _, family := range own {
-		if err := encoder.Encode(family); err != nil {
+		if _, err := expfmt.MetricFamilyToText(&page, family); err != nil {
 			return nil, err
 		}
 	}
+	appendNewFamilies(&page, app)
 	return &page, nil
 }
 
@@ -190,8 +178,7 @@ func (s *scraper) fail(part string, err error) {
 	s.log.Warn("left out metrics", "of", part, "err", err)
 }
 
-// scrapeApp parses the page, since one bad line would make Prometheus drop Envoy's metrics too.
-func (s *scraper) scrapeApp(ctx context.Context) (map[string]*dto.MetricFamily, error) {
+func (s *scraper) scrapeApp(ctx context.Context) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.app.url(), nil)
 	if err != nil {
 		return nil, err
@@ -205,7 +192,15 @@ func (s *scraper) scrapeApp(ctx context.Context) (map[string]*dto.MetricFamily, 
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered %s", s.app.url(), response.Status)
 	}
-	parser := expfmt.NewTextParser(prommodel.UTF8Validation)
-	// The last line may lack its end, which Prometheus forgives and this parser does not.
-	return parser.TextToMetricFamilies(io.MultiReader(http.MaxBytesReader(nil, response.Body, maxAppMetrics), strings.NewReader("\n")))
+	page, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAppMetrics))
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasSuffix(page, []byte("\n")) {
+		page = append(page, '\n')
+	}
+	if err := checkPage(page); err != nil {
+		return nil, err
+	}
+	return page, nil
 }

@@ -173,6 +173,8 @@ func TestMergedMetricsSurviveABadPart(t *testing.T) {
 		{"both", envoyPage, "# TYPE orders counter\norders 7", "orders 7", `"} 1`},
 		{"a clash", envoyPage, "# TYPE envoy_server_live counter\nenvoy_server_live 9\n", "envoy_server_live{} 1", "live 9"},
 		{"bad text", envoyPage, "orders 7\n<html>\n", `{type="application"} 1`, "orders"},
+		{"a long page", envoyPage, "# TYPE orders counter\n" + strings.Repeat("orders{shop=\"a\"} 7\n", 9000) + "last 1\n", "last 1", `"} 1`},
+		{"bad text far down", envoyPage, strings.Repeat("orders 7\n", 20000) + "<html>\n", `{type="application"} 1`, "orders"},
 		{"no page", envoyPage, "", `{type="application"} 1`, "orders"},
 		{"no Envoy", "", "orders 7\n", `{type="envoy"} 1`, "envoy_server_live"},
 	} {
