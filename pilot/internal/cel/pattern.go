@@ -25,7 +25,7 @@ func checkPattern(pattern string) error {
 	}
 	parsed, err := syntax.Parse(pattern, syntax.Perl)
 	if err == nil && programSize(parsed) > maxProgramSize {
-		return errors.New("a regular expression is too large")
+		return errors.New("a regular expression is too large, or repeats what may be empty")
 	}
 	return err
 }
@@ -60,8 +60,26 @@ func programSize(pattern *syntax.Regexp) int {
 	for _, part := range pattern.Sub {
 		size += programSize(part)
 	}
+	if slices.Contains([]syntax.Op{syntax.OpStar, syntax.OpPlus, syntax.OpRepeat}, pattern.Op) && mayBeEmpty(pattern.Sub[0]) {
+		return maxProgramSize + 1 // RE2 unfolds such a loop to a size that is hard to foresee.
+	}
 	if pattern.Op == syntax.OpRepeat {
 		size *= max(1, pattern.Min, pattern.Max)
 	}
 	return min(size, maxProgramSize+1)
+}
+
+func mayBeEmpty(pattern *syntax.Regexp) bool {
+	switch pattern.Op {
+	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return false
+	case syntax.OpConcat:
+		return !slices.ContainsFunc(pattern.Sub, func(part *syntax.Regexp) bool { return !mayBeEmpty(part) })
+	case syntax.OpAlternate, syntax.OpCapture, syntax.OpPlus:
+		return slices.ContainsFunc(pattern.Sub, mayBeEmpty)
+	case syntax.OpRepeat:
+		return pattern.Min == 0 || mayBeEmpty(pattern.Sub[0])
+	default:
+		return true
+	}
 }

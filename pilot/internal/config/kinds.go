@@ -44,7 +44,7 @@ var (
 	Sidecar             = newKind[*networking.Sidecar](networkingGroup, "Sidecar", "sidecars", networkingVersions)
 	PeerAuthentication  = newKind[*security.PeerAuthentication](securityGroup, "PeerAuthentication", "peerauthentications", securityVersions)
 	AuthorizationPolicy = newKind[*security.AuthorizationPolicy](securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions)
-	// RequestAuthentication is read only to say that it is not enforced, so a cluster may forbid that.
+	// RequestAuthentication concerns only sidecars. A cluster may forbid reading it, which closes those and nothing else.
 	RequestAuthentication = newKind[*security.RequestAuthentication](securityGroup, "RequestAuthentication", "requestauthentications", securityVersions).optional()
 	Telemetry             = newKind[*telemetry.Telemetry]("telemetry.istio.io", "Telemetry", "telemetries", []string{"v1", "v1alpha1"}).optional()
 )
