@@ -32,9 +32,14 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 	proxyless := metadata["GENERATOR"].GetStringValue() == "grpc" || strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc")
 	// Istio's other modes, TPROXY and NONE, need other listeners. Such an Envoy is told so when it asks for those.
 	sidecar := !proxyless && strings.HasPrefix(node.GetId(), "sidecar~") && metadata["INTERCEPTION_MODE"].GetStringValue() == "REDIRECT"
+	var telemetry model.TelemetrySupport
+	if sidecar {
+		telemetry = telemetrySupportOf(node)
+	}
 	return model.Proxy{
 		Proxyless:   proxyless,
 		IsSidecar:   sidecar,
+		Telemetry:   telemetry,
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
 		Families:    model.FamiliesOf(ips...),
