@@ -116,11 +116,9 @@ func TestIstioMetrics(t *testing.T) {
 		defer conn.Close()
 		line, tcp := strings.Repeat("x", 99)+"\n", record{"request_protocol": "tcp"}
 		expectOf(t, 1, talkOn(conn, line), answered)
-		for p, end := range ends {
-			expectMeasured(t, p, "istio_tcp_connections_opened_total", 1, call, end, tcp)
-			if closed, _ := p.measured(t, "istio_tcp_connections_closed_total", call); closed > 0 {
-				t.Errorf("%s counts an open connection as closed", p.Name)
-			}
+		expectMeasured(t, client, "istio_tcp_connections_opened_total", 1, call, ends[client], tcp)
+		if closed, _ := client.measured(t, "istio_tcp_connections_closed_total", call); closed > 0 {
+			t.Error("an open connection counts as closed")
 		}
 		conn.Close()
 		for p, end := range ends {

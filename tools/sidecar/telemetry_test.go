@@ -26,7 +26,7 @@ extensionProviders:
 - name: otel-logs
   envoyOtelAls: {service: %[1]s, port: 4317, logFormat: {text: "%%REQ(:PATH)%% %%RESPONSE_CODE%%", labels: {cluster: "%%UPSTREAM_CLUSTER_RAW%%"}}}
 - name: otel-grpc
-  opentelemetry: {service: %[1]s, port: 4317, grpc: {initialMetadata: [{name: X-Token, value: "50%%OFF%%"}]}}
+  opentelemetry: {service: %[1]s, port: 4317, grpc: {initialMetadata: [{name: X-Token, value: secret}]}}
 - name: otel-http
   opentelemetry: {service: %[1]s, port: 4318, http: {path: /spans, headers: [{name: X-Token, value: "50%%OFF%%"}]}}
 - name: lost-logs
@@ -155,7 +155,7 @@ func TestLogsAndTraces(t *testing.T) {
 			return fmt.Errorf("no span of the server's, such as %v, has the client's as its parent", server)
 		})
 		expectCollected(t, otel, client.get("http://web/"), record{
-			"@via": "grpc", "@token": "50%OFF%", "@kind": "SPAN_KIND_CLIENT", "service.name": "client." + s.Name,
+			"@via": "grpc", "@token": "secret", "@kind": "SPAN_KIND_CLIENT", "service.name": "client." + s.Name,
 			"team": "100%", "pod": "client", "user": "nobody", "code": "200", "istio.namespace": s.Name, "istio.canonical_service": "client",
 		})
 	})

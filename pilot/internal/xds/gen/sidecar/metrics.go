@@ -47,7 +47,8 @@ func (o observer) metricLoggers() (loggers []*accesslogv3.AccessLog, onConnect b
 		if definition.tcp != o.tcp {
 			continue
 		}
-		if metric.Metric == ir.TCPOpenedConnections {
+		// Envoy calls the application before the TLS handshake tells who the caller is, so an inbound connection counts at its end.
+		if metric.Metric == ir.TCPOpenedConnections && !o.inbound {
 			config, onConnect = atStart, true
 		}
 		stat, without := &statslogv3.Config_Stat{Name: definition.name}, metric.Without.Slice()

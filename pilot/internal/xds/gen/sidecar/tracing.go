@@ -117,6 +117,7 @@ func exportTimeout(tracer ir.Tracer, n common.Notes) *durationpb.Duration {
 func exportHeaders(tracer ir.Tracer, n common.Notes) (headers []*corev3.HeaderValue) {
 	for header := range tracer.Headers.All() {
 		if !httpguts.ValidHeaderFieldName(header.Name) || strings.EqualFold(header.Name, "host") ||
+			tracer.Path == "" && strings.Contains(header.Value, "%") || // Over gRPC, Envoy wants it escaped and then sends it so.
 			!httpguts.ValidHeaderFieldValue(header.Value) || len(header.Name)+len(header.Value) > maxFormatBytes {
 			n.Warn("", fmt.Sprintf("Envoy cannot send the header %.60q with this value", header.Name), "it is left out")
 			continue
