@@ -17,6 +17,8 @@ import (
 
 const (
 	systemRootsFile = "/etc/ssl/certs/ca-certificates.crt"
+	// agentFilePrefix starts Istio's names for the secrets that an agent reads from files.
+	agentFilePrefix = "file-"
 	// sdsCluster is the name under which an Envoy's bootstrap knows its agent.
 	sdsCluster = "sds-grpc"
 )
@@ -41,6 +43,13 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 		identity, roots = common.IdentityName, common.RootsName
 	} else if identity != "" {
 		roots = cmp.Or(roots, identity+"-cacert")
+	}
+	// Envoy rejects a cluster whose file is missing, and a rule holds for pods that lack it too. So a sidecar's agent reads them.
+	if v.Sidecar && identity == "" && tls.CertificateFile != "" && tls.KeyFile != "" {
+		identity = agentFilePrefix + "cert:" + tls.CertificateFile + "~" + tls.KeyFile
+	}
+	if v.Sidecar && roots == "" {
+		roots = agentFilePrefix + "root:" + cmp.Or(tls.CAFile, "system")
 	}
 	switch {
 	case tls.Mode == ir.SimpleTLS:
@@ -73,10 +82,10 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	return context
 }
 
-// Secret is a static one of the Envoy's bootstrap, unless it is the mesh's and the agent serves those.
+// Secret is a static one of the Envoy's bootstrap, unless it is one that the agent serves.
 func Secret(name string, sds bool) *tlsv3.SdsSecretConfig {
 	config := &tlsv3.SdsSecretConfig{Name: name}
-	if sds && (name == common.IdentityName || name == common.RootsName) {
+	if sds && (name == common.IdentityName || name == common.RootsName || strings.HasPrefix(name, agentFilePrefix) && strings.Contains(name, ":")) {
 		config.SdsConfig = common.GRPCSource(sdsCluster, corev3.ApiConfigSource_GRPC)
 	}
 	return config
