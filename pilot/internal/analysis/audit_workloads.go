@@ -17,7 +17,7 @@ func MayMistakeTLS(index *resolve.ConfigIndex, service *model.Service) bool {
 func WorkloadFindings(index *resolve.ConfigIndex, service *model.Service, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
 	// A rule that the service's own namespace gets settles the matter for a port, and the audit of rules speaks of that.
 	rules := index.HostConfig(service.Host, nil).BackendPoliciesFor(sample{namespace: service.Namespace}.client(), service.Namespace)
-	tls := resolve.Resolver{Catalog: resolve.Snapshot{Index: index}}.MeshTLS(service, ir.TrafficPolicy{})
+	tls := resolve.Resolver{Catalog: resolve.Snapshot{Index: index}, Client: resolve.Stranger()}.MeshTLS(service, ir.TrafficPolicy{})
 	var secured, plain, lacksAgent, refusesPlaintext bool
 	for _, shard := range shards {
 		for _, e := range shard.Endpoints {
