@@ -75,6 +75,8 @@ func (p *RunningPod) newProcess(c corev1.Container, env, command []string) *proc
 	Must(t, os.Chmod(root, 0o755))
 	files := map[string]string{
 		"etc/hosts": "127.0.0.1 localhost\n::1 localhost\n", "etc/resolv.conf": k.dns.resolvConf(p.Namespace), "image/" + image: "",
+		// Every image has the public roots here. One certificate stands for them.
+		"etc/ssl/certs/ca-certificates.crt": string(k.cluster.certPEM),
 	}
 	if automount := p.Spec.AutomountServiceAccountToken; automount == nil || *automount {
 		const account = "var/run/secrets/kubernetes.io/serviceaccount/"
