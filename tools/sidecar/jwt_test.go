@@ -110,10 +110,11 @@ func TestRequestAuthentication(t *testing.T) {
 				client.get("http://web/?access_token=" + forWeb), client.get("http://web/", "Authorization", "Basic eDp5"), client.tcp("web:9000"),
 			},
 			[]call{
-				client.bearing("deadbeef"), client.bearing(forged), client.bearing(b.token("x", expired)), client.bearing(a.token("x", `"aud": "other"`)),
+				client.bearing("deadbeef"), client.bearing(forged), client.bearing(b.token("x", expired)),
 				client.bearing(newIssuer(t, "stranger", jose.ES256).token("x")), client.get("http://web/?access_token=" + forged),
 			},
 		}.await(t, unauthorized)
+		expectOf(t, 1, client.bearing(a.token("x", `"aud": "other"`)), withStatus(http.StatusForbidden))
 		expectOf(t, 1, client.bearing(forWeb), sawHeader("Authorization", ""))
 		kept := b.token("x")
 		expectOf(t, 1, client.bearing(kept), sawHeader("Authorization", "Bearer "+kept))
