@@ -75,10 +75,11 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		log.Info("serving SDS", "socket", options.SDSSocket)
 		secrets := newSecrets()
 		certificates.renewed = secrets.set
-		services = append(services, secrets.serve(socket))
 		if sidecar != nil {
-			sidecar.certified = secrets.filled
+			sidecar.certified, secrets.files = secrets.filled, newSecretWatch(secrets.cache, log)
+			services = append(services, secrets.files.run)
 		}
+		services = append(services, secrets.serve(socket))
 	}
 	if options.Registration.wanted() {
 		registrar, err := newRegistrar(options.Registration, options.Workload, log)

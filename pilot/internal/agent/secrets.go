@@ -31,23 +31,33 @@ type secrets struct {
 	// fill closes filled, once there is a certificate.
 	filled chan struct{}
 	fill   func()
+	// files is nil except in a sidecar, whose socket only its own Envoy can reach.
+	files *secretWatch
 }
 
 func newSecrets() secrets {
 	filled := make(chan struct{})
-	return secrets{cache.NewLinearCache(resource.SecretType), filled, sync.OnceFunc(func() { close(filled) })}
+	return secrets{cache: cache.NewLinearCache(resource.SecretType), filled: filled, fill: sync.OnceFunc(func() { close(filled) })}
 }
 
 func (s secrets) set(id *identity) {
-	s.cache.SetResources(map[string]types.Resource{
-		identitySecret: &tlsv3.Secret{Name: identitySecret, Type: &tlsv3.Secret_TlsCertificate{
-			TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(id.chain), PrivateKey: inline(id.key)},
-		}},
-		rootsSecret: &tlsv3.Secret{Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{
-			ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(id.roots)},
-		}},
-	})
+	// It fails only if a secret cannot be encoded, and bytes always can.
+	_ = s.cache.UpdateResources(map[string]types.Resource{
+		identitySecret: certificateSecretOf(identitySecret, id.chain, id.key), rootsSecret: rootsSecretOf(rootsSecret, id.roots),
+	}, nil)
 	s.fill()
+}
+
+func certificateSecretOf(name string, chain, key []byte) *tlsv3.Secret {
+	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{
+		TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: inline(chain), PrivateKey: inline(key)},
+	}}
+}
+
+func rootsSecretOf(name string, roots []byte) *tlsv3.Secret {
+	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_ValidationContext{
+		ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(roots)},
+	}}
 }
 
 func inline(data []byte) *corev3.DataSource {
@@ -58,9 +68,11 @@ func inline(data []byte) *corev3.DataSource {
 func (s secrets) serve(socket net.Listener) task {
 	return func(ctx context.Context) error {
 		server := grpc.NewServer(grpc.WaitForHandlers(true))
-		secretv3.RegisterSecretDiscoveryServiceServer(server, xdsserver.NewServer(ctx, s.cache, xdsserver.CallbackFuncs{
-			StreamOpenFunc: s.awaitFirst, DeltaStreamOpenFunc: s.awaitFirst,
-		}))
+		callbacks := xdsserver.CallbackFuncs{StreamOpenFunc: s.awaitFirst, DeltaStreamOpenFunc: s.awaitFirst}
+		if s.files != nil {
+			s.files.observe(&callbacks)
+		}
+		secretv3.RegisterSecretDiscoveryServiceServer(server, xdsserver.NewServer(ctx, s.cache, callbacks))
 		return serveUntilDone(ctx, server, socket, "SDS")
 	}
 }

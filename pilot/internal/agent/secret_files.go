@@ -1,0 +1,156 @@
+package agent
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+)
+
+// Istio's names for the files of a DestinationRule are file-root:PATH, file-root:system and file-cert:CERT~KEY.
+const (
+	rootFilePrefix = "file-root:"
+	certFilePrefix = "file-cert:"
+)
+
+// maxSecretFile is far above any bundle of roots, and below what gRPC sends in one message.
+const maxSecretFile = 2 << 20
+
+// systemBundles are where Debian and Alpine, Red Hat, and macOS keep their roots.
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
+
+func isFileSecret(name string) bool {
+	return strings.HasPrefix(name, rootFilePrefix) || strings.HasPrefix(name, certFilePrefix)
+}
+
+// readSecretFiles returns the content of the files in a secret's name.
+func readSecretFiles(name string) (files pemFiles, err error) {
+	if path, isRoot := strings.CutPrefix(name, rootFilePrefix); isRoot {
+		if path == "system" {
+			path = systemBundle()
+		}
+		files.roots, err = readSecretFile(path)
+		return files, err
+	}
+	chain, key, both := strings.Cut(strings.TrimPrefix(name, certFilePrefix), "~")
+	if !both {
+		return files, errors.New("want " + certFilePrefix + "CERT~KEY")
+	}
+	var keyErr error
+	files.chain, err = readSecretFile(chain)
+	files.key, keyErr = readSecretFile(key)
+	return files, errors.Join(err, keyErr)
+}
+
+func systemBundle() string {
+	for _, path := range systemBundles {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return systemBundles[0]
+}
+
+// readSecretFile waits on no pipe and reads no device, whatever path a DestinationRule names.
+func readSecretFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxSecretFile:
+		return nil, fmt.Errorf("%s: want a regular file that is not empty, of at most %d MiB", path, maxSecretFile>>20)
+	}
+	return os.ReadFile(path)
+}
+
+// secret passes on only what parses, since Envoy rejects a cluster whose secret it cannot load.
+func (f pemFiles) secret(name string) (*tlsv3.Secret, error) {
+	if strings.HasPrefix(name, rootFilePrefix) {
+		roots, err := cleanRoots(f.roots)
+		return rootsSecretOf(name, roots), err
+	}
+	pair, err := tls.X509KeyPair(f.chain, f.key)
+	if err != nil {
+		return nil, err
+	}
+	if !envoyTakes(pair.Leaf) {
+		return nil, errors.New("want an RSA key of at least 2048 bits, or an ECDSA key on P-256, P-384 or P-521")
+	}
+	var chain []byte
+	for _, der := range pair.Certificate {
+		if _, err := x509.ParseCertificate(der); err != nil {
+			return nil, err
+		}
+		chain = append(chain, encodePEM("CERTIFICATE", der)...)
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	return certificateSecretOf(name, chain, encodePEM("PRIVATE KEY", key)), err
+}
+
+func envoyTakes(leaf *x509.Certificate) bool {
+	switch key := leaf.PublicKey.(type) {
+	case *rsa.PublicKey:
+		return key.N.BitLen() >= 2048
+	case *ecdsa.PublicKey:
+		return key.Curve != elliptic.P224()
+	}
+	return false
+}
+
+// cleanRoots may leave out a root, which trusts less, but never a revocation list.
+func cleanRoots(data []byte) ([]byte, error) {
+	var roots, revocations []byte
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "X509 CRL" {
+			if _, err := x509.ParseRevocationList(block.Bytes); err != nil {
+				return nil, err
+			}
+			revocations = append(revocations, encodePEM(block.Type, block.Bytes)...)
+		} else if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
+			roots = append(roots, encodePEM(block.Type, block.Bytes)...)
+		}
+	}
+	const beginList = "-----BEGIN X509 CRL-----"
+	switch {
+	case len(roots) == 0:
+		return nil, errors.New("the file holds no PEM certificate")
+	case bytes.Count(data, []byte(beginList)) != bytes.Count(revocations, []byte(beginList)):
+		return nil, errors.New("the file holds a revocation list that is not valid PEM")
+	}
+	return append(roots, revocations...), nil
+}
+
+func encodePEM(kind string, der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// untrustedSecret stands in for files that cannot be used. Its key is new, so it proves nothing and verifies nobody.
+func untrustedSecret(name string) (*tlsv3.Secret, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{Subject: pkix.Name{CommonName: "the sidecar lacks a usable file"}, NotBefore: time.Now(), NotAfter: time.Now().AddDate(10, 0, 0)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return nil, err
+	}
+	certificate := encodePEM("CERTIFICATE", der)
+	return pemFiles{chain: certificate, key: encodePEM("PRIVATE KEY", keyDER), roots: certificate}.secret(name)
+}
