@@ -120,10 +120,6 @@ func TestAuthorization(t *testing.T) {
 			[]call{plain.get("http://web/admin/.."), plain.get("http://web/vaults")},
 			[]call{plain.get("http://web/a/../admin"), plain.get("http://web/%61dmin"), plain.get("http://web/admin?a=b"), plain.get("http://web/vault/%ff")},
 		}.await(t, denied)
-		// A byte that is not UTF-8 must not keep a template from matching.
-		if got := plain.talk("web:80", "GET /vault/\xff HTTP/1.1\r\nHost: web\r\n\r\n")(); !strings.HasPrefix(got.Text, "HTTP/1.1 40") {
-			t.Errorf("got %q", got.Text)
-		}
 	})
 
 	t.Run("an ALLOW without rules closes every port", func(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
 const httpProviderPort, grpcProviderPort = 8600, 8601
@@ -56,7 +58,20 @@ func (grpcProvider) Check(_ context.Context, check *authv3.CheckRequest) (*authv
 
 const providers = `
 trustDomainAliases: [old.example]
+accessLogFile: /dev/stdout
+accessLogFormat: "%REQ(:PATH)% audited=%DYNAMIC_METADATA(envoy.common:access_log_hint)%\n"
 extensionProviders:
+- name: odd
+  envoyExtAuthzHttp:
+    service: authz.$NS.svc.cluster.local
+    port: 8600
+    timeout: 9000000000s
+    clearRouteCache: true
+    pathPrefix: "/a?b#%"
+    includeHeadersInCheck: ["", "**", "a b"]
+    includeAdditionalHeadersInCheck: {X-Empty: "", x-unknown: "%NO_SUCH(a)% %", Content-Length: "1"}
+- name: odd-grpc
+  envoyExtAuthzGrpc: {service: authz.$NS.svc.cluster.local, port: 8601, timeout: 0s, statusOnError: "200"}
 - name: by-http
   envoyExtAuthzHttp:
     service: authz.$NS.svc.cluster.local
@@ -92,7 +107,8 @@ func TestCustomAuthorization(t *testing.T) {
 	s.istio("Sidecar", "web", `{workloadSelector: {labels: {app: web}}, egress: [{hosts: ["~/*"]}]}`)
 	// Without keep-alive between the sidecars, each request meets web's latest filters.
 	s.istio("DestinationRule", "web", "{host: web, trafficPolicy: {connectionPool: {http: {maxRequestsPerConnection: 1}}}}")
-	client := s.start(podSpec{Name: "client", ServiceAccount: "client"}, podSpec{Name: "web"})[0]
+	pods := s.start(podSpec{Name: "client", ServiceAccount: "client"}, podSpec{Name: "web"})
+	client, web := pods[0], pods[1]
 	client.serve(httpProviderPort, decideByHTTP)
 	server := grpc.NewServer()
 	authv3.RegisterAuthorizationServer(server, grpcProvider{})
@@ -139,6 +155,28 @@ func TestCustomAuthorization(t *testing.T) {
 		custom(t, "lenient", `ports: ["8080"], paths: [/asked]`)
 		s.policy(t, "allow", `rules: [{when: [{key: "experimental.envoy.filters.http.rbac[istio_ext_authz_shadow_engine_result]", values: [denied]}]}]`)
 		verdicts{[]call{ask("/asked", "allow")}, []call{ask("/", "allow")}}.await(t, denied)
+	})
+
+	t.Run("Envoy takes odd settings", func(t *testing.T) {
+		custom(t, "odd", `ports: ["1"]`)
+		custom(t, "odd-grpc", `ports: ["8080"], paths: [/odd]`)
+		s.policy(t, "no-rules", "action: CUSTOM, provider: {name: lenient}")
+		s.istio("RequestAuthentication", "odd", `{jwtRules: [{issuer: " ", jwks: "{}", fromHeaders: [{name: X-A}, {name: x-a, prefix: "\t"}], fromParams: ["&"], fromCookies: [";"],
+			outputPayloadToHeader: x-b, outputClaimToHeaders: [{header: x-b, claim: "."}, {header: X-B, claim: "a b"}], spaceDelimitedClaims: [scope, "."]}]}`)
+		defer s.Delete("RequestAuthentication", "odd")
+		verdicts{[]call{ask("/odd", "allow")}, []call{client.get("http://web/", "x-a", "deadbeef")}}.await(t, unauthorized)
+		expectOf(t, 1, ask("/odd", "deny"), withStatus(http.StatusForbidden))
+	})
+
+	t.Run("AUDIT marks requests for the access log", func(t *testing.T) {
+		s.policy(t, "audit", "action: AUDIT, rules: [{to: [{operation: {paths: [/watched]}}]}]")
+		lab.Eventually(t, func() error {
+			verdicts{pass: []call{ask("/watched", ""), ask("/other", "")}}.await(t, nil)
+			if log := web.Log(proxy); !strings.Contains(log, "/watched audited=true") || !strings.Contains(log, "/other audited=false") {
+				return fmt.Errorf("the log is %s", log)
+			}
+			return nil
+		})
 	})
 
 	t.Run("a trust domain's alias stands for it", func(t *testing.T) {

@@ -2,7 +2,6 @@ package config
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -41,7 +40,7 @@ func (k *Kind) decodeUpdate(cluster string, generation uint64, objects kubeclien
 	ref := func(key kubeclient.Key) model.ObjectRef {
 		return model.ObjectRef{Kind: k.Name, Namespace: key.Namespace, Name: key.Name, Cluster: cluster}
 	}
-	if objects.Forbidden && slices.Contains(policyKinds, k) {
+	if objects.Forbidden && (k == RequestAuthentication || k == Telemetry) {
 		unlisted := k.unlisted(cluster)
 		u.results[keyOf(unlisted.Ref)] = []*Result{unlisted}
 	}

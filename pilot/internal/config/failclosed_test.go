@@ -123,4 +123,8 @@ func TestPoliciesThatMayNotBeListedAreUnknown(t *testing.T) {
 	if got := effective(store); got != "" || len(findings.List()) > 0 {
 		t.Errorf("once they are listed, in force: %q, with %v", got, findings.List())
 	}
+	store.apply(Telemetry.decodeUpdate("local", 1, kubeclient.Update[[]byte]{Complete: true, Forbidden: true}))
+	if got := effective(store); got != "" || !strings.Contains(fmt.Sprint(findings.List()), "may not list telemetries") {
+		t.Errorf("without Telemetry, in force: %q, with %v", got, findings.List())
+	}
 }

@@ -131,13 +131,17 @@ func unreadFallbacks(path, cluster string, parts []unreadText) []*Result {
 	return results
 }
 
-// unlisted stands for the policies of a kind that a cluster does not let pilotd list.
+// unlisted stands for the objects of a kind that a cluster does not let pilotd list.
 func (k *Kind) unlisted(cluster string) *Result {
-	ref := model.ObjectRef{Kind: k.Name, Name: "all of the cluster", Cluster: cluster}
-	object := &Object{Ref: ref, Created: beforeAll, Spec: k.newSpec(), Unread: true}
-	return &Result{Ref: ref, Object: object.translated(true), Findings: []model.Finding{{
+	result := &Result{Ref: model.ObjectRef{Kind: k.Name, Name: "all of the cluster", Cluster: cluster}}
+	effect := "they have no effect, and sidecars go by the MeshConfig alone"
+	if slices.Contains(policyKinds, k) {
+		result.Object = (&Object{Ref: result.Ref, Created: beforeAll, Spec: k.newSpec(), Unread: true}).translated(true)
+		effect = "until it may, the policy of sidecars is withheld (running ones keep theirs, and new ones deny every call)"
+	}
+	result.Findings = []model.Finding{{
 		Severity: model.Warning, Object: model.ObjectRef{Kind: k.Name, Cluster: cluster},
-		Cause:  "pilotd may not list " + k.Plural + "." + k.Group,
-		Effect: "until it may, the policy of sidecars is withheld (running ones keep theirs, and new ones deny every call)",
-	}}}
+		Cause: "pilotd may not list " + k.Plural + "." + k.Group, Effect: effect,
+	}}
+	return result
 }
