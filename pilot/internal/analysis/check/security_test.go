@@ -17,6 +17,9 @@ func securityObject(kind, id, spec string) string {
 func TestSecurityFindings(t *testing.T) {
 	peers := func(id, spec string) string { return securityObject("PeerAuthentication", id, spec) }
 	policy := func(id, spec string) string { return securityObject("AuthorizationPolicy", id, spec) }
+	tokens := func(rule string) string {
+		return securityObject("RequestAuthentication", "shop/a", "jwtRules: [{"+rule+"}]")
+	}
 	tls := func(mode string) string { return dr("shop/d", "host: echo, trafficPolicy: {tls: {mode: "+mode+"}}") }
 	const ofEcho, ofV2 = "selector: {matchLabels: {app: echo}}, ", "selector: {matchLabels: {app: echo, version: v2}}, "
 	const byNamespace = "rules: [{to: [{operation: {ports: ['1']}}]}, {from: [{source: {namespaces: [a]}}]}]"
@@ -38,7 +41,11 @@ func TestSecurityFindings(t *testing.T) {
 		"overlapping selectors":      {peers("shop/a", ofV2) + peers("shop/b", ofEcho), "shop/b…shop/a covers some"},
 		"a selector in the root":     {peers("istio-system/a", ofEcho), "only a PeerAuthentication without a selector counts"},
 		"a wildcard in the middle":   {policy("shop/a", "rules: [{to: [{operation: {paths: ['/a/*/b', '/{*}/b', '/a*']}}]}]"), "paths[0]…stands for itself"},
-		"RequestAuthentication":      {securityObject("RequestAuthentication", "shop/a", "jwtRules: [{issuer: a}]"), "no token is checked"},
+		"RequestAuthentication":      {tokens("issuer: 'https://a.example'"), "a gRPC server cannot…no token is checked"},
+		"no place for keys":          {tokens("issuer: a"), "jwtRules[0].issuer…not a URL…sidecars refuse\nno token is checked"},
+		"one bad key":                {tokens(`issuer: a, jwks: '{"keys": [{"kty": "oct", "k": "AQ"}, {}]}'`), "keys[1]…sidecars use the other keys\nno token is checked"},
+		"a DENY of HTTP alone":       {policy("shop/a", "action: DENY, rules: [{to: [{operation: {paths: [/a]}}]}]"), "rules[0]…a sidecar's TCP ports…denies every connection"},
+		"a DENY of HTTP on a port":   {text: policy("shop/a", "action: DENY, rules: [{to: [{operation: {paths: [/a], ports: ['80']}}]}]")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			text := object("Service", "shop/echo", "selector: {app: echo}, ports: [{name: grpc, port: 7070, targetPort: 8080}]") + c.text
