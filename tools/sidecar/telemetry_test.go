@@ -23,6 +23,10 @@ extensionProviders:
   envoyFileAccessLog: {path: /etc/istio/proxy/access.log, logFormat: {text: "file %%REQ(:PATH)%%"}}
 - name: faulty
   envoyFileAccessLog: {path: /no/such/folder/log, logFormat: {text: "faulty 100%% %%NO_SUCH%% %%CEL(nope(1))%% %%REQ_WITHOUT_QUERY(:PATH)%%"}}
+- name: operators
+  envoyFileAccessLog: {path: /dev/stderr, logFormat: {text: "operators %%PATH(NQ):3%% %%QUERY_PARAM(q)%% %%CEL(request.method)%% %%ENVIRONMENT(POD_NAME)%%
+    %%RESP(a?content-type)%% %%START_TIME(%%s.%%3f)%% %%COMMON_DURATION(DS_RX_BEG:DS_TX_END:us)%% %%METADATA(ROUTE:a:b)%% %%DYNAMIC_METADATA(a:b):9%%
+    %%UPSTREAM_METADATA(a)%% %%FILTER_STATE(a:PLAIN)%% %%GRPC_STATUS(NUMBER)%%"}}
 - name: otel-logs
   envoyOtelAls: {service: %[1]s, port: 4317, logFormat: {text: "%%REQ(:PATH)%% %%RESPONSE_CODE%%", labels: {cluster: "%%UPSTREAM_CLUSTER_RAW%%"}}}
 - name: otel-grpc
@@ -124,6 +128,12 @@ func TestLogsAndTraces(t *testing.T) {
 		if strings.Contains(web.Log(proxy), `"uri":"/fine"`) {
 			t.Error("the filter let a 200 pass")
 		}
+	})
+	t.Run("operators with arguments, and CEL's functions", func(t *testing.T) {
+		s.istio("Telemetry", "all", `{accessLogging: [{providers: [{name: operators}], filter: {expression: "has(request.path) && size(request.path) > int('1') &&
+			request.url_path.matches('^/(ops|other).*$') && request.path.contains('?') && request.path.startsWith('/') && !request.path.endsWith('/') &&
+			request.duration < duration('1h') && request.time > timestamp('2000-01-01T00:00:00Z') && uint(1) == 1u && double(1) == 1.0"}}]}`)
+		expectLogged(t, client, client.get("http://web/ops?q=x"), `^operators /op x GET client application/json \d+\.\d{3} \d+ - - - - -$`)
 	})
 	t.Run("faults get Findings, and reject nothing", func(t *testing.T) {
 		s.istio("Telemetry", "all", `{tracing: [{providers: [{name: lost-spans}], randomSamplingPercentage: 100}, {match: {mode: SERVER}, providers: [{name: zipkin}]}],
