@@ -5,7 +5,7 @@ package sidecar
 import (
 	"fmt"
 	"net/http"
-	"strings"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -28,6 +28,18 @@ func (p *pod) requestsTo(t *testing.T, host string) map[string]call {
 		"gRPC":                    grpcOn(channel),
 		"TCP on new connections":  p.tcp(host + ":9000"),
 	}
+}
+
+// awaitClustersWithout waits until no line of Envoy's page of clusters matches a regular expression.
+func (p *pod) awaitClustersWithout(t *testing.T, pattern string) {
+	t.Helper()
+	line := regexp.MustCompile(".*" + pattern + ".*")
+	lab.Eventually(t, func() error {
+		if left := line.FindAllString(p.admin(t, "/clusters"), -1); left != nil {
+			return fmt.Errorf("%s still has %q", p.Name, left)
+		}
+		return nil
+	})
 }
 
 // The steps share their pods, and each starts from what the last one left.
@@ -61,6 +73,7 @@ func TestNoRequestFails(t *testing.T) {
 		s.Delete("VirtualService", "web")
 		s.Delete("DestinationRule", "web")
 		expect(t, get, answeredBy("v1", "v2"))
+		client.awaitClustersWithout(t, `\|s\d\|web\.`+s.Name+`\..*::added_via_api`)
 	})
 	step("PERMISSIVE to STRICT", func(t *testing.T, _ *load) {
 		for _, server := range []*pod{v1, v2} {
@@ -76,14 +89,7 @@ func TestNoRequestFails(t *testing.T) {
 			s.start(version(fmt.Sprint("v", i+3)))
 			old.BeginDeletion()
 			// This stands for the preStop sleep that an application needs in any cluster, if it is to miss no request.
-			lab.Eventually(t, func() error {
-				for line := range strings.Lines(client.admin(t, "/clusters")) {
-					if strings.Contains(line, old.Addr(8080)+"::health_flags::healthy") {
-						return fmt.Errorf("the client still has %s", line)
-					}
-				}
-				return nil
-			})
+			client.awaitClustersWithout(t, `\|\|web\..*::\[?`+regexp.QuoteMeta(old.IP.String())+`\]?:\d+::health_flags::healthy`)
 			l.await(3)
 			old.expectAllAccepted(t)
 			lab.Must(t, old.Delete())

@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/pilotd/pilotd/tools/internal/lab"
 	"github.com/pilotd/pilotd/tools/internal/testapp"
 )
 
@@ -176,6 +178,12 @@ func TestDestinationRule(t *testing.T) {
 	t.Run("request limit", func(t *testing.T) {
 		expect(t, client.get("http://limited/"), both)
 		go client.get("http://limited/?delay=15s")()
+		lab.Eventually(t, func() error {
+			if !strings.Contains(pods[1].Log("app")+pods[2].Log("app"), "delay=15s") {
+				return errors.New("the slow request has not arrived")
+			}
+			return nil
+		})
 		expectOf(t, 1, client.get("http://limited/"), withStatus(http.StatusServiceUnavailable), withResponseHeader("x-envoy-overloaded", "true"))
 	})
 	t.Run("HTTP/2 upgrade", func(t *testing.T) { expect(t, client.get("http://upgrade/"), both, sawProtocol("HTTP/2.0")) })
