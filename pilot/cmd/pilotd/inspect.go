@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -84,18 +85,20 @@ func newExplainCommand() *cobra.Command {
 	var (
 		options                                   inspectOptions
 		pod, namespace, locality, labels, cluster string
+		sidecar                                   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "explain TARGET",
 		Short: "Show where a client's calls to a target go, and why",
-		Long: "Show the rules that win and lose for a gRPC client, its routes and clusters, and\n" +
-			"every endpoint with its priority and weight or the reason that it is left out.\n" +
+		Long: "Show the rules that win and lose for a gRPC client or a sidecar, its routes and\n" +
+			"clusters, and every endpoint with its priority and weight or the reason that it is left out.\n" +
 			"Exit with status 1 if the target does not resolve." + portForwardHelp,
 		Example: `  pilotd explain xds:///echo.shop:7070 --as shop/web-0
   pilotd explain echo:7070 -n shop --locality us-east1/us-east1-b`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			query := url.Values{"target": args, "pod": {pod}, "namespace": {namespace}, "locality": {locality}, "labels": {labels}, "cluster": {cluster}}
+			query.Set("sidecar", strconv.FormatBool(sidecar))
 			var explanation report.Explanation
 			err := ask(cmd, options, "explain?"+query.Encode(), &explanation)
 			switch {
@@ -117,6 +120,7 @@ func newExplainCommand() *cobra.Command {
 	flags.StringVar(&locality, "locality", "", "the client's `REGION/ZONE`, without --as")
 	flags.StringVar(&labels, "labels", "", "the client's labels as `KEY=VALUE,...`, without --as")
 	flags.StringVar(&cluster, "clusterID", "", "the client's cluster (default: the server's)")
+	flags.BoolVar(&sidecar, "sidecar", false, "take the client for a sidecar; with --as, its pod tells")
 	cmd.MarkFlagsMutuallyExclusive("as", "locality")
 	cmd.MarkFlagsMutuallyExclusive("as", "labels")
 	options.addFlags(cmd)

@@ -18,7 +18,7 @@ func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	client := model.Proxy{
-		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"),
+		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"), IsSidecar: query.Get("sidecar") == "true",
 		Workload: model.Workload{Labels: model.NewLabels(claimed), Locality: model.ParseLocality(query.Get("locality"))},
 	}
 	// A pod may be written as kubectl or as istioctl does.

@@ -193,7 +193,7 @@ func ProtocolFinding(service *model.Service, port model.Port) (model.Finding, bo
 	}
 	return model.Finding{
 		Severity: model.Warning, Object: service.Origin, Field: "spec.ports", Cause: cause,
-		Effect: "gRPC clients are served all the same, but Envoy speaks HTTP/1.1 to it",
+		Effect: "gRPC clients are served all the same, but a plain Envoy speaks HTTP/1.1 to it, and a sidecar sniffs each connection",
 	}, true
 }
 

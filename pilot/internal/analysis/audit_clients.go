@@ -16,8 +16,9 @@ type sample struct {
 	labels    model.Labels
 }
 
+// client sees the services that need a sidecar too. Their own Findings say that others do not.
 func (s sample) client() *model.TrackedProxy {
-	client := model.Proxy{Proxyless: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
+	client := model.Proxy{Proxyless: true, IsSidecar: true, Namespace: s.namespace, Workload: model.Workload{Labels: s.labels}}
 	return client.Track()
 }
 

@@ -102,7 +102,8 @@ func (a *auditor) project(rules *resolve.NamespaceRules[*ir.PeerAuthentication],
 }
 
 // modes says which sorts of server there are in a group.
-type modes struct{ strict, plaintext bool }
+// Those that are not disabled take mutual TLS too, if they have sidecars.
+type modes struct{ strict, plaintext, disabled bool }
 
 // servers is the workloads that a selector may choose: one with its labels alone, and one for each rule that may
 // apply. It goes by selectors and not by endpoints, so that findings do not come and go with pods.
@@ -141,8 +142,8 @@ func (s *servers) on(port uint16) modes {
 		found := &modes{}
 		for _, workload := range s.workloads {
 			strict := s.peerModes.Strict(workload, "", port)
-			*found = modes{found.strict || strict, found.plaintext || !strict}
-			if found.strict && found.plaintext {
+			*found = modes{found.strict || strict, found.plaintext || !strict, found.disabled || s.peerModes.Disabled(workload, port)}
+			if found.strict && found.disabled {
 				break
 			}
 		}

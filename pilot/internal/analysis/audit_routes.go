@@ -20,7 +20,12 @@ const (
 
 // routeSet checks one set, and returns the hosts that it routes for the mesh.
 func (a *auditor) routeSet(set resolve.RouteSet) []string {
-	if !set.Object.Gateways.IncludeMesh() || len(set.Object.HTTP) == 0 {
+	if !set.Object.Gateways.IncludeMesh() {
+		return nil
+	}
+	a.streams(set, "spec.tls", set.Object.TLS)
+	a.streams(set, "spec.tcp", set.Object.TCP)
+	if len(set.Object.HTTP) == 0 {
 		return nil
 	}
 	var hosts []string
@@ -66,6 +71,21 @@ func (a *auditor) mirrors(set resolve.RouteSet) {
 	}
 }
 
+// streams reports the destinations of TLS or TCP routes that lead nowhere for the sidecars of the set's own namespace.
+func (a *auditor) streams(set resolve.RouteSet, list string, routes []ir.StreamRoute) {
+	for i, route := range routes {
+		for j, to := range route.Destinations {
+			var dialled []uint16
+			if to.Port != 0 {
+				dialled = []uint16{to.Port}
+			}
+			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, a.mesh.FullHost(to.Host, set.Ref.Namespace), to.Destination, dialled); f != (fault{}) {
+				a.warn(set.Source, model.ItemPath(model.ItemPath(list, i)+".route", j)+".destination"+f.field, f.cause, "sidecars close the connections that go this way")
+			}
+		}
+	}
+}
+
 func routePath(b resolve.Branch) string { return model.ItemPath("spec.http", b.RouteIndex) }
 
 func matchPath(b resolve.Branch) string {
@@ -81,8 +101,8 @@ type shadower struct {
 	match  ir.RequestMatch
 }
 
-// liveBranches returns the branches that some gRPC call can take, and reports the
-// others. A delegate's match is dead only if it is so under every match of the root.
+// liveBranches returns the branches that some call can take, and reports those
+// that gRPC's cannot. A delegate's match is dead only if it is so under every match of the root.
 func (a *auditor) liveBranches(hostConfig resolve.HostConfig, root resolve.RouteSet) []resolve.Branch {
 	var live []resolve.Branch
 	var earlier []shadower
@@ -101,6 +121,9 @@ func (a *auditor) liveBranches(hostConfig resolve.HostConfig, root resolve.Route
 	for b := range hostConfig.Branches(root) {
 		match, within := b.Request()
 		if !grpc.Reachable(match) {
+			if within { // An Envoy's requests may take it.
+				live = append(live, b)
+			}
 			continue
 		}
 		var alternatives []ir.RequestMatch

@@ -100,12 +100,12 @@ func (a *auditor) subsetTransports(service *model.Service, rules []resolve.Backe
 			continue // Nothing says which of the namespace's workloads these are.
 		}
 		if service.TLSClaims == model.ClaimsPlaintext {
-			servers = modes{plaintext: true}
+			servers = modes{plaintext: true, disabled: true}
 		}
 		tls := a.mesh.Policy(rules, subset, port.Number).TLS
 		m, faulty := tlsMismatch(tls, servers)
 		switch {
-		case !faulty:
+		case !faulty || service.AllSidecars && !servers.disabled && (!tls.IsSet() || tls.Get().Mode == ir.MeshTLS):
 			continue
 		case tls.IsSet():
 			decides := policies[slices.IndexFunc(policies, func(p placedPolicy) bool { return p.tlsField(port.Number) != "" })]
@@ -125,13 +125,13 @@ func tlsMismatch(tls ir.Optional[ir.ClientTLS], servers modes) (mismatch, bool) 
 	case !tls.IsSet():
 		return mismatch{
 			cause:  "it leaves only some of the servers behind a port STRICT",
-			effect: "while a STRICT one is ready, clients use mutual TLS and leave the plaintext ones out",
+			effect: "while a STRICT one is ready, all clients but sidecars use mutual TLS and leave the plaintext ones out",
 		}, servers.strict && servers.plaintext
 	case mode == ir.Plaintext || mode == ir.SimpleTLS:
 		return mismatch{cause: "with " + cmp.Or(string(mode), "DISABLE") + " clients show no certificate, but PeerAuthentication makes servers STRICT", effect: fail}, servers.strict
 	default:
 		// With MUTUAL, a server may well have TLS of its own.
-		return mismatch{cause: "ISTIO_MUTUAL needs STRICT, or pods labelled " + model.TLSModeLabel + ": istio, but PeerAuthentication leaves servers in plaintext", effect: fail},
+		return mismatch{cause: "ISTIO_MUTUAL needs STRICT, or pods labelled " + model.TLSModeLabel + ": istio, but PeerAuthentication leaves servers in plaintext", effect: fail + ", unless they have sidecars"},
 			servers.plaintext && mode == ir.MeshTLS
 	}
 }

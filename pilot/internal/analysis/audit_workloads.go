@@ -40,9 +40,9 @@ func WorkloadFindings(index *resolve.ConfigIndex, service *model.Service, shards
 	const label = "the label " + model.TLSModeLabel
 	report(secured && plain && service.TLSClaims&(model.ClaimsTLS|model.ClaimsPlaintext) != 0,
 		"by "+label+", some workloads of "+service.Host+" take mutual TLS and others plaintext",
-		"where a cluster has both, clients call only those with mutual TLS")
+		"where a cluster has both, all clients but sidecars call only those with mutual TLS")
 	report(lacksAgent, "PeerAuthentication makes "+service.Host+" STRICT, but some of its pods have no agent and no sidecar",
-		"calls to them fail; inject them, or give them "+label+": disabled to be called in plaintext")
+		"calls to them fail, except from sidecars; inject them, or give them "+label+": disabled to be called in plaintext")
 	report(refusesPlaintext, "some workloads of "+service.Host+" ask for plaintext by "+label+", but PeerAuthentication makes their servers STRICT",
 		"they refuse those calls")
 	return findings

@@ -1,11 +1,8 @@
 package analysis
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -24,29 +21,68 @@ type Live interface {
 	FailedClosed(xds.ClusterName) bool
 }
 
-// Explain says what a gRPC client gets for a target. It runs the very code that resolves and builds the resources.
+// Explain says what a sidecar, or else a gRPC client, gets for a target. It runs the very code that resolves and builds the resources.
 func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
-	client.Proxyless = true
-	r := resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(true)}
+	client.Proxyless = !client.IsSidecar
+	r := resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
 	explanation := report.Explanation{Target: target, Client: report.Client{
 		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
-		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels,
+		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels, Sidecar: client.IsSidecar,
 	}}
+	whyUnknown := func() string { return r.WhyUnknown(target, slices.Collect(snapshot.Services.Matching("*"))) }
+	if client.IsSidecar {
+		return explainSidecar(r, live, explanation, whyUnknown)
+	}
 	listener, ok := r.Resolve(xds.Listener, target).(resolve.Listener)
 	if !ok {
-		explanation.Problem = r.WhyUnknown(target, slices.Collect(snapshot.Services.Matching("*")))
+		explanation.Problem = whyUnknown()
 		return explanation
 	}
 	if service := r.ServiceOf(listener.Route); service != nil {
 		explanation.Service = xds.HostPort(listener.Route.Host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
-	explanation.VirtualServices = routeSetVerdicts(r, listener.Route)
+	explanation.VirtualServices = routeSetVerdicts(r, r.Host(listener.Route.Host), listener.Route)
 	route, _ := r.Resolve(xds.Route, listener.Route.String()).(resolve.RouteConfig)
 	for rule := range route.Rules.All() {
-		explanation.Routes = append(explanation.Routes, explainRule(rule))
+		explanation.Routes = append(explanation.Routes, explainRule(rule, grpcAnswer))
 	}
 	for _, name := range route.Clusters() {
 		explanation.Clusters = append(explanation.Clusters, explainCluster(r, live, name))
+	}
+	return explanation
+}
+
+func explainSidecar(r resolve.Resolver, live Live, explanation report.Explanation, whyUnknown func() string) report.Explanation {
+	dialled := r.Dial(explanation.Target)
+	if !dialled.Name.IsOutbound() {
+		effect := map[bool]string{true: "refuses the connection, by outboundTrafficPolicy", false: "passes the connection on as it is, without mutual TLS"}
+		explanation.Problem = whyUnknown() + "; the sidecar " + effect[r.RefusesUnknown()]
+		return explanation
+	}
+	if dialled.Service != nil {
+		explanation.Service = fmt.Sprintf("%s (%s), from %s", xds.HostPort(dialled.Name.Host, dialled.Name.Port), dialled.Protocol, dialled.Service.Origin)
+	}
+	hostConfig, clusters := r.Host(dialled.Name.Host), dialled.Routes.Clusters()
+	if dialled.Protocol.MayBeHTTP() {
+		explanation.VirtualServices = routeSetVerdicts(r, hostConfig, dialled.Name)
+	}
+	for rule := range dialled.Routes.Rules.All() {
+		explanation.Routes = append(explanation.Routes, explainRule(rule, envoyAnswer))
+	}
+	if len(dialled.Streams) > 0 {
+		explanation.VirtualServices = slices.Compact(append(explanation.VirtualServices, routeSetVerdicts(r, hostConfig.ForStreams(), dialled.Name)...))
+	}
+	for _, rule := range dialled.Streams {
+		explanation.Routes = append(explanation.Routes, explainStream(rule, dialled.Protocol))
+		for target := range rule.Targets.All() {
+			clusters = append(clusters, target.Cluster)
+		}
+	}
+	listed := map[xds.ClusterName]bool{}
+	for _, name := range clusters {
+		if !listed[name] {
+			explanation.Clusters, listed[name] = append(explanation.Clusters, explainCluster(r, live, name)), true
+		}
 	}
 	return explanation
 }
@@ -58,8 +94,18 @@ func explainCluster(r resolve.Resolver, live Live, name xds.ClusterName) report.
 	assignment, _ := r.Resolve(xds.Endpoint, name.Whole().String()).(resolve.Assignment)
 	shards := live.Shards(assignment.Backends.Service)
 	explained := report.Cluster{
-		Name: cluster.Name.String(), Balancer: cluster.Policy.Algorithm().String(), Transport: transports[gen.TLSMode(cluster, shards)],
+		Name: name.String(), Balancer: cluster.Policy.Algorithm().String(), Transport: transports[gen.TLSMode(cluster, shards)],
 		Endpoints: endpoints.Explain(cluster, assignment, shards), DestinationRules: backendPolicyVerdicts(r, name),
+	}
+	switch {
+	case cluster.Closed:
+		explained.Endpoints, explained.Transport = nil, "TLS with a Secret, which no sidecar is given"
+	case cluster.Resolution == model.Passthrough:
+		explained.Balancer, explained.Endpoints = "passthrough", []report.Endpoint{{Address: "the one that was dialled", Shard: "application", Weight: 1}}
+	case cluster.Resolution == model.DynamicDNS:
+		explained.Balancer, explained.Endpoints = "passthrough", []report.Endpoint{{Address: "that of the name asked for", Shard: "DNS", Weight: 1}}
+	case cluster.Backends.TLS.PerEndpoint:
+		explained.Transport = "TLS by endpoint"
 	}
 	if live.FailedClosed(name) {
 		for i := range explained.Endpoints {
@@ -67,62 +113,4 @@ func explainCluster(r resolve.Resolver, live Live, name xds.ClusterName) report.
 		}
 	}
 	return explained
-}
-
-// explainRule describes in words a rule that has been lowered for gRPC.
-func explainRule(rule resolve.RouteRule) report.Route {
-	route := report.Route{Name: rule.Name, Match: describeMatch(rule.Match)}
-	var total float64
-	for target := range rule.Targets.All() {
-		total += float64(target.Weight)
-	}
-	for target := range rule.Targets.All() {
-		route.Targets = append(route.Targets, report.Target{Cluster: target.Cluster.String(), Percent: 100 * float64(target.Weight) / total})
-	}
-	add := func(applies bool, text string) {
-		if applies {
-			route.Policy = append(route.Policy, text)
-		}
-	}
-	retry, delay, abort := rule.Retry.Get(), rule.Fault.Get().Delay.Get(), rule.Fault.Get().Abort.Get()
-	conditions := strings.Join(retry.On.Slice(), ",")
-	add(rule.Answers(), fmt.Sprintf("every call fails, in place of HTTP status %d", rule.DirectResponse.Get().Status))
-	add(rule.Timeout.Get() > 0, fmt.Sprintf("timeout %s", rule.Timeout.Get()))
-	add(retry.Attempts == 0, "no retries")
-	add(retry.Attempts == 1, "1 retry on "+conditions)
-	add(retry.Attempts > 1, fmt.Sprintf("%d retries on %s", retry.Attempts, conditions))
-	add(delay.Fixed > 0, fmt.Sprintf("%v%% delayed by %s", delay.Percent, delay.Fixed))
-	add(!rule.Answers() && abort.GRPCStatus != "", fmt.Sprintf("%v%% aborted with %s", abort.Percent, abort.GRPCStatus))
-	add(!rule.Answers() && abort.HTTPStatus != 0, fmt.Sprintf("%v%% aborted with HTTP status %d", abort.Percent, abort.HTTPStatus))
-	return route
-}
-
-func describeMatch(m ir.RequestMatch) string {
-	var conditions []string
-	if m.Path.Kind != ir.AnyText {
-		conditions = append(conditions, "path "+describeText(m.Path, false))
-		if m.IgnoreCase {
-			conditions[0] += " in any case"
-		}
-	}
-	for header := range m.Headers.All() {
-		conditions = append(conditions, "header "+header.Name+" "+describeText(header.TextMatch, header.Invert))
-	}
-	return cmp.Or(strings.Join(conditions, " and "), "any call")
-}
-
-var verbs = map[ir.TextKind]struct{ plain, inverted string }{
-	ir.AnyText: {"is present", "is absent"}, ir.Exact: {"is", "is not"}, ir.Prefix: {"starts with", "does not start with"},
-	ir.Suffix: {"ends with", "does not end with"}, ir.Regex: {"matches", "does not match"},
-}
-
-func describeText(m ir.TextMatch, inverted bool) string {
-	verb := verbs[m.Kind].plain
-	if inverted {
-		verb = verbs[m.Kind].inverted
-	}
-	if m.Kind == ir.AnyText {
-		return verb
-	}
-	return verb + " " + strconv.Quote(m.Value)
 }

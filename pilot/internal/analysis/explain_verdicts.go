@@ -10,14 +10,13 @@ import (
 )
 
 // routeSetVerdicts says which of a host's VirtualServices the client gets, and why not the others.
-func routeSetVerdicts(r resolve.Resolver, route xds.ClusterName) (verdicts []report.Verdict) {
-	hostConfig := r.Host(route.Host)
+func routeSetVerdicts(r resolve.Resolver, hostConfig resolve.HostConfig, route xds.ClusterName) (verdicts []report.Verdict) {
 	winner, _ := r.RouteSetOn(hostConfig, route.Port)
 	for rule := range hostConfig.RouteSets.All() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
 		case rule == winner:
-			if !hasRouteIn(r, hostConfig, rule, route.Port) {
+			if len(rule.Object.TLS)+len(rule.Object.TCP) == 0 && !hasRouteIn(r, hostConfig, rule, route.Port) {
 				verdict.LostBecause = "none of its routes is for this client and port"
 			}
 		case !hostConfig.ExportsRoutes(rule, r.Client.Namespace()):

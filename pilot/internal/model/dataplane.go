@@ -1,5 +1,7 @@
 package model
 
+import "slices"
+
 // Dataplane is what carries a workload's mesh traffic, as far as its pod tells.
 type Dataplane uint8
 
@@ -64,4 +66,9 @@ func (s *Shard) TLSClaims() (claims TLSClaims) {
 		}
 	}
 	return claims
+}
+
+// LacksSidecar reports whether any workload of a shard, which may be nil, has none.
+func (s *Shard) LacksSidecar() bool {
+	return s != nil && slices.ContainsFunc(s.Endpoints, func(e Endpoint) bool { return e.Workload.Dataplane != Sidecar })
 }

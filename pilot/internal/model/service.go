@@ -74,6 +74,8 @@ type Service struct {
 	TLSClaims TLSClaims
 	// HasUnselected means that some workload of a shard lacks the labels of Selector. Only EndpointShards.Described sets it.
 	HasUnselected bool
+	// AllSidecars means that it has workloads, and each has a sidecar. Only EndpointShards.Described sets it.
+	AllSidecars bool
 	// Headless marks a Service without a cluster IP. Its pods have names of their own.
 	Headless bool
 	// NodeLocal keeps calls on the client's node.
@@ -96,7 +98,7 @@ func (s *Service) Equal(other *Service) bool {
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
-		s.Addresses == other.Addresses && s.VIPs == other.VIPs &&
+		s.AllSidecars == other.AllSidecars && s.Addresses == other.Addresses && s.VIPs == other.VIPs &&
 		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected &&
 		maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
 }

@@ -174,6 +174,7 @@ func (s EndpointShards) Described() *Service {
 		described.TLSClaims |= shard.TLSClaims()
 		described.HasUnselected = described.HasUnselected || !shard.AllHave(service.Selector)
 	}
+	described.AllSidecars = described.TLSClaims != 0 && !slices.ContainsFunc(s, func(shard KeyedShard) bool { return shard.LacksSidecar() })
 	return &described
 }
 

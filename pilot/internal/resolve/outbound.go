@@ -108,8 +108,7 @@ func (r Resolver) outboundListener(address netip.AddrPort) ResourceSpec {
 	if ip.IsUnspecified() || ip.IsLoopback() {
 		return nil
 	}
-	hosts := slices.Concat(r.listed(Key{AddressKey, r.Client.Cluster(), ip.String()}), r.listed(Key{AddressKey, "", ip.String()}))
-	services := slices.DeleteFunc(r.servicesOn(port, hosts), func(s servicePort) bool {
+	services := slices.DeleteFunc(r.servicesOn(port, r.hostsAt(ip)), func(s servicePort) bool {
 		return !usesOwnAddress(s.Service, s.port) || !s.Headless && !slices.Contains(r.vipsOf(s.Service), netip.PrefixFrom(ip, ip.BitLen()))
 	})
 	if len(services) == 0 {
@@ -120,6 +119,10 @@ func (r Resolver) outboundListener(address netip.AddrPort) ResourceSpec {
 		return l
 	}
 	return r.serviceListenerAt(l, services)
+}
+
+func (r Resolver) hostsAt(ip netip.Addr) hostList {
+	return slices.Concat(r.listed(Key{AddressKey, r.Client.Cluster(), ip.String()}), r.listed(Key{AddressKey, "", ip.String()}))
 }
 
 // serviceListenerAt gives all that comes to a listener to the first of some services. Those that share its address are told apart by SNI.

@@ -89,10 +89,20 @@ func (p PeerModes) Unread() bool { return p.unread }
 
 // Strict reports whether a workload requires mutual TLS on a port.
 func (p PeerModes) Strict(workload *model.Workload, cluster string, port uint16) bool {
+	return p.of(workload, cluster).requiresTLS(port, workload.TLSClaims() == model.ClaimsTLS)
+}
+
+// Disabled reports whether a workload refuses mutual TLS on a port, even if it has a sidecar.
+func (p PeerModes) Disabled(workload *model.Workload, port uint16) bool {
+	return !p.of(workload, "").requiresTLS(port, true)
+}
+
+// of returns the modes with the rule that selects one workload.
+func (p PeerModes) of(workload *model.Workload, cluster string) PeerModes {
 	if p.rules != nil {
 		p.chosen = p.rules.Selecting(workloadIn{workload, cluster}).Object
 	}
-	return p.requiresTLS(port, workload.TLSClaims() == model.ClaimsTLS)
+	return p
 }
 
 // requiresTLS goes by the first mode that is set: the port's, the workload's, the namespace's or the mesh's.
@@ -103,10 +113,7 @@ func (p PeerModes) requiresTLS(port uint16, claimsTLS bool) bool {
 
 // takesTLS reports whether a sidecar calls a workload with mutual TLS. A pod that has no certificate is called without, even under STRICT.
 func (p PeerModes) takesTLS(workload *model.Workload, cluster string, port uint16) bool {
-	if p.rules != nil {
-		p.chosen = p.rules.Selecting(workloadIn{workload, cluster}).Object
-	}
-	return (workload.OffersTLS() || workload.TLSClaims() == model.ClaimsNothing) && p.requiresTLS(port, workload.OffersTLS())
+	return (workload.OffersTLS() || workload.TLSClaims() == model.ClaimsNothing) && p.of(workload, cluster).requiresTLS(port, workload.OffersTLS())
 }
 
 // accepts returns the mode of a sidecar's port. While a rule is unread, that is the strictest.

@@ -84,9 +84,13 @@ func (r Resolver) listenerNames(host string) (names []string) {
 		}
 		return append(names, xds.VirtualInbound, xds.VirtualOutbound)
 	}
-	service := r.definition(r.Host(host))
+	hostConfig := r.Host(host)
+	if len(hostConfig.Services) == 0 && len(hostConfig.RouteSets.Named(host)) > 0 {
+		add(anyIP, defaultPort)
+	}
+	service := r.definition(hostConfig)
 	if service == nil || service.Resolution == model.Alias {
-		return nil
+		return names
 	}
 	var ips []netip.Addr
 	for _, vip := range r.vipsOf(service) {

@@ -93,8 +93,7 @@ func (s *streamRules) add(destinations []netip.Prefix, names []string, action St
 // addStreamRoutes adds the TLS and TCP routes of a service's port, within some blocks unless they name their own.
 // It returns the action for the service's other connections.
 func (r Resolver) addStreamRoutes(rules *streamRules, service servicePort, within []netip.Prefix) StreamAction {
-	host, port := r.Host(service.Host), service.port.Number
-	host.RouteSets = host.streamRoutes
+	host, port := r.Host(service.Host).ForStreams(), service.port.Number
 	set, found := r.RouteSetOn(host, port)
 	if !found {
 		return r.defaultStream(service)

@@ -18,10 +18,20 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	}
 	hostConfig := r.Host(host)
 	service := r.definition(hostConfig)
+	if r.Client.IsSidecar() && service != nil && service.Resolution == model.Alias {
+		// A route to an alias leads to its target, which may be needed for that alone.
+		if target := r.Service(host); target != nil && target.Host != host {
+			return append(r.namesOfPorts(typ, hostConfig, service), r.namesOfPorts(typ, r.Host(target.Host), target)...)
+		}
+	}
+	return r.namesOfPorts(typ, hostConfig, service)
+}
+
+func (r Resolver) namesOfPorts(typ xds.Type, hostConfig HostConfig, service *model.Service) (names []string) {
 	if !coversService(typ, service) {
 		return nil
 	}
-	var names []string
+	host := service.Host
 	for _, port := range service.Ports {
 		if !r.covers(service, port.Number) {
 			continue
@@ -52,7 +62,7 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	}
 	cluster, ok := xds.ParseClusterName(name)
 	if ok && typ == xds.Cluster && !cluster.IsOutbound() {
-		return r.Client.IsSidecar()
+		return r.Client.IsSidecar() && r.ownCluster(cluster) != nil
 	}
 	if typ == xds.Listener {
 		cluster = xds.ClusterName{}

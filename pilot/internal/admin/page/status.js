@@ -13,7 +13,7 @@
  * @typedef {{start: string, count: number, p50: number, p99: number}} Point
  * @typedef {{rule: string, lostBecause?: string}} Verdict
  * @typedef {{name?: string, match: string, targets: {cluster: string, percent: number}[], policy?: string[]}} Route
- * @typedef {{address: string, shard: string, workload?: string, locality?: string, priority: number, weight: number, leftOut?: string}} Endpoint
+ * @typedef {{address: string, shard: string, workload?: string, locality?: string, priority: number, weight: number, leftOut?: string, transport?: string}} Endpoint
  * @typedef {{name: string, balancer: string, transport: string, destinationRules?: Verdict[], endpoints: Endpoint[] | null}} Cluster
  * @typedef {{problem?: string, service?: string, virtualServices?: Verdict[], routes?: Route[], clusters?: Cluster[]}} Explanation
  */
@@ -184,7 +184,7 @@ function explanation(e) {
       el("h3", "", `${c.name}: ${c.balancer}, ${c.transport}`), ...verdictLines(c.destinationRules),
       table(["Address", "Shard", "Workload", "Locality", "Traffic"], c.endpoints ?? [], (p) => [
         p.address, p.shard, p.workload ?? "", p.locality ?? "",
-        p.leftOut ? el("span", "quiet", `none: ${p.leftOut}`) : el("span", "good", `priority ${p.priority}, weight ${p.weight}`),
+        p.leftOut ? el("span", "quiet", `none: ${p.leftOut}`) : el("span", "good", [`priority ${p.priority}, weight ${p.weight}`, p.transport].filter(Boolean).join(", ")),
       ], "No endpoints, so its calls fail."),
     ]),
   ];

@@ -30,6 +30,8 @@ type Client struct {
 	Locality  string       `json:"locality,omitempty"`
 	Network   string       `json:"network,omitempty"`
 	Labels    model.Labels `json:"labels,omitzero"`
+	// Sidecar is false for a gRPC client.
+	Sidecar bool `json:"sidecar,omitempty"`
 }
 
 // Verdict is a rule that names the host. LostBecause is empty if it is in force.
@@ -71,6 +73,8 @@ type Endpoint struct {
 	Priority int    `json:"priority"`
 	Weight   uint64 `json:"weight"`
 	LeftOut  string `json:"leftOut,omitempty"`
+	// Transport is set where the endpoints of a cluster may differ in it.
+	Transport string `json:"transport,omitempty"`
 }
 
 // WriteText writes the explanation for a terminal.
@@ -104,6 +108,9 @@ func (e Explanation) WriteText(w io.Writer) error {
 
 func (c Client) String() string {
 	var parts []string
+	if c.Sidecar {
+		parts = append(parts, "sidecar")
+	}
 	for _, part := range [][2]string{
 		{"pod", c.Pod}, {"namespace", c.Namespace}, {"cluster", c.Cluster}, {"locality", c.Locality}, {"network", c.Network}, {"labels", c.Labels.String()},
 	} {
@@ -135,6 +142,9 @@ func (c Cluster) write(p printer) {
 	p.line("  ADDRESS", "SHARD", "WORKLOAD", "LOCALITY", "TRAFFIC")
 	for _, e := range c.Endpoints {
 		traffic := fmt.Sprintf("priority %d, weight %d", e.Priority, e.Weight)
+		if e.Transport != "" {
+			traffic += ", " + e.Transport
+		}
 		if e.LeftOut != "" {
 			traffic = "none: " + e.LeftOut
 		}

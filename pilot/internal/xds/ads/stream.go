@@ -3,6 +3,7 @@ package ads
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -102,6 +103,14 @@ func (s *Stream) Responded(typ xds.Type, name string) bool {
 		return w.sharedResponded(name)
 	}
 	return !e.needsResponse && e.sent == e.current.Version() && (e.sentIn <= w.answered || w.sentAt.IsZero())
+}
+
+// Settled reports whether the client has been sent all that is due of a type, and has answered that.
+func (s *Stream) Settled(typ xds.Type) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := &s.watches[typ]
+	return w.sentAt.IsZero() && !slices.ContainsFunc(w.queue, func(e *entry) bool { return e.sent != e.current.Version() && !w.silentOn(e) })
 }
 
 func (s *Stream) wakeSender() {

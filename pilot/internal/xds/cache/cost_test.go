@@ -107,6 +107,19 @@ var jobs = []job{
 		e.applyMany(n, "DestinationRule n#/all {host: '*.local', exportTo: [.]}")
 		return e.toggle("VirtualService shop/v {hosts: [s1], http: [{route: [{destination: {host: s2}}]}]}")
 	}},
+	{"change a TCP service beside a sidecar", 500, flat, func(e *Engine, n int) func() {
+		s := e.withSidecar(n, "TCP")
+		return func() {
+			e.UpdateShards(sidecarService(n, "TCP", 1))
+			e.UpdateShards(model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{serviceKey(fmt.Sprint("s", n)): nil}})
+			s.catchUp()
+			e.locked(s.endDeferrals)
+		}
+	}},
+	{"edit one host of a sidecar's route table", 200, linear, func(e *Engine, n int) func() {
+		e.withSidecar(n, "HTTP").subscribe(xds.Route, "7070")
+		return e.toggle("VirtualService shop/v {hosts: [s1], http: [{route: [{destination: {host: s2}}]}]}")
+	}},
 	{"edit a delegate", 500, flat, func(e *Engine, n int) func() {
 		e.defineAndWatch(n)
 		e.applyMany(n, "VirtualService shop/v# {hosts: [s#], http: [{delegate: {name: d#}}]}")
@@ -178,6 +191,17 @@ func (e *Engine) defineAndWatch(n int) {
 			s.subscribe(typ, clusterName(fmt.Sprint("s", i)))
 		}
 	}
+}
+
+// withSidecar defines services that all have one port.
+func (e *Engine) withSidecar(n int, protocol string) *session {
+	for i := range n {
+		e.UpdateShards(sidecarService(i, protocol, 1))
+	}
+	s, _ := e.connect(newSidecar("shop", "s0", true).client)
+	s.subscribe(xds.Cluster, xds.Wildcard)
+	s.subscribe(xds.Listener, xds.Wildcard)
+	return s
 }
 
 func (e *Engine) applyMany(n int, text string) {

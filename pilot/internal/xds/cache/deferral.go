@@ -94,7 +94,7 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 	case resolve.RouteConfig:
 		return s.prefetch(old.(resolve.RouteConfig), next)
 	case resolve.Leading:
-		return awaitClusters(old.(resolve.Leading), next), old
+		return awaitClusters(sub.resolution.gained(old.(resolve.Leading), next)), old
 	case resolve.Listener:
 		return s.leaveRoute(sub, next), old
 	case nil:
@@ -109,15 +109,16 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 }
 
 // hasRoutes reports whether the client holds anything that can lead to a cluster.
-func (s *session) hasRoutes() bool { return len(s.subscriptions[xds.Route]) > 0 || s.client.IsSidecar }
+func (s *session) hasRoutes() bool {
+	return len(s.subscriptions[xds.Route]) > 0 || s.client.IsSidecar && len(s.subscriptions[xds.Listener]) > 0
+}
 
-// awaitClusters returns a deferral if next has clusters that old lacks.
-func awaitClusters(old, next resolve.Leading) *deferredUpdate {
-	had := setOf(old.Clusters())
-	deferral := &deferredUpdate{until: prefetched, needs: slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] })}
-	if len(deferral.needs) == 0 {
+// awaitClusters returns a deferral until the client has some clusters, or nil if there are none.
+func awaitClusters(needs []xds.ClusterName) *deferredUpdate {
+	if len(needs) == 0 {
 		return nil
 	}
+	deferral := &deferredUpdate{until: prefetched, needs: needs}
 	if slices.Contains(deferral.needs, xds.BlackHole) {
 		deferral.notBefore = time.Now().Add(danglingDelay)
 	}
@@ -134,7 +135,7 @@ func (s *session) prefetch(old, next resolve.RouteConfig) (*deferredUpdate, reso
 	if s.follows == nil && len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
-	deferral := awaitClusters(old, next)
+	deferral := awaitClusters(newClusters(old, next))
 	if deferral == nil {
 		return nil, old
 	}

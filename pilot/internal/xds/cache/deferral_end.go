@@ -84,6 +84,9 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 		return c.prefetched(deferral)
 	case unrouted:
 		cluster, _ := xds.ParseClusterName(name)
+		if c.client.IsSidecar {
+			return !c.mayUse(cluster)
+		}
 		routed, settled := c.clustersRouted()
 		return settled && !routed[cluster.Whole()] && !awaits(xds.Route)
 	case unnamed:
@@ -139,21 +142,16 @@ func (s *session) routesNamed() map[string]bool {
 	return names
 }
 
-// clustersRouted returns the clusters that the client's routes and listeners lead to. Unless those are settled, it may still use others.
+// clustersRouted returns the clusters in the client's routes. Unless those are settled, it may still use others.
 func (s *session) clustersRouted() (clusters map[xds.ClusterName]bool, settled bool) {
 	clusters = map[xds.ClusterName]bool{}
-	for _, typ := range [...]xds.Type{xds.Route, xds.Listener} {
-		for name, sub := range s.subscriptions[typ] {
-			spec, leads := sub.spec().(resolve.Leading)
-			if _, withheld := s.withheld[sub]; !withheld && (leads || typ == xds.Route) && !s.stream.Responded(typ, name) {
-				return nil, false
-			}
-			if !leads {
-				continue
-			}
-			for _, cluster := range spec.Clusters() {
-				clusters[cluster.Whole()] = true
-			}
+	for name, sub := range s.subscriptions[xds.Route] {
+		if _, withheld := s.withheld[sub]; !withheld && !s.stream.Responded(xds.Route, name) {
+			return nil, false
+		}
+		route, _ := sub.spec().(resolve.RouteConfig)
+		for _, cluster := range route.Clusters() {
+			clusters[cluster.Whole()] = true
 		}
 	}
 	return clusters, true

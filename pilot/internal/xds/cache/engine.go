@@ -57,6 +57,7 @@ type Engine struct {
 	// undefined holds the dependencies on hosts that have no service.
 	undefined   map[*dependency]struct{}
 	entries     map[resolve.ResourceSpec]*cacheEntry
+	leading     leadingIndex
 	resolutions map[resolutionKey]*resolution
 	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
 	resolutionsByMask [xds.NumTypes][model.NumAttributeMasks]int32
@@ -90,7 +91,7 @@ func New(options Options) *Engine {
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		current: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
 		rejectionsByProxy: map[proxyID]*rejections{}, former: newFormerVersions(),
-		sets: map[model.ProxyKey]*sharedSet{}, inbox: ruleInbox{edits: ir.Edits{}},
+		sets: map[model.ProxyKey]*sharedSet{}, leading: leadingIndex{}, inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e

@@ -55,6 +55,7 @@ func (e *Engine) detach(sub *subscription) {
 		return
 	}
 	delete(e.entries, entry.spec)
+	e.leading.remove(entry)
 	e.metrics.entries.Dec()
 	e.report(entry, nil)
 	if entry.host != nil {
@@ -71,6 +72,7 @@ func (e *Engine) newEntry(typ xds.Type, name string, spec resolve.ResourceSpec) 
 		insert(&entry.host.entries, entry)
 	}
 	e.entries[spec] = entry
+	e.leading.add(entry)
 	e.metrics.entries.Inc()
 	e.rebuild(entry)
 	return entry

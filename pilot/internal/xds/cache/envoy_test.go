@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"net"
@@ -11,6 +12,8 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/prometheus/client_golang/prometheus"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
@@ -43,7 +46,7 @@ func serve(t *testing.T, e *Engine) (*ads.Server, *grpc.ClientConn) {
 	return server, conn
 }
 
-// envoy takes every cluster, and asks for the endpoints of those that have EDS. It answers only when told to. As the
+// envoy takes every cluster and, as a sidecar, every listener with its routes. It asks for the endpoints of those that have EDS. It answers only when told to. As the
 // real one does, it tells what it holds when it reconnects, and leaves a new cluster warming until endpoints follow.
 type envoy struct {
 	client model.Proxy
@@ -98,7 +101,7 @@ func (c *envoy) connect(conn *grpc.ClientConn) {
 	c.hangUp, c.arrived, c.nonce = cancel, make(chan response, 64), [xds.NumTypes]string{}
 	go receive(c.stream, c.delta, c.arrived)
 	for typ := range xds.NumTypes {
-		if typ == xds.Cluster || len(c.names[typ]) > 0 {
+		if typ == xds.Cluster || typ == xds.Listener && c.client.IsSidecar || len(c.names[typ]) > 0 {
 			versions := map[string]string{}
 			for name, held := range c.held[typ] {
 				versions[name] = held.version
@@ -128,6 +131,10 @@ func receive(stream grpc.ClientStream, delta bool, arrived chan<- response) {
 func (c *envoy) send(typ xds.Type, r *discoveryv3.DeltaDiscoveryRequest) {
 	metadata, _ := structpb.NewStruct(map[string]any{"NAMESPACE": c.client.Namespace, "NODE_NAME": c.client.Node})
 	r.Node, r.TypeUrl, r.ResponseNonce = &corev3.Node{Metadata: metadata}, typ.URL(), c.nonce[typ]
+	if c.client.IsSidecar {
+		labels, _ := structpb.NewValue(map[string]any{"app": c.client.Labels.Get("app")})
+		r.Node.Id, metadata.Fields["INTERCEPTION_MODE"], metadata.Fields["LABELS"] = "sidecar~", structpb.NewStringValue("REDIRECT"), labels
+	}
 	if c.delta {
 		_ = c.stream.SendMsg(r)
 		return
@@ -145,7 +152,7 @@ func (c *envoy) answer(rejection *statuspb.Status) (answered bool) {
 	}
 	r := <-c.arrived
 	before := maps.Clone(c.held[r.typ])
-	if r.typ == xds.Cluster && !c.delta {
+	if r.typ.HasWildcard() && !c.delta {
 		clear(c.held[r.typ])
 	}
 	for _, name := range r.removed {
@@ -158,10 +165,10 @@ func (c *envoy) answer(rejection *statuspb.Status) (answered bool) {
 			c.duplicates = append(c.duplicates, name)
 		}
 		listed[name] = true
-		if r.typ == xds.Cluster || slices.Contains(c.names[r.typ], name) {
+		if r.typ.HasWildcard() || slices.Contains(c.names[r.typ], name) {
 			c.held[r.typ][name] = heldResource{resource.GetVersion(), bytes}
 		}
-		if r.typ != xds.Route {
+		if r.typ == xds.Cluster || r.typ == xds.Endpoint {
 			c.warming[name] = r.typ == xds.Cluster && (c.warming[name] || !slices.Equal(before[name].bytes, bytes))
 		}
 	}
@@ -171,6 +178,9 @@ func (c *envoy) answer(rejection *statuspb.Status) (answered bool) {
 	}
 	c.send(r.typ, &discoveryv3.DeltaDiscoveryRequest{ErrorDetail: rejection})
 	c.askForEndpoints()
+	if r.typ == xds.Listener {
+		c.askForRoutes()
+	}
 	return true
 }
 
@@ -182,17 +192,41 @@ func (c *envoy) askForEndpoints() {
 			names = append(names, name)
 		}
 	}
+	c.ask(xds.Endpoint, names)
+}
+
+func (c *envoy) askForRoutes() {
+	var names []string
+	for _, held := range c.held[xds.Listener] {
+		var listener listenerv3.Listener
+		_ = proto.Unmarshal(held.bytes, &listener)
+		for _, chain := range append(listener.GetFilterChains(), listener.GetDefaultFilterChain()) {
+			for _, filter := range chain.GetFilters() {
+				if manager := new(hcmv3.HttpConnectionManager); filter.GetTypedConfig().UnmarshalTo(manager) == nil {
+					names = append(names, manager.GetRds().GetRouteConfigName())
+				}
+			}
+		}
+	}
+	c.ask(xds.Route, slices.Compact(slices.Sorted(slices.Values(names))))
+}
+
+func (c *envoy) ask(typ xds.Type, names []string) {
 	without := func(all, some []string) []string {
 		return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return slices.Contains(some, name) })
 	}
-	added, dropped := without(names, c.names[xds.Endpoint]), without(c.names[xds.Endpoint], names)
+	added, dropped := without(names, c.names[typ]), without(c.names[typ], names)
 	for _, name := range dropped {
-		delete(c.held[xds.Endpoint], name)
+		delete(c.held[typ], name)
 	}
-	c.names[xds.Endpoint] = names
+	c.names[typ] = names
 	if len(added)+len(dropped) > 0 {
-		c.send(xds.Endpoint, &discoveryv3.DeltaDiscoveryRequest{ResourceNamesSubscribe: added, ResourceNamesUnsubscribe: dropped})
+		c.send(typ, &discoveryv3.DeltaDiscoveryRequest{ResourceNamesSubscribe: added, ResourceNamesUnsubscribe: dropped})
 	}
+}
+
+func (c *envoy) mentions(typ xds.Type, text string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(c.held[typ])), func(held heldResource) bool { return bytes.Contains(held.bytes, []byte(text)) })
 }
 
 // converge has clients answer until nothing more comes, and lets every pause and deferral run out.

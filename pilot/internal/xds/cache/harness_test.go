@@ -154,6 +154,8 @@ func (r *recorder) Responded(typ xds.Type, name string) bool {
 	return r.acked == nil || r.acked[id].Equal(r.held[id])
 }
 
+func (r *recorder) Settled(xds.Type) bool { return true }
+
 func (r *recorder) get(typ xds.Type, name string) *ads.Resource {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -16,7 +16,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
-// Explain says what a gRPC client would get for a target. A client that names a
+// Explain says what a gRPC client or a sidecar would get for a target. A client that names a
 // pod is taken as it is connected or, failing that, as the registry knows it.
 func (e *Engine) Explain(target string, client model.Proxy) (report.Explanation, error) {
 	if !e.Synced() {
@@ -63,7 +63,7 @@ func (e *Engine) findClient(client model.Proxy) (model.Proxy, []*session, error)
 	if pod == nil {
 		return client, nil, fmt.Errorf("cluster %s has no pod %s in namespace %s, and no such client is connected", id.cluster, id.Name, id.Namespace)
 	}
-	client.Workload = *pod.Workload
+	client.Workload, client.IsSidecar = *pod.Workload, client.IsSidecar || pod.Workload.Dataplane == model.Sidecar
 	return client, nil, nil
 }
 

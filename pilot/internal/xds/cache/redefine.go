@@ -111,7 +111,7 @@ func (e *Engine) leaveForLater(r *resolution, changed time.Time) []*session {
 
 // redefines reports whether replacing a shard may change how its service, which was as given, is described.
 func redefines(old, next *model.Shard, service *model.Service) bool {
-	return !definitionOf(old).Equal(definitionOf(next)) || old.TLSClaims() != next.TLSClaims() ||
+	return !definitionOf(old).Equal(definitionOf(next)) || old.TLSClaims() != next.TLSClaims() || old.LacksSidecar() != next.LacksSidecar() ||
 		service != nil && old.AllHave(service.Selector) != next.AllHave(service.Selector)
 }
 

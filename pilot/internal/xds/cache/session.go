@@ -33,6 +33,7 @@ type outlet interface {
 	StopWaiting(typ xds.Type)
 	Resumed(typ xds.Type) ads.Resumption
 	Responded(typ xds.Type, name string) bool
+	Settled(typ xds.Type) bool
 	Batch(puts func()) (due bool)
 	Share(typ xds.Type, set ads.Set)
 	Advance(typ xds.Type, set ads.Set, changed time.Time)

@@ -45,6 +45,9 @@ func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShard
 			} else if m.Hostname != "" {
 				row.Shard = "DNS"
 			}
+			if a.Backends.TLS.PerEndpoint {
+				row.Transport = map[bool]string{true: "plaintext", false: "mutual TLS"}[m.transport == ""]
+			}
 			delete(reasons, m.origin)
 			rows = append(rows, row)
 		}
@@ -67,6 +70,9 @@ func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShard
 func groupsAsTried(members []member, c resolve.Cluster, a resolve.Assignment) []group {
 	if len(members) == 1 && members[0].named() {
 		return []group{{weight: members[0].weight, members: members}}
+	}
+	if c.Sidecar {
+		return groupMembers(members, a.Preference, a.Layout)
 	}
 	byPart := map[string][]member{}
 	for _, m := range members {
