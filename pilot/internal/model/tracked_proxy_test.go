@@ -18,6 +18,8 @@ func oneFieldApart() []Proxy {
 			field.Set(reflect.ValueOf(NewLabels(map[string]string{"app": "x", ZoneLabel: "y"})))
 		case field.Type() == reflect.TypeFor[List[ContainerPort]]():
 			field.Set(reflect.ValueOf(ListOf(ContainerPort{"x", 1})))
+		case field.Type() == reflect.TypeFor[List[string]]():
+			field.Set(reflect.ValueOf(ListOf("x")))
 		case field.Kind() == reflect.Struct:
 			for i := range field.NumField() {
 				vary(field.Field(i))
