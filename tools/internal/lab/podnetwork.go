@@ -92,7 +92,8 @@ func (p *RunningPod) DialAs(ctx context.Context, uid int64, network, address str
 func (p *RunningPod) Listen(port int) (listener net.Listener) {
 	p.ns.t.Helper()
 	Must(p.ns.t, p.network.enter(p.userOf(p.Spec.Containers[0]), func() (err error) {
-		listener, err = net.Listen("tcp", fmt.Sprint(":", port))
+		// Go has found that the lab cannot map IPv4 into IPv6 if it lacks IPv4, and would then take "tcp" for "tcp4".
+		listener, err = net.Listen(map[Family]string{IPv4: "tcp", IPv6: "tcp6"}[mainFamily], fmt.Sprint(":", port))
 		return err
 	}))
 	p.ns.t.Cleanup(func() { listener.Close() })
