@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	callsFail = "calls that go this way fail at once with UNAVAILABLE"
+	callsFail = "calls that go this way fail at once with UNAVAILABLE, or HTTP status 503"
 	// maxShadowers bounds the earlier matches that each is compared with.
 	maxShadowers = 512
 )

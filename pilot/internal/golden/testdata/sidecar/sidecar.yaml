@@ -522,7 +522,7 @@ virtualHosts:
       envoy.filters.http.rbac: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
       envoy.filters.http.rbac.AUDIT: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
       envoy.filters.http.rbac.DENY: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
---- # cds BlackHoleCluster (0c14185e)
+--- # cds BlackHoleCluster (993567fa)
 name: BlackHoleCluster
 type: STATIC
 connectTimeout: 10s
@@ -537,7 +537,9 @@ typedExtensionProtocolOptions:
     '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     commonHttpProtocolOptions: {}
     useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
---- # cds InboundPassthroughCluster (ac484312)
+metadata:
+  filterMetadata: {pilotd: {host: BlackHoleCluster, name: BlackHoleCluster, namespace: unknown}}
+--- # cds InboundPassthroughCluster (19e19410)
 name: InboundPassthroughCluster
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -555,7 +557,10 @@ typedExtensionProtocolOptions:
     useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
 cleanupInterval: 60s
 upstreamBindConfig: {sourceAddress: {address: 127.0.0.6, portValue: 0}}
---- # cds PassthroughCluster (a96b3ffa)
+metadata:
+  filterMetadata:
+    pilotd: {host: InboundPassthroughCluster, name: InboundPassthroughCluster, namespace: unknown}
+--- # cds PassthroughCluster (461e9370)
 name: PassthroughCluster
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -572,7 +577,9 @@ typedExtensionProtocolOptions:
     commonHttpProtocolOptions: {}
     useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
 cleanupInterval: 60s
---- # cds inbound|8080|| (2af70d87)
+metadata:
+  filterMetadata: {pilotd: {host: PassthroughCluster, name: PassthroughCluster, namespace: unknown}}
+--- # cds inbound|8080|| (eb85e59f)
 name: inbound|8080||
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -590,7 +597,9 @@ typedExtensionProtocolOptions:
     explicitHttpConfig: {httpProtocolOptions: {}}
 cleanupInterval: 60s
 upstreamBindConfig: {sourceAddress: {address: 127.0.0.6, portValue: 0}}
---- # cds inbound|9000|| (1267e340)
+metadata:
+  filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
+--- # cds inbound|9000|| (c51a6023)
 name: inbound|9000||
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -608,7 +617,9 @@ typedExtensionProtocolOptions:
     explicitHttpConfig: {httpProtocolOptions: {}}
 cleanupInterval: 60s
 upstreamBindConfig: {sourceAddress: {address: 127.0.0.6, portValue: 0}}
---- # cds outbound|443||*.example.com (d759ddd6)
+metadata:
+  filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
+--- # cds outbound|443||*.example.com (1a88d922)
 name: outbound|443||*.example.com
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -625,7 +636,8 @@ typedExtensionProtocolOptions:
     commonHttpProtocolOptions: {}
     useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
 cleanupInterval: 60s
---- # cds outbound|80||web.shop.svc.cluster.local (0ece1308)
+metadata: {filterMetadata: {pilotd: {host: '*.example.com', name: '*.example.com', namespace: shop}}}
+--- # cds outbound|80||web.shop.svc.cluster.local (d38ccb36)
 transportSocketMatches:
   - name: tlsMode-istio
     match: {tlsMode: istio}
@@ -679,7 +691,9 @@ typedExtensionProtocolOptions:
     commonHttpProtocolOptions: {}
     explicitHttpConfig: {httpProtocolOptions: {}}
 commonLbConfig: {}
---- # cds outbound|9000||web.shop.svc.cluster.local (72955361)
+metadata:
+  filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
+--- # cds outbound|9000||web.shop.svc.cluster.local (0b68d165)
 transportSocketMatches:
   - name: tlsMode-istio
     match: {tlsMode: istio}
@@ -733,6 +747,8 @@ typedExtensionProtocolOptions:
     commonHttpProtocolOptions: {}
     useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
 commonLbConfig: {}
+metadata:
+  filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
 --- # eds outbound|80||web.shop.svc.cluster.local (1e8d3dee)
 clusterName: outbound|80||web.shop.svc.cluster.local
 endpoints:
