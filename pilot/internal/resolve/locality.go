@@ -46,7 +46,12 @@ func (m Mesh) preference(client *model.TrackedProxy, service *model.Service, pol
 	if !cmp.Or(own.Get().Enabled, meshWide.Get().Enabled).Or(true) {
 		return Preference{}
 	}
-	return preferenceBy(cmp.Or(own, meshWide).Get(), client)
+	setting := cmp.Or(own, meshWide).Get()
+	// Unlike gRPC, Envoy leaves a tier only when it has ejected its endpoints. So, as in Istio, a sidecar has tiers only if it can.
+	if client.IsSidecar() && setting.Distribute.Empty() && !policy.Outlier.IsSet() {
+		return Preference{}
+	}
+	return preferenceBy(setting, client)
 }
 
 // preferenceNear goes by what is known of the client's place: two unknowns are not the same zone.

@@ -42,6 +42,9 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 			c.DnsLookupFamily = clusterv3.Cluster_V6_ONLY
 		}
 	}
+	if c.GetOutlierDetection() != nil {
+		c.OutlierDetection.AlwaysEjectOneHost = nil // As in Istio, maxEjectionPercent holds for a small cluster too.
+	}
 	setUpstreamTLS(c, v, shards)
 	if tls := v.Policy.TLS.Get(); v.Resolution == model.DynamicDNS || v.Policy.RequiresTLS() && tls.Mode != ir.MeshTLS && tls.SNI == "" && strings.HasPrefix(v.Name.Host, "*") {
 		nameServerByHost(c, !tls.SkipVerify && tls.SubjectAltNames.Empty())

@@ -47,6 +47,8 @@ func InboundTable(v resolve.InboundRoutes) *routev3.RouteConfiguration {
 	rule.Retry = ir.Some(ir.Retry{Attempts: 2, On: model.ListOf("reset-before-request"), AvoidPreviousHosts: ir.Some(false)})
 	host := anyHost("default", rule)
 	host.Name, host.TypedPerFilterConfig = v.Name, guardRouteConfigs(v.Guard)
+	// Istio's own proxy adds these for its peer, and not for the application.
+	host.RequestHeadersToRemove = []string{"x-envoy-peer-metadata", "x-envoy-peer-metadata-id"}
 	return &routev3.RouteConfiguration{Name: v.Name, VirtualHosts: []*routev3.VirtualHost{host}}
 }
 
