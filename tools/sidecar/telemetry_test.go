@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
@@ -176,4 +177,16 @@ func TestLogsAndTraces(t *testing.T) {
 		s.istio("Telemetry", "all", "{tracing: [{providers: [{name: otel-grpc}], randomSamplingPercentage: 100, disableSpanReporting: true}]}")
 		expect(t, client.get("http://web/"), sawHeader("Traceparent", ""))
 	})
+}
+
+// An earlier release's role lacks the kind.
+func TestForbiddenTelemetryClosesNothing(t *testing.T) {
+	forbid(t, "telemetries")
+	stopPilotd(t, syscall.SIGTERM)()
+	s := newScene(t)
+	s.service("web")
+	pods := s.start(podSpec{Name: "client"}, podSpec{Name: "web"})
+	expect(t, pods[0].get("http://web/"), answeredBy("web"), calledBy(pods[0]))
+	expectMeasured(t, pods[1], "istio_requests_total", 1)
+	expectFindings(t, "pilotd may not list telemetries")
 }
