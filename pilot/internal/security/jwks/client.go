@@ -122,26 +122,26 @@ func (c client) get(ctx context.Context, address string, timeout time.Duration) 
 	if err != nil {
 		return document{}, err
 	}
-	fail := func(cause string) (document, error) {
+	failure := func(cause string) error {
 		if ctx.Err() != nil {
 			cause = "no whole answer within " + timeout.String()
 		}
-		return document{}, fmt.Errorf("%.200s: %s", request.URL.Redacted(), cause)
+		return fmt.Errorf("%.200s: %s", request.URL.Redacted(), cause)
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return fail(describe(err))
+		return document{}, failure(describe(err))
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fail("status " + strconv.Itoa(response.StatusCode))
+		return document{}, failure("status " + strconv.Itoa(response.StatusCode))
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxDocument+1))
 	if err != nil {
-		return fail(describe(err))
+		return document{}, failure(describe(err))
 	}
 	if len(body) > maxDocument {
-		return fail(fmt.Sprintf("the answer is longer than %d KiB", maxDocument>>10))
+		return document{}, failure(fmt.Sprintf("the answer is longer than %d KiB", maxDocument>>10))
 	}
 	found := document{body: body}
 	if directive := maxAgeDirective.FindStringSubmatch(response.Header.Get("Cache-Control")); directive != nil {
