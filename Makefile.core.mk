@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
 .PHONY: chart manifests
-.PHONY: build run test test-interop test-ui test-node robustness fuzz bench lint kube-apiserver clean help
+.PHONY: build run test test-interop test-sidecar test-ui test-node robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -27,21 +27,29 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 	@tools/install.sh helm haproxy coredns iproute2
 	go test -vet=off -parallel 4 -timeout 20m $(PKGS) $(ARGS)
 
-test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java and Envoy (RACE and ARGS as for test)
+test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java, Envoy and sidecars (RACE and ARGS as for test)
 	@tools/install.sh helm grpcio grpc-js envoy java
 	go test -vet=off -tags interop -count=1 -parallel 8 -timeout 30m ./tools/interop $(ARGS)
+	$(MAKE) test-sidecar
+
+TEST_SIDECAR = go test -vet=off -tags interop -count=1 -parallel 3 -timeout 30m ./tools/sidecar
+test-sidecar: kube-apiserver ## Run injected pods with real capture rules and Envoy, and again without IPv4 (RACE and ARGS as for test)
+	@tools/install.sh helm envoy iproute2
+	$(TEST_SIDECAR) $(ARGS)
+	$(TEST_SIDECAR) -skip '^TestDualStack$$' $(ARGS) -ipv6only
 
 test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
 	@tools/install.sh helm chromium promtool
 	go test -vet=off -tags ui -count=1 -run 'StatusPage|Dashboard' ./tools/e2e $(ARGS)
 
 test-node: kube-apiserver ## Install the chart on a real kubelet, in a QEMU guest (slow, so not in CI)
-	@tools/install.sh helm coredns iproute2
+	@tools/install.sh helm coredns iproute2 envoy
 	@tools/node/install.sh
-	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar VERSION=node ARCH=amd64
+	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar out/node/app-image.tar VERSION=node ARCH=amd64
 	go test -vet=off -tags node -count=1 -timeout 1h -v ./tools/node $(ARGS)
 
 robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)
+	@tools/install.sh envoy iproute2
 	go run ./tools/robustness $(ARGS)
 
 fuzz: ## Run each fuzzer for FUZZTIME
@@ -76,8 +84,10 @@ out/static/%/pilotd: FORCE
 out/static/%/smoke: FORCE
 	$(BUILD_STATIC) ./tools/smoke
 
+out/node/%-image.tar: PARENT = tools/node
+out/node/app-image.tar: PARENT = tools/sidecar
 out/node/%-image.tar: out/bin/pack
-	CGO_ENABLED=0 GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w' -o out/node/$* ./tools/node/$*
+	CGO_ENABLED=0 GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w' -o out/node/$* ./$(PARENT)/$*
 	out/bin/pack image $@ $*:node out/node/$*
 
 out/bin/pack: FORCE

@@ -47,6 +47,7 @@ func TestOnARealKubelet(t *testing.T) {
 		{"pods of different users call each other", callEachOther},
 		{"plaintext is refused", refusePlaintext},
 		{"the canary sample ends", runCanary},
+		{"sidecars call each other", runSidecars},
 		{"upgrade", upgrade},
 		{"another user reads grpc-simple's bootstrap", readSimpleBootstrap},
 		{"plaintext is answered without STRICT", liftStrict},

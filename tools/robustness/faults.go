@@ -48,7 +48,7 @@ func (r *round) faults() (all, restarts []fault) {
 func (r *round) relaunch() {
 	r.replicas[mortal].Launch()
 	r.testers[newcomer].stop()
-	r.testers[newcomer] = r.startTester("a server that started with its replica", r.replicas[mortal])
+	r.testers[newcomer] = r.startServer("a server that started with its replica", r.replicas[mortal])
 }
 
 func (r *round) singleFaults() []fault {

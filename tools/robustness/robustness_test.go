@@ -13,7 +13,7 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-func TestAShortRound(t *testing.T) { run(t, 1, 25*time.Second) }
+func TestAShortRound(t *testing.T) { run(t, options{seed: 1, length: 25 * time.Second}) }
 
 func TestTheModelNamesEachBrokenPromise(t *testing.T) {
 	var h history

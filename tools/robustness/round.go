@@ -25,7 +25,7 @@ const (
 	longestFault = 250
 	// Every round opens with a restart into each source's outage, each for openingSteps.
 	openingSteps = 75
-	// newcomer is the index of the tester whose server is replaced at each restart.
+	// newcomer is the index of the tester whose server is replaced at each restart. The sidecars' testers follow it.
 	newcomer = 2
 )
 
@@ -34,7 +34,8 @@ type round struct {
 	*mesh
 	started   time.Time
 	witnesses []*witness
-	testers   [3]*tester
+	sidecars  []*sidecar
+	testers   []*tester
 	access    accessTally
 	// active holds the faults that last, by part.
 	active map[part]activeFault
@@ -49,17 +50,25 @@ type activeFault struct {
 }
 
 // run churns and breaks the mesh for the given time, lets it recover, and reports each broken promise to t.
-func run(t lab.T, seed uint64, length time.Duration) {
-	r := &round{mesh: startMesh(t, seed), active: map[part]activeFault{}, counts: map[string]int{}}
+func run(t lab.T, o options) {
+	r := &round{mesh: startMesh(t, o.seed), active: map[part]activeFault{}, counts: map[string]int{}}
 	ctx, stopCalls := context.WithCancel(t.Context())
 	var callers sync.WaitGroup
 	defer callers.Wait()
 	defer stopCalls()
 	var calls atomic.Int64
+	if o.sidecars {
+		r.sidecars = r.startSidecars()
+	}
 	keepCalling := func(replica int, target string) {
-		client := r.replicas[replica].Dial(t, target)
-		client.ExpectCode(codes.OK)
-		callers.Go(func() { call(ctx, t, client, &calls) })
+		clients := []*lab.Client{r.replicas[replica].Dial(t, target)}
+		if o.sidecars {
+			clients = append(clients, r.sidecars[replica].dial(target))
+		}
+		for _, client := range clients {
+			client.ExpectCode(codes.OK)
+			callers.Go(func() { call(ctx, t, client, &calls) })
+		}
 	}
 	for _, svc := range r.services {
 		r.editRules(svc)
@@ -73,8 +82,12 @@ func run(t lab.T, seed uint64, length time.Duration) {
 	}
 	keepCalling(lasting, filedHost)
 	keepCalling(mortal, filedHost)
-	for i := range r.testers {
-		r.testers[i] = r.startTester(fmt.Sprint("server ", i), r.replicas[min(i, mortal)])
+	for i := range newcomer + 1 {
+		r.testers = append(r.testers, r.startServer(fmt.Sprint("server ", i), r.replicas[min(i, mortal)]))
+	}
+	for _, s := range r.sidecars {
+		addr, stop := s.serve()
+		r.testers = append(r.testers, r.startTester(s.Name, addr, stop))
 	}
 	defer func() {
 		for _, c := range r.testers {
@@ -87,6 +100,9 @@ func run(t lab.T, seed uint64, length time.Duration) {
 	r.converge()
 	// Only a replica that starts without the policy may deny what it allows.
 	r.testers[lasting].steady.Store(true)
+	if o.sidecars {
+		r.testers[newcomer+1+lasting].steady.Store(true)
+	}
 	baseline := usageOf(r.replicas[0])
 
 	r.started = time.Now()
@@ -94,7 +110,7 @@ func run(t lab.T, seed uint64, length time.Duration) {
 	opening := slices.DeleteFunc(restarts, func(f fault) bool {
 		return f.part != policyFilePart && f.name != "restart into: cut"
 	})
-	for step := 0; (time.Since(r.started) < length || step < len(opening)*openingSteps) && !t.Failed(); step++ {
+	for step := 0; (time.Since(r.started) < o.length || step < len(opening)*openingSteps) && !t.Failed(); step++ {
 		r.healUpTo(step)
 		r.change()
 		if i := step / openingSteps; i >= len(opening) {
@@ -122,7 +138,7 @@ func run(t lab.T, seed uint64, length time.Duration) {
 	for _, what := range slices.Sorted(maps.Keys(r.counts)) {
 		t.Logf("%6d  %s", r.counts[what], what)
 	}
-	t.Logf("seed %d: %d calls made, %d responses checked; the first replica went from %s to %s", seed, calls.Load(), responses, baseline, final)
+	t.Logf("seed %d: %d calls made, %d responses checked; the first replica went from %s to %s", o.seed, calls.Load(), responses, baseline, final)
 	t.Logf("under %d versions of the policies: %d calls rightly denied, %d allowed, and %d locked out while a server had no policy to go by",
 		r.filePolicy.version.Load()+r.clusterPolicy.version.Load(), r.access.denied.Load(), r.access.allowed.Load(), r.access.lockedOut.Load())
 }
@@ -218,6 +234,9 @@ func (r *round) converge() {
 			w.moveTo(next)
 		}
 	}
+	for _, s := range r.sidecars {
+		lab.Eventually(r.t, s.converged)
+	}
 	for _, c := range r.testers {
 		lab.Eventually(r.t, c.converged)
 	}
@@ -228,7 +247,7 @@ func (r *round) converge() {
 	}
 }
 
-// checkRejections reads the logs, which span the replicas' lives, for what real gRPC clients refused.
+// checkRejections reads the logs, which span the replicas' lives, for what real gRPC clients and Envoys refused.
 func (r *round) checkRejections() {
 	for _, replica := range r.replicas {
 		for line := range strings.Lines(replica.Log()) {

@@ -15,11 +15,10 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-// tester makes calls to one real xDS server: some that its policies allow, and some that they deny.
+// tester makes calls to one real xDS server or sidecar: some that its policies allow, and some that they deny.
 type tester struct {
 	t        lab.T
 	name     string
-	server   *lab.Backend
 	conn     *grpc.ClientConn
 	policies [2]*policy
 	tally    *accessTally
@@ -35,10 +34,16 @@ type accessTally struct {
 	allowed, lockedOut, denied atomic.Int64
 }
 
-func (r *round) startTester(name string, replica *lab.Pilot) *tester {
-	c := &tester{t: r.t, name: name, server: replica.Serve(r.t, guarded, guardedPort), policies: [2]*policy{&r.filePolicy, &r.clusterPolicy}, tally: &r.access}
+// startServer starts an xDS server, and returns its tester.
+func (r *round) startServer(name string, replica *lab.Pilot) *tester {
+	server := replica.Serve(r.t, guarded, guardedPort)
+	return r.startTester(name, server.Addr(), server.Stop)
+}
+
+func (r *round) startTester(name, addr string, stopServer func()) *tester {
+	c := &tester{t: r.t, name: name, policies: [2]*policy{&r.filePolicy, &r.clusterPolicy}, tally: &r.access}
 	var err error
-	c.conn, err = grpc.NewClient(c.server.Addr(), grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+	c.conn, err = grpc.NewClient(addr, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: stepPause, Multiplier: 1, MaxDelay: stepPause}, MinConnectTimeout: callLimit}))
 	lab.Must(r.t, err)
 	ctx, cancel := context.WithCancel(r.t.Context())
@@ -47,7 +52,7 @@ func (r *round) startTester(name string, replica *lab.Pilot) *tester {
 		cancel()
 		<-done
 		c.conn.Close()
-		c.server.Stop()
+		stopServer()
 	}
 	go func() {
 		defer close(done)

@@ -84,7 +84,7 @@ func call(ctx context.Context, t lab.T, client *lab.Client, calls *atomic.Int64)
 	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		calls.Add(1)
 		if _, err := client.Call(); err != nil && ctx.Err() == nil {
-			t.Errorf("%v: %v", errFailed, err)
+			t.Errorf("%v: %s: %v", errFailed, client.Target(), err)
 			time.Sleep(time.Second) // One cause should not flood the report.
 		}
 	}
