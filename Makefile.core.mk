@@ -45,7 +45,7 @@ test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard a
 test-node: kube-apiserver ## Install the chart on a real kubelet, in a QEMU guest (slow, so not in CI)
 	@tools/install.sh helm coredns iproute2 envoy
 	@tools/node/install.sh
-	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar out/node/app-image.tar VERSION=node ARCH=amd64
+	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar VERSION=node ARCH=amd64
 	go test -vet=off -tags node -count=1 -timeout 1h -v ./tools/node $(ARGS)
 
 robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)
@@ -84,10 +84,8 @@ out/static/%/pilotd: FORCE
 out/static/%/smoke: FORCE
 	$(BUILD_STATIC) ./tools/smoke
 
-out/node/%-image.tar: PARENT = tools/node
-out/node/app-image.tar: PARENT = tools/sidecar
 out/node/%-image.tar: out/bin/pack
-	CGO_ENABLED=0 GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w' -o out/node/$* ./$(PARENT)/$*
+	CGO_ENABLED=0 GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w' -o out/node/$* ./tools/node/$*
 	out/bin/pack image $@ $*:node out/node/$*
 
 out/bin/pack: FORCE

@@ -68,8 +68,7 @@ func bootGuest(t *testing.T, kubeconfig string) context.Context {
 	// The lab's user is root in its namespace, and so root owns the disk's files.
 	root := t.TempDir()
 	run(t, "cp", "-R", "--preserve=mode", built(t, "node/guest")+"/.", lab.InModule("tools/node/guest")+"/.",
-		built(t, "dist/pilotd-image.tar"), built(t, "dist/smoke-image.tar"), built(t, "node/pause-image.tar"), built(t, "node/modes-image.tar"),
-		built(t, "node/app-image.tar"), root)
+		built(t, "dist/pilotd-image.tar"), built(t, "dist/smoke-image.tar"), built(t, "node/pause-image.tar"), built(t, "node/modes-image.tar"), root)
 	writeEnvoyImage(t, root+"/envoy-image.tar")
 	run(t, "cp", kubeconfig, root+"/etc/kubernetes/kubeconfig")
 	run(t, "env", onHost("sbin/mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, disk, "4G")...)

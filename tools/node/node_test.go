@@ -68,7 +68,7 @@ const badRoute = `{apiVersion: networking.istio.io/v1, kind: VirtualService, met
 	spec: {hosts: [echo], http: [{match: [{uri: {regex: "("}}], route: [{destination: {host: echo}}]}]}}`
 
 func install(t *testing.T, c *cluster) {
-	c.helm(t, "install", "pilotd", built(t, chart), "--create-namespace")
+	c.helm(t, "install", "pilotd", built(t, chart), "--create-namespace", "--set=injection.envoyImage="+envoyImage)
 	// With no retry: once Helm returns, the API server must reach and trust the webhooks.
 	if err := c.tryApply(t, badRoute); err == nil || !strings.Contains(err.Error(), "denied the request") {
 		t.Errorf("an invalid route gave %v, want the webhook's refusal", err)

@@ -3,7 +3,6 @@
 package node
 
 import (
-	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -49,26 +48,19 @@ func writeEnvoyImage(t *testing.T, out string) {
 	lab.Must(t, tarball.WriteToFile(out, tag, image))
 }
 
-const sidecarWorkloads = `{apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}, spec: {selector: {app: web}, ports: [{name: http, port: 80, targetPort: 8080}]}}
----
-{apiVersion: v1, kind: Pod, metadata: {name: web, namespace: shop, labels: {app: web}, %[1]s}, spec: {containers: [
-	{name: app, image: "app:node", readinessProbe: {httpGet: {path: /healthz, port: 8080}, timeoutSeconds: 10}}]}}
----
-{apiVersion: batch/v1, kind: Job, metadata: {name: call-web, namespace: shop}, spec: {template: {metadata: {%[1]s},
-	spec: {restartPolicy: OnFailure, containers: [{name: app, image: "app:node", args: ["http://web.shop.svc.cluster.local/"]}]}}}}`
-
-// The namespace is STRICT. So the pod is ready only if its probe was rewritten, and the Job ends only if
+// The namespace is STRICT. So the server is ready only if its probe was rewritten, and the Job ends only if
 // its call was captured and the kubelet stops its sidecar.
 func runSidecars(t *testing.T, c *cluster) {
-	c.apply(t, fmt.Sprintf(sidecarWorkloads, fmt.Sprintf("annotations: {inject.istio.io/templates: sidecar, sidecar.istio.io/proxyImage: %q}", envoyImage)))
-	c.kubectl(t, "wait", "--namespace=shop", "pod/web", "--for=condition=Ready", timeout)
-	if out, want := c.jobOutput(t, "shop", "call-web"), "URI=spiffe://cluster.local/ns/shop/sa/default"; !strings.Contains(out, want) {
+	sample := lab.InModule("manifests/samples/sidecar")
+	c.kubectl(t, "apply", "--filename", sample)
+	c.kubectl(t, "wait", "--namespace=shop", "deployment/web", "--for=condition=Available", timeout)
+	if out, want := c.jobOutput(t, "shop", "call-sidecar"), "spiffe://cluster.local/ns/shop/sa/default"; !strings.Contains(out, want) {
 		t.Errorf("the application did not see the caller %s:\n%s", want, out)
 	}
-	ip := c.kubectl(t, "get", "--namespace=shop", "pod/web", "--output=jsonpath={.status.podIP}")
+	ip := c.kubectl(t, "get", "--namespace=shop", "pods", "--selector=app=web", "--output=jsonpath={.items[0].status.podIP}")
 	if response, err := (&http.Client{Timeout: patience}).Get("http://" + net.JoinHostPort(ip, "8080")); err == nil {
 		response.Body.Close()
 		t.Errorf("a plaintext request was answered with %s", response.Status)
 	}
-	c.kubectl(t, "delete", "--namespace=shop", "pod/web", "job/call-web", "service/web", timeout)
+	c.kubectl(t, "delete", "--filename", sample, "--cascade=foreground", timeout)
 }

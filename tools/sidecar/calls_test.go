@@ -79,8 +79,8 @@ func (p *pod) send(method, url, body string, headers ...string) call {
 }
 
 // getH2C is get with HTTP/2.
-func (p *pod) getH2C(url string, headers ...string) call {
-	return onNewConnection(p.h2cClient, http.MethodGet, url, "", headers)
+func (p *pod) getH2C(url string) call {
+	return onNewConnection(p.h2cClient, http.MethodGet, url, "", nil)
 }
 
 func onNewConnection(newClient func() *http.Client, method, url, body string, headers []string) call {

@@ -29,7 +29,7 @@ func (r Resolver) Dial(target string) (d Dialled) {
 		if !d.Protocol.IsHTTP() {
 			var rules streamRules
 			rest := r.addStreamRoutes(&rules, service, nil)
-			d.Streams = append(rules.list, StreamRule{StreamAction: rest})
+			d.Streams = slices.Concat(rules.list, []StreamRule{{StreamAction: rest}})
 		}
 	} else if host, port, _ := xds.SplitTarget(target); cmp.Or(port, defaultPort) == defaultPort {
 		undefined := r.undefinedRouteHosts()

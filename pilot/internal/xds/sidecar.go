@@ -9,8 +9,10 @@ import (
 
 // The listeners that a sidecar's connections are redirected to, and their ports.
 const (
-	VirtualOutbound, VirtualInbound = "virtualOutbound", "virtualInbound"
-	OutboundPort, InboundPort       = 15001, 15006
+	VirtualOutbound = "virtualOutbound"
+	VirtualInbound  = "virtualInbound"
+	OutboundPort    = 15001
+	InboundPort     = 15006
 )
 
 // IsSidecarPort reports whether a sidecar or its agent listens on a port.

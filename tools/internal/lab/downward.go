@@ -36,6 +36,7 @@ func expand(text string, env []string) string {
 func (p *RunningPod) field(selector *corev1.ObjectFieldSelector) string {
 	if selector == nil {
 		p.ns.t.Fatalf("the kubelet knows no source of a value but fieldRef")
+		return ""
 	}
 	var ips []string
 	for _, ip := range p.IPs {

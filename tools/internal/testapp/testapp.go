@@ -25,13 +25,18 @@ import (
 // The ports. Those of one protocol behave alike, so that Services can declare them differently.
 const (
 	// HTTP/1.1, HTTP/2 without TLS, and WebSocket.
-	HTTPPort, HTTP2Port, SniffedHTTPPort, UndeclaredHTTPPort = 8080, 8081, 8082, 8083
+	HTTPPort           = 8080
+	HTTP2Port          = 8081
+	SniffedHTTPPort    = 8082
+	UndeclaredHTTPPort = 8083
 	// HTTPSPort is HTTPPort behind TLS, with a self-signed certificate.
 	HTTPSPort = 8443
 	// GRPCPort has gRPC's interop TestService and its health service.
 	GRPCPort = 7070
 	// These answer each line with a Reply on one line.
-	TCPPort, SniffedTCPPort, UndeclaredTCPPort = 9000, 9002, 9003
+	TCPPort           = 9000
+	SniffedTCPPort    = 9002
+	UndeclaredTCPPort = 9003
 	// ServerFirstPort sends a Reply at once, and then is as TCPPort.
 	ServerFirstPort = 9001
 )

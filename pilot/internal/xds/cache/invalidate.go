@@ -54,12 +54,13 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	rescoped := map[string]bool{}
 	inBatches(e, keys, func(key resolve.Key) {
 		outdated = append(outdated, e.invalidate(key)...)
-		if key.Kind == resolve.ScopesKey {
+		switch {
+		case key.Kind == resolve.ScopesKey:
 			rescoped[key.Namespace] = true
-		} else if key.Kind == resolve.HostKey && len(e.current.Services.Of(key.Name)) > 0 {
+		case key.Kind == resolve.HostKey && len(e.current.Services.Of(key.Name)) > 0:
 			hosts = append(hosts, key.Name)
 			e.reportConflicts(key.Name)
-		} else if key.Kind == resolve.RoutedToKey {
+		case key.Kind == resolve.RoutedToKey:
 			forSidecars = append(forSidecars, key.Name)
 		}
 	})
@@ -76,11 +77,12 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.wildcardSessions() {
-		if rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] {
+		switch {
+		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()]:
 			backlogOf(s).addUnexpanded(everyHost())
-		} else if s.client.IsSidecar {
+		case s.client.IsSidecar:
 			backlogOf(s).addUnexpanded(forSidecars)
-		} else if len(hosts) > 0 {
+		case len(hosts) > 0:
 			backlogOf(s).addUnexpanded(hosts)
 		}
 	}

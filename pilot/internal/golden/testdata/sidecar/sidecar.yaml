@@ -490,7 +490,7 @@ virtualHosts:
             hostSelectionRetryMaxAttempts: "5"
     includeRequestAttemptCount: true
 ignorePortInHostMatching: true
---- # rds inbound|0|| (e0a37a2b)
+--- # rds inbound|0|| (d0ba4d8c)
 name: inbound|0||
 virtualHosts:
   - name: inbound|0||
@@ -502,11 +502,12 @@ virtualHosts:
           cluster: InboundPassthroughCluster
           timeout: 0s
           retryPolicy: {retryOn: reset-before-request, numRetries: 2}
+    requestHeadersToRemove: [x-envoy-peer-metadata, x-envoy-peer-metadata-id]
     typedPerFilterConfig:
       envoy.filters.http.rbac: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
       envoy.filters.http.rbac.AUDIT: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
       envoy.filters.http.rbac.DENY: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
---- # rds inbound|8080|| (e82e237d)
+--- # rds inbound|8080|| (73572f8f)
 name: inbound|8080||
 virtualHosts:
   - name: inbound|8080||
@@ -518,6 +519,7 @@ virtualHosts:
           cluster: inbound|8080||
           timeout: 0s
           retryPolicy: {retryOn: reset-before-request, numRetries: 2}
+    requestHeadersToRemove: [x-envoy-peer-metadata, x-envoy-peer-metadata-id]
     typedPerFilterConfig:
       envoy.filters.http.rbac: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
       envoy.filters.http.rbac.AUDIT: {'@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true}
