@@ -144,6 +144,22 @@ func TestCustomAuthorization(t *testing.T) {
 		verdicts{fail: []call{ask("/by-grpc", "deny"), ask("/by-grpc", "fail"), ask("/lenient", "deny")}}.await(t, withStatus(http.StatusForbidden))
 	})
 
+	t.Run("a connection that drains keeps a DENY that CUSTOM replaces", func(t *testing.T) {
+		const rules = `rules: [{to: [{operation: {ports: ["8080"], paths: [/admin]}}]}]`
+		s.policy(t, "replaced", "action: DENY, "+rules)
+		verdicts{[]call{ask("/", "")}, []call{ask("/admin", "allow")}}.await(t, denied)
+		// Envoy closes a connection that drains only after an answer, so one that has been silent has the old filters.
+		s.peerAuthentication("PERMISSIVE")
+		outsider := s.start(podSpec{Name: "outsider", Unmeshed: true})[0]
+		expect(t, outsider.get("http://web/"), answeredBy("web"))
+		kept := outsider.client()
+		expectOf(t, 1, sendWith(kept, http.MethodGet, "http://web/", ""), answeredBy("web"))
+		s.istio("AuthorizationPolicy", "replaced", "{selector: {matchLabels: {app: web}}, action: CUSTOM, provider: {name: by-http}, %s}", rules)
+		expect(t, outsider.get("http://web/admin", "x-verdict", "allow"), answeredBy("web"))
+		expectOf(t, 1, sendWith(kept, http.MethodGet, "http://web/admin", "", "x-verdict", "deny"), denied)
+		s.peerAuthentication("STRICT")
+	})
+
 	t.Run("connections", func(t *testing.T) {
 		custom(t, "by-grpc", `ports: ["9000", "9002"]`)
 		verdicts{[]call{client.tcp("web:9000"), client.get("https://web:8443/")}, []call{client.tcp("web:9002")}}.await(t, refused)

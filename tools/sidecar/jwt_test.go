@@ -134,6 +134,7 @@ func TestRequestAuthentication(t *testing.T) {
 			[]call{client.bearing(c.token("x")), client.bearing(c.token("x"), "x-token", "Token "+b.token("x")), preflight},
 			append(in(b.token("x")), bare),
 		}.await(t, unauthorized)
+		verdicts{[]call{client.tcp("web:9000")}, []call{client.tcp("web:9002")}}.await(t, refused)
 	})
 
 	t.Run("claims are copied to headers, which no caller can set", func(t *testing.T) {

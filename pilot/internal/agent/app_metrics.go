@@ -33,6 +33,7 @@ const (
 	scrapeTimeout = 10 * time.Second
 	// maxAppMetrics bounds the memory that a scrape takes from Envoy's container.
 	maxAppMetrics = 32 << 20
+	maxScrapes    = 2
 )
 
 // AppMetrics says where the application serves metrics, as its prometheus.io annotations did.
@@ -65,12 +66,12 @@ type scraper struct {
 	log      *slog.Logger
 	own      *prometheus.Registry
 	failures *prometheus.CounterVec
-	// turn lets one scrape at a time hold its pages in memory.
-	turn chan struct{}
+	// turns bounds the scrapes that hold pages in memory, since anyone may ask for one.
+	turns chan struct{}
 }
 
 func newScraper(admin envoyAdmin, app *AppMetrics, ip netip.Addr, log *slog.Logger) *scraper {
-	s := &scraper{admin: admin, app: app, log: log, own: prometheus.NewRegistry(), turn: make(chan struct{}, 1)}
+	s := &scraper{admin: admin, app: app, log: log, own: prometheus.NewRegistry(), turns: make(chan struct{}, maxScrapes)}
 	s.failures = promauto.With(s.own).NewCounterVec(prometheus.CounterOpts{
 		Name: "istio_agent_scrape_failures_total", Help: "Scrapes that left out Envoy's or the application's metrics.",
 	}, []string{"type"})
@@ -96,30 +97,33 @@ func newScraper(admin envoyAdmin, app *AppMetrics, ip netip.Addr, log *slog.Logg
 }
 
 func (s *scraper) serveEnvoy(w http.ResponseWriter, r *http.Request) {
-	var page bytes.Buffer
-	if err := copyEnvoyMetrics(r.Context(), &page, s.admin); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	writePage(w, &page)
+	s.serve(w, r, func(ctx context.Context) (*bytes.Buffer, error) {
+		var page bytes.Buffer
+		return &page, copyEnvoyMetrics(ctx, &page, s.admin)
+	})
 }
 
-func (s *scraper) serveMerged(w http.ResponseWriter, r *http.Request) {
+func (s *scraper) serveMerged(w http.ResponseWriter, r *http.Request) { s.serve(w, r, s.merge) }
+
+// serve keeps its turn until the page is written, which a caller who stops reading cannot put off for long.
+func (s *scraper) serve(w http.ResponseWriter, r *http.Request, gather func(context.Context) (*bytes.Buffer, error)) {
 	ctx, cancel := context.WithTimeout(r.Context(), scrapePatience(r))
 	defer cancel()
-	page, err := s.merge(ctx)
+	select {
+	case s.turns <- struct{}{}:
+		defer func() { <-s.turns }()
+	case <-ctx.Done():
+		http.Error(w, "other scrapes took all the time", http.StatusServiceUnavailable)
+		return
+	}
+	page, err := gather(ctx)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	writePage(w, page)
-}
-
-// writePage does not let a caller who stops reading keep the page in memory.
-func writePage(w http.ResponseWriter, page *bytes.Buffer) {
 	w.Header().Set("Content-Type", metricsFormat)
 	// Both fail only if the caller has gone.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(time.Minute))
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(scrapeTimeout))
 	_, _ = page.WriteTo(w)
 }
 
@@ -133,12 +137,6 @@ func scrapePatience(r *http.Request) time.Duration {
 }
 
 func (s *scraper) merge(ctx context.Context) (*bytes.Buffer, error) {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return nil, errors.New("other scrapes took all the time")
-	}
 	var (
 		page  bytes.Buffer
 		app   []byte

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,7 +24,11 @@ import (
 const (
 	rootFilePrefix = "file-root:"
 	certFilePrefix = "file-cert:"
+	// pilotd adds file-crl:ROOTS~LIST, for roots with their revocation list.
+	crlFilePrefix = "file-crl:"
 )
+
+const beginList = "-----BEGIN X509 CRL-----"
 
 // maxSecretFile is far above any bundle of roots, and below what gRPC sends in one message.
 const maxSecretFile = 2 << 20
@@ -32,7 +37,11 @@ const maxSecretFile = 2 << 20
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"}
 
 func isFileSecret(name string) bool {
-	return strings.HasPrefix(name, rootFilePrefix) || strings.HasPrefix(name, certFilePrefix)
+	return isRootsFile(name) || strings.HasPrefix(name, certFilePrefix)
+}
+
+func isRootsFile(name string) bool {
+	return strings.HasPrefix(name, rootFilePrefix) || strings.HasPrefix(name, crlFilePrefix)
 }
 
 // readSecretFiles returns the content of the files in a secret's name.
@@ -43,6 +52,20 @@ func readSecretFiles(name string) (files pemFiles, err error) {
 		}
 		files.roots, err = readSecretFile(path)
 		return files, err
+	}
+	if paths, hasList := strings.CutPrefix(name, crlFilePrefix); hasList {
+		roots, path, _ := strings.Cut(paths, "~")
+		files, err = readSecretFiles(rootFilePrefix + roots)
+		list, listErr := readSecretFile(path)
+		if listErr == nil && !bytes.Contains(list, []byte(beginList)) {
+			listErr = errors.New(path + ": the file holds no PEM revocation list")
+		}
+		// The list's file must add no root.
+		if listErr == nil && bytes.Contains(list, []byte("CERTIFICATE-----")) {
+			listErr = errors.New(path + ": want only revocation lists, and no certificate")
+		}
+		files.roots = slices.Concat(files.roots, []byte("\n"), list)
+		return files, errors.Join(err, listErr)
 	}
 	chain, key, both := strings.Cut(strings.TrimPrefix(name, certFilePrefix), "~")
 	if !both {
@@ -77,7 +100,7 @@ func readSecretFile(path string) ([]byte, error) {
 
 // secret passes on only what parses, since Envoy rejects a cluster whose secret it cannot load.
 func (f pemFiles) secret(name string) (*tlsv3.Secret, error) {
-	if strings.HasPrefix(name, rootFilePrefix) {
+	if isRootsFile(name) {
 		roots, err := cleanRoots(f.roots)
 		return rootsSecretOf(name, roots), err
 	}
@@ -122,7 +145,6 @@ func cleanRoots(data []byte) ([]byte, error) {
 			roots = append(roots, encodePEM(block.Type, block.Bytes)...)
 		}
 	}
-	const beginList = "-----BEGIN X509 CRL-----"
 	switch {
 	case len(roots) == 0:
 		return nil, errors.New("the file holds no PEM certificate")

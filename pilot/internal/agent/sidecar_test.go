@@ -196,3 +196,37 @@ func TestMergedMetricsSurviveABadPart(t *testing.T) {
 		}
 	}
 }
+
+// stalledWriter is a caller who has stopped reading.
+type stalledWriter struct {
+	*httptest.ResponseRecorder
+	writing, resume chan struct{}
+}
+
+func (w stalledWriter) Write(page []byte) (int, error) {
+	w.writing <- struct{}{}
+	<-w.resume
+	return len(page), nil
+}
+
+func TestCallersWhoStopReadingHoldFewPages(t *testing.T) {
+	var fetched atomic.Int32
+	admin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fetched.Add(1)
+		_, _ = io.WriteString(w, "envoy_server_live 1\n") // The scrape reports a failure.
+	}))
+	defer admin.Close()
+	s := newScraper(newEnvoyAdmin(admin.Listener.Addr().String()), nil, loopback, noLog)
+	writing, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	for range maxScrapes {
+		go s.serveEnvoy(stalledWriter{httptest.NewRecorder(), writing, resume}, httptest.NewRequest(http.MethodGet, MetricsPath, nil))
+		<-writing
+	}
+	late, request := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, MetricsPath, nil)
+	request.Header.Set("X-Prometheus-Scrape-Timeout-Seconds", "0.05")
+	s.serveMerged(late, request)
+	if late.Code != http.StatusServiceUnavailable || fetched.Load() != maxScrapes {
+		t.Errorf("one more scrape got status %d, after %d pages", late.Code, fetched.Load())
+	}
+}

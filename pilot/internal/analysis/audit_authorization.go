@@ -57,7 +57,7 @@ func (a *auditor) providerServiceFault(authorizer ir.Authorizer) string {
 	var service *model.Service
 	for _, defined := range a.services.Of(host) {
 		namespaces = append(namespaces, defined.Namespace)
-		if !qualified || defined.Namespace == namespace {
+		if qualified && defined.Namespace == namespace || !qualified && (service == nil || resolve.OwnsHost(defined)) {
 			service = defined
 		}
 	}
@@ -69,13 +69,14 @@ func (a *auditor) providerServiceFault(authorizer ir.Authorizer) string {
 		return a.noService(host)
 	case service == nil:
 		return fmt.Sprintf("%s is not defined in namespace %.63q, but in %s", host, namespace, joinFirstFew(namespaces))
-	case !qualified && len(namespaces) > 1:
+	case !qualified && len(namespaces) > 1 && !resolve.OwnsHost(service):
 		return fmt.Sprintf("%s is defined in several namespaces (%s), so it must be written NAMESPACE/HOSTNAME", host, joinFirstFew(namespaces))
 	}
-	if _, ok := resolve.PortOf(service, uint16(port)); !ok || port != uint32(uint16(port)) {
+	found, ok := resolve.PortOf(service, uint16(port))
+	if !ok || port != uint32(uint16(port)) {
 		return fmt.Sprintf("%s has no port %d (it has %s)", host, port, portList(service))
 	}
-	return ""
+	return resolve.AuthorizerFault(service, found, authorizer)
 }
 
 // identityTests reports the rules that ask who the caller is where a server may not know.

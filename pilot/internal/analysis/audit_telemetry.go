@@ -81,6 +81,8 @@ func (a *auditor) collectorFault(provider ir.TelemetryProvider) string {
 		return ""
 	case len(services) == 0:
 		return a.noService(to.Host)
+	case to.Namespace != "" && services[0].Namespace != to.Namespace:
+		return fmt.Sprintf("namespace %s's definition of %s comes before any of %s", services[0].Namespace, to.Host, to.Namespace)
 	}
 	port, ok := resolve.PortOf(services[0], to.Port)
 	if !ok {

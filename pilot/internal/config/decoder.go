@@ -16,6 +16,8 @@ type decoder struct {
 	object *Object
 	// lostTLS means that a part which could not be read asks for TLS.
 	lostTLS bool
+	// lostRegistryOnly is the same for a Sidecar's REGISTRY_ONLY.
+	lostRegistryOnly bool
 	// asksForTLS is set for a DestinationRule in a file that does so anywhere.
 	asksForTLS bool
 	// root is the object as it is written.

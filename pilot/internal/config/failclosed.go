@@ -14,8 +14,9 @@ import (
 )
 
 var (
-	strictMTLS = &security.PeerAuthentication_MutualTLS{Mode: security.PeerAuthentication_MutualTLS_STRICT}
-	meshTLS    = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+	strictMTLS   = &security.PeerAuthentication_MutualTLS{Mode: security.PeerAuthentication_MutualTLS_STRICT}
+	meshTLS      = &networking.ClientTLSSettings{Mode: networking.ClientTLSSettings_ISTIO_MUTUAL}
+	registryOnly = &networking.OutboundTrafficPolicy{Mode: networking.OutboundTrafficPolicy_REGISTRY_ONLY}
 )
 
 // guardsAccess reports whether ignoring a field could open what its author meant to close.
@@ -28,6 +29,10 @@ func (d *decoder) guardsAccess(field string, m member) bool {
 		hidesTLS := asksForTLS(m.value)
 		d.lostTLS = d.lostTLS || hidesTLS
 		return hidesTLS || strings.Contains(field, ".tls.") || d.misplacesTLS(field, m.key)
+	case *networking.Sidecar:
+		hides := mentions(m.value, func(text string) bool { return text == registryOnly.GetMode().String() })
+		d.lostRegistryOnly = d.lostRegistryOnly || hides
+		return hides
 	case *meshv1.MeshConfig:
 		return hidesMeshSecurity(m)
 	default:
@@ -40,8 +45,10 @@ func (d *decoder) misplacesTLS(field, key string) bool {
 	return d.asksForTLS && strings.Count(field, ".") <= 1 && suggest.Resembles(key, "namespace")
 }
 
-// meshSecurityFields decide which policies apply, whom they name, and whether clients follow them.
-var meshSecurityFields = []string{"rootNamespace", "trustDomain", "trustDomainAliases", "enableAutoMtls"}
+// meshSecurityFields decide which policies apply, whom and what they name, and whether clients follow them.
+var meshSecurityFields = []string{
+	"rootNamespace", "trustDomain", "trustDomainAliases", "enableAutoMtls", "outboundTrafficPolicy", "pathNormalization", "meshMTLS",
+}
 
 // hidesMeshSecurity finds one of meshSecurityFields that is misspelt, misplaced, or quoted under another key.
 func hidesMeshSecurity(m member) bool {
@@ -63,8 +70,12 @@ func (d *decoder) namespaceInDoubt() bool {
 
 // asksForTLS finds a TLS mode at any depth, as under a misspelt or misplaced key.
 func asksForTLS(n *node) bool {
-	return networking.ClientTLSSettings_TLSmode_value[n.text] != 0 || slices.ContainsFunc(n.items, asksForTLS) ||
-		slices.ContainsFunc(n.members, func(m member) bool { return asksForTLS(m.value) })
+	return mentions(n, func(text string) bool { return networking.ClientTLSSettings_TLSmode_value[text] != 0 })
+}
+
+func mentions(n *node, wanted func(text string) bool) bool {
+	return wanted(n.text) || slices.ContainsFunc(n.items, func(item *node) bool { return mentions(item, wanted) }) ||
+		slices.ContainsFunc(n.members, func(m member) bool { return mentions(m.value, wanted) })
 }
 
 // fallback returns what takes the place of a refused object that has no earlier
@@ -103,6 +114,15 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 		closed.Action, closed.Rules = security.AuthorizationPolicy_DENY, []*security.Rule{{}}
 		return closed, "the workloads that it selects deny every call"
+	case *networking.Sidecar:
+		policy := spec.GetOutboundTrafficPolicy()
+		if d.lostRegistryOnly || faulty("outboundTrafficPolicy") || policy != nil && policy.GetMode() == registryOnly.GetMode() {
+			closed := &networking.Sidecar{WorkloadSelector: spec.GetWorkloadSelector(), OutboundTrafficPolicy: registryOnly}
+			if faulty("elector") {
+				closed.WorkloadSelector = nil
+			}
+			return closed, "all that counts of it is that its sidecars refuse unknown destinations"
+		}
 	case *networking.DestinationRule:
 		if tls := firstTLS(spec); (tls != nil || d.lostTLS || faulty(".tls")) && spec.GetHost() != "" && !faulty("spec.host") {
 			exportTo := spec.GetExportTo()

@@ -59,6 +59,11 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mode: SIMPLE}}, trafficPolicy: {}", meshTLS},
 		{DestinationRule, "host: a, exportTo: ['?'], trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}", meshTLS},
 		{DestinationRule, "host: a, subsets: [{name: '?'}]", "none"},
+		{Sidecar, "workloadSelector: {labels: {a: b}}, egress: [{hosts: [x]}], outboundTrafficPolicy: {mode: REGISTRY_ONLY}",
+			"{workloadSelector:{labels:{a:b}},outboundTrafficPolicy:{}}"},
+		{Sidecar, "outboundTraficPolicy: {mode: REGISTRY_ONLY}", "{outboundTrafficPolicy:{}}"},
+		{Sidecar, "outboundTrafficPolicy: {mode: REGISTRY}", "{outboundTrafficPolicy:{}}"},
+		{Sidecar, "egress: [{hosts: [x]}]", "none"},
 	} {
 		if result := parseSpec(c.kind, c.spec); result.Object != nil || specText(result.Fallback) != c.want {
 			t.Errorf("%s:\n got %s (%v)\nwant %s", c.spec, specText(result.Fallback), result.Findings, c.want)

@@ -17,8 +17,8 @@ import (
 // policyKinds are the kinds whose absence opens a server.
 var policyKinds = []*Kind{AuthorizationPolicy, PeerAuthentication, RequestAuthentication}
 
-// trafficKinds are those whose absence takes a name or a route from a client.
-var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule}
+// trafficKinds are those whose absence takes a name, a route or a bound from a client.
+var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule, Sidecar}
 
 // guess is what text that could not be read may hold. It errs on the side of more.
 type guess struct {

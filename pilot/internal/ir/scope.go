@@ -38,6 +38,8 @@ type Ingress struct {
 	Endpoint netip.AddrPort
 	Socket   string
 	Pool     Optional[ConnectionPool]
+	// NeedsTLS means that the sidecar is to end TLS here, whatever PeerAuthentication says.
+	NeedsTLS bool
 }
 
 // Import is the services and routes that a namespace has for some hosts.

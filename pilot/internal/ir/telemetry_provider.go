@@ -79,8 +79,10 @@ type LogFormat struct {
 
 // Collector is the port of a service that takes OTLP.
 type Collector struct {
-	Host string
-	Port uint16
+	// Namespace, unless empty, is the only one whose service may stand for the host.
+	Namespace string
+	Host      string
+	Port      uint16
 }
 
 // Tracer exports spans to an OpenTelemetry collector.

@@ -2,8 +2,12 @@ package resolve
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -22,6 +26,8 @@ type Guard struct {
 	TrustDomains model.List[string]
 	// Authorizers has one for each provider that a Custom policy names, in order of name.
 	Authorizers model.List[Authorizer]
+	// ListenerDigest stands for the rules of tokens and of Custom policies, which no route table can hold. It is empty without any.
+	ListenerDigest string
 }
 
 // Issuer is a JWTProvider with its keys.
@@ -37,6 +43,11 @@ type Authorizer struct {
 	// Settings is unset if the provider cannot be asked.
 	Settings ir.Optional[ir.Authorizer]
 	Cluster  xds.ClusterName
+}
+
+// NeedsToken reports whether a request may be refused for lack of one, whatever the policies say.
+func (g Guard) NeedsToken() bool {
+	return g.ClosedToHTTP || slices.ContainsFunc(g.Issuers.Slice(), func(issuer Issuer) bool { return issuer.Required })
 }
 
 // Clusters returns those that the sidecar must have, whatever its Scope imports.
@@ -64,11 +75,32 @@ func (r Resolver) guard() Guard {
 	}
 	authentications = slices.DeleteFunc(authentications, func(policy *ir.RequestAuthentication) bool { return len(policy.Targets) > 0 })
 	policies = slices.DeleteFunc(policies, func(policy *ir.Authorization) bool { return len(policy.Targets) > 0 })
-	return Guard{
+	guard := Guard{
 		ClosedToHTTP: slices.ContainsFunc(authentications, func(policy *ir.RequestAuthentication) bool { return policy.Fallback }),
 		Issuers:      r.issuers(authentications),
 		Policies:     model.ListOf(policies...), TrustDomains: mesh.Config.TrustDomains, Authorizers: r.authorizers(policies),
 	}
+	guard.ListenerDigest = listenerDigest(guard)
+	return guard
+}
+
+// listenerDigest is the same on every replica. It leaves out fetched keys, which change no rule.
+func listenerDigest(guard Guard) string {
+	if guard.Issuers.Empty() && guard.Authorizers.Empty() {
+		return ""
+	}
+	digest := sha256.New()
+	for issuer := range guard.Issuers.All() {
+		rules := *issuer.JWTProvider
+		rules.FetchTimeout = ir.Optional[time.Duration]{} // It would print as an address.
+		fmt.Fprintf(digest, "%#v", rules)
+	}
+	for policy := range guard.Policies.All() {
+		if policy.Action == ir.Custom {
+			fmt.Fprintf(digest, "%q%#v", policy.Provider, policy.Rules)
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil)[:8])
 }
 
 // issuers are in order of name, as in Istio.
@@ -104,19 +136,32 @@ func (r Resolver) authorizers(policies []*ir.Authorization) model.List[Authorize
 	return model.ListOf(authorizers...)
 }
 
-// authorizerCluster reports false unless the client's cluster leads to the very service that the
-// settings name. Otherwise a ServiceEntry in the client's namespace could answer in its place.
 func (r Resolver) authorizerCluster(settings ir.Authorizer) (xds.ClusterName, bool) {
 	namespace, host, ok := settings.ServiceName()
-	if !ok || settings.Fault != "" || settings.Port > math.MaxUint16 {
-		return xds.ClusterName{}, false
-	}
-	hostConfig := r.Host(host)
-	service := r.definition(hostConfig)
-	if service == nil || service.Namespace != namespace && (namespace != "" || len(hostConfig.Services) > 1) {
+	if !ok || settings.Fault != "" || settings.Port > math.MaxUint16 || !r.leadsTo(namespace, host) {
 		return xds.ClusterName{}, false
 	}
 	name := xds.ClusterName{Host: host, Port: uint16(settings.Port)}
-	_, exists := r.Destination(name)
-	return name, exists
+	to, exists := r.Destination(name)
+	return name, exists && AuthorizerFault(to.Service, to.port, settings) == ""
+}
+
+// leadsTo reports whether the client's clusters of a host lead to the very service that a provider's settings name, with
+// a namespace or without. Otherwise a ServiceEntry in another namespace could answer in its place.
+func (r Resolver) leadsTo(namespace, host string) bool {
+	hostConfig := r.Host(host)
+	service := r.definition(hostConfig)
+	return service != nil && (service.Namespace == namespace || namespace == "" && (len(hostConfig.Services) == 1 || OwnsHost(service)))
+}
+
+// AuthorizerFault says why no check could ever reach a service's port, or is empty. With failOpen, all would pass.
+func AuthorizerFault(service *model.Service, port model.Port, settings ir.Authorizer) string {
+	switch {
+	case service.Headless || service.Resolution == model.Passthrough || service.Resolution == model.DynamicDNS:
+		return service.Host + " is headless or has no endpoints of its own, so a sidecar has no address to ask"
+	case !settings.HTTP.IsSet() && service.Resolution != model.Alias && port.Speaks() != model.HTTP2:
+		return fmt.Sprintf("port %d of %s is not declared as grpc or http2", port.Number, service.Host)
+	default:
+		return ""
+	}
 }

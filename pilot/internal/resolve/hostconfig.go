@@ -31,7 +31,7 @@ func sortedServices(services []*model.Service) []*model.Service {
 }
 
 func compareServices(a, b *model.Service) int {
-	return cmp.Or(model.TrueFirst(ownsHost(a), ownsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
+	return cmp.Or(model.TrueFirst(OwnsHost(a), OwnsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // Equal implements Input.
@@ -50,7 +50,7 @@ func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Servi
 		switch {
 		case service.NeedsSidecar() && !client.IsSidecar():
 		case !client.Sees(hostConfig.exportOf(service), service.Namespace):
-		case len(hostConfig.Services) == 1 || ownsHost(service) || client.In(service.Namespace):
+		case len(hostConfig.Services) == 1 || OwnsHost(service) || client.In(service.Namespace):
 			return service
 		case oldest == nil:
 			oldest = service
@@ -69,7 +69,7 @@ func (hostConfig HostConfig) Findings() []model.Finding {
 	for i, loser := range hostConfig.Services {
 		for _, winner := range hostConfig.Services[:i] {
 			effect := "clients that see both get that one, unless they are in this namespace"
-			if ownsHost(winner) {
+			if OwnsHost(winner) {
 				effect = "clients that see both get that one; to add endpoints to it, move this entry to its namespace"
 			} else if !hostConfig.exportOf(winner).Includes(winner.Namespace, "") || !hostConfig.exportOf(loser).Includes(loser.Namespace, "") {
 				continue // Entries with a narrow exportTo are meant to live side by side.
@@ -84,8 +84,8 @@ func (hostConfig HostConfig) Findings() []model.Finding {
 	return findings
 }
 
-// ownsHost reports whether the host is the service's by its namespace, so that
+// OwnsHost reports whether the host is the service's by its namespace, so that
 // no ServiceEntry elsewhere can take its traffic.
-func ownsHost(service *model.Service) bool {
+func OwnsHost(service *model.Service) bool {
 	return service.Origin.Kind != "ServiceEntry" || NamespaceOf(service.Host) == service.Namespace
 }

@@ -29,6 +29,8 @@ type ServerListener struct {
 	Unread bool
 }
 
+const inboundPrefix = "inbound|"
+
 // ServerRouteName names a server's route configuration.
 type ServerRouteName struct {
 	Port uint16
@@ -45,11 +47,11 @@ func (n ServerRouteName) String() string {
 	} else if n.BehindTLS {
 		kind = "mtls"
 	}
-	return "inbound|" + strconv.Itoa(int(n.Port)) + "|" + kind + "|"
+	return inboundPrefix + strconv.Itoa(int(n.Port)) + "|" + kind + "|"
 }
 
 func parseServerRouteName(text string) (ServerRouteName, bool) {
-	rest, inbound := strings.CutPrefix(text, "inbound|")
+	rest, inbound := strings.CutPrefix(text, inboundPrefix)
 	if !inbound {
 		return ServerRouteName{}, false
 	}

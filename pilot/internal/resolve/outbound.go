@@ -109,16 +109,32 @@ func (r Resolver) outboundListener(address netip.AddrPort) ResourceSpec {
 		return nil
 	}
 	services := slices.DeleteFunc(r.servicesOn(port, r.hostsAt(ip)), func(s servicePort) bool {
-		return !usesOwnAddress(s.Service, s.port) || !s.Headless && !slices.Contains(r.vipsOf(s.Service), netip.PrefixFrom(ip, ip.BitLen()))
+		return !s.Headless && !slices.Contains(r.vipsOf(s.Service), netip.PrefixFrom(ip, ip.BitLen()))
 	})
+	goesByHost := func(s servicePort) bool { return !usesOwnAddress(s.Service, s.port) }
+	// A later claim must not take a Service's cluster IP, though that has no listener.
+	if len(services) > 0 && goesByHost(services[0]) && !takesWholePort(services[0].Service) {
+		return nil
+	}
+	services = slices.DeleteFunc(services, goesByHost)
 	if len(services) == 0 {
 		return nil
 	}
-	if slices.Contains(r.listed(Key{UnmeshedKey, r.Client.Cluster(), ip.String()}), services[0].Host) {
-		l.Default = streamTo(xds.Passthrough) // The service's cluster cannot tell its pods apart.
+	if r.bypassesCluster(services[0], ip) {
+		l.Default = streamTo(xds.Passthrough)
 		return l
 	}
 	return r.serviceListenerAt(l, services)
+}
+
+// bypassesCluster reports whether an address is that of a pod without a sidecar, which its headless service's cluster
+// cannot tell from the others. The TLS that a rule asks for holds for all of them.
+func (r Resolver) bypassesCluster(service servicePort, ip netip.Addr) bool {
+	if !slices.Contains(r.listed(Key{UnmeshedKey, r.Client.Cluster(), ip.String()}), service.Host) {
+		return false
+	}
+	to, _ := r.Destination(service.cluster())
+	return !to.policy.RequiresTLS()
 }
 
 func (r Resolver) hostsAt(ip netip.Addr) hostList {

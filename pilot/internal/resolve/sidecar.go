@@ -3,6 +3,7 @@ package resolve
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -32,8 +33,8 @@ func (readsNoEndpoints) Reads() (model.ServiceKey, bool) { return model.ServiceK
 
 func (r Resolver) sidecarResource(typ xds.Type, name string) ResourceSpec {
 	if typ == xds.Route {
-		if inbound, ok := parseServerRouteName(name); ok && inbound == (ServerRouteName{Port: inbound.Port}) {
-			return r.inboundRoutes(inbound.Port)
+		if strings.HasPrefix(name, inboundPrefix) {
+			return r.inboundRoutes(name)
 		}
 		return r.outboundRoutes(name)
 	}

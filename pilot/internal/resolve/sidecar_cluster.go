@@ -87,6 +87,7 @@ func (r Resolver) forSidecar(cluster Cluster, to Destination) Cluster {
 	pool.HTTP.UseClientProtocol = pool.HTTP.UseClientProtocol || !cluster.Protocol.IsHTTP() && !upgrades
 	cluster.HTTP2 = (cluster.HTTP2 || upgrades) && !pool.HTTP.UseClientProtocol
 	policy.LoadBalancer, policy.ConnectionPool = ir.Some(balancer), ir.Some(pool)
+	cluster.AgentReadsCRL = policy.TLS.Get().CRLFile != "" && r.Client.Telemetry().NamedInEnvironment
 	// Nothing hands a sidecar Secrets, and it would reject a cluster that names one.
 	if policy.TLS.Get().NamesSecret() {
 		return cluster.WithoutEndpoints()

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -33,7 +34,13 @@ type InboundPort struct {
 }
 
 // Routes names the port's route table. All that share a cluster share that too.
-func (p InboundPort) Routes() string { return xds.Inbound(p.Cluster.Port).String() }
+func (p InboundPort) Routes(guard Guard) string { return inboundRouteName(p.Cluster.Port, guard) }
+
+// inboundRouteName changes with the rules that are in the listener. A connection that drains keeps the old ones,
+// and must then keep its old routes too: with half of each, it could pass what neither allows.
+func inboundRouteName(port uint16, guard Guard) string {
+	return xds.Inbound(port).String() + guard.ListenerDigest
+}
 
 // Clusters implements Leading.
 func (l InboundListener) Clusters() []xds.ClusterName {
@@ -119,8 +126,11 @@ func (r Resolver) inboundListener() InboundListener {
 	modes := r.ownPeerModes()
 	ports, listed := []InboundPort{{Mode: modes.accepts(0), Cluster: xds.InboundPassthrough}}, map[uint16]bool{0: true, xds.InboundPort: true}
 	for _, in := range r.ingresses() {
-		number := in.Port.Number
-		ports, listed[number] = append(ports, InboundPort{number, in.Port.Speaks(), modes.accepts(number), xds.Inbound(number)}), true
+		number, mode := in.Port.Number, modes.accepts(in.Port.Number)
+		if in.NeedsTLS { // The mesh's is the only kind that a sidecar ends.
+			mode = ir.PeerStrict
+		}
+		ports, listed[number] = append(ports, InboundPort{number, in.Port.Speaks(), mode, xds.Inbound(number)}), true
 	}
 	if modes.chosen != nil {
 		for _, number := range slices.Sorted(maps.Keys(modes.chosen.Ports)) {
@@ -137,8 +147,15 @@ func (r Resolver) inboundListener() InboundListener {
 }
 
 // inboundRoutes exists for any port, so that connections which outlive their port's service keep their policies and their way.
-func (r Resolver) inboundRoutes(port uint16) InboundRoutes {
-	routes := InboundRoutes{Name: xds.Inbound(port).String(), Cluster: xds.InboundPassthrough, Guard: r.guard()}
+// Under an outdated name it does not, and Envoy keeps what it has, unless all must close.
+func (r Resolver) inboundRoutes(name string) ResourceSpec {
+	portText, _, _ := strings.Cut(strings.TrimPrefix(name, inboundPrefix), "|")
+	port, _ := xds.ParsePort(portText)
+	routes := InboundRoutes{Name: name, Cluster: xds.InboundPassthrough, Guard: r.guard()}
+	open := !routes.Guard.Closed && !routes.Guard.ClosedToHTTP
+	if open && name != inboundRouteName(port, routes.Guard) || !strings.HasPrefix(name, xds.Inbound(port).String()) {
+		return nil
+	}
 	if _, found := r.ingressOn(port); found {
 		routes.Cluster = xds.Inbound(port)
 	}

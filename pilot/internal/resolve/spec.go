@@ -86,6 +86,8 @@ type Cluster struct {
 	Sidecar  bool
 	Service  model.ServiceKey
 	Protocol model.Protocol
+	// AgentReadsCRL means that the policy names a revocation list, and that the agent is pilotd's, which serves those.
+	AgentReadsCRL bool
 	// TargetPort, unless 0, replaces the one that was dialled, where the address is kept.
 	TargetPort uint16
 	// Families is set if names are resolved.

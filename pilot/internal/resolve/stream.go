@@ -57,9 +57,10 @@ type streamRules struct {
 // maxStreamRules bounds a listener's filter chains, which each take Envoy some kilobytes.
 const maxStreamRules = 20_000
 
-var serverName = regexp.MustCompile(`^(\*\.)?[-\w.]+$`)
+var serverName = regexp.MustCompile(`^(\*\.)?[-\w][-\w.]*$`)
 
-// IsServerName reports whether Envoy can match a name. It rejects a wildcard that is not a whole label.
+// IsServerName reports whether Envoy can match a name. It rejects a wildcard that is not a whole label,
+// and takes ".a" for a second "*.a".
 func IsServerName(name string) bool { return serverName.MatchString(name) }
 
 // add takes an empty list for any. One of them must not be empty.

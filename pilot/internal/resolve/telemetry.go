@@ -68,9 +68,15 @@ func (t Telemetry) Clusters() (names []xds.ClusterName) {
 func (r Resolver) telemetry() Telemetry {
 	mesh, objects := r.Catalog.Mesh().Config.Telemetry, r.telemetries()
 	reporting := func(mode ir.WorkloadMode) Reporting {
-		return Reporting{Logs: accessLogs(mesh, objects, mode), Tracing: r.tracing(mesh, objects, mode), Metrics: metrics(mesh, objects, mode)}
+		logs := slices.DeleteFunc(accessLogs(mesh, objects, mode), func(log AccessLog) bool { return r.isImpostor(log.Collector) })
+		return Reporting{Logs: model.ListOf(logs...), Tracing: r.tracing(mesh, objects, mode), Metrics: metrics(mesh, objects, mode)}
 	}
 	return Telemetry{Client: reporting(ir.AsClient), Server: reporting(ir.AsServer), Support: r.Client.Telemetry()}
+}
+
+// isImpostor reports whether another namespace's service would get what is meant for a collector.
+func (r Resolver) isImpostor(to ir.Collector) bool {
+	return to.Namespace != "" && r.definition(r.Host(to.Host)) != nil && !r.leadsTo(to.Namespace, to.Host)
 }
 
 // telemetries returns those that hold for the client, the widest first: the root namespace's oldest without
@@ -99,7 +105,7 @@ func (r Resolver) NamespaceTelemetry(namespace string) *ir.Telemetry {
 }
 
 // accessLogs gives the providers of the narrowest object that names any. The rules of all objects say which are on, and how filtered.
-func accessLogs(mesh ir.MeshTelemetry, objects []*ir.Telemetry, mode ir.WorkloadMode) model.List[AccessLog] {
+func accessLogs(mesh ir.MeshTelemetry, objects []*ir.Telemetry, mode ir.WorkloadMode) []AccessLog {
 	inUse, states := mesh.DefaultLogging, map[string]ir.LoggingRule{}
 	for _, object := range objects {
 		var named []string
@@ -135,7 +141,7 @@ func accessLogs(mesh ir.MeshTelemetry, objects []*ir.Telemetry, mode ir.Workload
 	if !provided && mesh.LogFile != "" {
 		add(meshLogFile, ir.AccessLog{Path: mesh.LogFile, Format: mesh.LogFormat})
 	}
-	return model.ListOf(logs...)
+	return logs
 }
 
 // meshLogFile stands for MeshTelemetry.LogFile among the names of providers.
@@ -167,7 +173,7 @@ func (r Resolver) tracing(mesh ir.MeshTelemetry, objects []*ir.Telemetry, mode i
 		return none
 	}
 	provider, _ := mesh.Provider(providers[0])
-	if !provider.Tracer.IsSet() {
+	if !provider.Tracer.IsSet() || r.isImpostor(provider.Tracer.Get().Collector) {
 		return none
 	}
 	tracing := Tracing{Tracer: provider.Tracer.Get(), TraceSettings: settings}

@@ -25,6 +25,11 @@ extensionProviders:
 // telemetryOf resolves for a sidecar of namespace shop. Each object is "NAMESPACE SPEC", and older than the next.
 func telemetryOf(t *testing.T, app, mesh string, objects ...string) resolve.Telemetry {
 	t.Helper()
+	return telemetryAmong(t, nil, app, mesh, objects...)
+}
+
+func telemetryAmong(t *testing.T, services catalog, app, mesh string, objects ...string) resolve.Telemetry {
+	t.Helper()
 	var text string
 	for i, object := range objects {
 		namespace, spec, _ := strings.Cut(object, " ")
@@ -41,7 +46,7 @@ func telemetryOf(t *testing.T, app, mesh string, objects ...string) resolve.Tele
 		IsSidecar: true, Namespace: "shop", Workload: model.Workload{Labels: model.NewLabels(map[string]string{"app": app})},
 		Telemetry: model.TelemetrySupport{NamedInEnvironment: true},
 	}
-	r := resolve.Resolver{Catalog: resolve.Snapshot{Index: indexOf(valid)}, Client: client.Track(), Lowering: gen.LoweringFor(false)}
+	r := resolve.Resolver{Catalog: services.under(indexOf(valid)), Client: client.Track(), Lowering: gen.LoweringFor(false)}
 	return r.Resolve(xds.Listener, xds.VirtualOutbound).(resolve.OutboundListener).Telemetry
 }
 
@@ -121,5 +126,14 @@ func TestWorkloadsShareTheirTelemetry(t *testing.T) {
 	}
 	if got := fmt.Sprint(web.Clusters()); got != "[outbound|4317||otel.example]" {
 		t.Errorf("the clusters are %s", got)
+	}
+}
+
+func TestOnlyTheNamedCollectorGetsSpans(t *testing.T) {
+	for namespace, want := range map[string]bool{"obs": true, "bank": false} {
+		got := telemetryAmong(t, catalog{serviceEntry("otel.example", namespace, 0)}, "web", "defaultProviders: {tracing: [otel]}")
+		if got.Client.Tracing.IsSet() != want {
+			t.Errorf("with the host defined in %s, tracing is %v", namespace, got.Client.Tracing.Get())
+		}
 	}
 }

@@ -13,9 +13,9 @@ import (
 type OutboundRoutes struct {
 	readsNoEndpoints
 	Name string
-	// Hosts has each domain once, since Envoy rejects a table in which one repeats.
+	// Hosts has each domain once, since Envoy rejects a table in which one repeats, in any case.
 	Hosts model.List[VirtualHost]
-	// Unknown is the cluster for any other domain. It is unset if a host takes them all.
+	// Unknown is the cluster for any other domain. It is unset in a table of one host.
 	Unknown xds.ClusterName
 }
 
@@ -46,27 +46,35 @@ func (r Resolver) outboundRoutes(name string) ResourceSpec {
 	return OutboundRoutes{Name: name, Hosts: model.ListOf(VirtualHost{model.ListOf("*"), routes})}
 }
 
+// anyDomainOwner is no host. It keeps the domain that matches all for OutboundRoutes.Unknown.
+const anyDomainOwner = "/"
+
 func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
 	// A host's own name comes before another's short one.
-	owners := map[string]string{}
+	owners := map[string]string{"*": anyDomainOwner, "*.": anyDomainOwner}
+	claim := func(domain, host string) bool {
+		domain = strings.ToLower(domain) // as Envoy compares them
+		owners[domain] = cmp.Or(owners[domain], host)
+		return owners[domain] == host
+	}
 	services := slices.DeleteFunc(r.servicesOn(port, r.listed(portKey(port))), func(s servicePort) bool { return !s.port.Speaks().MayBeHTTP() })
 	var undefined []string
 	if port == defaultPort {
 		undefined = r.undefinedRouteHosts()
 	}
-	for _, host := range undefined {
-		owners[domainOf(host)] = host
-	}
 	for _, service := range services {
-		owners[service.Host] = service.Host
+		claim(service.Host, service.Host)
+	}
+	for _, host := range undefined {
+		claim(domainOf(host), host)
 	}
 	add := func(host string, domains []string) {
 		routes, exists := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
+		for i, domain := range domains {
+			domains[i] = strings.ToLower(domain)
+		}
 		slices.Sort(domains)
-		domains = slices.DeleteFunc(slices.Compact(domains), func(domain string) bool {
-			owners[domain] = cmp.Or(owners[domain], host)
-			return owners[domain] != host
-		})
+		domains = slices.DeleteFunc(slices.Compact(domains), func(domain string) bool { return !claim(domain, host) })
 		if exists && len(domains) > 0 {
 			hosts = append(hosts, VirtualHost{model.ListOf(domains...), routes})
 		}

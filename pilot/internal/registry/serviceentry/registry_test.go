@@ -117,7 +117,7 @@ func TestStaticEntryHoldsOnlyDialableIPs(t *testing.T) {
 	w.set("a", "ServiceEntry", "none", grpcPort+"hosts: [b.test]")
 	w.expect("External/a *.test:70 10.0.0.1:71 ready", "External/a *.test:70 10.0.0.2:72 ready",
 		"External/a a.test:70 10.0.0.1:71 ready", "External/a a.test:70 10.0.0.2:72 ready")
-	w.expectFindings("wildcard", "endpoints[2].address", "endpoints[3].address", "endpoints[4].address", "resolution NONE")
+	w.expectFindings("wildcard", "but a.test takes only IP", "but *.test takes only IP", "endpoints[3].address", "endpoints[4].address", "resolution NONE")
 }
 
 func TestEntriesForOneHostMerge(t *testing.T) {

@@ -16,7 +16,8 @@ import (
 const (
 	// defaultTimeout is Istio's.
 	defaultTimeout, longestTimeout = 5 * time.Second, time.Minute
-	maxConcurrentFetches           = 64
+	// A namespace gets a share of the fetches at a time, so that its slow servers hold up no other's keys.
+	maxConcurrentFetches, maxFetchesOfNamespace = 64, 8
 )
 
 // timing is shortened by tests.
@@ -47,6 +48,8 @@ type Fetcher struct {
 	// rules holds those that fetch keys, by the Key of their RequestAuthentication.
 	rules   map[string][]*rule
 	sources map[ir.KeyLocation]*source
+	// shares is by namespace, with "" for the locations that several name.
+	shares map[string]*semaphore.Weighted
 }
 
 // rule is one JWTProvider's need for keys.
@@ -73,6 +76,7 @@ func NewFetcher(ctx context.Context, apply func(ir.Edits), findings *model.Findi
 	return &Fetcher{
 		ctx: ctx, apply: apply, findings: findings, client: newClient(forbidden), timing: defaultTiming,
 		turns: semaphore.NewWeighted(maxConcurrentFetches), rules: map[string][]*rule{}, sources: map[ir.KeyLocation]*source{},
+		shares: map[string]*semaphore.Weighted{},
 	}
 }
 
@@ -156,9 +160,8 @@ func (f *Fetcher) follow(ctx context.Context, location ir.KeyLocation, s *source
 	tried := sync.OnceFunc(func() { close(s.tried) })
 	defer tried()
 	retry := f.timing.firstRetry
-	for f.turns.Acquire(ctx, 1) == nil {
-		found, err := f.client.keySet(ctx, location, f.timeoutOf(s))
-		f.turns.Release(1)
+	for ctx.Err() == nil {
+		found, err := f.fetchInTurn(ctx, location, s)
 		pause := min(max(cmp.Or(found.maxAge, f.timing.latestRefresh), f.timing.soonestRefresh), f.timing.latestRefresh)
 		if f.record(ctx, location, s, found, err) {
 			retry = f.timing.firstRetry
@@ -172,6 +175,33 @@ func (f *Fetcher) follow(ctx context.Context, location ir.KeyLocation, s *source
 		case <-time.After(pause):
 		}
 	}
+}
+
+func (f *Fetcher) fetchInTurn(ctx context.Context, location ir.KeyLocation, s *source) (document, error) {
+	for _, turns := range []*semaphore.Weighted{f.shareOf(s), f.turns} {
+		if err := turns.Acquire(ctx, 1); err != nil {
+			return document{}, err
+		}
+		defer turns.Release(1)
+	}
+	return f.client.keySet(ctx, location, f.timeoutOf(s))
+}
+
+func (f *Fetcher) shareOf(s *source) *semaphore.Weighted {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	namespace, first := "", true
+	for r := range s.rules {
+		if !first && r.object.Ref.Namespace != namespace {
+			namespace = ""
+			break
+		}
+		namespace, first = r.object.Ref.Namespace, false
+	}
+	if f.shares[namespace] == nil {
+		f.shares[namespace] = semaphore.NewWeighted(maxFetchesOfNamespace)
+	}
+	return f.shares[namespace]
 }
 
 // timeoutOf returns that of the most patient rule.

@@ -174,3 +174,26 @@ func TestAForbiddenAddressIsNotDialled(t *testing.T) {
 		}
 	}
 }
+
+func TestOneNamespacesSilentServersHoldUpNoOther(t *testing.T) {
+	var waiting atomic.Int32
+	b := newBench(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/keys" {
+			fmt.Fprint(w, setNamed("a"))
+			return
+		}
+		waiting.Add(1)
+		neverAnswer(w, r)
+	})
+	slow, other := policy("slow"), policy("other", ir.JWTProvider{JWKSURI: b.url + "/keys"})
+	for i := range 2 * maxConcurrentFetches {
+		slow.Providers = append(slow.Providers, ir.JWTProvider{JWKSURI: fmt.Sprint(b.url, "/", i), FetchTimeout: ir.Some(time.Minute)})
+	}
+	slow.Ref.Namespace, other.Ref.Namespace = "slow", "other"
+	b.ApplyConfig(ir.EditsOf(slow))
+	for waiting.Load() < maxFetchesOfNamespace {
+		time.Sleep(time.Millisecond)
+	}
+	b.ApplyConfig(ir.EditsOf(other))
+	b.await(setNamed("a"), "")
+}

@@ -53,7 +53,7 @@ func ingress(listener *networking.IstioIngressListener) ir.Ingress {
 	}
 	return ir.Ingress{
 		Port:     model.Port{Number: uint16(port.GetNumber()), Protocol: strings.ToUpper(port.GetProtocol())},
-		Endpoint: endpoint, Socket: socket, Pool: optional(listener.GetConnectionPool(), connectionPool),
+		Endpoint: endpoint, Socket: socket, Pool: optional(listener.GetConnectionPool(), connectionPool), NeedsTLS: listener.GetTls() != nil,
 	}
 }
 

@@ -88,13 +88,13 @@ type collectorProvider interface {
 	GetPort() uint32
 }
 
-// collectorOf reads HOSTNAME or NAMESPACE/HOSTNAME. A cluster's name has no place for the namespace.
+// collectorOf reads HOSTNAME or NAMESPACE/HOSTNAME.
 func collectorOf(provider collectorProvider) (ir.Collector, bool) {
-	host := provider.GetService()
-	if namespace, rest, qualified := strings.Cut(host, "/"); qualified && IsNamespace(namespace) {
-		host = rest
+	namespace, host, qualified := strings.Cut(provider.GetService(), "/")
+	if !qualified || !IsNamespace(namespace) {
+		namespace, host = "", provider.GetService()
 	}
-	to := ir.Collector{Host: strings.TrimSuffix(strings.ToLower(host), "."), Port: uint16(provider.GetPort())}
+	to := ir.Collector{Namespace: namespace, Host: strings.TrimSuffix(strings.ToLower(host), "."), Port: uint16(provider.GetPort())}
 	return to, isHostname(host) && provider.GetPort() > 0 && provider.GetPort() <= math.MaxUint16
 }
 

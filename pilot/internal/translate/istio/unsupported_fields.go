@@ -9,7 +9,7 @@ var support = map[string]messageSupport{
 	"IstioEgressListener": {honoured: "hosts bind captureMode", elsewhere: "port"}, // Only a port's number matters.
 	"IstioIngressListener": {honoured: "defaultEndpoint", elsewhere: "port captureMode connectionPool", omitted: []omission{
 		{"bind", "a sidecar takes a captured port on all of the pod's addresses", ignored},
-		{"tls", "a sidecar ends only the mesh's own TLS", "other TLS goes on to the application, if PeerAuthentication lets it"},
+		{"tls", "a sidecar ends only the mesh's own TLS", "the port takes nothing else, as if it were STRICT"},
 	}},
 	"OutboundTrafficPolicy": {honoured: "mode", omitted: []omission{
 		{"egressProxy", "pilotd does not relay unknown traffic through a proxy", "sidecars refuse that traffic"},

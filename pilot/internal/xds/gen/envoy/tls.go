@@ -48,7 +48,9 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	if v.Sidecar && identity == "" && tls.CertificateFile != "" && tls.KeyFile != "" {
 		identity = agentFilePrefix + "cert:" + tls.CertificateFile + "~" + tls.KeyFile
 	}
-	if v.Sidecar && roots == "" {
+	if v.AgentReadsCRL && roots == "" {
+		roots, tls.CRLFile = agentFilePrefix+"crl:"+cmp.Or(tls.CAFile, "system")+"~"+tls.CRLFile, ""
+	} else if v.Sidecar && roots == "" {
 		roots = agentFilePrefix + "root:" + cmp.Or(tls.CAFile, "system")
 	}
 	switch {

@@ -21,8 +21,7 @@ import (
 
 // A request is checked in Istio's order: CUSTOM, tokens, AUDIT, DENY, ALLOW.
 //
-// The last three are in the routes. The first two need filters of their own, and so does whatever denies
-// in their place: a connection that drains keeps its old filters under new routes, which must not open it.
+// The last three are in the routes, where an edit holds at once. The first two need filters of their own.
 
 const (
 	httpRBAC    = "envoy.filters.http.rbac"

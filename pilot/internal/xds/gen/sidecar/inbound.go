@@ -110,7 +110,7 @@ func (c inboundChains) httpFilters(port resolve.InboundPort) []*listenerv3.Filte
 	if !port.Protocol.MayBeHTTP() {
 		return nil
 	}
-	manager := connectionManager("inbound_"+strconv.Itoa(int(port.Cluster.Port)), port.Routes(), c.Settings, slices.Clone(c.httpGuards)...)
+	manager := connectionManager("inbound_"+strconv.Itoa(int(port.Cluster.Port)), port.Routes(c.Guard), c.Settings, slices.Clone(c.httpGuards)...)
 	manager.ServerName = "istio-envoy"
 	// Envoy removes this header from a request that came without a certificate.
 	manager.ForwardClientCertDetails = hcmv3.HttpConnectionManager_APPEND_FORWARD
@@ -125,5 +125,9 @@ func (c inboundChains) tcpFilters(port resolve.InboundPort) []*listenerv3.Filter
 	}
 	proxy := tcpProxy([]resolve.Target{{Cluster: port.Cluster}})
 	observeTCP(proxy, c.Telemetry, corev3.TrafficDirection_INBOUND)
-	return append(slices.Clone(c.tcpGuards), networkFilterNamed("tcp_proxy", proxy))
+	guards := c.tcpGuards
+	if port.Protocol == model.Sniffed && c.Guard.NeedsToken() { // A caller can have its requests taken for TCP.
+		guards = []*listenerv3.Filter{connectToNothing()}
+	}
+	return append(slices.Clone(guards), networkFilterNamed("tcp_proxy", proxy))
 }
