@@ -26,6 +26,9 @@ const (
 	danglingDelay = 2 * time.Second
 	// dnsDelay lets a client resolve a new cluster's name, which it does not acknowledge.
 	dnsDelay = 250 * time.Millisecond
+	// pickDelay is for a gRPC call that has chosen a cluster by the old route, and has yet to pick an endpoint.
+	// The client mostly ends the wait itself, by unsubscribing.
+	pickDelay = time.Second
 	// drainDelay spaces the listeners of a grpc-js server. Each makes its callers reconnect, and
 	// one that is still in its handshake when the next comes keeps the old policy for minutes.
 	drainDelay = time.Second

@@ -88,7 +88,13 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 			return !c.mayUse(cluster)
 		}
 		routed, settled := c.clustersRouted()
-		return settled && !routed[cluster.Whole()] && !awaits(xds.Route)
+		if !settled || routed[cluster.Whole()] || awaits(xds.Route) {
+			return false
+		}
+		if c.client.Proxyless && deferral.notBefore.IsZero() {
+			deferral.notBefore = c.now.Add(pickDelay)
+		}
+		return !c.now.Before(deferral.notBefore)
 	case unnamed:
 		return !c.routesNamed()[name]
 	case listenersMoved:
