@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
 .PHONY: chart manifests
-.PHONY: build run test test-interop test-sidecar test-ui test-node robustness fuzz bench lint kube-apiserver clean help
+.PHONY: build run test test-interop test-sidecar conformance test-ui test-node robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -30,6 +30,7 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java, Envoy and sidecars (RACE and ARGS as for test)
 	@tools/install.sh helm grpcio grpc-js envoy java
 	go test -vet=off -tags interop -count=1 -parallel 8 -timeout 30m ./tools/interop $(ARGS)
+	go test -vet=off -tags interop -count=1 -run WithEnvoy ./tools/bench $(ARGS)
 	$(MAKE) test-sidecar
 
 TEST_SIDECAR = go test -vet=off -tags interop -count=1 -parallel 3 -timeout 30m ./tools/sidecar
@@ -37,6 +38,10 @@ test-sidecar: kube-apiserver ## Run injected pods with real capture rules and En
 	@tools/install.sh helm envoy iproute2
 	$(TEST_SIDECAR) $(ARGS)
 	$(TEST_SIDECAR) -skip '^TestDualStack$$' $(ARGS) -ipv6only
+
+conformance: kube-apiserver ## Run the Gateway API's conformance suite, and write out/conformance-report.yaml (RACE and ARGS as for test)
+	@tools/install.sh helm envoy iproute2
+	go test -vet=off -tags conformance -count=1 -parallel 6 -timeout 30m ./tools/conformance $(ARGS)
 
 test-ui: kube-apiserver ## Test the status page in Chromium, and the dashboard and alerts with promtool
 	@tools/install.sh helm chromium promtool
@@ -58,6 +63,7 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	done
 
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
+	@tools/install.sh envoy
 	go run ./tools/bench -peer '$(PEER)' $(ARGS)
 
 chart: ## Package the Helm chart, with Istio's CRDs, in out/dist
@@ -72,8 +78,8 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
 lint: ## Run golangci-lint, go vet, shellcheck and Checkstyle
 	@tools/install.sh golangci-lint shellcheck
-	out/tools/bin/golangci-lint run --build-tags interop,ui,node ./...
-	go vet -tags interop,ui,node ./...
+	out/tools/bin/golangci-lint run --build-tags interop,ui,node,conformance ./...
+	go vet -tags interop,ui,node,conformance ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 	tools/interop/java/lint.sh
 

@@ -12,34 +12,38 @@ func TestMain(m *testing.M) {
 	lab.Main(m)
 }
 
-// At this size the figures mean nothing. The point is that each scenario runs, and every client ends right.
 func TestSmallRunsEndRight(t *testing.T) {
-	for name, suite := range suites {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			b := &bench{
-				pilotd: subject{name: "pilotd", path: lab.Pilotd()},
-				shape: shape{
-					services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
-					churnRate: 10, churnTime: 400 * time.Millisecond, starts: 2, repeats: 1, rollout: 3,
-				},
-				scope: func(part func(lab.T)) {
-					if !lab.RunTool(part) {
-						t.Error("a part failed; see above")
-					}
-				},
-			}
-			b.scope(func(t lab.T) { suite(b, t) })
-			if len(b.tables) == 0 {
-				t.Fatal("nothing was measured")
-			}
-			for _, table := range b.tables {
-				for _, column := range table.columns {
-					if !column.complete {
-						t.Errorf("%s, %s: incomplete", table.title, column.subject)
-					}
+	for _, name := range []string{"reference", "variations", "large", "fanout", "gc"} {
+		runSmall(t, name)
+	}
+}
+
+// At this size the figures mean nothing. The point is that each scenario runs, and every client ends right.
+func runSmall(t *testing.T, suite string) {
+	t.Run(suite, func(t *testing.T) {
+		t.Parallel()
+		b := &bench{
+			pilotd: subject{name: "pilotd", path: lab.Pilotd()},
+			shape: shape{
+				services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
+				churnRate: 10, churnTime: 400 * time.Millisecond, starts: 2, repeats: 1, rollout: 3, routes: 20,
+			},
+			scope: func(part func(lab.T)) {
+				if !lab.RunTool(part) {
+					t.Error("a part failed; see above")
+				}
+			},
+		}
+		b.scope(func(t lab.T) { suites[suite](b, t) })
+		if len(b.tables) == 0 {
+			t.Fatal("nothing was measured")
+		}
+		for _, table := range b.tables {
+			for _, column := range table.columns {
+				if !column.complete {
+					t.Errorf("%s, %s: incomplete", table.title, column.subject)
 				}
 			}
-		})
-	}
+		}
+	})
 }

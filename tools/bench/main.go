@@ -24,9 +24,10 @@ func main() {
 	servePeerIfAsked()
 	o := options{shape: referenceShape}
 	flag.StringVar(&o.peer, "peer", "", "an istiod `binary` to measure too, with its defaults and tuned")
-	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout, gc; or all")
+	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout, gc, gateway; or all")
 	flag.IntVar(&o.shape.services, "services", o.shape.services, "number of services")
 	flag.IntVar(&o.shape.clients, "clients", o.shape.clients, "number of clients")
+	flag.IntVar(&o.shape.routes, "routes", o.shape.routes, "number of HTTPRoutes on the Gateway")
 	flag.DurationVar(&o.shape.churnTime, "churn", o.shape.churnTime, "how long churn lasts")
 	flag.Parse()
 	if err := o.check(); err != nil {
@@ -44,8 +45,8 @@ func servePeerIfAsked() {
 }
 
 func (o *options) check() (err error) {
-	if s := o.shape; s.services < max(s.namespaces, s.others+1) || s.clients < 1 || s.churnTime.Seconds() < 1 {
-		return fmt.Errorf("it takes at least %d services, one client and a second of churn", s.namespaces)
+	if s := o.shape; s.services < max(s.namespaces, s.others+1) || s.clients < 1 || s.routes < 10 || s.churnTime.Seconds() < 1 {
+		return fmt.Errorf("it takes at least %d services, one client, ten routes and a second of churn", s.namespaces)
 	}
 	for name := range strings.SplitSeq(o.suites, ",") {
 		if _, known := suites[name]; !known && name != "all" {
@@ -75,7 +76,7 @@ func (o *options) Run() int {
 	if o.peer != "" {
 		b.peers = []subject{{name: "istiod", path: o.peer}, {name: "istiod, tuned", path: o.peer, env: istiodTuning}}
 	}
-	for _, name := range []string{"reference", "variations", "large", "fanout", "gc"} {
+	for _, name := range []string{"reference", "variations", "large", "fanout", "gc", "gateway"} {
 		if o.suites == "all" || slices.Contains(strings.Split(o.suites, ","), name) {
 			b.scope(func(t lab.T) { suites[name](b, t) })
 		}

@@ -25,6 +25,7 @@ type bench struct {
 
 var suites = map[string]func(*bench, lab.T){
 	"reference": (*bench).reference, "variations": (*bench).variations, "large": (*bench).large, "fanout": (*bench).fanOut, "gc": (*bench).collector,
+	"gateway": (*bench).gateways,
 }
 
 func (b *bench) newTable(title string) *table {

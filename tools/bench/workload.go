@@ -20,11 +20,15 @@ type shape struct {
 	churnTime time.Duration
 	// starts is how often connecting is measured in the reference, and repeats how often a single change is.
 	starts, repeats, rollout int
+	// routes is the number on the Gateway. The CPU of one more counts for routePause at least, which covers work that is put off.
+	routes     int
+	routePause time.Duration
 }
 
 var referenceShape = shape{
 	services: 1000, namespaces: 20, ports: 100, pods: 10, hotPods: 200, clients: 1000, others: 9,
 	churnRate: 20, churnTime: 20 * time.Second, starts: 5, repeats: 10, rollout: 500,
+	routes: 5000, routePause: time.Second,
 }
 
 const (

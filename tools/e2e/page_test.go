@@ -91,6 +91,11 @@ func TestStatusPage(t *testing.T) {
 	}
 	etcd.Do(registrationOf("cart", lab.NewIP(lab.IPv4).String(), "us-west1/us-west1-a"))
 	ns.Apply(echoRoutes("timeout: 2s, corsPolicy: {}, route: [{destination: {host: echo}}]"))
+	ns.Apply(`{apiVersion: networking.istio.io/v1, kind: Gateway, metadata: {name: edge}, spec: {selector: {istio: ingressgateway},
+		servers: [{port: {number: 80, name: http, protocol: HTTP}, hosts: [shop.example.com]}]}}`)
+	ns.Apply(`{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: edge}, spec: {hosts: [shop.example.com], gateways: [edge], http: [
+		{match: [{uri: {prefix: /cart}}], route: [{destination: {host: cart}, weight: 90}, {destination: {host: checkout}, weight: 10}]},
+		{route: [{destination: {host: catalog}}]}]}}`)
 	pilot := ns.StartPilot(append(etcd.Flags(), "--clusterID", "east")...)
 	client := pilot.XDS(t, lab.XDSOptions{Node: lab.GRPCNode("shop")})
 	client.Subscribe(lab.EDS, lab.ClusterName(ns.Host("cart")))
@@ -109,6 +114,9 @@ func TestStatusPage(t *testing.T) {
 	page.expect("clients", client.NodeID())
 	page.expect("findings", "corsPolicy")
 	page.expect("latency", "ACKs")
+	page.expect("gateways", "shop/edge", "HTTP on port 80", `path starts with "/cart"`, "10% outbound|7070||checkout.shop", "endpoints: 13")
+	page.do(chromedp.Click(`//div[@id="gateways"]//button`))
+	page.expect("explanation", "Gateway shop/edge", "rule 2", "catalog-0")
 	page.do(chromedp.Click(`//tr[td="echo.shop.svc.cluster.local"]//button`))
 	page.expect("explanation", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
 	if *screenshot != "" {

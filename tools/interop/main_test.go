@@ -30,6 +30,7 @@ var scenarios = []struct {
 	{"decided matches", decidedMatches},
 	{"no usable route", noUsableRoute},
 	{"weights and subsets", weightsAndSubsets},
+	{"GRPCRoute", grpcRoute},
 	{"timeout", timeout},
 	{"retries", retries},
 	{"faults", faults},

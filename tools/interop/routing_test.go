@@ -90,6 +90,22 @@ func weightsAndSubsets(s *scene) {
 	fresh.expectNext("Unavailable")
 }
 
+func grpcRoute(s *scene) {
+	a, b := s.pair()
+	s.save(static("echo"), static("a", at(a)), static("b", at(b)), `---
+{apiVersion: gateway.networking.k8s.io/v1, kind: GRPCRoute, metadata: {name: echo, namespace: shop}, spec: {
+  parentRefs: [{group: "", kind: Service, name: echo}], rules: [
+    {backendRefs: [{name: a, port: 7070, weight: 80}, {name: b, port: 7070, weight: 20}]},
+    {matches: [{headers: [{name: X-Case, value: canary}]}], backendRefs: [{name: b, port: 7070}]},
+    {matches: [{headers: [{name: x-case, type: RegularExpression, value: "st.*"}]}], backendRefs: [{name: a, port: 7070}]},
+    {matches: [{method: {service: other.Service}}], backendRefs: [{name: missing, port: 7070}]}]}}
+`)
+	c := s.dial("echo")
+	c.expectShares(map[string]float64{"a": 80, "b": 20})
+	c.in("canary").expect("b")
+	c.in("stable").expect("a")
+}
+
 func timeout(s *scene) {
 	a, b := s.pair()
 	s.save(versions(a, b), routes(when("short")+"timeout: 0.2s, "+to("b"), when("connect")+to("b"), "timeout: 50s, "+to("a")))

@@ -3,12 +3,9 @@
 package sidecar
 
 import (
-	"fmt"
 	"net/url"
 	"strings"
 	"testing"
-
-	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
 func TestExplainForASidecar(t *testing.T) {
@@ -23,15 +20,7 @@ func TestExplainForASidecar(t *testing.T) {
 		s.ServiceAddr("web", 8443): {"(TLS)", "with the server name web", "outbound|9000||web." + s.Name},
 		"nowhere.example:80":       {"passes the connection on"},
 	} {
-		lab.Eventually(t, func() error {
-			page := debugPage(t, "/debug/explain?"+url.Values{"target": {target}, "pod": {s.Name + "/" + pods[0].Name}}.Encode())
-			for _, text := range want {
-				if !strings.Contains(withoutSpaces(page), withoutSpaces(text)) {
-					return fmt.Errorf("the explanation of %s lacks %s:\n%s", target, text, page)
-				}
-			}
-			return nil
-		})
+		expectPage(t, "/debug/explain?"+url.Values{"target": {target}, "pod": {s.Name + "/" + pods[0].Name}}.Encode(), want...)
 	}
 }
 

@@ -1,7 +1,7 @@
 //go:build interop
 
 // Package sidecar runs pods from the injector's real output, each in its own network namespace with
-// real capture rules and a real Envoy, and shows what the mesh does by real requests.
+// real capture rules and a real Envoy, and shows what sidecars and gateways do by real requests.
 // "make test-sidecar" runs it, and then again with -ipv6only, where there is no IPv4.
 //
 //	func TestEcho(t *testing.T) {

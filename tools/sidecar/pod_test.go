@@ -82,12 +82,12 @@ func (p *pod) seen() (requests []testapp.Reply) {
 	return requests
 }
 
-var rejection = regexp.MustCompile(`.*config for \S+ rejected.*`)
+var rejection = regexp.MustCompile(`.*(config for \S+ rejected|initial fetch timed out for \S+ClusterLoadAssignment).*`)
 
 // expectAllAccepted reads the log too, since a statistic goes with its cluster or route table.
 func (p *pod) expectAllAccepted(t *testing.T) {
 	t.Helper()
-	if !slices.ContainsFunc(p.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == proxy && strings.Contains(c.Image, "envoy") }) {
+	if !slices.ContainsFunc(slices.Concat(p.Spec.InitContainers, p.Spec.Containers), func(c corev1.Container) bool { return c.Name == proxy && strings.Contains(c.Image, "envoy") }) {
 		return
 	}
 	if line := rejection.FindString(p.Log(proxy)); line != "" {

@@ -45,6 +45,26 @@ injection:
   cni: false
 # What to do with a pod to which the CNI plugin gave no capture rules: label or delete. Empty means nothing.
 repair: ""
+gateways:
+  # Provisions the Gateway API's Gateways, and writes status. pilotd then may read every Secret and ConfigMap, and write Deployments.
+  enabled: false
+  # Another controller's GatewayClass to serve too, such as istio once istiod is gone.
+  takeClass: ""
+  # For Istio's Gateways that select istio=ingressgateway.
+  ingress:
+    enabled: false
+    replicas: 2
+    serviceType: LoadBalancer
+    serviceAnnotations: {}
+    # The Secrets of the release's namespace that it may use.
+    secrets: []
+  # Lets other networks reach this cluster's services, on port 15443.
+  eastWest:
+    enabled: false
+    network: ""
+    replicas: 2
+    serviceType: LoadBalancer
+    serviceAnnotations: {}
 validation:
   enabled: true
   # With Fail, nobody can write Istio's resources while pilotd is down or being installed.

@@ -63,6 +63,9 @@ probe given, each registered port must accept a TCP connection.`,
 			if err := options.Security.Complete(os.Getenv, workload.ServerURI); err != nil {
 				return err
 			}
+			if options.Sidecar.Gateway && options.Sidecar.Envoy == "" {
+				return errors.New("--gateway needs --envoy")
+			}
 			if options.Sidecar.Envoy != "" {
 				if err := options.Sidecar.Complete(os.Getenv); err != nil {
 					return err
@@ -96,12 +99,13 @@ probe given, each registered port must accept a TCP connection.`,
 	flags.BoolVar(&sds, "sds", false, "serve the workload's certificate and the mesh's roots to an Envoy")
 	flags.StringVar(&options.SDSSocket, "sdsSocket", "", "`path` of the Unix socket for --sds, which it implies (default "+agent.DefaultSDSSocket+")")
 	flags.StringVar(&options.Sidecar.Envoy, "envoy", "", "`path` of an Envoy to run as the workload's sidecar; it implies --sds")
+	flags.BoolVar(&options.Sidecar.Gateway, "gateway", false, "have --envoy serve the Gateways that select this workload, and not be its sidecar")
 	flags.StringVar(&options.Sidecar.LogLevel, "proxyLogLevel", "warning", "lowest `level` that --envoy logs")
 	flags.StringVar(&options.Sidecar.ComponentLogLevel, "proxyComponentLogLevel", "misc:error", "levels for parts of --envoy, as `COMPONENT:LEVEL,...`")
 	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
 	addRegistrationFlags(cmd, &options.Registration)
 	logging.addFlags(cmd)
-	cmd.AddCommand(newAgentWaitCommand(), newAgentDrainCommand())
+	cmd.AddCommand(newAgentWaitCommand(), newAgentDrainCommand(), newAgentCopyCommand())
 	return cmd
 }
 
@@ -188,4 +192,13 @@ application has exited.`,
 	}
 	cmd.Flags().StringVar(&url, "url", "http://127.0.0.1:15020"+agent.DrainPath, "`URL` at which the agent begins to drain")
 	return cmd
+}
+
+func newAgentCopyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "copy FOLDER",
+		Short: "Copy this program into a folder, for a gateway's container to run",
+		Args:  cobra.ExactArgs(1),
+		RunE:  func(_ *cobra.Command, args []string) error { return copyProgram(args[0]) },
+	}
 }

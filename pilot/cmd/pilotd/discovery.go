@@ -77,6 +77,8 @@ An empty address turns that listener off.`,
 	flags.StringVar(&options.EnvoyImage, "envoyImage", webhook.DefaultEnvoyImage, "`image` of the sidecar, with Envoy at /usr/local/bin/envoy")
 	flags.StringVar(&options.DefaultTemplate, "defaultTemplate", "", "injection `template` for pods that name none, such as sidecar (default: they are not injected)")
 	flags.BoolVar(&options.CNI, "cni", false, "a CNI plugin sets the capture rules of sidecar pods, whose init container then only validates them")
+	flags.BoolVar(&options.ManageGateways, "manageGateways", true, "where the Gateway API is installed: create the GatewayClass pilotd, provision its Gateways, and write status")
+	flags.StringVar(&options.TakeGatewayClass, "takeGatewayClass", "", "`name` of another controller's GatewayClass to serve too, such as istio once istiod is gone")
 	flags.StringVar((*string)(&options.Repair), "repair", "", "`action` on pods whose istio-validation finds no capture rules: label or delete (default: none)")
 	flags.StringVar(&options.DiscoveryAddress, "discoveryAddress", "", "`HOST:PORT` at which pods reach --secureGRPCAddr (default istiod.NAMESPACE.svc:15012)")
 	flags.DurationVar(&options.ShutdownDrain, "shutdownDrain", 10*time.Second, "longest time over which to let clients go at shutdown")

@@ -85,6 +85,8 @@ func newExplainCommand() *cobra.Command {
 	var (
 		options                                   inspectOptions
 		pod, namespace, locality, labels, cluster string
+		gateway, method                           string
+		headers                                   []string
 		sidecar                                   bool
 	)
 	cmd := &cobra.Command{
@@ -92,13 +94,16 @@ func newExplainCommand() *cobra.Command {
 		Short: "Show where a client's calls to a target go, and why",
 		Long: "Show the rules that win and lose for a gRPC client or a sidecar, its routes and\n" +
 			"clusters, and every endpoint with its priority and weight or the reason that it is left out.\n" +
+			"For a URL (http, https, tls or tcp), show the gateway, listener and route that take it.\n" +
 			"Exit with status 1 if the target does not resolve." + portForwardHelp,
 		Example: `  pilotd explain xds:///echo.shop:7070 --as shop/web-0
-  pilotd explain echo:7070 -n shop --locality us-east1/us-east1-b`,
+  pilotd explain echo:7070 -n shop --locality us-east1/us-east1-b
+  pilotd explain https://shop.example.com/cart -H 'x-canary: yes'`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			query := url.Values{"target": args, "pod": {pod}, "namespace": {namespace}, "locality": {locality}, "labels": {labels}, "cluster": {cluster}}
 			query.Set("sidecar", strconv.FormatBool(sidecar))
+			query["gateway"], query["method"], query["header"] = []string{gateway}, []string{method}, headers
 			var explanation report.Explanation
 			err := ask(cmd, options, "explain?"+query.Encode(), &explanation)
 			switch {
@@ -121,6 +126,10 @@ func newExplainCommand() *cobra.Command {
 	flags.StringVar(&labels, "labels", "", "the client's labels as `KEY=VALUE,...`, without --as")
 	flags.StringVar(&cluster, "clusterID", "", "the client's cluster (default: the server's)")
 	flags.BoolVar(&sidecar, "sidecar", false, "take the client for a sidecar; with --as, its pod tells")
+	flags.StringVar(&gateway, "gateway", "", "the Gateway to ask about a URL, as `NAMESPACE/NAME` (default: the oldest that has a route for it)")
+	flags.StringVarP(&method, "method", "X", "GET", "the method of the request for a URL")
+	flags.StringArrayVarP(&headers, "header", "H", nil, "a header of the request for a URL, as `NAME: VALUE`; may be repeated")
+	cmd.MarkFlagsMutuallyExclusive("as", "gateway")
 	cmd.MarkFlagsMutuallyExclusive("as", "locality")
 	cmd.MarkFlagsMutuallyExclusive("as", "labels")
 	options.addFlags(cmd)

@@ -57,6 +57,7 @@ func Handler(options Options) http.Handler {
 		"/debug/status":         jsonPage(options.status),
 		"/debug/services":       jsonPage(options.services),
 		"/debug/latency":        jsonPage(options.XDS.Latency),
+		"/debug/gateways":       jsonPage(options.Engine.GatewayRoutes),
 		"/debug/explain":        http.HandlerFunc(options.explain),
 		"/debug/pprof/":         http.HandlerFunc(pprof.Index),
 		"/debug/pprof/profile":  http.HandlerFunc(pprof.Profile),

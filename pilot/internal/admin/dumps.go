@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -32,7 +33,7 @@ func proxyPage[T any](o Options, view func(map[string][]protoJSON) T) http.Handl
 			return
 		}
 		byType := map[string][]protoJSON{}
-		for typ := range xds.NumTypes {
+		for typ := range xds.Secret { // It is the last, and never shown.
 			byType[typ.String()] = make([]protoJSON, len(resources[typ]))
 			for i, message := range resources[typ] {
 				byType[typ.String()][i] = protoJSON{message}
@@ -44,15 +45,31 @@ func proxyPage[T any](o Options, view func(map[string][]protoJSON) T) http.Handl
 
 type configRow struct {
 	model.ObjectRef
-	Spec protoJSON `json:"spec"`
+	Spec json.Marshaler `json:"spec"`
 }
 
 func (o Options) configz() []configRow {
 	rows := []configRow{}
 	for _, object := range o.Config.Objects() {
-		rows = append(rows, configRow{object.Ref, protoJSON{object.Spec}})
+		if object.Spec != nil {
+			rows = append(rows, configRow{object.Ref, protoJSON{object.Spec}})
+		} else if !object.IsReferent() { // That may be a Secret.
+			rows = append(rows, configRow{object.Ref, specOf{object.Resource}})
+		}
 	}
 	return rows
+}
+
+// specOf marshals as an object's spec.
+type specOf struct{ metav1.Object }
+
+func (s specOf) MarshalJSON() ([]byte, error) {
+	var parts struct{ Spec json.RawMessage }
+	whole, err := json.Marshal(s.Object)
+	if err == nil {
+		err = json.Unmarshal(whole, &parts)
+	}
+	return parts.Spec, err
 }
 
 type serviceRow struct {

@@ -3,10 +3,13 @@ package admin
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
+	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -29,7 +32,17 @@ func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 		client.Namespace, client.Name = pod.Namespace, pod.Name
 	}
 	client.Namespace = cmp.Or(client.Namespace, "default")
-	explanation, err := o.Engine.Explain(listenerName(query.Get("target")), client)
+	var explanation report.Explanation
+	if target, _ := url.Parse(query.Get("target")); target != nil && analysis.IsVisit(target) {
+		visit := analysis.Visit{URL: target, Method: query.Get("method"), Gateway: query.Get("gateway"), Headers: map[string]string{}}
+		for _, header := range query["header"] {
+			name, value, _ := strings.Cut(header, ":")
+			visit.Headers[strings.ToLower(name)] = strings.TrimSpace(value)
+		}
+		explanation, err = o.Engine.ExplainVisit(visit, client)
+	} else {
+		explanation, err = o.Engine.Explain(listenerName(query.Get("target")), client)
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return

@@ -65,7 +65,7 @@ func (e *envoy) writeBootstrap(xds, sdsSocket string) error {
 	if err != nil {
 		return err
 	}
-	config, err := envoyBootstrap(e.workload, e.config, xds, sds)
+	config, err := envoyBootstrap(e.workload, e.Sidecar, xds, sds)
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (e *envoy) beginDrain() error {
 	e.draining.Store(true)
 	ctx, cancel := context.WithTimeout(e.alive, requestTimeout)
 	defer cancel()
-	return e.admin.drainInbound(ctx)
+	return e.admin.drain(ctx, e.Gateway)
 }
 
 // drain returns when Envoy's connections have ended, or at terminationDrainDuration.

@@ -82,9 +82,13 @@ func (a envoyAdmin) ready(ctx context.Context) error {
 	return a.get(ctx, "/ready", io.Discard)
 }
 
-// drainInbound has Envoy ask inbound HTTP callers to go elsewhere. It goes on accepting those who have not heard.
-func (a envoyAdmin) drainInbound(ctx context.Context) error {
-	return a.do(ctx, http.MethodPost, "/drain_listeners?inboundonly&graceful&skip_exit", io.Discard)
+// drain has Envoy ask HTTP callers to go elsewhere: all, or the inbound ones. It goes on accepting those who have not heard.
+func (a envoyAdmin) drain(ctx context.Context, all bool) error {
+	path := "/drain_listeners?graceful&skip_exit"
+	if !all {
+		path += "&inboundonly"
+	}
+	return a.do(ctx, http.MethodPost, path, io.Discard)
 }
 
 // connections counts the open connections, and says whether all are HTTP connections between requests.

@@ -41,9 +41,9 @@ const (
 	maxRegexProgram = 32768
 )
 
-// envoyBootstrap returns a sidecar's bootstrap. xds is a socket's path or HOST:PORT, and sds a socket's path.
-func envoyBootstrap(w Workload, config ProxyConfig, xds, sds string) (bootstrap.Config, error) {
-	node, err := w.envoyNode()
+// envoyBootstrap returns a sidecar's or a gateway's bootstrap. xds is a socket's path or HOST:PORT, and sds a socket's path.
+func envoyBootstrap(w Workload, proxy Sidecar, xds, sds string) (bootstrap.Config, error) {
+	node, err := w.envoyNode(proxy.Gateway)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func envoyBootstrap(w Workload, config ProxyConfig, xds, sds string) (bootstrap.
 		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{grpcCluster("xds-grpc", xds), grpcCluster("sds-grpc", sds)}},
 		// A workload calls few of the mesh's clusters, and its workers need no copy of the others.
 		ClusterManager: &bootstrapv3.ClusterManager{EnableDeferredClusterCreation: true},
-		StatsConfig:    statsConfig(config.ProxyStatsMatcher),
+		StatsConfig:    statsConfig(proxy.config.ProxyStatsMatcher),
 		// Envoy takes no other change of clusters while one waits for DNS.
 		TypedDnsResolverConfig: &corev3.TypedExtensionConfig{Name: "envoy.network.dns_resolver.cares", TypedConfig: pack(&caresv3.CaresDnsResolverConfig{
 			QueryTimeoutSeconds: wrapperspb.UInt64(1), QueryTries: wrapperspb.UInt32(2),
@@ -87,8 +87,8 @@ func envoyBootstrap(w Workload, config ProxyConfig, xds, sds string) (bootstrap.
 	return protojson.MarshalOptions{Multiline: true, UseProtoNames: true}.Marshal(b)
 }
 
-// envoyNode is the node of the workload's gRPC bootstrap, marked as a sidecar's.
-func (w *Workload) envoyNode() (*corev3.Node, error) {
+// envoyNode is the node of the workload's gRPC bootstrap, marked as a sidecar's or a gateway's.
+func (w *Workload) envoyNode(gateway bool) (*corev3.Node, error) {
 	config, err := w.bootstrap()
 	if err != nil {
 		return nil, err
@@ -106,7 +106,11 @@ func (w *Workload) envoyNode() (*corev3.Node, error) {
 	node.Cluster = w.canonicalName() + "." + w.Namespace
 	metadata := node.GetMetadata().GetFields()
 	delete(metadata, "GENERATOR")
-	metadata["INTERCEPTION_MODE"] = structpb.NewStringValue("REDIRECT")
+	if gateway {
+		node.Id = "router" + strings.TrimPrefix(node.GetId(), "sidecar")
+	} else {
+		metadata["INTERCEPTION_MODE"] = structpb.NewStringValue("REDIRECT")
+	}
 	metadata["WORKLOAD_NAME"] = structpb.NewStringValue(w.workloadName())
 	metadata["TELEMETRY_ENV"] = structpb.NewStringValue("true")
 	return node, nil

@@ -5,11 +5,8 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/rsa"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -18,6 +15,8 @@ import (
 	"time"
 
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/pilotd/pilotd/pilot/internal/security/material"
 )
 
 // Istio's names for the files of a DestinationRule are file-root:PATH, file-root:system and file-cert:CERT~KEY.
@@ -27,8 +26,6 @@ const (
 	// pilotd adds file-crl:ROOTS~LIST, for roots with their revocation list.
 	crlFilePrefix = "file-crl:"
 )
-
-const beginList = "-----BEGIN X509 CRL-----"
 
 // maxSecretFile is far above any bundle of roots, and below what gRPC sends in one message.
 const maxSecretFile = 2 << 20
@@ -57,7 +54,7 @@ func readSecretFiles(name string) (files pemFiles, err error) {
 		roots, path, _ := strings.Cut(paths, "~")
 		files, err = readSecretFiles(rootFilePrefix + roots)
 		list, listErr := readSecretFile(path)
-		if listErr == nil && !bytes.Contains(list, []byte(beginList)) {
+		if listErr == nil && !bytes.Contains(list, []byte(material.BeginRevocationList)) {
 			listErr = errors.New(path + ": the file holds no PEM revocation list")
 		}
 		// The list's file must add no root.
@@ -101,61 +98,14 @@ func readSecretFile(path string) ([]byte, error) {
 // secret passes on only what parses, since Envoy rejects a cluster whose secret it cannot load.
 func (f pemFiles) secret(name string) (*tlsv3.Secret, error) {
 	if isRootsFile(name) {
-		roots, err := cleanRoots(f.roots)
+		roots, err := material.Roots(f.roots)
 		return rootsSecretOf(name, roots), err
 	}
-	pair, err := tls.X509KeyPair(f.chain, f.key)
+	pair, err := material.KeyPair(f.chain, f.key)
 	if err != nil {
 		return nil, err
 	}
-	if !envoyTakes(pair.Leaf) {
-		return nil, errors.New("want an RSA key of at least 2048 bits, or an ECDSA key on P-256, P-384 or P-521")
-	}
-	var chain []byte
-	for _, der := range pair.Certificate {
-		if _, err := x509.ParseCertificate(der); err != nil {
-			return nil, err
-		}
-		chain = append(chain, encodePEM("CERTIFICATE", der)...)
-	}
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	return certificateSecretOf(name, chain, encodePEM("PRIVATE KEY", key)), err
-}
-
-func envoyTakes(leaf *x509.Certificate) bool {
-	switch key := leaf.PublicKey.(type) {
-	case *rsa.PublicKey:
-		return key.N.BitLen() >= 2048
-	case *ecdsa.PublicKey:
-		return key.Curve != elliptic.P224()
-	}
-	return false
-}
-
-// cleanRoots may leave out a root, which trusts less, but never a revocation list.
-func cleanRoots(data []byte) ([]byte, error) {
-	var roots, revocations []byte
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "X509 CRL" {
-			if _, err := x509.ParseRevocationList(block.Bytes); err != nil {
-				return nil, err
-			}
-			revocations = append(revocations, encodePEM(block.Type, block.Bytes)...)
-		} else if _, err := x509.ParseCertificate(block.Bytes); err == nil && block.Type == "CERTIFICATE" {
-			roots = append(roots, encodePEM(block.Type, block.Bytes)...)
-		}
-	}
-	switch {
-	case len(roots) == 0:
-		return nil, errors.New("the file holds no PEM certificate")
-	case bytes.Count(data, []byte(beginList)) != bytes.Count(revocations, []byte(beginList)):
-		return nil, errors.New("the file holds a revocation list that is not valid PEM")
-	}
-	return append(roots, revocations...), nil
-}
-
-func encodePEM(kind string, der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+	return certificateSecretOf(name, pair.Chain, pair.Key), nil
 }
 
 // untrustedSecret stands in for files that cannot be used. Its key is new, so it proves nothing and verifies nobody.
@@ -173,6 +123,6 @@ func untrustedSecret(name string) (*tlsv3.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificate := encodePEM("CERTIFICATE", der)
-	return pemFiles{chain: certificate, key: encodePEM("PRIVATE KEY", keyDER), roots: certificate}.secret(name)
+	certificate := material.EncodePEM("CERTIFICATE", der)
+	return pemFiles{chain: certificate, key: material.EncodePEM("PRIVATE KEY", keyDER), roots: certificate}.secret(name)
 }

@@ -28,6 +28,8 @@ type Sidecar struct {
 	// Envoy is the path of the program. It is empty if the workload has no sidecar.
 	Envoy                       string
 	LogLevel, ComponentLogLevel string
+	// Gateway has Envoy serve Gateways, and not a workload.
+	Gateway bool
 
 	config ProxyConfig
 	probes AppProbes

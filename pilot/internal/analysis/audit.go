@@ -29,6 +29,7 @@ type auditor struct {
 	// unchecked holds the hosts that may or may not exist.
 	unchecked map[string]bool
 
+	gateways      []*ir.Gateway
 	hints         hints
 	sampled       map[sampledRules][]sample
 	peers         peerAudit
@@ -96,8 +97,15 @@ func Preview(snapshot resolve.Snapshot, object ir.Object) []model.Finding {
 
 func (a *auditor) checkObject(object ir.Object) {
 	switch object := object.(type) {
+	case *ir.Gateway:
+		a.gateway(object)
 	case *ir.RouteSet:
 		set := resolve.RouteSetOf(object)
+		if object.Merges {
+			a.mergingRoutes(object)
+			return
+		}
+		a.gatewayRoutes(set)
 		for _, host := range a.routeSet(set) {
 			a.routed[host] = true
 		}
@@ -126,11 +134,12 @@ func (a *auditor) checkOrphan(rule resolve.RouteSet) {
 	for range a.index.RootsOf(rule.ObjectName()) {
 		return
 	}
-	a.warn(rule.Source, "spec.hosts", "it has no hosts, and no VirtualService of the mesh delegates to it", noEffect)
+	a.warn(rule.Source, "spec.hosts", "it has no hosts, and no VirtualService delegates to it", noEffect)
 }
 
 // conclude reports what takes more than one object or host to tell.
 func (a *auditor) conclude() {
+	a.conflictingServers()
 	for host := range a.routed {
 		a.conflictingRoutes(host)
 	}

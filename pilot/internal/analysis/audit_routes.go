@@ -80,7 +80,7 @@ func (a *auditor) streams(set resolve.RouteSet, list string, routes []ir.StreamR
 				dialled = []uint16{to.Port}
 			}
 			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, a.mesh.FullHost(to.Host, set.Ref.Namespace), to.Destination, dialled); f != (fault{}) {
-				a.warn(set.Source, model.ItemPath(model.ItemPath(list, i)+".route", j)+".destination"+f.field, f.cause, "sidecars close the connections that go this way")
+				a.warn(set.Source, model.ItemPath(model.ItemPath(list, i)+".route", j)+".destination"+f.field, f.cause, "proxies close the connections that go this way")
 			}
 		}
 	}

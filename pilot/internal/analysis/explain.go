@@ -25,10 +25,11 @@ type Live interface {
 func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
 	client.Proxyless = !client.IsSidecar
 	r := resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
-	explanation := report.Explanation{Target: target, Client: report.Client{
-		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster,
-		Locality: client.Locality.String(), Network: client.Network, Labels: client.Labels, Sidecar: client.IsSidecar,
-	}}
+	explanation := report.Explanation{Target: target, Client: describeClient(client)}
+	if client.IsGateway {
+		explanation.Problem = "a gateway is asked about a URL, such as https://shop.example.com/cart"
+		return explanation
+	}
 	whyUnknown := func() string { return r.WhyUnknown(target, slices.Collect(snapshot.Services.Matching("*"))) }
 	if client.IsSidecar {
 		return explainSidecar(r, live, explanation, whyUnknown)
@@ -50,6 +51,13 @@ func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, target st
 		explanation.Clusters = append(explanation.Clusters, explainCluster(r, live, name))
 	}
 	return explanation
+}
+
+func describeClient(client model.Proxy) report.Client {
+	return report.Client{
+		Pod: client.Name, Namespace: client.Namespace, Cluster: client.Cluster, Locality: client.Locality.String(),
+		Network: client.Network, Labels: client.Labels, Sidecar: client.IsSidecar, Gateway: client.IsGateway,
+	}
 }
 
 func explainSidecar(r resolve.Resolver, live Live, explanation report.Explanation, whyUnknown func() string) report.Explanation {
@@ -99,7 +107,7 @@ func explainCluster(r resolve.Resolver, live Live, name xds.ClusterName) report.
 	}
 	switch {
 	case cluster.Closed:
-		explained.Endpoints, explained.Transport = nil, "TLS with a Secret, which no sidecar is given"
+		explained.Endpoints, explained.Transport = nil, "TLS, for which the client is not given the certificates"
 	case cluster.Resolution == model.Passthrough:
 		explained.Balancer, explained.Endpoints = "passthrough", []report.Endpoint{{Address: "the one that was dialled", Shard: "application", Weight: 1}}
 	case cluster.Resolution == model.DynamicDNS:

@@ -91,7 +91,7 @@ func describeMatch(m ir.RequestMatch) string {
 
 var verbs = map[ir.TextKind]struct{ plain, inverted string }{
 	ir.AnyText: {"is present", "is absent"}, ir.Exact: {"is", "is not"}, ir.Prefix: {"starts with", "does not start with"},
-	ir.Suffix: {"ends with", "does not end with"}, ir.Regex: {"matches", "does not match"},
+	ir.Segments: {"is or is under", "is not under"}, ir.Suffix: {"ends with", "does not end with"}, ir.Regex: {"matches", "does not match"},
 }
 
 func describeText(m ir.TextMatch, inverted bool) string {

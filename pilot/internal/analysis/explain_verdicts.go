@@ -9,12 +9,28 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// routeSetVerdicts says which of a host's VirtualServices the client gets, and why not the others.
+// routeSetVerdicts says which of a host's routes the client gets, and why not the others.
 func routeSetVerdicts(r resolve.Resolver, hostConfig resolve.HostConfig, route xds.ClusterName) (verdicts []report.Verdict) {
 	winner, _ := r.RouteSetOn(hostConfig, route.Port)
+	merged := r.MergedRoutes(hostConfig, route.Port)
+	for _, rule := range hostConfig.Merging() {
+		verdict := report.Verdict{Rule: rule.Ref.String()}
+		switch {
+		case slices.Contains(merged, rule):
+		case winner.Pattern == route.Host:
+			verdict.LostBecause = winner.Name() + " names the same host, and comes first"
+		default:
+			verdict.LostBecause = "it is for another port, protocol or namespace, or the client's namespace has routes of its own"
+		}
+		if len(rule.Object.HTTP) > 0 || verdict.LostBecause == "" {
+			verdicts = append(verdicts, verdict)
+		}
+	}
 	for rule := range hostConfig.RouteSets.All() {
 		verdict := report.Verdict{Rule: rule.Ref.String()}
 		switch {
+		case rule == winner && len(merged) > 0:
+			verdict.LostBecause = "its host " + rule.Pattern + " is less specific"
 		case rule == winner:
 			if len(rule.Object.TLS)+len(rule.Object.TCP) == 0 && !hasRouteIn(r, hostConfig, rule, route.Port) {
 				verdict.LostBecause = "none of its routes is for this client and port"

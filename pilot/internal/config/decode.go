@@ -30,6 +30,9 @@ var (
 // server sends. The caller names the object, so even unreadable JSON has an owner.
 func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	ref.Kind = k.Name
+	if k.newResource != nil {
+		return k.decodeResource(data, ref)
+	}
 	// With a Spec, even a policy that cannot be decoded gets its fallback.
 	d := newDecoder(&Object{Ref: ref, Spec: k.newSpec()})
 	switch documents, err := parseJSON(data); {

@@ -29,6 +29,8 @@ func (d *decoder) guardsAccess(field string, m member) bool {
 		hidesTLS := asksForTLS(m.value)
 		d.lostTLS = d.lostTLS || hidesTLS
 		return hidesTLS || strings.Contains(field, ".tls.") || d.misplacesTLS(field, m.key)
+	case *networking.Gateway:
+		return strings.HasPrefix(field, "spec.") && d.object.Ref.File != "" || strings.Contains(field, ".tls.")
 	case *networking.Sidecar:
 		hides := mentions(m.value, func(text string) bool { return text == registryOnly.GetMode().String() })
 		d.lostRegistryOnly = d.lostRegistryOnly || hides
@@ -90,24 +92,28 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 		return own
 	}
-	// What is for a gateway or a waypoint closes no workload, whatever else is wrong with it.
-	targeted := func(own *typev1.WorkloadSelector, one *typev1.PolicyTargetReference, many []*typev1.PolicyTargetReference) bool {
-		return (one != nil || len(many) > 0) && own == nil && !faulty("elector")
+	// What is for a gateway closes that and no workload, whatever else is wrong with it.
+	targets := func(own *typev1.WorkloadSelector, one *typev1.PolicyTargetReference, many []*typev1.PolicyTargetReference) []*typev1.PolicyTargetReference {
+		switch {
+		case own != nil || faulty("elector"):
+			return nil
+		case len(many) == 0 && one != nil:
+			return []*typev1.PolicyTargetReference{one}
+		default:
+			return many
+		}
 	}
 	switch spec := d.object.Spec.(type) {
 	case *security.RequestAuthentication:
-		if !targeted(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs()) {
-			return &security.RequestAuthentication{Selector: selector(spec.GetSelector())}, "the sidecars that it selects deny every HTTP request"
-		}
+		closed := &security.RequestAuthentication{Selector: selector(spec.GetSelector()), TargetRefs: targets(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs())}
+		return closed, "the sidecars and gateways that it selects deny every HTTP request"
 	case *security.PeerAuthentication:
 		return &security.PeerAuthentication{Selector: selector(spec.GetSelector()), Mtls: strictMTLS}, "the workloads that it selects are STRICT"
 	case *security.AuthorizationPolicy:
-		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector())}
+		closed := &security.AuthorizationPolicy{Selector: selector(spec.GetSelector()), TargetRefs: targets(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs())}
 		onlyRules := !slices.ContainsFunc(d.Faults, func(field string) bool { return !strings.HasPrefix(field, "spec.rules") })
 		switch action := spec.GetAction(); {
 		case action == security.AuthorizationPolicy_AUDIT && !faulty("spec.action"):
-			return nil, ""
-		case targeted(spec.GetSelector(), spec.GetTargetRef(), spec.GetTargetRefs()):
 			return nil, ""
 		case onlyRules && action == security.AuthorizationPolicy_ALLOW:
 			return closed, "it allows no call"

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/suggest"
 	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
@@ -137,6 +139,11 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 		f.addIncomplete(ref, root, kind != nil || isIstioGroup(group))
 	case root.size() > maxDocumentValues:
 		f.skip(root, ref, tooManyValues(0, "object", maxDocumentValues).cause)
+	case group == gatewayv1.GroupName:
+		f.addGatewayObject(ref, root)
+	case apiVersion == "v1" && referentKinds[name] != nil:
+		f.addReferent(ref, root)
+	case kind == Gateway && !isIstioGroup(group): // Other projects have the kind too.
 	case kind != nil && (isIstioGroup(group) || suggest.Nearest(group, []string{kind.Group}) != "" || group == apiVersion || looksLikePolicy(name, root)):
 		f.addObject(kind, ref, root)
 	case name == "Service" && apiVersion == "v1":

@@ -18,7 +18,11 @@ import (
 var policyKinds = []*Kind{AuthorizationPolicy, PeerAuthentication, RequestAuthentication}
 
 // trafficKinds are those whose absence takes a name, a route or a bound from a client.
-var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule, Sidecar}
+var trafficKinds = []*Kind{ServiceEntry, WorkloadEntry, VirtualService, DestinationRule, Sidecar, Gateway}
+
+func isTrafficKind(name string) bool {
+	return slices.Contains(trafficKinds, FindKind(name)) || GatewayKind(name) != nil
+}
 
 // guess is what text that could not be read may hold. It errs on the side of more.
 type guess struct {
@@ -104,7 +108,7 @@ func (c *clues) note(w word) {
 	case DestinationRule.Name:
 		c.rule.kind = cmp.Or(c.rule.kind, w.text)
 	}
-	c.traffic = c.traffic || slices.Contains(trafficKinds, FindKind(w.text))
+	c.traffic = c.traffic || isTrafficKind(w.text)
 	c.security = c.security || strings.HasPrefix(w.text, "security.") && strings.Contains(w.text, "/v")
 	c.rule.tls = c.rule.tls || networking.ClientTLSSettings_TLSmode_value[w.text] != 0 ||
 		w.key == "mode" && networking.ClientTLSSettings_TLSmode_value[strings.ToUpper(w.text)] != 0
@@ -152,7 +156,7 @@ func (c *clues) noteKind(w word) {
 		c.endObject()
 	}
 	c.rule.kind = name
-	c.traffic = c.traffic || slices.Contains(trafficKinds, FindKind(name))
+	c.traffic = c.traffic || isTrafficKind(name)
 	switch {
 	case slices.Contains(policyKinds, FindKind(name)):
 		c.policies[name] = true

@@ -8,6 +8,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 	security "istio.io/api/security/v1beta1"
 	telemetry "istio.io/api/telemetry/v1alpha1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -22,7 +23,9 @@ type Kind struct {
 
 	// ignored marks a kind that is read only to say that its objects have no effect.
 	ignored bool
-	newSpec func() proto.Message
+	// A kind has one of these.
+	newSpec     func() proto.Message
+	newResource func() metav1.Object
 }
 
 const (
@@ -46,15 +49,16 @@ var (
 	AuthorizationPolicy = newKind[*security.AuthorizationPolicy](securityGroup, "AuthorizationPolicy", "authorizationpolicies", securityVersions)
 	// RequestAuthentication concerns only sidecars. A cluster may forbid reading it, which closes those and nothing else.
 	RequestAuthentication = newKind[*security.RequestAuthentication](securityGroup, "RequestAuthentication", "requestauthentications", securityVersions).optional()
+	Gateway               = newKind[*networking.Gateway](networkingGroup, "Gateway", "gateways", networkingVersions).optional()
 	Telemetry             = newKind[*telemetry.Telemetry]("telemetry.istio.io", "Telemetry", "telemetries", []string{"v1", "v1alpha1"}).optional()
 )
 
 // Kinds lists all that are read from a cluster.
-var Kinds = []*Kind{
-	ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication, Telemetry,
+var Kinds = append([]*Kind{
+	ServiceEntry, WorkloadEntry, DestinationRule, VirtualService, Sidecar, PeerAuthentication, AuthorizationPolicy, RequestAuthentication, Telemetry, Gateway,
 	ignoredKind(networkingGroup, "EnvoyFilter", "envoyfilters", "v1alpha3"),
 	ignoredKind("extensions.istio.io", "WasmPlugin", "wasmplugins", "v1alpha1"),
-}
+}, gatewayKinds...)
 
 func newKind[S proto.Message](group, name, plural string, versions []string) *Kind {
 	var none S
@@ -80,10 +84,10 @@ func ignoredObject(ref model.ObjectRef, kind string) model.Finding {
 	return model.Finding{Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + strconv.Quote(kind), Effect: "the object is ignored"}
 }
 
-// FindKind returns nil for a kind that pilotd does not act on.
+// FindKind returns one of Istio's kinds, or nil if pilotd does not act on it.
 func FindKind(name string) *Kind {
 	for _, kind := range Kinds {
-		if kind.Name == name && !kind.ignored {
+		if kind.Name == name && !kind.ignored && kind.newSpec != nil {
 			return kind
 		}
 	}

@@ -1,19 +1,21 @@
-// Package config reads Istio resources from files and from Kubernetes, and
+// Package config reads Istio's resources and the Gateway API's from files and from Kubernetes, and
 // keeps the valid ones in a Store. Decode and ParseFile are pure.
 package config
 
 import (
 	"maps"
+	"reflect"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
-// Object is a valid Istio resource. It is immutable, Spec included.
+// Object is a valid resource. It is immutable, with all that it points to.
 type Object struct {
 	Ref model.ObjectRef
 	// Created is zero for an object in a file that gives no creationTimestamp.
@@ -28,9 +30,11 @@ type Object struct {
 	Unread bool
 	// Distribution is what a ServiceEntry's annotation asks for.
 	Distribution model.Distribution
-	Spec         proto.Message
+	// Spec is set for one of Istio's kinds, and Resource for any other.
+	Spec     proto.Message
+	Resource metav1.Object
 
-	// IR is the object in the neutral model. It is nil for one that a registry reads.
+	// IR is the object in the neutral model. It is nil for a Resource, and for one that a registry reads.
 	IR ir.Object
 
 	lines model.FieldLines
@@ -38,7 +42,8 @@ type Object struct {
 
 // translated completes the object. A fallback is one that pilotd has made up.
 func (o *Object) translated(fallback bool) *Object {
-	source := ir.Source{Ref: o.Ref, Created: o.Created, Fallback: fallback, Lines: o.lines}
+	source := o.Source()
+	source.Fallback = fallback
 	if o.Unread {
 		o.IR = &ir.Unread{Source: &source, MayHold: unreadKinds[o.Ref.Kind]}
 	} else {
@@ -46,6 +51,9 @@ func (o *Object) translated(fallback bool) *Object {
 	}
 	return o
 }
+
+// Source is where what is translated from the object comes from.
+func (o *Object) Source() ir.Source { return ir.Source{Ref: o.Ref, Created: o.Created, Lines: o.lines} }
 
 // Key identifies an object. The folder's objects belong to the local cluster.
 type Key struct {
@@ -72,7 +80,8 @@ func (o *Object) equal(other *Object) bool {
 	}
 	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
 		o.Unhealthy == other.Unhealthy && o.DryRun == other.DryRun && o.Unread == other.Unread &&
-		o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec)
+		o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec) &&
+		reflect.DeepEqual(o.Resource, other.Resource)
 }
 
 // Result is the outcome of reading one object.

@@ -248,7 +248,7 @@ func (s *Store) resolve(key Key) *Object {
 		}
 		for _, result := range claim.results {
 			findings = append(findings, result.Findings...)
-			if result.Object != nil && result.Object != winner {
+			if result.Object != nil && result.Object != winner && !winner.IsReferent() {
 				place := model.ObjectRef{File: winner.Ref.File, Line: winner.Ref.Line}
 				findings = append(findings, result.Object.Finding(model.Warning, "",
 					"the object is also defined at "+place.String(), "this definition is ignored"))

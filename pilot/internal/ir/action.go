@@ -45,8 +45,11 @@ type Redirect struct {
 	Scheme, Authority string
 	Port              uint32
 	PortFromRequest   bool
-	// Path replaces the whole path, unless PathPrefix replaces the part that matched.
+	// ReplacesPort keeps the request's own port out of the URL, even where Port is the scheme's usual one.
+	ReplacesPort bool
+	// Path replaces the whole path, unless PathPrefix replaces the part that matched, or PathRegex is set.
 	Path, PathPrefix string
+	PathRegex        Optional[Substitution]
 }
 
 // DirectResponse is an answer that the client gives itself.

@@ -62,6 +62,8 @@ type ClientTLS struct {
 	SkipVerify      bool
 	// These name secrets or certificate providers, which come before files.
 	Credential, CACredential string
+	// Roots, in PEM, come before both.
+	Roots string
 	// These are paths on the client.
 	CertificateFile, KeyFile, CAFile, CRLFile string
 }

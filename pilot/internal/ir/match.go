@@ -3,6 +3,7 @@ package ir
 import (
 	"cmp"
 	"regexp"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -64,6 +65,35 @@ func (m RequestMatch) Under(parent RequestMatch) (RequestMatch, bool) {
 	m.Headers, m.Query = parent.Headers.Concat(m.Headers), parent.Query.Concat(m.Query)
 	m.StatPrefix = cmp.Or(m.StatPrefix, parent.StatPrefix)
 	return m, parent.Path.Covers(m.Path, nil)
+}
+
+// Request is what a match looks at. Headers has the pseudo-headers too, and names in lower case.
+type Request struct {
+	Path           string
+	Headers, Query map[string]string
+}
+
+// Matches reports whether a request meets all conditions, as Envoy reads them.
+func (m RequestMatch) Matches(request Request) bool {
+	path, text := m.Path, request.Path
+	if m.IgnoreCase && path.Kind != Regex {
+		path.Value, text = strings.ToLower(path.Value), strings.ToLower(text)
+	}
+	for header := range m.Headers.All() {
+		value, present := request.Headers[header.Name]
+		if header.Kind == AnyText && present == header.Invert {
+			return false
+		}
+		if header.Kind != AnyText && (!present && !header.MissingIsEmpty || header.Matches(value, nil) == header.Invert) {
+			return false
+		}
+	}
+	for query := range m.Query.All() {
+		if value, present := request.Query[query.Name]; !present || !query.Matches(value, nil) {
+			return false
+		}
+	}
+	return path.Matches(text, nil)
 }
 
 // AsksAuthority reports whether the match depends on how its host was dialled.

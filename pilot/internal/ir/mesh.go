@@ -44,6 +44,8 @@ type ClusterLocal struct {
 
 // SidecarSettings is the part of a Mesh that only sidecars act on.
 type SidecarSettings struct {
+	// TrustedProxies counts those before a gateway that add to X-Forwarded-For.
+	TrustedProxies uint32
 	// RefuseUnknown keeps applications from destinations that no service stands for.
 	RefuseUnknown bool
 	Paths         PathNormalization

@@ -12,7 +12,7 @@ import (
 )
 
 // Object is a RouteSet, a BackendPolicy, a Scope, a PeerAuthentication, a RequestAuthentication,
-// an Authorization, a KeySet, a Mesh or an Unread.
+// an Authorization, a Telemetry, a Gateway, a BackendTLS, a KeySet, a Mesh or an Unread.
 type Object interface {
 	Origin() *Source
 }
@@ -32,6 +32,8 @@ func EditsOf(objects ...Object) Edits {
 // Source is the config object that an Object was translated from.
 type Source struct {
 	Ref model.ObjectRef
+	// Part tells apart the objects that were translated from one.
+	Part string
 	// Created settles conflicts, in favour of the older.
 	Created time.Time
 	// Fallback means that pilotd made the object up, in place of one that it refused or could not read.
@@ -47,7 +49,7 @@ func (s *Source) Origin() *Source { return s }
 
 // Key identifies the object across its versions.
 func (s *Source) Key() string {
-	return s.Ref.Cluster + "/" + s.Ref.Kind + "/" + s.Ref.Namespace + "/" + s.Ref.Name
+	return s.Ref.Cluster + "/" + s.Ref.Kind + "/" + s.Ref.Namespace + "/" + s.Ref.Name + s.Part
 }
 
 // Name is how another object's Finding speaks of this one.

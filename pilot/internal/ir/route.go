@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -19,6 +20,14 @@ type RouteSet struct {
 	ExportTo model.ExportTo
 	HTTP     []HTTPRoute
 	TLS, TCP []StreamRoute
+
+	// Attachments offer it to gateways, and Services, with a port or without, to the mesh's own clients if it Merges.
+	Attachments []RouteAttachment
+	Services    []Destination
+	// Merges is the Gateway API's way: all sets of a host count, and the most specific match is taken.
+	Merges bool
+	// MissingIsError answers the share of a destination that does not exist with status 500, and not 503.
+	MissingIsError bool
 }
 
 // Gateways names the proxies that routes are for. Empty means the mesh's own clients, and so does the name "mesh".
@@ -26,6 +35,11 @@ type Gateways []string
 
 // IncludeMesh reports whether the mesh's own clients are among them.
 func (g Gateways) IncludeMesh() bool { return len(g) == 0 || slices.Contains(g, "mesh") }
+
+// Allow reports whether a match that has them is for a gateway or, given "", for the mesh's own clients.
+func (g Gateways) Allow(gateway string) bool {
+	return len(g) == 0 || slices.Contains(g, cmp.Or(gateway, "mesh"))
+}
 
 // HTTPRoute says what happens to the requests that meet any of its matches, or to all if it has none.
 type HTTPRoute struct {

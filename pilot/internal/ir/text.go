@@ -8,13 +8,15 @@ import (
 // TextKind is a way to match text.
 type TextKind string
 
-// The ways to match. A Prefix is of bytes, not of a path's segments. A Regex is RE2, and must match the whole text.
+// The ways to match. A Prefix is of bytes, and Segments one of whole parts of a path, without a last slash.
+// A Regex is RE2, and must match the whole text.
 const (
-	AnyText TextKind = ""
-	Exact   TextKind = "exact"
-	Prefix  TextKind = "prefix"
-	Suffix  TextKind = "suffix"
-	Regex   TextKind = "regex"
+	AnyText  TextKind = ""
+	Exact    TextKind = "exact"
+	Prefix   TextKind = "prefix"
+	Segments TextKind = "segments"
+	Suffix   TextKind = "suffix"
+	Regex    TextKind = "regex"
 )
 
 // TextMatch is a condition on a path, a header's value or a name. The zero value matches anything.
@@ -30,6 +32,8 @@ func (m TextMatch) Matches(text string, compiled Regexps) bool {
 		return text == m.Value
 	case Prefix:
 		return strings.HasPrefix(text, m.Value)
+	case Segments:
+		return text == m.Value || strings.HasPrefix(text, m.Value+"/")
 	case Suffix:
 		return strings.HasSuffix(text, m.Value)
 	case Regex:

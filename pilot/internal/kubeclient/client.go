@@ -39,7 +39,8 @@ type timing struct {
 // Client is a connection to one API server. It is safe for concurrent use.
 type Client struct {
 	*connection
-	health healthTracker
+	health  healthTracker
+	isAside bool
 }
 
 // connection is what a client shares with its asides.
@@ -135,7 +136,7 @@ func withoutPings(base http.RoundTripper) http.RoundTripper {
 // Aside returns a client on the same connection with a health of its own, for
 // watches that the cluster's view can do without. It ends when c is closed.
 func (c *Client) Aside() *Client {
-	return &Client{connection: c.connection, health: healthTracker{log: c.health.log}}
+	return &Client{connection: c.connection, health: healthTracker{log: c.health.log}, isAside: true}
 }
 
 // Close ends the client's watches and closes its connections.

@@ -94,6 +94,18 @@ func (w *customWatcher) listAnyVersion(ctx context.Context) (err error) {
 	return err
 }
 
+// AwaitServed returns nil once the cluster has a kind's CRD, or the error of ctx.
+func (c *Client) AwaitServed(ctx context.Context, r CustomResource) error {
+	for {
+		if served, _ := c.serves(ctx, r); served { // The watches of the kind report a failure.
+			return nil
+		}
+		if !sleep(ctx, c.timing.discovery) {
+			return ctx.Err()
+		}
+	}
+}
+
 // awaitDiscovery returns when the kind is worth listing again.
 func (w *customWatcher) awaitDiscovery(ctx context.Context, forbidden bool) error {
 	for sleep(ctx, w.client.timing.discovery) && !forbidden {

@@ -2,6 +2,7 @@ package kubeclient
 
 import (
 	"maps"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
@@ -23,6 +24,10 @@ func (p *progressTracker) set(which *Progress, r Resource, version string) {
 }
 
 func (w *watcher[T]) deliver(update Update[T], version string) {
+	if strings.HasPrefix(w.resource.FieldSelector, "metadata.name=") && w.client.isAside { // Those come and go, and no shard depends on them.
+		w.apply(update)
+		return
+	}
 	p := &w.client.progress
 	p.set(&p.begun, w.resource, version)
 	w.apply(update)

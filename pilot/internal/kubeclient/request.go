@@ -12,7 +12,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -34,6 +36,22 @@ func (c *Client) Create(ctx context.Context, r Resource, object metav1.Object) e
 // Replace writes object, unless the stored one has changed since it was read.
 func (c *Client) Replace(ctx context.Context, r Resource, object metav1.Object) error {
 	return c.exchange(ctx, http.MethodPut, path.Join(r.path(), object.GetName()), object)
+}
+
+// ReplaceStatus is Replace for the object's status alone.
+func (c *Client) ReplaceStatus(ctx context.Context, r Resource, object metav1.Object) error {
+	return c.exchange(ctx, http.MethodPut, path.Join(r.path(), object.GetName(), "status"), object)
+}
+
+// Apply makes pilotd the manager of the fields that object has, and drops those that it set before. It creates the object if need be.
+func (c *Client) Apply(ctx context.Context, r Resource, object metav1.Object) error {
+	return c.exchange(ctx, http.MethodPatch, path.Join(r.path(), object.GetName()), object)
+}
+
+// Delete removes an object, unless another has taken its name.
+func (c *Client) Delete(ctx context.Context, r Resource, object metav1.Object) error {
+	options := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": map[string]any{"uid": object.GetUID()}}}
+	return c.exchange(ctx, http.MethodDelete, path.Join(r.path(), object.GetName()), options)
 }
 
 // IsNotFound reports whether err says that an object, or its namespace, does not exist.
@@ -69,6 +87,9 @@ func (c *Client) exchange(ctx context.Context, method, path string, object metav
 			return err
 		}
 		request.SetHeader("Content-Type", runtime.ContentTypeJSON).Body(data)
+	}
+	if method == http.MethodPatch {
+		request.SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).Param("fieldManager", "pilotd").Param("force", "true")
 	}
 	// At its most verbose client-go logs bodies, and these hold tokens and keys.
 	result := request.Do(klog.NewContext(ctx, klog.Logger{}))

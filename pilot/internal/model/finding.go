@@ -143,3 +143,11 @@ func (f *Findings) List() []Finding {
 func joinSet(separator string, parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
+
+// ObjectID names an object of the local cluster, wherever it is written.
+type ObjectID struct {
+	Kind, Namespace, Name string
+}
+
+// ID leaves out where the object is.
+func (r ObjectRef) ID() ObjectID { return ObjectID{r.Kind, r.Namespace, r.Name} }

@@ -6,12 +6,14 @@ type Proxy struct {
 	Proxyless bool
 	// IsSidecar is true for an Envoy that its workload's connections are redirected to.
 	IsSidecar bool
+	// IsGateway is true for an Envoy that serves Gateways.
+	IsGateway bool
 	Cluster   string
 	Namespace string
 	// Workload names the client's pod, if it has one.
 	Workload
 	Families Families
-	// Ports holds the named ones of a sidecar's pod.
+	// Ports holds the named ones of a sidecar's or a gateway's pod.
 	Ports List[ContainerPort]
 	// SendsSNI and SystemRoots say that a gRPC client has turned these features on.
 	SendsSNI, SystemRoots bool
@@ -23,9 +25,12 @@ type Proxy struct {
 	EDS EDSSource
 	// SDS says that an Envoy takes the mesh's certificate and roots from its agent.
 	SDS bool
-	// Telemetry is set for a sidecar.
+	// Telemetry is set for a sidecar or a gateway.
 	Telemetry TelemetrySupport
 }
+
+// IsManaged reports whether the client is an Envoy whose listeners are pilotd's: a sidecar or a gateway.
+func (p *Proxy) IsManaged() bool { return p.IsSidecar || p.IsGateway }
 
 // EDSSource is an endpoint discovery service. The zero value is the client's ADS stream.
 type EDSSource struct {

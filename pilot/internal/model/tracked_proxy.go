@@ -91,6 +91,12 @@ func (t *TrackedProxy) Proxyless() bool { return t.client.Proxyless }
 // IsSidecar is part of every ProxyKey.
 func (t *TrackedProxy) IsSidecar() bool { return t.client.IsSidecar }
 
+// IsGateway is part of every ProxyKey.
+func (t *TrackedProxy) IsGateway() bool { return t.client.IsGateway }
+
+// IsManaged is part of every ProxyKey.
+func (t *TrackedProxy) IsManaged() bool { return t.client.IsManaged() }
+
 // SendsSNI is part of every ProxyKey.
 func (t *TrackedProxy) SendsSNI() bool { return t.client.SendsSNI }
 

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/lease"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -86,7 +87,7 @@ func New(options Options) (*Controller, error) {
 
 // Run repairs pods whenever this replica holds the Lease, until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	newLease(c.Client, c.Namespace, c.Findings).whileHeld(ctx, c.lead)
+	lease.New(c.Client, c.Namespace, "pilotd-repair", "this replica repairs no pods", c.Findings).WhileHeld(ctx, c.lead)
 }
 
 // lead has its own watch, so that the other replicas pay nothing.

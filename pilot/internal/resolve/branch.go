@@ -42,9 +42,14 @@ func (b Branch) Request() (ir.RequestMatch, bool) { return b.Match.Under(b.RootM
 // is missing is yielded as it is: it has no destination, so its calls fail, and
 // do not fall through to a route that was not meant for them.
 func (hostConfig HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
+	return hostConfig.branchesAt(root, "")
+}
+
+// branchesAt is Branches for a gateway, or for the mesh given "".
+func (hostConfig HostConfig) branchesAt(root RouteSet, gateway string) iter.Seq[Branch] {
 	return func(yield func(Branch) bool) {
 		for i := range root.Object.HTTP {
-			own := branchesOf(root, i)
+			own := branchesOf(root, i, gateway)
 			delegate, delegated := hostConfig.Delegate(root, &root.Object.HTTP[i])
 			if !delegated {
 				for _, b := range own {
@@ -55,7 +60,7 @@ func (hostConfig HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
 				continue
 			}
 			for j := range delegate.Object.HTTP {
-				for _, b := range branchesOf(delegate, j) {
+				for _, b := range branchesOf(delegate, j, gateway) {
 					for _, parent := range own {
 						b.Root, b.RootRoute, b.RootMatch = root, parent.Route, parent.Match
 						if !yield(b) {
@@ -68,8 +73,7 @@ func (hostConfig HostConfig) Branches(root RouteSet) iter.Seq[Branch] {
 	}
 }
 
-// branchesOf returns those of one route that are for the mesh's own clients.
-func branchesOf(set RouteSet, routeIndex int) (branches []Branch) {
+func branchesOf(set RouteSet, routeIndex int, gateway string) (branches []Branch) {
 	b := Branch{Owner: set, Route: &set.Object.HTTP[routeIndex], RouteIndex: routeIndex, RootRoute: noRoute, RootMatch: anyMatch}
 	if len(b.Route.Matches) == 0 {
 		b.Match, b.MatchIndex = anyMatch, -1
@@ -77,7 +81,7 @@ func branchesOf(set RouteSet, routeIndex int) (branches []Branch) {
 	}
 	for i := range b.Route.Matches {
 		b.Match, b.MatchIndex = &b.Route.Matches[i], i
-		if b.Match.Gateways.IncludeMesh() {
+		if b.Match.Gateways.Allow(gateway) {
 			branches = append(branches, b)
 		}
 	}

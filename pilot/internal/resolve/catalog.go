@@ -52,6 +52,16 @@ const (
 	// PodIPsKey is the podIPs of a host, and RoutedToKey the RouteSets that lead to it.
 	PodIPsKey
 	RoutedToKey
+
+	// Only gateways read these.
+
+	// GatewaysKey is a gatewayList, AttachedKey the routes of some servers, and DelegateKey one delegate.
+	GatewaysKey
+	AttachedKey
+	DelegateKey
+	// GatewaysToKey lists the names of the gateways whose routes lead to a host, and BackendTLSKey is a host's BackendTLS.
+	GatewaysToKey
+	BackendTLSKey
 )
 
 // Input is what stands under a Key.
@@ -102,6 +112,10 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.Services.podIPs.get(key.Name)
 	case RoutedToKey:
 		return routeSets(slices.Collect(s.Index.routedTo.under(keyOf(key.Name, ""))))
+	case GatewaysKey, AttachedKey, GatewaysToKey, BackendTLSKey:
+		return s.Index.forGateways.lookup(key)
+	case DelegateKey:
+		return namedDelegate{s.Index.delegates.get(key.Name)}
 	default:
 		return s.Index.HostConfig(key.Name, s.Services.Of(key.Name))
 	}

@@ -17,6 +17,8 @@ type Destination struct {
 	subset   model.Labels
 	// policy is not lowered.
 	policy ir.TrafficPolicy
+	// closed means that it must not be called.
+	closed bool
 }
 
 // Hash returns the key that the destination balances by, if it does.
@@ -37,6 +39,10 @@ func (r Resolver) Destination(name xds.ClusterName) (Destination, bool) {
 	to.policy = to.Host.Mesh.Policy(rules, subset, name.Port)
 	var hasPort bool
 	to.port, hasPort = PortOf(service, name.Port)
+	if r.Client.IsGateway() {
+		to.policy.TLS = withSecretNames(to.policy.TLS)
+		r.applyBackendTLS(&to)
+	}
 	return to, hasPort && (name.Subset == "" || subset != nil)
 }
 
@@ -108,7 +114,7 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 		cluster.HTTP2 = to.port.Protocol == "GRPC" || to.port.Protocol == "HTTP2" || to.port.Protocol == "GRPC-WEB"
 		cluster.WeighLocalities = !r.distribution(to).Distribute.Empty()
 	}
-	if r.Client.IsSidecar() {
+	if r.Client.IsManaged() {
 		return r.forSidecar(cluster, to)
 	}
 	return cluster

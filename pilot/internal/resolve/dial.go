@@ -74,6 +74,6 @@ func (r Resolver) RefusesUnknown() bool { return r.unknownTraffic() == xds.Black
 
 // ForStreams returns a host's config with the RouteSets for TLS and TCP in place of those for HTTP.
 func (hostConfig HostConfig) ForStreams() HostConfig {
-	hostConfig.RouteSets = hostConfig.streamRoutes
+	hostConfig.RouteSets, hostConfig.forStreams = hostConfig.streamRoutes, true
 	return hostConfig
 }

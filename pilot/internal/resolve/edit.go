@@ -84,6 +84,7 @@ func (index *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 
 	var affected Affected
 	next.editHostRules(e, &affected)
+	next.editGateways(e, &affected)
 	next.editWorkloadRules(e, &affected)
 	next.editKeySets(e, &affected)
 	if next.Mesh != index.Mesh {
@@ -111,6 +112,7 @@ func (index *ConfigIndex) enter(e *edit, object ir.Object) {
 
 func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 	governed, routed, streamed := map[string][]BackendPolicy{}, map[string][]RouteSet{}, map[string][]RouteSet{}
+	merged := map[string][]RouteSet{}
 	var delegates []ir.ObjectName
 	for _, object := range e.objects {
 		switch spec := object.(type) {
@@ -131,6 +133,10 @@ func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 				rule.Pattern = host
 				streamed[host] = append(streamed[host], rule)
 			}
+			for _, service := range spec.Services {
+				rule.Pattern = service.Host
+				merged[service.Host] = slices.Compact(append(merged[service.Host], rule))
+			}
 			index.editDestinations(spec, !e.gone[spec.Source], affected)
 		}
 	}
@@ -140,6 +146,8 @@ func (index *ConfigIndex) editHostRules(e edit, affected *Affected) {
 	affected.addHosts(maps.Keys(routed))
 	index.streamRoutes = index.streamRoutes.with(e, streamed)
 	affected.addHosts(maps.Keys(streamed))
+	index.merging = index.merging.with(e, merged)
+	affected.addHosts(maps.Keys(merged))
 	if len(routed) > 0 {
 		affected.Keys = append(affected.Keys, Key{Kind: UndefinedRoutesKey})
 	}

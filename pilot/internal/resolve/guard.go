@@ -73,8 +73,8 @@ func (r Resolver) guard() Guard {
 		authentications = append(authentications, selectingClient[*ir.RequestAuthentication](r, SelectedAuthenticationsKey, namespace)...)
 		policies = append(policies, selectingClient[*ir.Authorization](r, SelectedAuthorizationsKey, namespace)...)
 	}
-	authentications = slices.DeleteFunc(authentications, func(policy *ir.RequestAuthentication) bool { return len(policy.Targets) > 0 })
-	policies = slices.DeleteFunc(policies, func(policy *ir.Authorization) bool { return len(policy.Targets) > 0 })
+	authentications = slices.DeleteFunc(authentications, func(policy *ir.RequestAuthentication) bool { return r.missesTargets(policy.Source, policy.Targets) })
+	policies = slices.DeleteFunc(policies, func(policy *ir.Authorization) bool { return r.missesTargets(policy.Source, policy.Targets) })
 	guard := Guard{
 		ClosedToHTTP: slices.ContainsFunc(authentications, func(policy *ir.RequestAuthentication) bool { return policy.Fallback }),
 		Issuers:      r.issuers(authentications),
@@ -82,6 +82,16 @@ func (r Resolver) guard() Guard {
 	}
 	guard.ListenerDigest = listenerDigest(guard)
 	return guard
+}
+
+// missesTargets reports whether a policy has targets, and none is a Gateway of the client's. Only the root namespace may name a class.
+func (r Resolver) missesTargets(policy *ir.Source, targets []ir.Target) bool {
+	return len(targets) > 0 && !slices.ContainsFunc(r.Gateways(), func(gateway *ir.Gateway) bool {
+		return gateway.Class != "" && slices.ContainsFunc(targets, func(target ir.Target) bool {
+			return target.Kind == "Gateway" && target.Name.Name == gateway.Target.Name && policy.Ref.Namespace == gateway.Target.Namespace ||
+				target.Kind == "GatewayClass" && target.Name.Name == gateway.Class && policy.Ref.Namespace == r.Catalog.Mesh().RootNamespace()
+		})
+	})
 }
 
 // listenerDigest is the same on every replica. It leaves out fetched keys, which change no rule.

@@ -19,6 +19,8 @@ type HostConfig struct {
 	BackendPolicies HostRules[*IndexedPolicy]
 	RouteSets       HostRules[*ir.RouteSet]
 	streamRoutes    HostRules[*ir.RouteSet]
+	merging         HostRules[*ir.RouteSet]
+	forStreams      bool
 	delegates       map[ir.ObjectName]RouteSet
 }
 
@@ -39,7 +41,8 @@ func (hostConfig HostConfig) Equal(input Input) bool {
 	other := input.(HostConfig)
 	return slices.EqualFunc(hostConfig.Services, other.Services, (*model.Service).Equal) &&
 		slices.Equal(hostConfig.BackendPolicies, other.BackendPolicies) && slices.Equal(hostConfig.RouteSets, other.RouteSets) &&
-		slices.Equal(hostConfig.streamRoutes, other.streamRoutes) && maps.Equal(hostConfig.delegates, other.delegates)
+		slices.Equal(hostConfig.streamRoutes, other.streamRoutes) && slices.Equal(hostConfig.merging, other.merging) &&
+		maps.Equal(hostConfig.delegates, other.delegates)
 }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
@@ -48,7 +51,7 @@ func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Servi
 	var oldest *model.Service
 	for _, service := range hostConfig.Services {
 		switch {
-		case service.NeedsSidecar() && !client.IsSidecar():
+		case service.NeedsSidecar() && !client.IsManaged():
 		case !client.Sees(hostConfig.exportOf(service), service.Namespace):
 		case len(hostConfig.Services) == 1 || OwnsHost(service) || client.In(service.Namespace):
 			return service

@@ -16,6 +16,9 @@ type ConfigIndex struct {
 	routeSets       hostIndex[*ir.RouteSet]
 	// streamRoutes holds the RouteSets that have TLS or TCP routes, as routeSets holds those that have HTTP ones.
 	streamRoutes hostIndex[*ir.RouteSet]
+	// merging holds the RouteSets that merge, under their Services, and no other index does.
+	merging     hostIndex[*ir.RouteSet]
+	forGateways gatewayIndex
 	// routedTo holds each RouteSet under the hosts of its destinations.
 	routedTo  tree[*ir.RouteSet]
 	delegates tree[RouteSet]
@@ -43,7 +46,7 @@ func (index *ConfigIndex) HostConfig(host string, services []*model.Service) Hos
 	return HostConfig{
 		Host: host, Mesh: index.Mesh, Services: sortedServices(services),
 		BackendPolicies: index.backendPolicies.lookup(host), RouteSets: routes, delegates: index.delegatesOf(routes),
-		streamRoutes: index.streamRoutes.lookup(host),
+		streamRoutes: index.streamRoutes.lookup(host), merging: index.merging.lookup(host),
 	}
 }
 

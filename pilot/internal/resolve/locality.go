@@ -48,7 +48,7 @@ func (m Mesh) preference(client *model.TrackedProxy, service *model.Service, pol
 	}
 	setting := cmp.Or(own, meshWide).Get()
 	// Unlike gRPC, Envoy leaves a tier only when it has ejected its endpoints. So, as in Istio, a sidecar has tiers only if it can.
-	if client.IsSidecar() && setting.Distribute.Empty() && !policy.Outlier.IsSet() {
+	if client.IsManaged() && setting.Distribute.Empty() && !policy.Outlier.IsSet() {
 		return Preference{}
 	}
 	return preferenceBy(setting, client)

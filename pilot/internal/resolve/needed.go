@@ -21,37 +21,43 @@ func (index *ConfigIndex) editDestinations(set *ir.RouteSet, present bool, affec
 	if !set.Gateways.IncludeMesh() {
 		return
 	}
-	hosts := map[string]bool{}
-	add := func(destinations []ir.WeightedDestination) {
-		for _, to := range destinations {
-			hosts[to.Host] = true
-		}
-	}
-	for i := range set.HTTP {
-		add(set.HTTP[i].Destinations)
-		for _, mirror := range set.HTTP[i].Mirrors {
-			hosts[mirror.Host] = true
-		}
-	}
-	for _, route := range slices.Concat(set.TLS, set.TCP) {
-		add(route.Destinations)
-	}
-	for host := range hosts {
-		host = index.Mesh.FullHost(host, set.Ref.Namespace)
+	for host := range index.destinationHosts(set) {
 		index.routedTo = index.routedTo.with(keyOf(host, set.Key()), set, present)
 		affected.Keys = append(affected.Keys, Key{Kind: RoutedToKey, Name: host})
 	}
 }
 
+func (index *ConfigIndex) destinationHosts(set *ir.RouteSet) map[string]bool {
+	hosts := map[string]bool{}
+	add := func(to ir.Destination) { hosts[index.Mesh.FullHost(to.Host, set.Ref.Namespace)] = true }
+	for i := range set.HTTP {
+		for _, to := range set.HTTP[i].Destinations {
+			add(to.Destination)
+		}
+		for _, mirror := range set.HTTP[i].Mirrors {
+			add(mirror.Destination)
+		}
+	}
+	for _, route := range slices.Concat(set.TLS, set.TCP) {
+		for _, to := range route.Destinations {
+			add(to.Destination)
+		}
+	}
+	return hosts
+}
+
 // covers reports whether the client's wildcard of clusters includes a port of a service.
 func (r Resolver) covers(service *model.Service, port uint16) bool {
+	if r.Client.IsGateway() {
+		return r.isBackend(service.Host) || r.isProvider(service.Host, port)
+	}
 	return r.ImportsOn(service.Namespace, service.Host, port) || r.Client.IsSidecar() && (r.isRoutedTo(service.Host) || r.isProvider(service.Host, port))
 }
 
-// isRoutedTo takes every delegate for imported. That can only add a cluster which nothing leads to.
+// isRoutedTo takes every delegate, and every set that merges, for imported. That can only add a cluster which nothing leads to.
 func (r Resolver) isRoutedTo(host string) bool {
 	imported := func(set *ir.RouteSet) bool {
-		return len(set.Hosts) == 0 || r.Client.Sees(exportOr(set.ExportTo, r.Catalog.Mesh().Config.RouteExportTo), set.Ref.Namespace) &&
+		return len(set.Hosts) == 0 || set.Merges || r.Client.Sees(exportOr(set.ExportTo, r.Catalog.Mesh().Config.RouteExportTo), set.Ref.Namespace) &&
 			slices.ContainsFunc(set.Hosts, func(pattern string) bool {
 				return strings.HasPrefix(pattern, "*") || r.Imports(set.Ref.Namespace, r.Catalog.Mesh().FullHost(pattern, set.Ref.Namespace))
 			})

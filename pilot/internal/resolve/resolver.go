@@ -36,6 +36,9 @@ func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 	if r.Client.IsSidecar() && (typ == xds.Listener || typ == xds.Route) {
 		return r.sidecarResource(typ, text)
 	}
+	if r.Client.IsGateway() && (typ == xds.Listener || typ == xds.Route) {
+		return r.gatewayResource(typ, text)
+	}
 	if address, ok := serverAddress(text); ok && typ == xds.Listener {
 		return r.serverListener(text, address)
 	}
@@ -51,7 +54,9 @@ func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 	switch {
 	case !ok:
 		return nil
-	case typ == xds.Cluster && !name.IsOutbound() && r.Client.IsSidecar():
+	case name.Crossing != 0:
+		return r.crossingResource(typ, name)
+	case typ == xds.Cluster && !name.IsOutbound() && r.Client.IsManaged():
 		return r.ownCluster(name)
 	case !name.IsOutbound() && name != xds.BlackHole:
 		return nil

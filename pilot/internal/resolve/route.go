@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -52,7 +53,7 @@ func (r RouteConfig) Clusters() []xds.ClusterName {
 	var clusters []xds.ClusterName
 	listed := map[xds.ClusterName]bool{}
 	add := func(cluster xds.ClusterName) {
-		if !listed[cluster] {
+		if !listed[cluster] && cluster != xds.Invalid {
 			clusters, listed[cluster] = append(clusters, cluster), true
 		}
 	}
@@ -73,8 +74,7 @@ func (r Resolver) route(name xds.ClusterName) ResourceSpec {
 	host := r.Host(name.Host)
 	parts := splitter{r, map[xds.ClusterName][]Part{}}
 	lower := func(rule RouteRule) RouteRule {
-		rule.Retry = cmp.Or(rule.Retry, host.Mesh.Config.Retry, defaultRetry)
-		rule = r.Lowering.Action(rule)
+		rule = r.lowerRule(rule)
 		rule.Targets = parts.split(rule.Targets)
 		return rule
 	}
@@ -90,20 +90,40 @@ func (r Resolver) route(name xds.ClusterName) ResourceSpec {
 	return RouteConfig{Name: name, Proxyless: r.Client.Proxyless(), Rules: model.ListOf(rules...)}
 }
 
-// routeRules resolves the RouteSet that the client gets, and reports whether any of its branches is for the client.
+func (r Resolver) lowerRule(rule RouteRule) RouteRule {
+	rule.Retry = cmp.Or(rule.Retry, r.Catalog.Mesh().Config.Retry, defaultRetry)
+	return r.Lowering.Action(rule)
+}
+
+// routeRules resolves the RouteSets that the client gets, and reports whether any of their branches is for the client.
 func (r Resolver) routeRules(host HostConfig, name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule, selected bool) {
+	if sets := r.MergedRoutes(host, name.Port); len(sets) > 0 {
+		return r.rulesOf(host, slices.Values(mergedBranches(host, sets)), name, lower), true
+	}
 	root, ok := r.RouteSetOn(host, name.Port)
 	if !ok {
 		return nil, false
 	}
+	forClient := func(yield func(Branch) bool) {
+		for b := range host.Branches(root) {
+			if !b.Selects(r.Client, name.Port) {
+				continue
+			}
+			selected = true
+			if !yield(b) {
+				return
+			}
+		}
+	}
+	rules = r.rulesOf(host, forClient, name, lower)
+	return rules, selected
+}
+
+func (r Resolver) rulesOf(host HostConfig, branches iter.Seq[Branch], name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule) {
 	var action RouteRule
 	var resolved Branch
 	authority, size := name.Authority(), 0
-	for b := range host.Branches(root) {
-		if !b.Selects(r.Client, name.Port) {
-			continue
-		}
-		selected = true
+	for b := range branches {
 		if b.Route != resolved.Route || b.RootRoute != resolved.RootRoute { // A route's matches come together.
 			action, resolved = lower(r.RouteRule(host, b, name.Port)), b
 		}
@@ -122,27 +142,34 @@ func (r Resolver) routeRules(host HostConfig, name xds.ClusterName, lower func(R
 			break
 		}
 	}
-	return rules, selected
+	return rules
 }
 
 // RouteRule resolves all of a branch but its match, and does not lower it. A delegate's route inherits what it does not set.
 func (r Resolver) RouteRule(host HostConfig, b Branch, dialledPort uint16) RouteRule {
 	rule := RouteRule{Name: cmp.Or(b.Route.Name, b.RootRoute.Name), HTTPAction: b.Route.Under(b.RootRoute.HTTPAction)}
 	var targets []Target
+	missing, found := xds.BlackHole, false
+	if b.Owner.Object.MissingIsError && !r.Client.Proxyless() {
+		missing = xds.Invalid
+	}
 	for _, weighted := range b.Route.Destinations {
-		target := Target{xds.BlackHole, weighted.Weight, weighted.Headers}
+		target := Target{missing, weighted.Weight, weighted.Headers}
 		if len(b.Route.Destinations) == 1 {
 			target.Weight = 1
 		} else if target.Weight == 0 {
 			continue
 		}
 		if to, ok := r.DestinationOf(host, b.Owner, weighted.Destination, dialledPort); ok {
-			target.Cluster, rule.Hash = to.Name, cmp.Or(rule.Hash, to.Hash())
+			target.Cluster, rule.Hash, found = to.Name, cmp.Or(rule.Hash, to.Hash()), true
 		}
 		targets = append(targets, target)
 	}
 	if len(targets) == 0 {
 		targets = []Target{{Cluster: xds.BlackHole, Weight: 1}}
+	}
+	if !found && missing == xds.Invalid && !rule.Answers() {
+		rule.DirectResponse = ir.Some(ir.DirectResponse{Status: http.StatusInternalServerError})
 	}
 	rule.Targets, rule.Mirrors = model.ListOf(targets...), r.mirrors(host, b, dialledPort)
 	return rule
@@ -186,7 +213,7 @@ func (r Resolver) routeName(name xds.ClusterName, target string) xds.ClusterName
 		return name
 	}
 	host := r.Host(name.Host)
-	for _, sets := range [...]iter.Seq[RouteSet]{host.RouteSets.All(), maps.Values(host.delegates)} {
+	for _, sets := range [...]iter.Seq[RouteSet]{host.RouteSets.All(), host.merging.All(), maps.Values(host.delegates)} {
 		for set := range sets {
 			for _, route := range set.Object.HTTP {
 				if slices.ContainsFunc(route.Matches, ir.HTTPMatch.AsksAuthority) {

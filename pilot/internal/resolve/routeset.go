@@ -24,7 +24,7 @@ func (index *ConfigIndex) streamHosts(rule RouteSet) []string {
 }
 
 func (index *ConfigIndex) meshHosts(rule RouteSet, routes int) (hosts []string) {
-	if rule.Object.Gateways.IncludeMesh() && routes > 0 {
+	if rule.Object.Gateways.IncludeMesh() && routes > 0 && !rule.Object.Merges {
 		for _, host := range rule.Object.Hosts {
 			hosts = append(hosts, index.Mesh.FullHost(host, rule.Ref.Namespace))
 		}
@@ -52,14 +52,14 @@ func delegateNames(root RouteSet) iter.Seq[ir.ObjectName] {
 func (index *ConfigIndex) editDelegation(rule RouteSet, present bool) {
 	if len(rule.Object.Hosts) == 0 {
 		index.delegates = index.delegates.with(rule.ObjectName().String(), rule, present)
-	} else if rule.Object.Gateways.IncludeMesh() {
+	} else {
 		for name := range delegateNames(rule) {
 			index.roots = index.roots.with(keyOf(name.String(), rule.ObjectName().String()), rule, present)
 		}
 	}
 }
 
-// RootsOf yields the mesh's RouteSets that delegate to a name.
+// RootsOf yields the RouteSets that delegate to a name.
 func (index *ConfigIndex) RootsOf(delegate ir.ObjectName) iter.Seq[RouteSet] {
 	return index.roots.under(keyOf(delegate.String(), ""))
 }

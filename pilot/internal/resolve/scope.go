@@ -13,7 +13,7 @@ var noScope = &ir.Scope{}
 // scope returns the Scope which selects the client, else its namespace's, else the mesh's, else an empty one.
 func (r Resolver) scope() *ir.Scope {
 	mesh := r.Catalog.Mesh()
-	if !mesh.hasScopes {
+	if !mesh.hasScopes || r.Client.IsGateway() {
 		return noScope
 	}
 	scopesOf := func(namespace string) *NamespaceRules[*ir.Scope] {

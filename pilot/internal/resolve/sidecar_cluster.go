@@ -28,9 +28,12 @@ type OwnCluster struct {
 func (c OwnCluster) IsInbound() bool { return c.Name.Host == "" || c.Name == xds.InboundPassthrough }
 
 func (r Resolver) ownClusterNames() []string {
-	names := []string{xds.BlackHole.String(), xds.Passthrough.String(), xds.InboundPassthrough.String()}
-	for _, in := range r.ingresses() {
-		names = append(names, xds.Inbound(in.Port.Number).String())
+	names := []string{xds.BlackHole.String()}
+	if r.Client.IsSidecar() {
+		names = append(names, xds.Passthrough.String(), xds.InboundPassthrough.String())
+		for _, in := range r.ingresses() {
+			names = append(names, xds.Inbound(in.Port.Number).String())
+		}
 	}
 	for _, cluster := range r.providerClusters() {
 		names = append(names, cluster.String())
@@ -39,6 +42,9 @@ func (r Resolver) ownClusterNames() []string {
 }
 
 func (r Resolver) ownCluster(name xds.ClusterName) ResourceSpec {
+	if r.Client.IsGateway() && name != xds.BlackHole {
+		return nil
+	}
 	cluster := OwnCluster{Name: name}
 	if cluster.IsInbound() {
 		cluster.Families, cluster.Pool = r.Client.Families(), r.scope().InboundPool.Get()
@@ -64,7 +70,7 @@ func (r Resolver) ownCluster(name xds.ClusterName) ResourceSpec {
 	return cluster
 }
 
-// forSidecar gives a cluster the defaults of Istio's sidecars, where no rule says otherwise.
+// forSidecar gives a cluster the defaults of Istio's sidecars and gateways, where no rule says otherwise.
 func (r Resolver) forSidecar(cluster Cluster, to Destination) Cluster {
 	settings, policy := to.Host.Mesh.Config.Sidecars, &cluster.Policy
 	cluster.Sidecar, cluster.Service, cluster.Protocol = true, to.Service.ServiceKey, to.port.Speaks()
@@ -72,7 +78,8 @@ func (r Resolver) forSidecar(cluster Cluster, to Destination) Cluster {
 	if balancer.Algorithm == ir.RoundRobin && !balancer.RoundRobinChosen {
 		balancer.Algorithm = ir.LeastRequest
 	}
-	if to.Service.Headless || balancer.Algorithm == ir.Passthrough {
+	atGateway := r.Client.IsGateway() // What was dialled there is the gateway itself, and its callers' protocol says nothing of the backend's.
+	if (to.Service.Headless || balancer.Algorithm == ir.Passthrough) && !atGateway {
 		cluster.Resolution = model.Passthrough
 	}
 	if cluster.Resolution == model.Passthrough && !to.Service.Headless && to.port.TargetNumber != to.port.Number && takesWholePort(to.Service) {
@@ -84,12 +91,12 @@ func (r Resolver) forSidecar(cluster Cluster, to Destination) Cluster {
 	pool := policy.ConnectionPool.Get()
 	pool.TCP.ConnectTimeout, pool.TCP.Keepalive = cmp.Or(pool.TCP.ConnectTimeout, settings.ConnectTimeout), cmp.Or(pool.TCP.Keepalive, settings.Keepalive)
 	upgrades := cluster.Protocol.MayBeHTTP() && pool.HTTP.UpgradeToHTTP2.Or(settings.UpgradeToHTTP2 && cluster.Protocol == model.HTTP)
-	pool.HTTP.UseClientProtocol = pool.HTTP.UseClientProtocol || !cluster.Protocol.IsHTTP() && !upgrades
+	pool.HTTP.UseClientProtocol = pool.HTTP.UseClientProtocol || !cluster.Protocol.IsHTTP() && !upgrades && !atGateway
 	cluster.HTTP2 = (cluster.HTTP2 || upgrades) && !pool.HTTP.UseClientProtocol
 	policy.LoadBalancer, policy.ConnectionPool = ir.Some(balancer), ir.Some(pool)
 	cluster.AgentReadsCRL = policy.TLS.Get().CRLFile != "" && r.Client.Telemetry().NamedInEnvironment
 	// Nothing hands a sidecar Secrets, and it would reject a cluster that names one.
-	if policy.TLS.Get().NamesSecret() {
+	if to.closed || atGateway && cluster.Resolution == model.Passthrough || !atGateway && policy.TLS.Get().NamesSecret() {
 		return cluster.WithoutEndpoints()
 	}
 	return cluster

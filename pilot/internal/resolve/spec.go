@@ -37,6 +37,8 @@ type Backends struct {
 	Subset model.Labels
 	TLS    MeshTLS
 	Reach  Reach
+	// OnlySecured leaves out the endpoints that TLS does not cover.
+	OnlySecured bool
 }
 
 // Excludes says why a workload of a cluster is not among the backends, or returns "".
@@ -82,7 +84,7 @@ type Cluster struct {
 	EDS             model.EDSSource
 	SDS             bool
 
-	// The rest matters only to a Sidecar.
+	// The rest matters only to a Sidecar, which a gateway counts as.
 	Sidecar  bool
 	Service  model.ServiceKey
 	Protocol model.Protocol

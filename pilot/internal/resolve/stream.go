@@ -95,6 +95,9 @@ func (s *streamRules) add(destinations []netip.Prefix, names []string, action St
 // It returns the action for the service's other connections.
 func (r Resolver) addStreamRoutes(rules *streamRules, service servicePort, within []netip.Prefix) StreamAction {
 	host, port := r.Host(service.Host).ForStreams(), service.port.Number
+	if merged := r.MergedRoutes(host, port); len(merged) > 0 { // Those have no matches, so the oldest takes all.
+		return r.routedStream(host, merged[0], slices.Concat(merged[0].Object.TLS, merged[0].Object.TCP)[0], port)
+	}
 	set, found := r.RouteSetOn(host, port)
 	if !found {
 		return r.defaultStream(service)

@@ -89,7 +89,9 @@ func (r Resolver) telemetries() []*ir.Telemetry {
 			objects = append(objects, wide)
 		}
 	}
-	own := slices.DeleteFunc(selectingClient[*ir.Telemetry](r, SelectedTelemetriesKey, namespace), func(t *ir.Telemetry) bool { return t.Selector.Empty() })
+	own := slices.DeleteFunc(selectingClient[*ir.Telemetry](r, SelectedTelemetriesKey, namespace), func(t *ir.Telemetry) bool {
+		return t.Selector.Empty() && len(t.Targets) == 0 || r.missesTargets(t.Source, t.Targets)
+	})
 	slices.SortFunc(own, ByAge)
 	return append(objects, own...)
 }

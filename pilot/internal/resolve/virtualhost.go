@@ -10,12 +10,13 @@ import (
 )
 
 // OutboundRoutes is a sidecar's route table: "PORT" for all hosts that have the port, or "HOST:PORT" for the listener of one.
+// A gateway's tables are of this type too.
 type OutboundRoutes struct {
 	readsNoEndpoints
 	Name string
 	// Hosts has each domain once, since Envoy rejects a table in which one repeats, in any case.
 	Hosts model.List[VirtualHost]
-	// Unknown is the cluster for any other domain. It is unset in a table of one host.
+	// Unknown is the cluster for any other domain. If it is unset, those get status 404.
 	Unknown xds.ClusterName
 }
 
@@ -23,6 +24,8 @@ type OutboundRoutes struct {
 type VirtualHost struct {
 	Domains model.List[string]
 	RouteConfig
+	// RequiresTLS redirects plaintext requests to HTTPS.
+	RequiresTLS bool
 }
 
 // Clusters implements Leading.
@@ -43,7 +46,7 @@ func (r Resolver) outboundRoutes(name string) ResourceSpec {
 		return nil
 	}
 	routes, _ := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
-	return OutboundRoutes{Name: name, Hosts: model.ListOf(VirtualHost{model.ListOf("*"), routes})}
+	return OutboundRoutes{Name: name, Hosts: model.ListOf(VirtualHost{Domains: model.ListOf("*"), RouteConfig: routes})}
 }
 
 // anyDomainOwner is no host. It keeps the domain that matches all for OutboundRoutes.Unknown.
@@ -76,7 +79,7 @@ func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
 		slices.Sort(domains)
 		domains = slices.DeleteFunc(slices.Compact(domains), func(domain string) bool { return !claim(domain, host) })
 		if exists && len(domains) > 0 {
-			hosts = append(hosts, VirtualHost{model.ListOf(domains...), routes})
+			hosts = append(hosts, VirtualHost{Domains: model.ListOf(domains...), RouteConfig: routes})
 		}
 	}
 	for _, service := range services {

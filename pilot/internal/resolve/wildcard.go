@@ -1,11 +1,13 @@
 package resolve
 
 import (
+	"slices"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// NoHost stands among the hosts for the resources that a sidecar has whatever services there are.
+// NoHost stands among the hosts for the resources that a sidecar or a gateway has whatever services there are.
 const NoHost = ""
 
 // WildcardNames returns the names that a wildcard subscription covers for one host.
@@ -13,12 +15,18 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	if r.Client.IsSidecar() && typ == xds.Listener {
 		return r.listenerNames(host)
 	}
-	if r.Client.IsSidecar() && typ == xds.Cluster && host == NoHost {
+	if r.Client.IsGateway() && typ == xds.Listener {
+		if host != NoHost {
+			return nil
+		}
+		return r.gatewayListenerNames()
+	}
+	if r.Client.IsManaged() && typ == xds.Cluster && host == NoHost {
 		return r.ownClusterNames()
 	}
 	hostConfig := r.Host(host)
 	service := r.definition(hostConfig)
-	if r.Client.IsSidecar() && service != nil && service.Resolution == model.Alias {
+	if r.Client.IsManaged() && service != nil && service.Resolution == model.Alias {
 		// A route to an alias leads to its target, which may be needed for that alone.
 		if target := r.Service(host); target != nil && target.Host != host {
 			return append(r.namesOfPorts(typ, hostConfig, service), r.namesOfPorts(typ, r.Host(target.Host), target)...)
@@ -33,21 +41,30 @@ func (r Resolver) namesOfPorts(typ xds.Type, hostConfig HostConfig, service *mod
 	}
 	host := service.Host
 	for _, port := range service.Ports {
-		if !r.covers(service, port.Number) {
-			continue
-		}
-		if typ == xds.Listener {
+		ways := r.waysTo(service, port)
+		if len(ways) > 0 && typ == xds.Listener {
 			names = append(names, xds.HostPort(host, port.Number))
 			continue
 		}
-		names = append(names, xds.ClusterName{Host: host, Port: port.Number}.String())
-		for _, rule := range hostConfig.BackendPoliciesFor(r.Client, service.Namespace) {
-			for _, subset := range rule.Object.Subsets {
-				names = append(names, xds.ClusterName{Host: host, Port: port.Number, Subset: subset.Name}.String())
+		for _, way := range ways {
+			names = append(names, xds.ClusterName{Host: host, Port: port.Number, Crossing: way}.String())
+			for _, rule := range hostConfig.BackendPoliciesFor(r.Client, service.Namespace) {
+				for _, subset := range rule.Object.Subsets {
+					names = append(names, xds.ClusterName{Host: host, Port: port.Number, Crossing: way, Subset: subset.Name}.String())
+				}
 			}
 		}
 	}
 	return names
+}
+
+// waysTo returns the kinds of cluster that the client's wildcard has for a port. The usual one is 0.
+func (r Resolver) waysTo(service *model.Service, port model.Port) []xds.Crossing {
+	ways := r.crossings(service, port)
+	if r.covers(service, port.Number) {
+		ways = append(ways, 0)
+	}
+	return ways
 }
 
 // coversService takes a wildcard of endpoints, which no client can ask for, to be those that its wildcard of clusters leads to.
@@ -57,12 +74,12 @@ func coversService(typ xds.Type, service *model.Service) bool {
 
 // InWildcard reports whether a wildcard subscription covers a name.
 func (r Resolver) InWildcard(typ xds.Type, name string) bool {
-	if r.Client.IsSidecar() && typ == xds.Listener {
+	if r.Client.IsManaged() && typ == xds.Listener {
 		return true // Each that exists.
 	}
 	cluster, ok := xds.ParseClusterName(name)
 	if ok && typ == xds.Cluster && !cluster.IsOutbound() {
-		return r.Client.IsSidecar() && r.ownCluster(cluster) != nil
+		return r.Client.IsManaged() && r.ownCluster(cluster) != nil
 	}
 	if typ == xds.Listener {
 		cluster = xds.ClusterName{}
@@ -74,9 +91,9 @@ func (r Resolver) InWildcard(typ xds.Type, name string) bool {
 	}
 	hostConfig := r.Host(cluster.Host)
 	service := r.definition(hostConfig)
-	if !coversService(typ, service) || !r.covers(service, cluster.Port) {
+	if !coversService(typ, service) {
 		return false
 	}
-	_, hasPort := service.Port(cluster.Port)
-	return hasPort && (cluster.Subset == "" || SubsetOf(hostConfig.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
+	port, hasPort := service.Port(cluster.Port)
+	return hasPort && slices.Contains(r.waysTo(service, port), cluster.Crossing) && (cluster.Subset == "" || SubsetOf(hostConfig.BackendPoliciesFor(r.Client, service.Namespace), cluster.Subset) != nil)
 }

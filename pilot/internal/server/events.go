@@ -26,7 +26,9 @@ func newEventCounter(registry prometheus.Registerer) kubeclient.EventCounter {
 		add(registries, plural, label)
 	}
 	for _, kind := range config.Kinds {
-		add(configs, kind.Plural, kind.Name)
+		if counters[series{kind.Plural, "add"}] == nil { // Both kinds of Gateway count as one.
+			add(configs, kind.Plural, kind.Name)
+		}
 	}
 	return func(plural, event string, count int) {
 		if counter := counters[series{plural, event}]; counter != nil {

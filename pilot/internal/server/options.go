@@ -51,6 +51,8 @@ type Options struct {
 	EnvoyImage        string
 	CNI               bool
 	Repair            repair.Mode
+	ManageGateways    bool
+	TakeGatewayClass  string
 
 	CADir               string
 	ServingNames        []string

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/admin"
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/gateway"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
@@ -21,6 +22,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
+	"github.com/pilotd/pilotd/pilot/internal/security/credentials"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
@@ -37,6 +39,8 @@ type server struct {
 	meshConfig    atomic.Pointer[meshv1.MeshConfig]
 	engine        *cache.Engine
 	xds           *ads.Server
+	gateways      *gateway.Controller
+	secrets       *credentials.Store
 	authenticator *authn.Authenticator
 	// authority is nil if no listener needs a certificate.
 	authority *ca.Authority
@@ -67,6 +71,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	s.metrics = newRegistry(s.findings)
 	s.engine = cache.New(cache.Options{
 		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace},
+		Secrets: s, Redefined: func(host string) { s.gateways.ServiceChanged(host) },
 		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
 	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
@@ -81,7 +86,11 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	}
 	s.startIdentity(sourcesCtx)
 	s.firstSync.whenDone(func() {
+		s.gateways.Settle(sourcesCtx)
 		s.engine.MarkSynced()
+		if s.managesGateways() {
+			s.background.Go(func() { s.gateways.Lead(sourcesCtx, s.local, options.Namespace) })
+		}
 		log.Info("all sources have synced")
 		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
 	})

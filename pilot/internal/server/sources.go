@@ -49,6 +49,17 @@ func (s *server) startSources(ctx context.Context) error {
 		return errors.New("--repair needs a cluster: give --kubeconfig FILE, or run inside one")
 	}
 
+	var events kubeclient.EventCounter
+	if cluster != nil {
+		events = newEventCounter(s.metrics)
+		s.local, err = kubeclient.New(cluster, s.log.With("cluster", s.options.ClusterID), events)
+		if err != nil {
+			return fmt.Errorf("connecting to Kubernetes: %w", err)
+		}
+		context.AfterFunc(ctx, s.local.Close)
+	}
+	s.startGateways(ctx)
+
 	gateways := eastwest.New(ctx, eastwest.Options{Shards: s.engine, SetGateways: s.engine.SetGateways, Findings: s.findings})
 	to := sinks{next: gateways, pods: &s.pods, config: s.config}
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
@@ -77,21 +88,14 @@ func (s *server) startSources(ctx context.Context) error {
 		}
 	}
 	if cluster != nil {
-		return s.startLocalCluster(ctx, cluster, to, keys)
+		return s.startLocalCluster(ctx, cluster, to, keys, events)
 	}
 	keys.AwaitFirstFetches()
 	return nil
 }
 
-func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks, keys *jwks.Fetcher) error {
-	id := s.options.ClusterID
-	events := newEventCounter(s.metrics)
-	client, err := kubeclient.New(cluster, s.log.With("cluster", id), events)
-	if err != nil {
-		return fmt.Errorf("connecting to Kubernetes: %w", err)
-	}
-	context.AfterFunc(ctx, client.Close)
-	s.local = client
+func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks, keys *jwks.Fetcher, events kubeclient.EventCounter) error {
+	id, client := s.options.ClusterID, s.local
 	cause := func() error { return client.Health().Err }
 	s.checks.Add("kubernetes", func(context.Context) error { return cause() })
 

@@ -44,10 +44,16 @@ func (s *server) bundles() webhook.Bundles {
 }
 
 func (s *server) meshForPods() webhook.Mesh {
+	mesh := s.meshWithoutCA()
+	mesh.TrustedIn = s.authority.TrustedIn
+	return mesh
+}
+
+func (s *server) meshWithoutCA() webhook.Mesh {
 	o := s.options
 	mesh := webhook.Mesh{
 		ClusterID: o.ClusterID, Domain: o.Domain, Revision: o.Revision, AgentImage: o.AgentImage, EnvoyImage: o.EnvoyImage, CNI: o.CNI,
-		Config: s.meshConfig.Load, TrustedIn: s.authority.TrustedIn,
+		Config: s.meshConfig.Load,
 	}
 	if o.SecureGRPCAddr != "" {
 		mesh.SecureAddress = o.DiscoveryAddress
@@ -67,6 +73,7 @@ func (s *server) noteMeshConfig(changes []config.Change) {
 		}
 		if isMesh {
 			s.meshConfig.Store(spec)
+			s.gateways.PodsChanged()
 		}
 	}
 }

@@ -60,7 +60,7 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 		v.warnings = append(v.warnings, templatesAnnotation+": sidecar is ignored, since the pod names a proxyless template too")
 	}
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		if c.Name != agentContainer && c.Name != bootstrapContainer || known[0] == sidecarTemplate && isOverride(c) {
+		if c.Name != agentContainer && c.Name != bootstrapContainer || (known[0] == sidecarTemplate || known[0] == gatewayTemplate) && isOverride(c) {
 			continue
 		}
 		if c.Image == autoImage {
@@ -87,7 +87,12 @@ func (i *injector) inject(pod *corev1.Pod) (v verdict) {
 	if parts.first {
 		insert = prependTo
 	}
-	insert(&v.patch, "/spec/initContainers", pod.Spec.InitContainers, append(parts.before, parts.container)...)
+	if parts.isMain {
+		put(&v.patch, "/spec/containers/-", parts.container)
+	} else {
+		parts.before = append(parts.before, parts.container)
+	}
+	insert(&v.patch, "/spec/initContainers", pod.Spec.InitContainers, parts.before...)
 	appendTo(&v.patch, "/spec/volumes", pod.Spec.Volumes, parts.volumes...)
 	for n, c := range pod.Spec.Containers {
 		var env []corev1.EnvVar

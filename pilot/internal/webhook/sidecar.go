@@ -41,18 +41,17 @@ const (
 
 var sidecarResources = resourceDefaults{cpu: "100m", cpuLimit: "2", memory: "128Mi", memoryLimit: "1Gi"}
 
-// sidecar puts its containers first, so that the pod's own init containers are in the mesh too.
-func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
-	if err := p.addAgent(sidecarTemplate, mesh, pod, sidecarResources, agent.ReadinessPort); err != nil {
-		return p, err
+// addEnvoy makes the container Envoy under the agent, and returns the mount that an init container must copy pilotd to.
+func (p *parts) addEnvoy(template string, mesh Mesh, pod *corev1.Pod) (program corev1.VolumeMount, err error) {
+	if err := p.addAgent(template, mesh, pod, sidecarResources, agent.ReadinessPort); err != nil {
+		return program, err
 	}
-	p.first, p.annotations = true, map[string]string{}
-	p.labels[tlsModeLabel] = cmp.Or(pod.Labels[tlsModeLabel], "istio")
+	p.annotations = map[string]string{}
 	p.own("istio-envoy", path.Dir(agent.DefaultEnvoyBootstrapFile))
 	p.own("istio-data", agent.DefaultCertDir)
 	p.own("workload-socket", path.Dir(agent.DefaultSDSSocket))
 	// On disk, since in memory the copy would count against the sidecar's limit.
-	program := corev1.VolumeMount{Name: "istio-bin", MountPath: path.Dir(agentProgram)}
+	program = corev1.VolumeMount{Name: "istio-bin", MountPath: path.Dir(agentProgram)}
 	p.project(program.Name, agentProgram, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 
 	c := &p.container
@@ -60,11 +59,21 @@ func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	c.Command, c.Args = []string{agentProgram}, append(c.Args, "--envoy="+envoyProgram)
 	c.SecurityContext.RunAsUser, c.SecurityContext.RunAsGroup = new(int64(proxyUser)), new(int64(proxyUser))
 	c.Ports = []corev1.ContainerPort{{Name: "http-envoy-prom", ContainerPort: agent.EnvoyMetricsPort, Protocol: corev1.ProtocolTCP}}
-	c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, "agent", "drain"}}}}
 	c.Env = append(c.Env, fromField("ISTIO_META_NODE_NAME", "spec.nodeName"))
 	if name := cmp.Or(pod.Labels["service.istio.io/workload-name"], workloadName(pod), strings.TrimSuffix(pod.GenerateName, "-")); name != "" {
 		c.Env = append(c.Env, corev1.EnvVar{Name: "ISTIO_META_WORKLOAD_NAME", Value: strings.ReplaceAll(name, "$", "$$")})
 	}
+	return program, nil
+}
+
+// sidecar puts its containers first, so that the pod's own init containers are in the mesh too.
+func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
+	program, err := p.addEnvoy(sidecarTemplate, mesh, pod)
+	if err != nil {
+		return p, err
+	}
+	p.first, p.labels[tlsModeLabel] = true, cmp.Or(pod.Labels[tlsModeLabel], "istio")
+	p.container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, "agent", "drain"}}}}
 	removal := p.takeOverride(pod)
 	for _, step := range []func(Mesh, *corev1.Pod) error{p.configureProxy, p.applySidecarAnnotations, p.rewriteProbes, p.mergeMetrics} {
 		if err := step(mesh, pod); err != nil {
@@ -130,12 +139,12 @@ func (p *parts) warnOfProxyUser(pod *corev1.Pod) {
 func (p *parts) checkNames(pod *corev1.Pod) error {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		if c.Name == captureContainer || c.Name == ValidationContainer {
-			return errors.New("the pod has its own container " + c.Name + ", which the sidecar template adds; remove it")
+			return errors.New("the pod has its own container " + c.Name + ", which the template adds; remove it")
 		}
 	}
 	for _, volume := range pod.Spec.Volumes {
 		if slices.ContainsFunc(p.volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }) {
-			return errors.New("the pod has its own volume " + strconv.Quote(volume.Name) + ", which the sidecar template adds; rename it")
+			return errors.New("the pod has its own volume " + strconv.Quote(volume.Name) + ", which the template adds; rename it")
 		}
 	}
 	return nil

@@ -29,7 +29,7 @@ func (p *parts) takeOverride(pod *corev1.Pod) (removal patch) {
 		own, c := list.containers[i], &p.container
 		c.Env, c.EnvFrom, c.VolumeMounts = slices.Concat(own.Env, c.Env), own.EnvFrom, append(c.VolumeMounts, own.VolumeMounts...)
 		overrideResources(c.Resources, own.Resources)
-		if len(own.Command)+len(own.Args)+len(own.Ports) > 0 || own.Lifecycle != nil || own.SecurityContext != nil ||
+		if len(own.Command)+len(own.Args) > 0 || len(own.Ports) > 0 && !p.isMain || own.Lifecycle != nil || own.SecurityContext != nil ||
 			own.StartupProbe != nil || own.ReadinessProbe != nil || own.LivenessProbe != nil {
 			p.warn("of the pod's own %s, only resources, env, envFrom and volumeMounts are used", agentContainer)
 		}

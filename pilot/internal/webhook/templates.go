@@ -53,6 +53,8 @@ type parts struct {
 	// before run ahead of container. With first, all run ahead of the pod's own init containers.
 	before []corev1.Container
 	first  bool
+	// isMain makes container an ordinary one.
+	isMain bool
 
 	volumes             []corev1.Volume
 	labels, annotations map[string]string
@@ -66,10 +68,14 @@ type parts struct {
 
 const sidecarTemplate = "sidecar"
 
-var templates = map[string]func(Mesh, *corev1.Pod) (parts, error){"grpc-agent": grpcAgent, "grpc-simple": grpcSimple, sidecarTemplate: sidecar}
+var templates = map[string]func(Mesh, *corev1.Pod) (parts, error){
+	"grpc-agent": grpcAgent, "grpc-simple": grpcSimple, sidecarTemplate: sidecar, gatewayTemplate: gateway,
+}
 
-// Templates returns the names of the injection templates.
-func Templates() []string { return slices.Sorted(maps.Keys(templates)) }
+// Templates returns the names of the injection templates that can be the default.
+func Templates() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(templates)), func(name string) bool { return name == gatewayTemplate })
+}
 
 // resourceDefaults are quantities.
 type resourceDefaults struct{ cpu, cpuLimit, memory, memoryLimit string }

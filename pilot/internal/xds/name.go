@@ -10,14 +10,33 @@ import (
 // ClusterName is "outbound|PORT|SUBSET|HOST", which names clusters, their
 // endpoints and, with no subset, route configurations. Some add "|MEMBER".
 type ClusterName struct {
-	Host   string
-	Port   uint16
-	Subset string
+	Host string
+	Port uint16
+	// Crossing, if set, makes it a cluster of an east-west gateway, whose name is a prefix and the SNI.
+	Crossing Crossing
+	Subset   string
 	// Member is mostly empty. In a cluster's name it picks a part of an aggregate cluster, as
 	// "a.example.com:80" does; see aggregate.go. In a route configuration's name it is the
 	// authority that the client dialled, as "echo:80" is, where a route matches on that.
 	Member string
 }
+
+// Crossing is a kind of caller from another network.
+type Crossing uint8
+
+// The callers. Any that is not a sidecar counts as proxyless.
+const (
+	FromSidecar Crossing = iota + 1
+	FromProxyless
+)
+
+// Prefix starts the names of the clusters for such callers.
+func (c Crossing) Prefix() string {
+	return [...]string{FromSidecar: "sidecar_", FromProxyless: "proxyless_"}[c]
+}
+
+// Invalid is a cluster that never exists, so that Envoy answers its share of requests with status 500.
+var Invalid = ClusterName{Host: "InvalidBackend"}
 
 // BlackHole is a cluster that always exists and has no endpoint. Routes name it
 // in place of a missing one, which a gRPC client would wait 15 seconds for.
@@ -48,6 +67,16 @@ func ParseClusterName(text string) (ClusterName, bool) {
 		}
 		return Inbound(port), true
 	}
+	for _, crossing := range [...]Crossing{FromSidecar, FromProxyless} {
+		if sni, crosses := strings.CutPrefix(text, crossing.Prefix()); crosses {
+			if !strings.HasPrefix(sni, "outbound_.") {
+				return ClusterName{}, false
+			}
+			name, ok := ParseClusterName(strings.Replace(sni, "_.", "|", 3))
+			name.Crossing = crossing
+			return name, ok && name.String() == text
+		}
+	}
 	rest, outbound := strings.CutPrefix(text, "outbound|")
 	portText, rest, _ := strings.Cut(rest, "|")
 	subset, rest, _ := strings.Cut(rest, "|")
@@ -63,8 +92,11 @@ func (n ClusterName) String() string {
 	if n.Host == "" {
 		return "inbound|" + strconv.Itoa(int(n.Port)) + "||"
 	}
-	if n == BlackHole || n == Passthrough || n == InboundPassthrough {
+	if n == BlackHole || n == Passthrough || n == InboundPassthrough || n == Invalid {
 		return n.Host
+	}
+	if n.Crossing != 0 {
+		return n.Crossing.Prefix() + n.SNI()
 	}
 	name := "outbound|" + strconv.Itoa(int(n.Port)) + "|" + n.Subset + "|" + n.Host
 	if n.Member != "" {

@@ -13,6 +13,8 @@ const (
 	Endpoint
 	Listener
 	Route
+	// Secret is for gateways, and is never cached.
+	Secret
 	// NumTypes is the number of types.
 	NumTypes
 )
@@ -22,12 +24,13 @@ var typeURLs = [NumTypes]string{
 	Endpoint: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
 	Listener: "type.googleapis.com/envoy.config.listener.v3.Listener",
 	Route:    "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+	Secret:   "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
 }
 
 // URL returns the type's name on the wire.
 func (t Type) URL() string { return typeURLs[t] }
 
-func (t Type) String() string { return [NumTypes]string{"cds", "eds", "lds", "rds"}[t] }
+func (t Type) String() string { return [NumTypes]string{"cds", "eds", "lds", "rds", "sds"}[t] }
 
 // HasWildcard reports whether a client may subscribe to all resources of the
 // type. For the same types, a state-of-the-world response holds everything

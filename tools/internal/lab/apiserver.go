@@ -158,6 +158,24 @@ func (a *APIServer) InstallIstioCRDs(t T) {
 	Must(t, a.installIstioCRDs())
 }
 
+// InstallGatewayCRDs installs the channel, standard or experimental, of the Gateway API's version in go.mod.
+func (a *APIServer) InstallGatewayCRDs(t T, channel string) {
+	t.Helper()
+	files, err := filepath.Glob(filepath.Join(provided(gatewayCRDs), channel, "gateway.networking.k8s.io_*s.yaml"))
+	Must(t, err)
+	for _, file := range files {
+		manifest, err := os.ReadFile(file)
+		Must(t, err)
+		Must(t, eachDocument(string(manifest), func(object *unstructured.Unstructured) error {
+			if object.GetKind() != "CustomResourceDefinition" {
+				return nil
+			}
+			delete(object.Object, "status")
+			return a.apply("", object)
+		}))
+	}
+}
+
 // Access says how a kubeconfig reaches its cluster. The zero value is directly, as the administrator.
 type Access struct {
 	// Addr stands in for the server's own address; give a [Relay]'s.

@@ -120,6 +120,10 @@ func (a *APIServer) apply(namespace string, object *unstructured.Unstructured) e
 
 func (a *APIServer) pathOf(namespace, kind, name string) (string, error) {
 	r, ok := a.kinds.Load(kind)
+	if !ok && (kind == "ConfigMap" || kind == "Secret") { // A pod may mount one that pilotd or a suite has made.
+		found, err := a.discover("v1", kind)
+		return found.path(namespace, name), err
+	}
 	if !ok {
 		return "", fmt.Errorf("%s %s: no object of that kind was applied", kind, name)
 	}

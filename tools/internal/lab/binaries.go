@@ -14,7 +14,7 @@ import (
 	"syscall"
 )
 
-const crdFile = "istio-crds.yaml"
+const crdFile, gatewayCRDs = "istio-crds.yaml", "gateway-crds"
 
 // provided returns the path of a file that provide put in this run's folder.
 func provided(name string) string {
@@ -50,7 +50,12 @@ func provide(root, dir string) error {
 	if err != nil {
 		return err
 	}
+	gatewayAPI, err := moduleDir("sigs.k8s.io/gateway-api")
+	if err != nil {
+		return err
+	}
 	return errors.Join(
+		os.Symlink(filepath.Join(gatewayAPI, "config", "crd"), filepath.Join(dir, gatewayCRDs)),
 		os.Symlink(apiServer, filepath.Join(dir, "kube-apiserver")),
 		os.Symlink(filepath.Join(istioAPI, "kubernetes", "customresourcedefinitions.gen.yaml"), filepath.Join(dir, crdFile)))
 }

@@ -34,11 +34,16 @@ func NewNamespace(t T) *Namespace {
 // Namespace makes the namespace if it does not exist.
 func (a *APIServer) Namespace(t T, name string) *Namespace {
 	t.Helper()
-	n := &Namespace{Name: name, Cluster: a, t: t, deployed: map[string][]*Backend{}}
-	if n.get("Namespace", name, nil) != nil { // Applying it again would take off its labels.
+	n := a.Existing(t, name)
+	if n.TryGet("Namespace", name, nil) != nil { // Applying it again would take off its labels.
 		n.Apply(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", name))
 	}
 	return n
+}
+
+// Existing returns a namespace that somebody else makes and removes.
+func (a *APIServer) Existing(t T, name string) *Namespace {
+	return &Namespace{Name: name, Cluster: a, t: t, deployed: map[string][]*Backend{}}
 }
 
 // Apply creates or updates the objects of a YAML manifest, status included.
@@ -81,10 +86,11 @@ func (n *Namespace) Create(manifest string, stored any) (warnings []string, err 
 // Get reads an object of a kind that was applied before.
 func (n *Namespace) Get(kind, name string, into any) {
 	n.t.Helper()
-	Must(n.t, n.get(kind, name, into))
+	Must(n.t, n.TryGet(kind, name, into))
 }
 
-func (n *Namespace) get(kind, name string, into any) error {
+// TryGet is Get for an object that may be missing.
+func (n *Namespace) TryGet(kind, name string, into any) error {
 	path, err := n.Cluster.pathOf(n.Name, kind, name)
 	if err != nil {
 		return err

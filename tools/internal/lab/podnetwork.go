@@ -105,6 +105,12 @@ func (p *RunningPod) RunInNetwork(program string, args ...string) (string, error
 	return output(exec.Command("nsenter", append([]string{"--target", p.network.pid, "--net", program}, args...)...))
 }
 
+// StartInNetwork is RunInNetwork for a server, which ends with the test.
+func (p *RunningPod) StartInNetwork(program string, args ...string) *Program {
+	t := p.ns.t
+	return StartProgram(t, hostProgram(t, "nsenter"), append([]string{"--target", p.network.pid, "--net", program}, args...), nil, "")
+}
+
 // holdNamespace makes the namespace that a flag of unshare names, runs a command in it, and returns the pid that keeps it.
 func holdNamespace(t T, flag, setup string) string {
 	t.Helper()

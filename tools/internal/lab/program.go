@@ -32,6 +32,9 @@ func StartProgram(t T, path string, args, env []string, readyURL string) *Progra
 // PID returns the process id.
 func (p *Program) PID() int { return p.proc.cmd.Process.Pid }
 
+// Log returns what it has printed.
+func (p *Program) Log() string { return p.proc.log.String() }
+
 // Tool is a T for programs other than tests.
 type Tool struct {
 	ctx      context.Context

@@ -69,16 +69,16 @@ func (p *RunningPod) project(volume corev1.Volume) projection {
 		return projection{inMemory: volume.EmptyDir.Medium == corev1.StorageMediumMemory}
 	case volume.ConfigMap != nil:
 		var configMap corev1.ConfigMap
-		Eventually(t, func() error { return p.ns.get("ConfigMap", volume.ConfigMap.Name, &configMap) })
-		return projection{files: configMap.Data, mode: fs.FileMode(*volume.ConfigMap.DefaultMode)}
+		Eventually(t, func() error { return p.ns.TryGet("ConfigMap", volume.ConfigMap.Name, &configMap) })
+		return projection{files: chosen(configMap.Data, volume.ConfigMap.Items), mode: fs.FileMode(*volume.ConfigMap.DefaultMode)}
 	case volume.Secret != nil:
 		var secret corev1.Secret
-		Eventually(t, func() error { return p.ns.get("Secret", volume.Secret.SecretName, &secret) })
+		Eventually(t, func() error { return p.ns.TryGet("Secret", volume.Secret.SecretName, &secret) })
 		files := map[string]string{}
 		for name, data := range secret.Data {
 			files[name] = string(data)
 		}
-		return projection{files: files, mode: fs.FileMode(*volume.Secret.DefaultMode), inMemory: true}
+		return projection{files: chosen(files, volume.Secret.Items), mode: fs.FileMode(*volume.Secret.DefaultMode), inMemory: true}
 	case volume.DownwardAPI != nil:
 		files := map[string]string{}
 		for _, item := range volume.DownwardAPI.Items {
@@ -98,6 +98,18 @@ func (p *RunningPod) project(volume corev1.Volume) projection {
 	}
 	t.Fatalf("the kubelet does not know the type of the volume %s", volume.Name)
 	return projection{}
+}
+
+// chosen returns the files that some items name, under their paths, or all if there are no items.
+func chosen(files map[string]string, items []corev1.KeyToPath) map[string]string {
+	if len(items) == 0 {
+		return files
+	}
+	byPath := map[string]string{}
+	for _, item := range items {
+		byPath[item.Path] = files[item.Key]
+	}
+	return byPath
 }
 
 // namesOneUser reports whether the spec gives every container the same user. An image's own user does not count.

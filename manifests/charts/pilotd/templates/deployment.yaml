@@ -68,19 +68,25 @@ spec:
             {{- if include "pilotd.hasWebhooks" . }}
             - --httpsAddr=:15017
             - --webhookConfigName={{ include "pilotd.clusterWideName" . }}
-            - {{ print "--agentImage=" (include "pilotd.image" .) | quote }}
-            - --discoveryAddress={{ .Values.service.name }}.{{ .Release.Namespace }}.svc:15012
             {{- with .Values.injection.defaultTemplate }}
             - --defaultTemplate={{ . }}
-            {{- end }}
-            {{- with .Values.injection.envoyImage }}
-            - {{ print "--envoyImage=" . | quote }}
             {{- end }}
             {{- if .Values.injection.cni }}
             - --cni
             {{- end }}
             {{- else }}
             - --httpsAddr=
+            {{- end }}
+            {{- if or (include "pilotd.hasWebhooks" .) (.Values.gateways).enabled }}
+            - {{ print "--agentImage=" (include "pilotd.image" .) | quote }}
+            - --discoveryAddress={{ .Values.service.name }}.{{ .Release.Namespace }}.svc:15012
+            {{- with .Values.injection.envoyImage }}
+            - {{ print "--envoyImage=" . | quote }}
+            {{- end }}
+            {{- end }}
+            - --manageGateways={{ (.Values.gateways).enabled | default false }}
+            {{- with (.Values.gateways).takeClass }}
+            - {{ print "--takeGatewayClass=" . | quote }}
             {{- end }}
             {{- with .Values.repair }}
             - --repair={{ . }}

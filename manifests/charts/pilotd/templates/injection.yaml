@@ -15,7 +15,7 @@ matchConditions:
       {{- end }}
       has(object.metadata.annotations) &&
       'inject.istio.io/templates' in object.metadata.annotations &&
-      object.metadata.annotations['inject.istio.io/templates'].split(',').exists(t, t.trim() in ['sidecar', 'grpc-agent', 'grpc-simple'])
+      object.metadata.annotations['inject.istio.io/templates'].split(',').exists(t, t.trim() in ['sidecar', 'gateway', 'grpc-agent', 'grpc-simple'])
   - name: does-not-opt-out
     expression: >-
       has(object.metadata.labels) && 'sidecar.istio.io/inject' in object.metadata.labels ||

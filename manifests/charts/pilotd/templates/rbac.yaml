@@ -18,7 +18,10 @@ rules:
     resources: [endpointslices]
     verbs: [list, watch]
   - apiGroups: [networking.istio.io]
-    resources: [serviceentries, workloadentries, destinationrules, virtualservices, sidecars, envoyfilters]
+    resources: [serviceentries, workloadentries, destinationrules, virtualservices, sidecars, gateways, envoyfilters]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses, gateways, listenersets, httproutes, grpcroutes, tlsroutes, tcproutes, referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: [security.istio.io]
     resources: [peerauthentications, authorizationpolicies, requestauthentications]
@@ -40,6 +43,32 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
+  {{- if or (.Values.gateways).enabled ((.Values.gateways).ingress).enabled }}
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  {{- end }}
+  {{- if (.Values.gateways).enabled }}
+  # pilotd watches only those that a Gateway names, but Kubernetes cannot limit it to them.
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services, serviceaccounts]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [create]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources:
+      {{- range list "gatewayclasses" "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "backendtlspolicies" }}
+      - {{ . }}/status
+      {{- end }}
+    verbs: [update]
+  {{- end }}
   {{- with .Values.repair }}
   - apiGroups: [""]
     resources: [pods]
@@ -79,10 +108,10 @@ rules:
     resources: [configmaps]
     resourceNames: [pilotd]
     verbs: [get]
-  {{- if .Values.repair }}
+  {{- if or .Values.repair (.Values.gateways).enabled }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [pilotd-repair]
+    resourceNames: [pilotd-repair, pilotd-gateway]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -15,7 +15,8 @@
  * @typedef {{name?: string, match: string, targets: {cluster: string, percent: number}[], policy?: string[]}} Route
  * @typedef {{address: string, shard: string, workload?: string, locality?: string, priority: number, weight: number, leftOut?: string, transport?: string}} Endpoint
  * @typedef {{name: string, balancer: string, transport: string, destinationRules?: Verdict[], endpoints: Endpoint[] | null}} Cluster
- * @typedef {{problem?: string, service?: string, virtualServices?: Verdict[], routes?: Route[], clusters?: Cluster[]}} Explanation
+ * @typedef {Route & {gateway: string, listener: string, host: string, url: string, rule?: string, endpoints: number[]}} GatewayRoute
+ * @typedef {{problem?: string, path?: {of: string, chosen: string}[], service?: string, virtualServices?: Verdict[], routes?: Route[], clusters?: Cluster[]}} Explanation
  */
 
 /** Lists are cut here, and search finds the rest. That keeps a large mesh quick. */
@@ -27,7 +28,7 @@ const ZONE_COLOURS = ["#2f6fd0", "#17855b", "#a5620c", "#8250c8", "#0d7f91", "#b
 const search = /** @type {HTMLInputElement} */ (document.getElementById("search"));
 const question = /** @type {HTMLFormElement} */ (document.getElementById("question"));
 
-/** @type {{status: Status, services: Service[], streams: Stream[], latency: Point[]} | undefined} */
+/** @type {{status: Status, services: Service[], streams: Stream[], latency: Point[], gateways: GatewayRoute[]} | undefined} */
 let state;
 
 /** @param {string} tag @param {string} className @param {...Content} content */
@@ -65,6 +66,39 @@ async function get(path) {
   return response.json();
 }
 
+/** @param {string} text @param {string} target */
+function explainLink(text, target) {
+  const button = el("button", "link", text);
+  button.title = "Explain this target";
+  button.addEventListener("click", () => {
+    /** @type {HTMLInputElement} */ (question.elements.namedItem("target")).value = target;
+    question.requestSubmit();
+  });
+  return button;
+}
+
+/** A box, with lines to the boxes that follow it. @param {HTMLElement} box @param {HTMLElement[]} next */
+function fork(box, next) {
+  return el("div", "fork", box, next.length > 0 ? el("div", "prongs", ...next) : "");
+}
+
+/** @param {GatewayRoute[]} all */
+function renderGateways(all) {
+  const section = /** @type {HTMLElement} */ (document.getElementById("gateways")?.parentElement);
+  section.hidden = all.length === 0;
+  const found = matching(all, (r) => [r.gateway, r.host, r.rule, r.match, ...r.targets.map((t) => t.cluster)].join(" "));
+  const route = (/** @type {GatewayRoute} */ r) => fork(
+    el("div", "box route", explainLink(r.host, r.url), r.match, el("div", "quiet", [r.rule, ...(r.targets.length > 0 ? [] : r.policy ?? [])].filter(Boolean).join("; "))),
+    r.targets.map((t, i) => fork(el("div", "box backend", `${Number(t.percent.toFixed(2))}% ${t.cluster} `,
+      el("span", r.endpoints[i] > 0 ? "good" : "error", `endpoints: ${r.endpoints[i]}`)), [])));
+  /** @type {Map<string, GatewayRoute[]>} */
+  const listeners = new Map();
+  for (const r of found.slice(0, MOST_ROWS)) listeners.set(r.gateway + r.listener, [...(listeners.get(r.gateway + r.listener) ?? []), r]);
+  show("gateways",
+    ...[...listeners.values()].map((routes) => fork(el("div", "box gateway", routes[0].gateway, el("div", "quiet", routes[0].listener)), routes.map(route))),
+    el("p", "quiet", found.length > MOST_ROWS ? `and ${found.length - MOST_ROWS} more` : found.length > 0 ? "" : "No route matches."));
+}
+
 /** @param {Service[]} services */
 function renderServices(services) {
   const zones = [...new Set(services.flatMap((s) => s.groups.map((g) => g.zone)))].sort();
@@ -86,15 +120,7 @@ function renderServices(services) {
       el("span", "shard", el("span", "quiet", shard), ...service.groups.filter((g) => g.shard === shard).flatMap(bars)));
     return shards.length > 0 ? el("div", "", ...shards) : el("span", "quiet", "no endpoints");
   };
-  const ports = (/** @type {Service} */ service) => el("span", "", ...service.ports.map((port) => {
-    const button = el("button", "link", String(port));
-    button.title = "Explain this target";
-    button.addEventListener("click", () => {
-      /** @type {HTMLInputElement} */ (question.elements.namedItem("target")).value = `${service.host}:${port}`;
-      question.requestSubmit();
-    });
-    return button;
-  }));
+  const ports = (/** @type {Service} */ service) => el("span", "", ...service.ports.map((port) => explainLink(String(port), `${service.host}:${port}`)));
   const found = matching(services, (s) => [s.host, ...s.groups.flatMap((g) => [g.shard, g.zone])].join(" "));
   const legend = zones.slice(0, 24).map((zone) => bar(zone, zone || "no zone"));
   show("services",
@@ -154,7 +180,7 @@ function findingText({ object: o, field, cause, effect }) {
 
 function render() {
   if (!state) return;
-  const { status, services, streams, latency } = state;
+  const { status, services, streams, latency, gateways } = state;
   show("summary", status.notReady ? el("span", "error", status.notReady) : el("span", "good", "ready"),
     el("span", "quiet", ` · ${status.version} · services: ${services.length} · streams: ${status.streams}`));
   show("sources", table(["Source", "State", ""], status.sources, (s) => [
@@ -162,6 +188,7 @@ function render() {
   ], "None."));
   renderLatency(latency);
   renderServices(services);
+  renderGateways(gateways);
   renderClients(status, streams);
   show("findings", table(["Severity", "Finding"], matching(status.findings, findingText),
     (f) => [el("span", f.severity === "error" ? "error" : "warning", f.severity), findingText(f)], "None."));
@@ -176,7 +203,7 @@ function verdictLines(verdicts = []) {
 function explanation(e) {
   if (e.problem) return [el("p", "error", e.problem)];
   return [
-    el("h3", "", `Routes of ${e.service ?? "a host without a service"}`), ...verdictLines(e.virtualServices),
+    el("h3", "", e.path ? e.path.map((step) => step.chosen).join(" → ") : `Routes of ${e.service ?? "a host without a service"}`), ...verdictLines(e.virtualServices),
     table(["Match", "Goes to", "Policy"], e.routes ?? [], (r) => [
       r.match, el("div", "", ...r.targets.map((t) => el("div", "", `${Number(t.percent.toFixed(2))}% ${t.cluster}`))), (r.policy ?? []).join("; "),
     ], "None, so every call fails."),
@@ -193,8 +220,8 @@ function explanation(e) {
 async function refresh() {
   try {
     if (!state || !document.hidden) {
-      const [status, services, streams, latency] = await Promise.all(["status", "services", "syncz", "latency"].map(get));
-      state = { status, services, streams, latency };
+      const [status, services, streams, latency, gateways] = await Promise.all(["status", "services", "syncz", "latency", "gateways"].map(get));
+      state = { status, services, streams, latency, gateways };
       render();
     }
   } catch (error) {

@@ -4,19 +4,25 @@ package check
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"log/slog"
+	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/gateway"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/referent"
 	"github.com/pilotd/pilotd/pilot/internal/registry/kube"
 	"github.com/pilotd/pilotd/pilot/internal/registry/serviceentry"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
@@ -61,14 +67,22 @@ func Run(options Options) Report {
 			report.Findings = append(report.Findings, gen.Findings(object.IR)...)
 		}
 	}
-	snapshot.Index, _ = resolve.NewConfigIndex(options.Settings).With(edits)
 	for key, all := range shards {
 		if service := all.Service(); service != nil {
 			snapshot.Services = snapshot.Services.With(key.Host, append(slices.Clone(snapshot.Services.Of(key.Host)), service))
 		}
 	}
+	for key, object := range translateGatewayAPI(store, snapshot.Services, options.Domain, findings) {
+		edits[key], report.Findings = object, append(report.Findings, gen.Findings(object)...)
+	}
+	snapshot.Index, _ = resolve.NewConfigIndex(options.Settings).With(edits)
 	for _, file := range in.files {
-		report.Objects += len(file.Results) + len(file.Services)
+		report.Objects += len(file.Services)
+		for _, result := range file.Results {
+			if result.Object == nil || !result.Object.IsReferent() {
+				report.Objects++
+			}
+		}
 		report.Findings = append(report.Findings, file.Findings...)
 	}
 	if report.Objects+len(report.Findings)+len(in.findings) == 0 { // As when the command before a pipe has failed.
@@ -77,6 +91,27 @@ func Run(options Options) Report {
 	findings.Set("check", append(append(report.Findings, in.findings...), analysis.AuditFiles(snapshot)...)...)
 	report.Findings = findings.List()
 	return report
+}
+
+// translateGatewayAPI only warns of a Service or a Secret that the files lack, since the cluster may have it.
+func translateGatewayAPI(store *config.Store, services resolve.Services, domain string, findings *model.Findings) ir.Edits {
+	ctx, edits, own := context.Background(), ir.Edits{}, model.NewFindings(slog.New(slog.DiscardHandler))
+	referents := referent.NewStore(ctx, nil)
+	controller := gateway.New(gateway.Options{
+		Settings: gatewayapi.Settings{Domain: domain, TakenClass: "istio"}, Referents: referents, ServicesOf: services.Of, Findings: own,
+		Apply: func(made ir.Edits) { maps.Copy(edits, made) }, Grant: func(model.ObjectID, model.Account, []string) {},
+	})
+	store.Observe(referents.ApplyConfig)
+	store.Observe(controller.ApplyConfig)
+	controller.Settle(ctx)
+	all := own.List()
+	for i, finding := range all {
+		if strings.HasPrefix(finding.Cause, "there is no ") || strings.HasSuffix(finding.Cause, "it does not exist") {
+			all[i].Severity, all[i].Effect = model.Warning, "unless it is elsewhere, "+finding.Effect
+		}
+	}
+	findings.Set("gatewayapi", all...)
+	return edits
 }
 
 // catalog is a model.ShardSink for sources that only ever add.

@@ -15,11 +15,19 @@ type Explanation struct {
 	Target string `json:"target"`
 	Client Client `json:"client"`
 	// Problem is set if the target does not resolve. Nothing follows then.
-	Problem         string    `json:"problem,omitempty"`
-	Service         string    `json:"service,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	Service string `json:"service,omitempty"`
+	// Path is set for a URL. It has the steps from a gateway's port to the one route that takes the request.
+	Path            []Step    `json:"path,omitempty"`
 	VirtualServices []Verdict `json:"virtualServices,omitempty"`
 	Routes          []Route   `json:"routes,omitempty"`
 	Clusters        []Cluster `json:"clusters,omitempty"`
+}
+
+// Step is a choice that a gateway makes.
+type Step struct {
+	Of     string `json:"of"`
+	Chosen string `json:"chosen"`
 }
 
 // Client is whom an explanation is for.
@@ -30,8 +38,9 @@ type Client struct {
 	Locality  string       `json:"locality,omitempty"`
 	Network   string       `json:"network,omitempty"`
 	Labels    model.Labels `json:"labels,omitzero"`
-	// Sidecar is false for a gRPC client.
+	// Both are false for a gRPC client.
 	Sidecar bool `json:"sidecar,omitempty"`
+	Gateway bool `json:"gateway,omitempty"`
 }
 
 // Verdict is a rule that names the host. LostBecause is empty if it is in force.
@@ -82,10 +91,17 @@ func (e Explanation) WriteText(w io.Writer) error {
 	p := newPrinter(w)
 	p.line("Target", e.Target)
 	p.line("Client", e.Client.String())
-	p.line("Service", cmp.Or(e.Service, "none"))
+	for _, step := range e.Path {
+		p.line(step.Of, step.Chosen)
+	}
+	heading := "The route that takes it"
+	if !e.Client.Gateway {
+		heading = "Routes, of which the first that matches wins"
+		p.line("Service", cmp.Or(e.Service, "none"))
+	}
 	p.verdicts("Routed by", e.VirtualServices)
 	p.line()
-	p.line("Routes, of which the first that matches wins")
+	p.line(heading)
 	if len(e.Routes) == 0 {
 		p.line("  none, so every call fails")
 	}
@@ -110,6 +126,9 @@ func (c Client) String() string {
 	var parts []string
 	if c.Sidecar {
 		parts = append(parts, "sidecar")
+	}
+	if c.Gateway {
+		parts = append(parts, "gateway")
 	}
 	for _, part := range [][2]string{
 		{"pod", c.Pod}, {"namespace", c.Namespace}, {"cluster", c.Cluster}, {"locality", c.Locality}, {"network", c.Network}, {"labels", c.Labels.String()},

@@ -112,7 +112,7 @@ func (f *Fetcher) ApplyConfig(edits ir.Edits) {
 
 func rulesOf(object ir.Object) (rules []*rule) {
 	policy, ok := object.(*ir.RequestAuthentication)
-	if !ok || len(policy.Targets) > 0 {
+	if !ok {
 		return nil
 	}
 	for i, provider := range policy.Providers {

@@ -25,6 +25,8 @@ func Validate(r *Report, spec proto.Message) {
 		validateWorkload(r, "spec", spec)
 	case *networking.VirtualService:
 		validateVirtualService(r, spec)
+	case *networking.Gateway:
+		validateGateway(r, spec)
 	case *networking.DestinationRule:
 		validateDestinationRule(r, spec)
 	case *networking.Sidecar:
@@ -51,6 +53,8 @@ func Translate(source ir.Source, spec proto.Message, dryRun bool) ir.Object {
 	switch spec := spec.(type) {
 	case *networking.VirtualService:
 		return t.routeSet(spec)
+	case *networking.Gateway:
+		return t.gateway(spec)
 	case *networking.DestinationRule:
 		return t.backendPolicy(spec)
 	case *networking.Sidecar:

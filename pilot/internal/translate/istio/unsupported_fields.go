@@ -29,7 +29,7 @@ var support = map[string]messageSupport{
 			{"inboundTrafficPolicy", "sidecars call the address that was dialled", "only a Sidecar's ingress can name loopback"},
 			{"defaultInboundHttpRetryPolicy", "sidecars retry only a request that the application never got", ignored},
 			{"dnsRefreshRate", "sidecars go by each record's TTL, and other clients by their own defaults", ignored},
-			{"ingressClass ingressService ingressControllerMode ingressSelector", "pilotd does not drive gateways", ignored},
+			{"ingressClass ingressService ingressControllerMode ingressSelector", "pilotd does not serve Ingress objects", ignored},
 			{"ca caCertificates certificates verifyCertificateAtClient tlsDefaults", "clients take their roots from their agent, and keep their own TLS parameters", ignored},
 			{"serviceScopeConfigs", "it is for ambient mode", "only serviceSettings keeps a host to its cluster"},
 			{"hboneIdleTimeout", "it is for ambient mode", ignored},

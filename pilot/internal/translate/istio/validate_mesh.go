@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -33,9 +34,7 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 			validateHostPattern(r, model.ItemPath(model.ItemPath("serviceSettings", i)+".hosts", j), host)
 		}
 	}
-	if proxy := spec.GetDefaultConfig(); proxy != nil && !proto.Equal(proxy, &meshv1.ProxyConfig{DiscoveryAddress: proxy.GetDiscoveryAddress(), Tracing: proxy.GetTracing()}) {
-		r.Warn("defaultConfig", "a sidecar's agent takes its settings from the pod's proxy.istio.io/config annotation", "all but discoveryAddress and tracing is ignored")
-	}
+	reportProxyDefaults(r, spec.GetDefaultConfig())
 	if len(spec.GetDiscoverySelectors()) > 0 {
 		r.Warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
 	}
@@ -51,5 +50,25 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 func validateTrustDomain(r *Report, path, name string) {
 	if strings.ContainsAny(name, "/, \t\n") {
 		r.Refuse(path, "%.80q is not a trust domain (write one name, without spiffe://)", name)
+	}
+}
+
+// proxyDefaults are the fields of defaultConfig that the injector or the generators read, or that say what pilotd does anyway.
+var proxyDefaults = strings.Fields(`discoveryAddress tracing concurrency drainDuration terminationDrainDuration proxyMetadata proxyStatsMatcher
+	holdApplicationUntilProxyStarts gatewayTopology`)
+
+func reportProxyDefaults(r *Report, proxy *meshv1.ProxyConfig) {
+	var unread []string
+	for field := range proxy.ProtoReflect().Range {
+		if !slices.Contains(proxyDefaults, field.JSONName()) {
+			unread = append(unread, field.JSONName())
+		}
+	}
+	if topology := proxy.GetGatewayTopology(); topology != nil && !proto.Equal(topology, &meshv1.Topology{NumTrustedProxies: topology.GetNumTrustedProxies()}) {
+		unread = append(unread, "gatewayTopology, apart from numTrustedProxies")
+	}
+	if len(unread) > 0 {
+		slices.Sort(unread)
+		r.Warn("defaultConfig", "pilotd does not act on "+strings.Join(unread, ", "), "those fields are ignored")
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
 // maxObjectRegexCost bounds the sum of the costs of one object's regular expressions.
@@ -79,4 +80,19 @@ func instructions(expression *syntax.Regexp) int {
 		size = (size - 1) * max(1, expression.Min, expression.Max)
 	}
 	return size
+}
+
+// RegexBudget holds the regular expressions of an object of another API to the same limits. The zero value is unspent.
+type RegexBudget struct{ cost int }
+
+// Spend says why an expression cannot be used, or returns "".
+func (b *RegexBudget) Spend(expression string) (fault string) {
+	r := Report{regexCost: b.cost, Locate: func(_ model.Severity, _, cause, _ string) model.Finding {
+		fault = cause
+		return model.Finding{}
+	}}
+	checkRegexTotal(&r, "")
+	validateRegex(&r, "", expression)
+	b.cost = r.regexCost
+	return fault
 }

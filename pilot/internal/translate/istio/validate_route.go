@@ -20,7 +20,7 @@ import (
 const maxRouteBytes = 2 << 20
 
 func validateVirtualService(r *Report, spec *networking.VirtualService) {
-	isDelegate, forMesh := len(spec.GetHosts()) == 0, validateGateways(r, "spec", spec.GetGateways(), "the rule is ignored")
+	isDelegate, forMesh := len(spec.GetHosts()) == 0, ir.Gateways(spec.GetGateways()).IncludeMesh()
 	for i, host := range spec.GetHosts() {
 		// A gateway may route by the server name that a sidecar makes up for a cluster.
 		if forMesh || !strings.HasPrefix(host, "outbound_") {
@@ -138,7 +138,6 @@ func validateOrigins(r *Report, path string, origins []*networking.StringMatch) 
 // validateMatch returns the number of routes that the match expands to.
 func validateMatch(r *Report, path string, match *networking.HTTPMatchRequest, forMesh bool) float64 {
 	if forMesh {
-		validateGateways(r, path, match.GetGateways(), "the match is ignored")
 	}
 	validateStringMatch(r, path+".uri", match.GetUri())
 	validateStringMatch(r, path+".method", match.GetMethod())
@@ -234,12 +233,4 @@ func validateHTTPStatus(r *Report, path string, status int64) {
 	} else if status < 200 || status > 599 {
 		r.Refuse(path, outOfRange, status)
 	}
-}
-
-// validateGateways reports whether they include the mesh's own clients.
-func validateGateways(r *Report, path string, gateways ir.Gateways, effect string) bool {
-	if !gateways.IncludeMesh() {
-		r.note(path+".gateways", `"mesh" is not listed, and pilotd does not drive gateways`, effect)
-	}
-	return gateways.IncludeMesh()
 }

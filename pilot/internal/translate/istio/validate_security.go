@@ -27,9 +27,15 @@ func validateAttachment(r *Report, spec attachedPolicy) {
 	validateSelector(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
 	if targets := len(attachment(spec).Targets) > 0; targets && spec.GetSelector() != nil {
 		r.Refuse("spec.selector", "it cannot be set together with targetRefs")
-	} else if targets {
-		r.Warn("spec.targetRefs", "targets are enforced by gateways and waypoints, which pilotd does not drive", "the policy is not enforced; use a selector")
+	} else if targetsWaypoint(spec) {
+		r.Warn("spec.targetRefs", noWaypoints, "the policy is not enforced there; use a selector")
 	}
+}
+
+const noWaypoints = "a target other than a Gateway or a GatewayClass needs a waypoint, which pilotd does not drive"
+
+func targetsWaypoint(spec attachedPolicy) bool {
+	return slices.ContainsFunc(attachment(spec).Targets, func(to ir.Target) bool { return to.Kind != "Gateway" && to.Kind != "GatewayClass" })
 }
 
 func validateAuthorizationPolicy(r *Report, spec *security.AuthorizationPolicy) {

@@ -19,8 +19,8 @@ func validateTelemetry(r *Report, spec *telemetry.Telemetry) {
 	validateSelector(r, "spec.selector.matchLabels", spec.GetSelector().GetMatchLabels())
 	if targets := len(attachment(spec).Targets) > 0; targets && spec.GetSelector() != nil {
 		r.Refuse("spec.selector", "it cannot be set together with targetRefs")
-	} else if targets {
-		r.Warn("spec.targetRefs", "targets are gateways and waypoints, which pilotd does not drive", "the object has no effect; use a selector")
+	} else if targetsWaypoint(spec) {
+		r.Warn("spec.targetRefs", noWaypoints, "the object has no effect there; use a selector")
 	}
 	filterBytes := 0
 	for i, rule := range spec.GetAccessLogging() {

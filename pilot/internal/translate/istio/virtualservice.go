@@ -14,10 +14,12 @@ import (
 )
 
 func (t translator) routeSet(spec *networking.VirtualService) *ir.RouteSet {
-	return &ir.RouteSet{
-		Source: t.source, Hosts: spec.GetHosts(), Gateways: spec.GetGateways(), ExportTo: spec.GetExportTo(),
-		HTTP: eachAt("spec.http", spec.GetHttp(), t.httpRoute), TLS: each(spec.GetTls(), tlsRoute), TCP: each(spec.GetTcp(), tcpRoute),
+	set := &ir.RouteSet{
+		Source: t.source, Hosts: spec.GetHosts(), Gateways: t.gatewayNames(spec.GetGateways()), ExportTo: spec.GetExportTo(),
+		HTTP: eachAt("spec.http", spec.GetHttp(), t.httpRoute), TLS: each(spec.GetTls(), t.tlsRoute), TCP: each(spec.GetTcp(), t.tcpRoute),
 	}
+	set.Attachments = attachments(set)
+	return set
 }
 
 func (t translator) httpRoute(path string, route *networking.HTTPRoute) ir.HTTPRoute {
@@ -70,7 +72,7 @@ func (t translator) httpMatch(path string, match *networking.HTTPMatchRequest) i
 		query = append(query, ir.QueryMatch{Name: name, TextMatch: textMatch(match.GetQueryParams()[name])})
 	}
 	return ir.HTTPMatch{
-		Name: match.GetName(), Caller: caller(match),
+		Name: match.GetName(), Caller: t.caller(match),
 		RequestMatch: ir.RequestMatch{
 			Path: textMatch(match.GetUri()).AsPath(), IgnoreCase: match.GetIgnoreUriCase(),
 			Headers: t.headerMatches(path, match), Query: model.ListOf(query...), StatPrefix: match.GetStatPrefix(),
@@ -131,25 +133,25 @@ type callerMatch interface {
 	GetGateways() []string
 }
 
-func caller(match callerMatch) ir.Caller {
+func (t translator) caller(match callerMatch) ir.Caller {
 	return ir.Caller{
-		Port: uint16(match.GetPort()), Namespace: match.GetSourceNamespace(), Labels: model.NewLabels(match.GetSourceLabels()), Gateways: match.GetGateways(),
+		Port: uint16(match.GetPort()), Namespace: match.GetSourceNamespace(), Labels: model.NewLabels(match.GetSourceLabels()), Gateways: t.gatewayNames(match.GetGateways()),
 	}
 }
 
-func tlsRoute(route *networking.TLSRoute) ir.StreamRoute {
+func (t translator) tlsRoute(route *networking.TLSRoute) ir.StreamRoute {
 	return ir.StreamRoute{
 		Matches: each(route.GetMatch(), func(match *networking.TLSMatchAttributes) ir.StreamMatch {
-			return ir.StreamMatch{Caller: caller(match), SNIHosts: match.GetSniHosts(), DestinationSubnets: match.GetDestinationSubnets()}
+			return ir.StreamMatch{Caller: t.caller(match), SNIHosts: match.GetSniHosts(), DestinationSubnets: match.GetDestinationSubnets()}
 		}),
 		Destinations: each(route.GetRoute(), streamDestination),
 	}
 }
 
-func tcpRoute(route *networking.TCPRoute) ir.StreamRoute {
+func (t translator) tcpRoute(route *networking.TCPRoute) ir.StreamRoute {
 	return ir.StreamRoute{
 		Matches: each(route.GetMatch(), func(match *networking.L4MatchAttributes) ir.StreamMatch {
-			return ir.StreamMatch{Caller: caller(match), DestinationSubnets: match.GetDestinationSubnets(), SourceSubnet: match.GetSourceSubnet()}
+			return ir.StreamMatch{Caller: t.caller(match), DestinationSubnets: match.GetDestinationSubnets(), SourceSubnet: match.GetSourceSubnet()}
 		}),
 		Destinations: each(route.GetRoute(), streamDestination),
 	}

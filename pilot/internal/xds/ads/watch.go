@@ -260,6 +260,7 @@ func (w *watchState) describe(r *response, e *entry) {
 		r.add(e.current, w.delta)
 	case w.delta && !w.emptiesFirst(e):
 		r.remove(e.name)
+	case w.typ == xds.Secret: // Envoy rejects an empty one.
 	case w.typ == xds.Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
 		r.add(emptyResource(w.typ, e.name), w.delta)
@@ -268,7 +269,7 @@ func (w *watchState) describe(r *response, e *entry) {
 
 // emptiesFirst reports whether a removal must follow an empty resource. Envoy keeps the endpoints or routes of one that is only removed.
 func (w *watchState) emptiesFirst(e *entry) bool {
-	return w.delta && !w.typ.HasWildcard() && e.current == nil && e.sent != 0
+	return w.delta && (w.typ == xds.Endpoint || w.typ == xds.Route) && e.current == nil && e.sent != 0
 }
 
 func (w *watchState) dequeue(count int) {

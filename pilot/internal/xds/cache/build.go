@@ -32,7 +32,7 @@ func build(scratch []byte, typ xds.Type, name string, spec resolve.ResourceSpec,
 	if b.err == nil {
 		cluster, isCluster := spec.(resolve.Cluster)
 		b.resource = ads.NewResource(typ, name, scratch)
-		b.resource.Warms = isCluster && !cluster.Proxyless
+		b.resource.Warms = isCluster && !cluster.Proxyless && !cluster.Closed
 	}
 	return b, scratch
 }

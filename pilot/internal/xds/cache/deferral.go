@@ -113,7 +113,7 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 
 // hasRoutes reports whether the client holds anything that can lead to a cluster.
 func (s *session) hasRoutes() bool {
-	return len(s.subscriptions[xds.Route]) > 0 || s.client.IsSidecar && len(s.subscriptions[xds.Listener]) > 0
+	return len(s.subscriptions[xds.Route]) > 0 || s.client.IsManaged() && len(s.subscriptions[xds.Listener]) > 0
 }
 
 // awaitClusters returns a deferral until the client has some clusters, or nil if there are none.

@@ -84,7 +84,7 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 		return c.prefetched(deferral)
 	case unrouted:
 		cluster, _ := xds.ParseClusterName(name)
-		if c.client.IsSidecar {
+		if c.client.IsManaged() {
 			return !c.mayUse(cluster)
 		}
 		routed, settled := c.clustersRouted()

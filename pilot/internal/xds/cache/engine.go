@@ -30,10 +30,14 @@ type Options struct {
 	Cluster string
 	resolve.Settings
 	// Pods tells where clients run. The engine observes it.
-	Pods     *model.PodIndex
-	Findings *model.Findings
-	Log      *slog.Logger
-	Metrics  prometheus.Registerer
+	Pods *model.PodIndex
+	// Secrets may be nil.
+	Secrets model.SecretSource
+	// Redefined, unless nil, hears of each host whose services change. It is called with the engine's mutex held.
+	Redefined func(host string)
+	Findings  *model.Findings
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
 }
 
 // Engine is a model.ShardSink and an ads.Source.
@@ -182,6 +186,9 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	}
 	e.pushPaced(h)
 }
+
+// ServicesOf returns a host's definitions.
+func (e *Engine) ServicesOf(host string) []*model.Service { return e.snapshot().Services.Of(host) }
 
 // Shards returns every service's shards, for inspection.
 func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {

@@ -16,17 +16,42 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
+const notSynced = "this replica serves nothing until its sources have synced; see pilotd status"
+
 // Explain says what a gRPC client or a sidecar would get for a target. A client that names a
 // pod is taken as it is connected or, failing that, as the registry knows it.
 func (e *Engine) Explain(target string, client model.Proxy) (report.Explanation, error) {
 	if !e.Synced() {
-		return report.Explanation{Target: target, Problem: "this replica serves nothing until its sources have synced; see pilotd status"}, nil
+		return report.Explanation{Target: target, Problem: notSynced}, nil
 	}
 	client, sessions, err := e.findClient(client)
 	if err != nil {
 		return report.Explanation{}, err
 	}
 	return analysis.Explain(e.snapshot(), liveClient{e, sessions}, client, target), nil
+}
+
+// ExplainVisit says where a gateway sends a request or a connection. A client that names a pod must be a connected gateway.
+func (e *Engine) ExplainVisit(visit analysis.Visit, client model.Proxy) (report.Explanation, error) {
+	if !e.Synced() {
+		return report.Explanation{Target: visit.URL.String(), Problem: notSynced}, nil
+	}
+	client, sessions, err := e.findClient(client)
+	if err == nil && client.Name != "" && !client.IsGateway {
+		err = fmt.Errorf("%s is no connected gateway; other clients are asked about HOST:PORT", client.Name)
+	}
+	if err != nil {
+		return report.Explanation{}, err
+	}
+	return analysis.ExplainVisit(e.snapshot(), liveClient{e, sessions}, client, visit), nil
+}
+
+// GatewayRoutes lists the ways through each Gateway.
+func (e *Engine) GatewayRoutes() []report.GatewayRoute {
+	if !e.Synced() {
+		return []report.GatewayRoute{}
+	}
+	return analysis.GatewayRoutes(e.snapshot(), liveClient{engine: e}, e.options.Cluster)
 }
 
 // liveClient implements analysis.Live for a client's open streams.

@@ -51,7 +51,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	var outdated []*resolution
 	var hosts []string
 	forSidecars := []string{resolve.NoHost}
-	rescoped := map[string]bool{}
+	rescoped, gatewaysChanged := map[string]bool{}, false
 	inBatches(e, keys, func(key resolve.Key) {
 		outdated = append(outdated, e.invalidate(key)...)
 		switch {
@@ -60,7 +60,9 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 		case key.Kind == resolve.HostKey && len(e.current.Services.Of(key.Name)) > 0:
 			hosts = append(hosts, key.Name)
 			e.reportConflicts(key.Name)
-		case key.Kind == resolve.RoutedToKey:
+		case key.Kind == resolve.GatewaysKey:
+			gatewaysChanged = true
+		case key.Kind == resolve.RoutedToKey || key.Kind == resolve.GatewaysToKey:
 			forSidecars = append(forSidecars, key.Name)
 		}
 	})
@@ -78,9 +80,9 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	defer e.mu.Unlock()
 	for s := range e.wildcardSessions() {
 		switch {
-		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()]:
+		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] || gatewaysChanged && s.client.IsGateway:
 			backlogOf(s).addUnexpanded(everyHost())
-		case s.client.IsSidecar:
+		case s.client.IsManaged():
 			backlogOf(s).addUnexpanded(forSidecars)
 		case len(hosts) > 0:
 			backlogOf(s).addUnexpanded(hosts)

@@ -32,20 +32,22 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 	proxyless := metadata["GENERATOR"].GetStringValue() == "grpc" || strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc")
 	// Istio's other modes, TPROXY and NONE, need other listeners. Such an Envoy is told so when it asks for those.
 	sidecar := !proxyless && strings.HasPrefix(node.GetId(), "sidecar~") && metadata["INTERCEPTION_MODE"].GetStringValue() == "REDIRECT"
+	gateway := !proxyless && strings.HasPrefix(node.GetId(), "router~") && strings.Count(node.GetId(), "~") == 3
 	var telemetry model.TelemetrySupport
-	if sidecar {
+	if sidecar || gateway {
 		telemetry = telemetrySupportOf(node)
 	}
 	return model.Proxy{
 		Proxyless:   proxyless,
 		IsSidecar:   sidecar,
+		IsGateway:   gateway,
 		Telemetry:   telemetry,
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
 		Families:    model.FamiliesOf(ips...),
 		Java:        java,
 		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
-		SDS:         enabled("XDS_SDS") || sidecar,
+		SDS:         enabled("XDS_SDS") || sidecar || gateway,
 		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
 		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
 		Workload: model.Workload{

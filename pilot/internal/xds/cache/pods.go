@@ -85,7 +85,7 @@ func (e *Engine) refreshClient(s *session) (changed bool) {
 	workload.Network = cmp.Or(workload.Network, s.claimed.Network)
 	client := s.client
 	client.Workload = workload
-	if client.IsSidecar {
+	if client.IsManaged() {
 		client.Ports = pod.Ports
 	}
 	changed = client != s.client

@@ -43,7 +43,7 @@ func (e *Engine) discardPrepared() { e.prepared = prepared{} }
 func (s *session) mayBeLarge(key resourceKey) bool {
 	e := s.engine
 	if key.typ == xds.Route || key.typ == xds.Listener {
-		return s.client.IsSidecar || !e.current.Index.Empty()
+		return s.client.IsManaged() || !e.current.Index.Empty()
 	}
 	name, _ := xds.ParseClusterName(key.name)
 	return e.hosts[name.Host].isLarge()

@@ -78,7 +78,7 @@ func (s *session) matchClientVersions(sub *subscription, clientVersions ads.Resu
 // missedTightening reports whether the client is known to lack what may have narrowed access while it was away.
 func (s *session) missedTightening(sub *subscription, clientVersions ads.Resumption) bool {
 	switch v := sub.spec().(type) {
-	case resolve.ServerListener, resolve.InboundListener:
+	case resolve.ServerListener, resolve.InboundListener, resolve.GatewayListener:
 		return !clientVersions.Has(sub.resource().Version())
 	case resolve.Cluster:
 		return clientVersions.Lacks(sub.resource().Version()) && gen.UsesTLS(v, s.engine.shardsOf(v))

@@ -24,6 +24,9 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 	}
 	e.setServices(e.current.Services.With(h.name, services), h, keys, changed)
 	e.reportConflicts(h.name)
+	if e.options.Redefined != nil {
+		e.options.Redefined(h.name)
+	}
 	e.auditSoon()
 }
 
@@ -72,7 +75,7 @@ func (e *Engine) setServices(services resolve.Services, h *host, keys []resolve.
 			s.takeRevisions()
 		}
 		s.expandWildcard(h.name)
-		if _, local := h.shards[s.client.Namespace]; local && s.client.IsSidecar { // The host may select it.
+		if _, local := h.shards[s.client.Namespace]; local && s.client.IsManaged() { // The host may select it.
 			s.expandWildcard(resolve.NoHost)
 		}
 		if len(s.deferred) > 0 {
@@ -92,7 +95,7 @@ func isSlow(r *resolution) bool {
 	switch spec := r.spec.(type) {
 	case resolve.RouteConfig:
 		return spec.Rules.Len() >= largeRules
-	case resolve.OutboundRoutes, resolve.OutboundListener, resolve.InboundListener, resolve.InboundRoutes:
+	case resolve.OutboundRoutes, resolve.OutboundListener, resolve.InboundListener, resolve.GatewayListener, resolve.InboundRoutes:
 		return true
 	default:
 		return false

@@ -59,7 +59,7 @@ func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey) dr
 	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
 	if r.wanted {
 		r.spec = resolver.Resolve(key.typ, key.name)
-		r.wanted = key.named || r.spec != nil || !client.IsSidecar || key.typ != xds.Listener // A sidecar's wildcard covers the listeners that exist.
+		r.wanted = key.named || r.spec != nil || !client.IsManaged() || key.typ != xds.Listener // A sidecar's wildcard covers the listeners that exist.
 	}
 	mask, ruledOut := resolver.Client.Seen()
 	r.resolutionKey, r.notFor = resolutionKey{key, client.ProxyKey(mask)}, ruledOut

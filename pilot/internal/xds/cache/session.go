@@ -54,6 +54,8 @@ type session struct {
 	authenticated bool
 	subscriptions [xds.NumTypes]map[string]*subscription
 	wildcard      [xds.NumTypes]bool
+	// secrets is nil unless the client is a gateway. The engine's mutex does not guard it.
+	secrets *streamSecrets
 
 	// follows is the set that the client takes its clusters from.
 	follows *sharedSet
@@ -100,6 +102,7 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 		return nil, err
 	}
 	s := &session{stream: stream, claimed: client, authenticated: authenticated}
+	s.secrets = e.secretsOf(ctx, client, stream)
 	if client.Proxyless {
 		stream.LimitResponseSize(e.oversizeReporter(s))
 	}
@@ -137,8 +140,11 @@ func inTurns[T any](s *session, items []T, work func(T)) {
 
 // Update implements ads.Session.
 func (s *session) Update(typ xds.Type, added, dropped []string) error {
-	if typ == xds.Listener && !s.client.Proxyless && !s.client.IsSidecar && slices.ContainsFunc(added, isInterceptionListener) {
+	if typ == xds.Listener && !s.client.Proxyless && !s.client.IsManaged() && slices.ContainsFunc(added, isInterceptionListener) {
 		return errInterception
+	}
+	if typ == xds.Secret {
+		return s.secrets.update(added, dropped)
 	}
 	// What it asks for now must fit what it holds.
 	s.catchUp()
@@ -224,6 +230,7 @@ func (s *session) proxyKey(mask model.AttributeMask) model.ProxyKey {
 // Close implements ads.Session.
 func (s *session) Close() {
 	e := s.engine
+	s.secrets.close()
 	var all []*subscription
 	s.inTurn(func() {
 		s.wildcard = [xds.NumTypes]bool{}

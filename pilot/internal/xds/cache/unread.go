@@ -131,7 +131,7 @@ func dangles(route resolve.RouteConfig) bool { return slices.Contains(route.Clus
 func (s *session) tightens(before, now resolve.ResourceSpec, untold, rebuilt bool) bool {
 	changed := before != nil && (before != now || rebuilt)
 	switch v := now.(type) {
-	case resolve.ServerListener, resolve.InboundListener:
+	case resolve.ServerListener, resolve.InboundListener, resolve.GatewayListener:
 		return changed
 	case resolve.Cluster:
 		if old, _ := before.(resolve.Cluster); untold {
@@ -164,6 +164,8 @@ func (s *session) inDoubt(sub *subscription) bool {
 		return v.Guard.Closed
 	case resolve.InboundRoutes:
 		return v.Guard.Closed
+	case resolve.GatewayListener:
+		return v.Guard.Closed || mayHaveMore
 	case resolve.OutboundListener, resolve.OutboundRoutes:
 		return mayHaveMore
 	case resolve.RouteConfig:

@@ -59,7 +59,7 @@ func forEnvoy(spec resolve.ResourceSpec) bool {
 		return !v.Proxyless
 	case resolve.Assignment:
 		return v.Layout == resolve.ByLocality && !v.Java
-	case resolve.OutboundListener, resolve.InboundListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster:
+	case resolve.OutboundListener, resolve.InboundListener, resolve.GatewayListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster:
 		return true
 	default:
 		return false
@@ -106,6 +106,8 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 		return sidecar.OutboundListener(v)
 	case resolve.InboundListener:
 		return sidecar.InboundListener(v)
+	case resolve.GatewayListener:
+		return sidecar.GatewayListener(v)
 	case resolve.OutboundRoutes:
 		return outboundTable(v)
 	case resolve.InboundRoutes:

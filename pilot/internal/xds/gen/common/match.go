@@ -17,6 +17,8 @@ func RouteMatch(match ir.RequestMatch) *routev3.RouteMatch {
 	switch path := match.Path; path.Kind {
 	case ir.Exact:
 		m.PathSpecifier = &routev3.RouteMatch_Path{Path: path.Value}
+	case ir.Segments:
+		m.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: path.Value}
 	case ir.Regex:
 		m.PathSpecifier = &routev3.RouteMatch_SafeRegex{SafeRegex: &matcherv3.RegexMatcher{Regex: path.Value}}
 	default:

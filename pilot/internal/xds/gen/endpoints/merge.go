@@ -138,7 +138,10 @@ func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusa
 		return "it is terminating, and others are ready"
 	}
 	m.secured = mg.TLS.Covers(e.Workload, cluster, e.Port)
-	if m.secured && mg.TLS.PerEndpoint {
+	if mg.OnlySecured && !m.secured {
+		return "it would not check the caller's certificate"
+	}
+	if m.secured && mg.TLS.PerEndpoint && !mg.OnlySecured {
 		m.transport = TransportOf(e.Workload)
 	}
 	network := "" // Addresses may repeat between networks.

@@ -25,6 +25,8 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 func PlaintextCluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster {
 	c := &clusterv3.Cluster{Name: v.Name.String(), CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{}}
 	switch inline := endpoints.InlineOf(v, shards); {
+	case v.Closed: // With EDS, Envoy would go on using the version before until endpoints came.
+		c.ClusterDiscoveryType = &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC}
 	case !inline.HasNames():
 		common.DiscoverByEDS(c, v)
 	case inline.Len() == 1 && v.Resolution != model.DNS:

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
@@ -24,6 +25,9 @@ func forward(rule resolve.RouteRule) *routev3.RouteAction {
 	action.RetryPolicy, action.HashPolicy = retryPolicy(rule.Retry.Get(), rule.Hash.IsSet()), hashPolicies(rule.Hash.Get())
 	targets := rule.Targets.Slice()
 	for i, weighted := range action.GetWeightedClusters().GetClusters() {
+		if targets[i].Cluster == xds.Invalid {
+			action.ClusterNotFoundResponseCode = routev3.RouteAction_INTERNAL_SERVER_ERROR
+		}
 		edits := targets[i].Headers.Get()
 		weighted.RequestHeadersToAdd, weighted.RequestHeadersToRemove = headersToAdd(edits.Request), edits.Request.Remove.Slice()
 		weighted.ResponseHeadersToAdd, weighted.ResponseHeadersToRemove = headersToAdd(edits.Response), edits.Response.Remove.Slice()
@@ -32,9 +36,8 @@ func forward(rule resolve.RouteRule) *routev3.RouteAction {
 		}
 	}
 	rewrite := rule.Rewrite.Get()
-	if byRegex := rewrite.PathRegex.Get(); rewrite.PathRegex.IsSet() {
-		expression, _ := forRE2(byRegex.Pattern) // The lowering has checked it.
-		action.RegexRewrite = &matcherv3.RegexMatchAndSubstitute{Pattern: allowLarge(&matcherv3.RegexMatcher{Regex: expression}), Substitution: byRegex.Replacement}
+	if rewrite.PathRegex.IsSet() {
+		action.RegexRewrite = substitution(rewrite.PathRegex.Get())
 	} else {
 		action.PrefixRewrite = rewrite.PathPrefix
 	}
@@ -49,6 +52,11 @@ func forward(rule resolve.RouteRule) *routev3.RouteAction {
 		})
 	}
 	return action
+}
+
+func substitution(by ir.Substitution) *matcherv3.RegexMatchAndSubstitute {
+	expression, _ := forRE2(by.Pattern) // The lowering has checked it.
+	return &matcherv3.RegexMatchAndSubstitute{Pattern: allowLarge(&matcherv3.RegexMatcher{Regex: expression}), Substitution: by.Replacement}
 }
 
 func retryPolicy(retry ir.Retry, hashed bool) *routev3.RetryPolicy {

@@ -24,11 +24,16 @@ func checkAction(rule resolve.RouteRule) (field string, cause error) {
 	if _, known := redirectCodes[redirect.Status]; !known {
 		return "redirect.redirectCode", fmt.Errorf("expected 301, 302, 303, 307 or 308, found %d", redirect.Status)
 	}
-	if err := checkHeaderValues(redirect.Path, redirect.PathPrefix, redirect.Authority, redirect.Scheme); err != nil {
+	if err := checkHeaderValues(redirect.Path, redirect.PathPrefix, redirect.Authority, redirect.Scheme, redirect.PathRegex.Get().Replacement); err != nil {
 		return "redirect", err
 	}
 	if err := checkHeaderValues(rewrite.PathPrefix, rewrite.Authority, rewrite.PathRegex.Get().Replacement); err != nil {
 		return "rewrite", err
+	}
+	if redirect.PathRegex.IsSet() {
+		if _, err := forRE2(redirect.PathRegex.Get().Pattern); err != nil {
+			return "redirect", err
+		}
 	}
 	if rewrite.PathRegex.IsSet() {
 		if _, err := forRE2(rewrite.PathRegex.Get().Pattern); err != nil {

@@ -8,6 +8,7 @@ package envoy
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -55,9 +56,10 @@ func Review(object ir.Object, n common.Notes) {
 	if !ok {
 		return
 	}
-	for route, n := range common.MeshRoutes(set, n) {
-		for match, n := range common.MeshMatches(route, n) {
-			lowerMatch(match, n)
+	for i := range set.HTTP {
+		route, n := &set.HTTP[i], n.Item("spec.http", i)
+		for j, match := range route.Matches {
+			lowerMatch(match.RequestMatch, n.Item("match", j))
 		}
 		lowerAction(common.Unresolved(route), n)
 	}
@@ -112,7 +114,10 @@ func lowerMatch(match ir.RequestMatch, n common.Notes) (lowered ir.RequestMatch,
 	}
 	var headers []ir.HeaderMatch
 	for i, header := range match.Headers.Slice() {
-		if usable(&header.TextMatch, n.Item("headers", i)) {
+		if strings.HasPrefix(header.Name, "@") {
+			complete = false
+			n.Item("headers", i).Warn("", "pilotd does not route by a JWT's claims", effect)
+		} else if usable(&header.TextMatch, n.Item("headers", i)) {
 			headers = append(headers, header)
 		}
 	}

@@ -87,7 +87,9 @@ var redirectCodes = map[uint32]routev3.RedirectAction_RedirectResponseCode{
 
 func redirect(to ir.Redirect, port uint16) *routev3.RedirectAction {
 	action := &routev3.RedirectAction{HostRedirect: to.Authority, PortRedirect: to.Port, ResponseCode: redirectCodes[to.Status]}
-	if to.PathPrefix != "" {
+	if to.PathRegex.IsSet() {
+		action.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: substitution(to.PathRegex.Get())}
+	} else if to.PathPrefix != "" {
 		action.PathRewriteSpecifier = &routev3.RedirectAction_PrefixRewrite{PrefixRewrite: to.PathPrefix}
 	} else if to.Path != "" {
 		action.PathRewriteSpecifier = &routev3.RedirectAction_PathRedirect{PathRedirect: to.Path}
@@ -98,7 +100,9 @@ func redirect(to ir.Redirect, port uint16) *routev3.RedirectAction {
 	if to.PortFromRequest {
 		action.PortRedirect = uint32(port)
 	}
-	if action.PortRedirect == map[string]uint32{"": 80, "http": 80, "https": 443}[to.Scheme] {
+	// Given neither a host nor a port, Envoy keeps the one in the request.
+	wouldKeepPort := to.ReplacesPort && to.Authority == "" && port != 80 && port != 443
+	if action.PortRedirect == map[string]uint32{"": 80, "http": 80, "https": 443}[to.Scheme] && !wouldKeepPort {
 		action.PortRedirect = 0
 	}
 	return action

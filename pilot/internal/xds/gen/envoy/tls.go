@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"net/netip"
 	"strings"
+	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -21,6 +23,8 @@ const (
 	agentFilePrefix = "file-"
 	// sdsCluster is the name under which an Envoy's bootstrap knows its agent.
 	sdsCluster = "sds-grpc"
+	// secretPatience is how long a missing secret holds up the rest of its listener, where the protocol cannot say that it is missing.
+	secretPatience = 5 * time.Second
 )
 
 // upstreamTLS returns a cluster's transport socket, or nil for plaintext.
@@ -42,13 +46,15 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	if tls.Mode == ir.MeshTLS {
 		identity, roots = common.IdentityName, common.RootsName
 	} else if identity != "" {
-		roots = cmp.Or(roots, identity+"-cacert")
+		roots = cmp.Or(roots, identity+ir.RootsSuffix)
 	}
 	// Envoy rejects a cluster whose file is missing, and a rule holds for pods that lack it too. So a sidecar's agent reads them.
 	if v.Sidecar && identity == "" && tls.CertificateFile != "" && tls.KeyFile != "" {
 		identity = agentFilePrefix + "cert:" + tls.CertificateFile + "~" + tls.KeyFile
 	}
-	if v.AgentReadsCRL && roots == "" {
+	if tls.Roots != "" {
+		roots = ""
+	} else if v.AgentReadsCRL && roots == "" {
 		roots, tls.CRLFile = agentFilePrefix+"crl:"+cmp.Or(tls.CAFile, "system")+"~"+tls.CRLFile, ""
 	} else if v.Sidecar && roots == "" {
 		roots = agentFilePrefix + "root:" + cmp.Or(tls.CAFile, "system")
@@ -73,6 +79,9 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	}
 	if roots == "" {
 		validation.TrustedCa = file(cmp.Or(tls.CAFile, systemRootsFile))
+		if tls.Roots != "" {
+			validation.TrustedCa = &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: tls.Roots}}
+		}
 		context.ValidationContextType = &tlsv3.CommonTlsContext_ValidationContext{ValidationContext: validation}
 		return context
 	}
@@ -84,11 +93,14 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	return context
 }
 
-// Secret is a static one of the Envoy's bootstrap, unless it is one that the agent serves.
+// Secret is a static one of the Envoy's bootstrap, unless it is one that the agent or pilotd serves.
 func Secret(name string, sds bool) *tlsv3.SdsSecretConfig {
 	config := &tlsv3.SdsSecretConfig{Name: name}
 	if sds && (name == common.IdentityName || name == common.RootsName || strings.HasPrefix(name, agentFilePrefix) && strings.Contains(name, ":")) {
 		config.SdsConfig = common.GRPCSource(sdsCluster, corev3.ApiConfigSource_GRPC)
+	} else if sds && (strings.HasPrefix(name, ir.SecretScheme) || strings.HasPrefix(name, ir.GatewaySecretScheme)) {
+		config.SdsConfig = common.ADSSource()
+		config.SdsConfig.InitialFetchTimeout = durationpb.New(secretPatience)
 	}
 	return config
 }

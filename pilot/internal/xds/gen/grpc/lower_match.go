@@ -24,6 +24,11 @@ func LowerMatch(match ir.RequestMatch, authority string) []ir.RequestMatch {
 	if !reachable(match, authority, common.Notes{}) {
 		return nil
 	}
+	if match.Path.Kind == ir.Segments { // gRPC has no such match.
+		whole, below := match, match
+		whole.Path, below.Path = ir.TextMatch{Kind: ir.Exact, Value: match.Path.Value}, ir.TextMatch{Kind: ir.Prefix, Value: match.Path.Value + "/"}
+		return append(LowerMatch(whole, authority), LowerMatch(below, authority)...)
+	}
 	path, ignoreCase := match.Path, match.IgnoreCase
 	alternatives := [][]ir.HeaderMatch{nil}
 	require := func(oneOf ...ir.HeaderMatch) {

@@ -1,15 +1,12 @@
 package sidecar
 
 import (
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	rbacv3 "github.com/envoyproxy/go-control-plane/envoy/config/rbac/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	httprbacv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/rbac/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	networkrbacv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/rbac/v3"
-	networkstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/set_filter_state/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
@@ -58,13 +55,32 @@ func guardHTTPFilters(guard resolve.Guard) (filters []*hcmv3.HttpFilter) {
 	if guard.Closed || guard.ClosedToHTTP {
 		return []*hcmv3.HttpFilter{guardHTTPFilter(httpRBAC+".CLOSED", &httprbacv3.RBAC{Rules: allowNothing()})}
 	}
-	filters = customHTTPFilters(guard)
-	if !guard.Issuers.Empty() {
-		filters = append(filters, guardHTTPFilter(jwtFilter, jwtAuthentication(guard.Issuers.Slice())))
-	}
+	filters = customAndTokenFilters(guard)
 	for _, s := range stages {
 		// Nothing passes that the routes do not let pass.
 		filters = append(filters, guardHTTPFilter(s.httpName, &httprbacv3.RBAC{Rules: allowNothing(), ShadowRulesStatPrefix: s.dryRunStats}))
+	}
+	return filters
+}
+
+func customAndTokenFilters(guard resolve.Guard) []*hcmv3.HttpFilter {
+	filters := customHTTPFilters(guard)
+	if !guard.Issuers.Empty() {
+		filters = append(filters, guardHTTPFilter(jwtFilter, jwtAuthentication(guard.Issuers.Slice())))
+	}
+	return filters
+}
+
+// gatewayGuardFilters hold all rules themselves, since a request to a gateway may meet no route.
+func gatewayGuardFilters(guard resolve.Guard) []*hcmv3.HttpFilter {
+	if guard.Closed || guard.ClosedToHTTP {
+		return guardHTTPFilters(guard)
+	}
+	filters := customAndTokenFilters(guard)
+	for _, s := range stages {
+		if enforced, dryRun := s.rules(guard, onRequests); enforced != nil || dryRun != nil {
+			filters = append(filters, guardHTTPFilter(s.httpName, &httprbacv3.RBAC{Rules: enforced, ShadowRules: dryRun, ShadowRulesStatPrefix: s.dryRunStats}))
+		}
 	}
 	return filters
 }
@@ -107,13 +123,7 @@ func guardNetworkFilters(guard resolve.Guard) []*listenerv3.Filter {
 // connectToNothing overrules the TCP proxy's cluster. RBAC would decide only at the
 // client's first byte, and until then let it hear a server that speaks first.
 func connectToNothing() *listenerv3.Filter {
-	cluster := &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: xds.BlackHole.String()}}
-	return guardNetworkFilter("envoy.filters.network.set_filter_state", &networkstatev3.Config{OnNewConnection: []*filterstatev3.FilterStateValue{{
-		Key: &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: "envoy.tcp_proxy.cluster"},
-		Value: &filterstatev3.FilterStateValue_FormatString{FormatString: &corev3.SubstitutionFormatString{
-			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: cluster},
-		}},
-	}}})
+	return setFilterState(clusterChoice, xds.BlackHole.String())
 }
 
 func guardHTTPFilter(name string, config proto.Message) *hcmv3.HttpFilter {

@@ -22,7 +22,7 @@ import (
 func InboundListener(v resolve.InboundListener) *listenerv3.Listener {
 	l := newListener(xds.VirtualInbound, v.Address, v.SecondIP, corev3.TrafficDirection_INBOUND)
 	l.FilterChains = []*listenerv3.FilterChain{loopGuard(xds.InboundPort)}
-	chains := inboundChains{InboundListener: v, meshTLS: downstreamTLS(v), httpGuards: guardHTTPFilters(v.Guard), tcpGuards: guardNetworkFilters(v.Guard)}
+	chains := inboundChains{InboundListener: v, meshTLS: downstreamTLS(v.TrustDomains, v.Settings), httpGuards: guardHTTPFilters(v.Guard), tcpGuards: guardNetworkFilters(v.Guard)}
 	var declared, plaintext []uint16
 	serverMaySpeakFirst := false
 	for port := range v.Ports.All() {

@@ -34,6 +34,9 @@ func OutboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 // VirtualHost builds the routes of one host.
 func VirtualHost(v resolve.VirtualHost) *routev3.VirtualHost {
 	host := &routev3.VirtualHost{Name: xds.HostPort(v.Name.Host, v.Name.Port), Domains: v.Domains.Slice(), IncludeRequestAttemptCount: true}
+	if v.RequiresTLS {
+		host.RequireTls = routev3.VirtualHost_ALL
+	}
 	for rule := range v.Rules.All() {
 		host.Routes = append(host.Routes, envoy.Route(rule, v.Name.Port))
 	}

@@ -60,9 +60,16 @@ func tcpProxy(targets []resolve.Target) *tcpproxyv3.TcpProxy {
 
 // offerProtocols replaces those that the cluster offers by ALPN, for this connection.
 func offerProtocols(protocols []string) *listenerv3.Filter {
-	text := &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: strings.Join(protocols, ",")}}
+	return setFilterState("envoy.network.application_protocols", strings.Join(protocols, ","))
+}
+
+// clusterChoice is the filter state that overrules a TCP proxy's cluster.
+const clusterChoice = "envoy.tcp_proxy.cluster"
+
+func setFilterState(key, format string) *listenerv3.Filter {
+	text := &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: format}}
 	return networkFilterNamed("set_filter_state", &setfilterstatev3.Config{OnNewConnection: []*filterstatev3.FilterStateValue{{
-		Key: &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: "envoy.network.application_protocols"},
+		Key: &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: key},
 		Value: &filterstatev3.FilterStateValue_FormatString{FormatString: &corev3.SubstitutionFormatString{
 			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: text},
 		}},

@@ -36,15 +36,16 @@ func clientALPN(v resolve.Cluster) []string {
 	}
 }
 
-// downstreamTLS takes any certificate of the mesh's trust domains.
-func downstreamTLS(v resolve.InboundListener) *corev3.TransportSocket {
-	var names []ir.TextMatch
-	for domain := range v.TrustDomains.All() {
-		names = append(names, ir.TextMatch{Kind: ir.Prefix, Value: "spiffe://" + domain + "/"})
+// downstreamTLS takes the mesh's certificates that have one of some names or, without any, one of its trust domains.
+func downstreamTLS(trustDomains model.List[string], settings ir.SidecarSettings, names ...ir.TextMatch) *corev3.TransportSocket {
+	if len(names) == 0 {
+		for domain := range trustDomains.All() {
+			names = append(names, ir.TextMatch{Kind: ir.Prefix, Value: "spiffe://" + domain + "/"})
+		}
 	}
 	context := envoy.TLSContext(resolve.Cluster{SDS: true}, ir.ClientTLS{Mode: ir.MeshTLS}, names)
 	context.AlpnProtocols, context.TlsParams = serverALPN, &tlsv3.TlsParameters{TlsMinimumProtocolVersion: tlsv3.TlsParameters_TLSv1_2}
-	if v.Settings.OnlyTLS13 {
+	if settings.OnlyTLS13 {
 		context.TlsParams.TlsMinimumProtocolVersion = tlsv3.TlsParameters_TLSv1_3
 	}
 	return common.TLSSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: context, RequireClientCertificate: wrapperspb.Bool(true)})

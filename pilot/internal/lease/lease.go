@@ -1,4 +1,5 @@
-package repair
+// Package lease elects one replica for a job.
+package lease
 
 import (
 	"context"
@@ -16,35 +17,38 @@ import (
 )
 
 const (
-	leaseName = "pilotd-repair"
 	// The holder stops at renewDeadline, well before another replica may take over at leaseDuration.
 	leaseDuration = 15 * time.Second
 	renewDeadline = 10 * time.Second
 	renewPeriod   = 2 * time.Second
 )
 
-// lease elects one replica as client-go's leaderelection does. That package would link in every API group, and their informers.
-type lease struct {
-	client   *kubeclient.Client
-	resource kubeclient.Resource
-	identity string
-	findings *model.Findings
+// Lease elects one replica as client-go's leaderelection does. That package would link in every API group, and their informers.
+type Lease struct {
+	// name is that of the object, and without says what this replica then does not do.
+	name, without string
+	client        *kubeclient.Client
+	resource      kubeclient.Resource
+	identity      string
+	findings      *model.Findings
 
 	// seen is the Lease's last version, and seenAt when it first appeared. Clocks of other nodes are never compared.
 	seen   string
 	seenAt time.Time
 }
 
-func newLease(client *kubeclient.Client, namespace string, findings *model.Findings) *lease {
+// New takes the effect that it has if the Lease cannot be written.
+func New(client *kubeclient.Client, namespace, name, without string, findings *model.Findings) *Lease {
 	host, _ := os.Hostname() // it only helps a reader
-	return &lease{
+	return &Lease{
+		name: name, without: without,
 		client: client, identity: host + "_" + rand.Text(), findings: findings,
 		resource: kubeclient.Resource{Group: coordinationv1.GroupName, Version: "v1", Plural: "leases", Namespace: namespace},
 	}
 }
 
-// whileHeld runs lead each time that this replica gets the Lease, with a context that ends before it can be lost.
-func (l *lease) whileHeld(ctx context.Context, lead func(context.Context)) {
+// WhileHeld runs lead each time that this replica gets the Lease, with a context that ends before it can be lost.
+func (l *Lease) WhileHeld(ctx context.Context, lead func(context.Context)) {
 	for ctx.Err() == nil {
 		if began := time.Now(); l.claim(ctx) {
 			l.hold(ctx, began, lead)
@@ -55,7 +59,7 @@ func (l *lease) whileHeld(ctx context.Context, lead func(context.Context)) {
 }
 
 // hold counts each deadline from before the request, since others count from after it.
-func (l *lease) hold(ctx context.Context, claimed time.Time, lead func(context.Context)) {
+func (l *Lease) hold(ctx context.Context, claimed time.Time, lead func(context.Context)) {
 	term, end := context.WithCancel(ctx)
 	deadline := time.AfterFunc(time.Until(claimed.Add(renewDeadline)), end)
 	defer deadline.Stop()
@@ -77,22 +81,22 @@ func pause(ctx context.Context) {
 }
 
 // claim takes or renews the Lease, and reports whether it did.
-func (l *lease) claim(ctx context.Context) bool {
+func (l *Lease) claim(ctx context.Context) bool {
 	held, err := l.write(ctx)
 	var findings []model.Finding
 	if err != nil && !kubeclient.IsConflict(err) && !kubeclient.IsOutage(err) {
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Object: model.ObjectRef{Kind: "Lease", Namespace: l.resource.Namespace, Name: leaseName},
-			Cause: err.Error(), Effect: "this replica repairs no pods",
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "Lease", Namespace: l.resource.Namespace, Name: l.name},
+			Cause: err.Error(), Effect: l.without,
 		})
 	}
-	l.findings.Set("repair/lease", findings...)
+	l.findings.Set("lease/"+l.name, findings...)
 	return held && err == nil
 }
 
-func (l *lease) write(ctx context.Context) (held bool, err error) {
-	stored := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: leaseName}}
-	err = l.client.Get(ctx, l.resource, leaseName, stored)
+func (l *Lease) write(ctx context.Context) (held bool, err error) {
+	stored := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name}}
+	err = l.client.Get(ctx, l.resource, l.name, stored)
 	write := l.client.Replace
 	if kubeclient.IsNotFound(err) {
 		write = l.client.Create
@@ -114,11 +118,11 @@ func (l *lease) write(ctx context.Context) (held bool, err error) {
 }
 
 // release lets another replica take over at once. If it fails, the Lease runs out.
-func (l *lease) release(ctx context.Context) {
+func (l *Lease) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
 	defer cancel()
 	var stored coordinationv1.Lease
-	if l.client.Get(ctx, l.resource, leaseName, &stored) == nil && ptr.Deref(stored.Spec.HolderIdentity, "") == l.identity {
+	if l.client.Get(ctx, l.resource, l.name, &stored) == nil && ptr.Deref(stored.Spec.HolderIdentity, "") == l.identity {
 		stored.Spec.HolderIdentity = nil
 		_ = l.client.Replace(ctx, l.resource, &stored)
 	}

@@ -1,0 +1,196 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"path"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/util/workqueue"
+	v1 "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/lease"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/referent"
+	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
+)
+
+var ownClass = model.ObjectID{Kind: gatewayapi.ClassKind, Name: gatewayapi.ClassName}
+
+// Lead writes to the cluster whenever this replica holds the Lease, until ctx ends. Call it once all config
+// has been read. It asks for the Lease only in a cluster that has the Gateway API.
+func (c *Controller) Lead(ctx context.Context, client *kubeclient.Client, namespace string) {
+	classes := config.GatewayKind(gatewayapi.ClassKind)
+	if client.AwaitServed(ctx, kubeclient.CustomResource{Group: classes.Group, Plural: classes.Plural, Versions: classes.Versions}) != nil {
+		return
+	}
+	lease.New(client, namespace, "pilotd-gateway", "this replica writes no status, and provisions no gateway", c.Findings).WhileHeld(ctx, func(term context.Context) {
+		c.Log.Info("this replica writes the Gateway API's status")
+		defer c.Findings.Clear("gatewayapi/writing/")
+		l := &leader{Controller: c, client: client, written: map[model.ObjectID]string{}, applied: map[model.ObjectID][]appliedWorkload{}, seed: maphash.MakeSeed()}
+		l.run(term)
+	})
+}
+
+// leader makes one request at a time, so a burst of routes takes little from serving, and their Gateway's status is written seldom.
+type leader struct {
+	*Controller
+	client *kubeclient.Client
+	// written holds the version whose status was last replaced, until the watch brings the next.
+	written map[model.ObjectID]string
+	// applied is by Gateway.
+	applied map[model.ObjectID][]appliedWorkload
+	seed    maphash.Seed
+}
+
+type appliedWorkload struct {
+	id     model.ObjectID
+	digest uint64
+	// stored is the API server's answer.
+	stored metav1.Object
+}
+
+func (l *leader) run(ctx context.Context) {
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[model.ObjectID](100*time.Millisecond, time.Minute))
+	context.AfterFunc(ctx, queue.ShutDown)
+	queue.Add(ownClass)
+	l.mu.Lock()
+	l.unwritten = queue.Add
+	for id := range l.objects {
+		queue.Add(id)
+	}
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.unwritten = nil
+	}()
+	for id, ended := queue.Get(); !ended && ctx.Err() == nil; id, ended = queue.Get() {
+		var findings []model.Finding
+		if err := l.write(ctx, id); err == nil {
+			queue.Forget(id)
+		} else {
+			queue.AddRateLimited(id)
+			if !kubeclient.IsOutage(err) && !kubeclient.IsConflict(err) {
+				object := model.ObjectRef{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
+				findings = append(findings, model.Finding{Severity: model.Error, Object: object, Cause: err.Error(), Effect: "pilotd keeps trying"})
+			}
+		}
+		l.Findings.Set("gatewayapi/writing/"+path.Join(id.Kind, id.Namespace, id.Name), findings...)
+		queue.Done(id)
+	}
+}
+
+func (l *leader) write(ctx context.Context, id model.ObjectID) error {
+	l.mu.Lock()
+	object, exists := l.withStatus(id), l.objects[id].Resource != nil
+	var gateway *deployedGateway
+	if u := l.units[id]; u != nil {
+		gateway = u.gateway
+	}
+	l.mu.Unlock()
+	switch {
+	case !exists && id == ownClass:
+		return l.createClass(ctx)
+	case !exists: // The garbage collector removes what a Gateway owned.
+		delete(l.written, id)
+		delete(l.applied, id)
+		return nil
+	}
+	return errors.Join(l.provision(ctx, id, gateway), l.writeStatus(ctx, id, object))
+}
+
+func (l *leader) createClass(ctx context.Context) error {
+	class := &v1.GatewayClass{
+		TypeMeta: typeOf(v1.GroupVersion.String(), gatewayapi.ClassKind), ObjectMeta: metav1.ObjectMeta{Name: gatewayapi.ClassName},
+		Spec: v1.GatewayClassSpec{ControllerName: gatewayapi.ControllerName},
+	}
+	if err := l.client.Create(ctx, resourceOf(ownClass, class), class); err != nil && !kubeclient.IsConflict(err) {
+		return fmt.Errorf("cannot create it: %w", err)
+	}
+	return nil
+}
+
+func resourceOf(id model.ObjectID, object runtime.Object) kubeclient.Resource {
+	version := object.GetObjectKind().GroupVersionKind().Version
+	return kubeclient.Resource{Group: v1.GroupName, Version: version, Plural: config.GatewayKind(id.Kind).Plural, Namespace: id.Namespace}
+}
+
+// writeStatus leaves an object that another writer has changed, since its watch is about to bring it again.
+func (l *leader) writeStatus(ctx context.Context, id model.ObjectID, object metav1.Object) error {
+	if object == nil {
+		delete(l.written, id)
+		return nil
+	}
+	version := object.GetResourceVersion()
+	if l.written[id] == version {
+		return nil
+	}
+	err := l.client.ReplaceStatus(ctx, resourceOf(id, object.(runtime.Object)), object)
+	if err == nil && object.GetResourceVersion() != version {
+		l.written[id] = version
+	}
+	if err != nil && !kubeclient.IsConflict(err) && !kubeclient.IsNotFound(err) {
+		return fmt.Errorf("cannot write its status: %w", err)
+	}
+	return nil
+}
+
+// provision applies what is missing or has changed, on either side, and removes what a Gateway no longer needs.
+func (l *leader) provision(ctx context.Context, id model.ObjectID, gateway *deployedGateway) error {
+	var workloads []workload
+	if gateway != nil && gateway.managed {
+		workloads = gateway.workloads
+		if len(workloads) == 0 || gateway.unsettled {
+			return nil
+		}
+	}
+	for _, w := range workloads {
+		if err := l.apply(ctx, id, w); err != nil {
+			return fmt.Errorf("cannot write its %s: %w", w.id.Kind, err)
+		}
+	}
+	for i, old := range slices.Backward(l.applied[id]) {
+		if slices.ContainsFunc(workloads, func(w workload) bool { return w.id == old.id }) {
+			continue
+		}
+		if err := l.client.Delete(ctx, referent.Resource(old.id.Kind, id.Namespace), old.stored); err != nil && !kubeclient.IsNotFound(err) && !kubeclient.IsConflict(err) {
+			return fmt.Errorf("cannot remove its %s: %w", old.id.Kind, err)
+		}
+		l.applied[id] = slices.Delete(l.applied[id], i, i+1)
+	}
+	return nil
+}
+
+func (l *leader) apply(ctx context.Context, gateway model.ObjectID, w workload) error {
+	manifest, err := json.Marshal(w.wanted)
+	if err != nil {
+		return err
+	}
+	next := appliedWorkload{w.id, maphash.Bytes(l.seed, manifest), w.wanted.(runtime.Object).DeepCopyObject().(metav1.Object)}
+	isSame := func(old appliedWorkload) bool { return old.id == w.id }
+	if i := slices.IndexFunc(l.applied[gateway], isSame); i >= 0 && l.applied[gateway][i].digest == next.digest && !hasDrifted(l.applied[gateway][i].stored, w.stored) {
+		return nil
+	}
+	if err := l.client.Apply(ctx, referent.Resource(w.id.Kind, w.id.Namespace), next.stored); err != nil {
+		return err
+	}
+	l.applied[gateway] = append(slices.DeleteFunc(l.applied[gateway], isSame), next)
+	return nil
+}
+
+// hasDrifted reports whether somebody else may have changed an object. To apply it again is then harmless.
+func hasDrifted(applied, stored metav1.Object) bool {
+	if stored == nil || stored.GetGeneration() == 0 { // Only a Deployment has generations.
+		return stored == nil || stored.GetResourceVersion() != applied.GetResourceVersion()
+	}
+	return stored.GetGeneration() != applied.GetGeneration() || stored.GetUID() != applied.GetUID()
+}

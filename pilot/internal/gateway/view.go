@@ -1,0 +1,113 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
+)
+
+// input is something that units have read.
+type input struct {
+	readers map[model.ObjectID]bool
+	// stop, unless nil, ends the news of it.
+	stop func()
+}
+
+// view is a gatewayapi.View that notes what one unit reads. The Controller's mutex must be held.
+type view struct {
+	*Controller
+	reader model.ObjectID
+	read   map[model.ObjectID]bool
+	// pending means that it needed an object which has yet to be read.
+	pending bool
+}
+
+var errMissing = errors.New("it does not exist")
+
+func hostID(host string) model.ObjectID { return model.ObjectID{Kind: "host", Name: host} }
+
+// note comes before the reading, so that no change is missed. follow may be nil.
+func (v *view) note(id model.ObjectID, follow func() (stop func())) {
+	if v.inputs[id] == nil {
+		v.inputs[id] = &input{readers: map[model.ObjectID]bool{}}
+		if follow != nil {
+			v.inputs[id].stop = follow()
+		}
+	}
+	v.read[id], v.inputs[id].readers[v.reader] = true, true
+}
+
+func (c *Controller) forgetReader(id, reader model.ObjectID) {
+	in := c.inputs[id]
+	if in == nil {
+		return
+	}
+	delete(in.readers, reader)
+	if len(in.readers) > 0 {
+		return
+	}
+	delete(c.inputs, id)
+	if in.stop != nil {
+		in.stop()
+	}
+}
+
+func (v *view) Object(id model.ObjectID) gatewayapi.Object {
+	if id != v.reader { // A unit is always translated after a change to its own object.
+		v.note(id, nil)
+	}
+	return v.objects[id]
+}
+
+func (v *view) Listed(listing model.ObjectID) (objects []gatewayapi.Object) {
+	v.note(listing, nil)
+	for id := range v.listings[listing] {
+		objects = append(objects, v.objects[id])
+	}
+	slices.SortFunc(objects, func(first, second gatewayapi.Object) int {
+		a, b := first.Source, second.Source
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Ref.Namespace, b.Ref.Namespace), cmp.Compare(a.Ref.Name, b.Ref.Name))
+	})
+	return objects
+}
+
+func (v *view) Referent(id model.ObjectID) (metav1.Object, error) {
+	inbox := &v.inbox
+	v.note(id, func() func() {
+		return v.Referents.Follow(id, func() {
+			inbox.post(func() bool {
+				inbox.inputs[id] = true
+				return true
+			})
+		})
+	})
+	state := v.Referents.Get(id)
+	v.pending = v.pending || state.Pending
+	if state.Object == nil {
+		return nil, cmp.Or(state.Err, errMissing)
+	}
+	return state.Object, nil
+}
+
+func (v *view) Service(host string) *model.Service {
+	inbox := &v.inbox
+	v.note(hostID(host), func() func() {
+		inbox.mu.Lock()
+		defer inbox.mu.Unlock()
+		inbox.hosts[host] = true
+		return func() {
+			inbox.mu.Lock()
+			defer inbox.mu.Unlock()
+			delete(inbox.hosts, host)
+		}
+	})
+	if services := v.ServicesOf(host); len(services) > 0 {
+		return services[0]
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package resolve
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+)
+
+// gatewayIndex is the part of a ConfigIndex that only gateways read.
+type gatewayIndex struct {
+	// gateways holds each under every GatewaysKey that lists it.
+	gateways tree[*ir.Gateway]
+	attached tree[attachedRoutes]
+	// backends counts the RouteSets by which a gateway leads to a host. A delegate's count for the gateway "".
+	backends   tree[backendUse]
+	backendTLS tree[*ir.BackendTLS]
+}
+
+// gatewayList is the oldest first.
+type gatewayList []*ir.Gateway
+
+// Equal implements Input.
+func (l gatewayList) Equal(other Input) bool { return slices.Equal(l, other.(gatewayList)) }
+
+// attachedRoutes is in order of host.
+type attachedRoutes struct{ tree[RouteSet] }
+
+// Equal implements Input.
+func (a attachedRoutes) Equal(other Input) bool { return a == other.(attachedRoutes) }
+
+type backendUse struct {
+	gateway string
+	count   int
+}
+
+// backendTLSList is the oldest first.
+type backendTLSList []*ir.BackendTLS
+
+// Equal implements Input.
+func (l backendTLSList) Equal(other Input) bool { return slices.Equal(l, other.(backendTLSList)) }
+
+// The GatewaysKeys. The namespace "" has those that select in any.
+func gatewaysIn(namespace string) Key { return Key{Kind: GatewaysKey, Namespace: namespace} }
+func gatewayNamed(name string) Key    { return Key{Kind: GatewaysKey, Name: name} }
+
+var autoPassthroughGateways = Key{Kind: GatewaysKey, Namespace: "*"}
+
+func isAutoPassthrough(server ir.Server) bool {
+	return server.TLS.Get().Mode == ir.AutoPassthrough && !server.Closed
+}
+
+func (x *gatewayIndex) lookup(key Key) Input {
+	switch key.Kind {
+	case GatewaysKey:
+		return gatewayList(slices.SortedFunc(x.gateways.under(key.listing("")), ByAge))
+	case AttachedKey:
+		return x.attached.get(key.Name)
+	case BackendTLSKey:
+		return backendTLSList(slices.SortedFunc(x.backendTLS.under(keyOf(key.Name, "")), ByAge))
+	default:
+		var names hostList
+		for use := range x.backends.under(keyOf(key.Name, "")) {
+			names = append(names, use.gateway)
+		}
+		return names
+	}
+}
+
+func (index *ConfigIndex) editGateways(e edit, affected *Affected) {
+	x := &index.forGateways
+	for _, object := range e.objects {
+		present := !e.gone[object.Origin()]
+		switch spec := object.(type) {
+		case *ir.Gateway:
+			keys := []Key{gatewaysIn(spec.Namespace), gatewayNamed(spec.Name)}
+			if slices.ContainsFunc(spec.Servers, isAutoPassthrough) {
+				keys = append(keys, autoPassthroughGateways)
+			}
+			for _, key := range keys {
+				x.gateways = x.gateways.with(key.listing(spec.Key()), spec, present)
+			}
+			affected.Keys = append(affected.Keys, keys...)
+		case *ir.BackendTLS:
+			for _, port := range spec.Ports {
+				x.backendTLS = x.backendTLS.with(keyOf(port.Host, spec.Key()), spec, present)
+				affected.Keys = append(affected.Keys, Key{Kind: BackendTLSKey, Name: port.Host})
+			}
+		case *ir.RouteSet:
+			index.editAttachments(spec, present, affected)
+		}
+	}
+}
+
+func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affected *Affected) {
+	x, gateways := &index.forGateways, map[string]bool{}
+	if len(set.Hosts) == 0 {
+		gateways[""] = true
+		affected.Keys = append(affected.Keys, Key{Kind: DelegateKey, Name: RouteSetOf(set).ObjectName().String()})
+	}
+	for _, attachment := range set.Attachments {
+		gateways[attachment.Gateway] = true
+		routes, rule := x.attached.get(attachment.To), RouteSetOf(set)
+		for _, host := range attachment.Hosts {
+			rule.Pattern = host
+			if !set.Merges {
+				rule.Pattern = index.Mesh.FullHost(host, set.Ref.Namespace)
+			}
+			routes.tree = routes.with(keyOf(rule.Pattern, set.Key()), rule, present)
+		}
+		x.attached = x.attached.with(attachment.To, routes, routes.len() > 0)
+		affected.Keys = append(affected.Keys, Key{Kind: AttachedKey, Name: attachment.To})
+	}
+	for gateway := range gateways {
+		for host := range index.destinationHosts(set) {
+			use := backendUse{gateway, x.backends.get(keyOf(host, gateway)).count - 1}
+			if present {
+				use.count += 2
+			}
+			x.backends = x.backends.with(keyOf(host, gateway), use, use.count > 0)
+			affected.Keys = append(affected.Keys, Key{Kind: GatewaysToKey, Name: host})
+		}
+	}
+}
+
+// namedDelegate is empty if there is none.
+type namedDelegate struct{ RouteSet }
+
+// Equal implements Input.
+func (d namedDelegate) Equal(other Input) bool { return d == other.(namedDelegate) }
+
+// Gateways returns all, the oldest first.
+func (index *ConfigIndex) Gateways() []*ir.Gateway {
+	unique := map[*ir.Gateway]bool{}
+	for gateway := range index.forGateways.gateways.under("") {
+		unique[gateway] = true
+	}
+	return slices.SortedFunc(maps.Keys(unique), ByAge)
+}
+
+// GatewaysNamed returns the Gateway that routes know by a name, if there is one.
+func (index *ConfigIndex) GatewaysNamed(name string) []*ir.Gateway {
+	return index.forGateways.lookup(gatewayNamed(name)).(gatewayList)
+}

@@ -1,0 +1,7 @@
+//go:build interop
+
+package main
+
+import "testing"
+
+func TestSmallRunsWithEnvoyEndRight(t *testing.T) { runSmall(t, "gateway") }

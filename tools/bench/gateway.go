@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pilotd/pilotd/tools/internal/lab"
+)
+
+// gateways measures one Gateway with many HTTPRoutes, by requests through a real Envoy. With a tenth of them, it shows how the cost grows.
+func (b *bench) gateways(t lab.T) {
+	backend := startBackend(t)
+	results, growth := b.newTable(fmt.Sprintf("A Gateway with %d HTTPRoutes", b.shape.routes)), b.newTable("pilotd, with a tenth of the HTTPRoutes")
+	results.compare = true
+	for _, s := range append([]subject{b.pilotd}, b.peers...) {
+		b.scope(func(t lab.T) { b.measureGateway(t, s, backend, b.shape.routes, results.column(s.name)) })
+	}
+	b.scope(func(t lab.T) { b.measureGateway(t, b.pilotd, backend, b.shape.routes/10, growth.column(b.pilotd.name)) })
+}
+
+func startBackend(t lab.T) (port int) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	lab.Must(t, err)
+	server := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: patience}
+	go server.Serve(listener) //nolint:errcheck // It ends with the cleanup.
+	t.Cleanup(func() { server.Close() })
+	return listener.Addr().(*net.TCPAddr).Port
+}
+
+// stockEnvoy keeps istiod from naming the filters that only its own Envoy has.
+var stockEnvoy = []string{"PILOT_ENABLE_METADATA_EXCHANGE=false", "PILOT_ENABLE_ALPN_FILTER=false"}
+
+func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *column) {
+	class := "pilotd"
+	if s.path != b.pilotd.path {
+		class, s.env = "istio", slices.Concat(stockEnvoy, s.env)
+	}
+	e := startEdge(t, class, backend, routes)
+	r := s.start(t, "--kubeconfig", e.kubeconfig)
+	v := visitor{t: t, addr: e.addr, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
+	startGatewayEnvoy(t, r.plain)
+	v.await(routeHost(routes - 1))
+	t.Logf("%s: waiting for the status of %d routes", s.name, routes)
+	e.awaitStatus(t, routes)
+
+	stop := v.keepVisiting(routeHost(0))
+	var all latencies
+	var cpu time.Duration
+	for i := routes; i < routes+b.shape.repeats; i++ {
+		cpu += r.spending(func() {
+			began := time.Now()
+			lab.Must(t, e.createRoute(i)(t.Context()))
+			v.await(routeHost(i))
+			all = append(all, time.Since(began))
+			time.Sleep(time.Until(began.Add(b.shape.routePause)))
+		})
+	}
+	stop()
+	into.addTime("a new route: p50 time to its first 200", all.percentile(50))
+	into.addTime("a new route: CPU", cpu/time.Duration(len(all)))
+	into.add("peak resident memory", mebibytes, r.memory("VmHWM"))
+	into.complete = !t.Failed()
+}
+
+// startGatewayEnvoy runs the sample's bootstrap, as the pod that startEdge has stored.
+func startGatewayEnvoy(t lab.T, discovery string) {
+	sample, err := os.ReadFile(lab.InModule("manifests/samples/gateway/envoy.yaml"))
+	lab.Must(t, err)
+	_, port, _ := net.SplitHostPort(discovery)
+	bootstrap := filepath.Join(t.TempDir(), "envoy.yaml")
+	lab.Must(t, os.WriteFile(bootstrap, []byte(gatewayBootstrap(string(sample), port)), 0o600))
+	envoy := lab.StartProgram(t, lab.FindTool(t, "envoy"), []string{"--config-path", bootstrap, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"}, nil, "")
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("Envoy logged: %.4000s", envoy.Log())
+		}
+	})
+}
+
+// visitor sends requests to a gateway.
+type visitor struct {
+	t      lab.T
+	addr   string
+	client *http.Client
+}
+
+func (v visitor) get(host string) error {
+	request, err := http.NewRequestWithContext(v.t.Context(), http.MethodGet, "http://"+v.addr+"/", nil)
+	if err != nil {
+		return err
+	}
+	request.Host = host
+	response, err := v.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if _, err = io.Copy(io.Discard, response.Body); err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", host, response.Status)
+	}
+	return err
+}
+
+// await returns at a host's first 200.
+func (v visitor) await(host string) {
+	deadline := time.Now().Add(patience)
+	for err := v.get(host); err != nil; err = v.get(host) {
+		if time.Now().After(deadline) {
+			v.t.Fatalf("after %s: %v", patience, err)
+		}
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+// keepVisiting fails the run at the first request that fails.
+func (v visitor) keepVisiting(host string) (stop func()) {
+	ctx, cancel := context.WithCancel(v.t.Context())
+	var visiting sync.WaitGroup
+	visiting.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			if err := v.get(host); err != nil && ctx.Err() == nil {
+				v.t.Errorf("a request failed while routes changed: %v", err)
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		visiting.Wait()
+	}
+}
