@@ -31,7 +31,7 @@ linters:
           allow: [$gostd, github.com/pilotd/pilotd/pilot/internal/model]
         # Config and registries know nothing of what is made of them.
         inputs:
-          files: ["**/pilot/internal/config/**", "**/pilot/internal/translate/**", "**/pilot/internal/registry/**", "!$test"]
+          files: ["**/pilot/internal/config/**", "**/pilot/internal/translate/**", "**/pilot/internal/registry/**", "**/pilot/internal/gateway/**", "!$test"]
           deny:
             - {pkg: github.com/pilotd/pilotd/pilot/internal/resolve, desc: it comes later in the flow}
             - {pkg: github.com/pilotd/pilotd/pilot/internal/xds, desc: it comes later in the flow}
@@ -47,6 +47,7 @@ linters:
           deny:
             - {pkg: istio.io, desc: put the field in ir}
             - {pkg: k8s.io, desc: put the field in ir}
+            - {pkg: sigs.k8s.io, desc: put the field in ir}
             - {pkg: github.com/pilotd/pilotd/pilot/internal/config, desc: read ir and model}
             - {pkg: github.com/pilotd/pilotd/pilot/internal/translate, desc: read ir and model}
             - {pkg: github.com/pilotd/pilotd/pilot/internal/registry, desc: read ir and model}

@@ -45,7 +45,7 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{RequestAuthentication, "jwtRules: [{issuer: a, fromHeaders: [{name: ':path'}]}]", "{}"},
 		{RequestAuthentication, "jwtRules: [{issuer: a, outputClaimToHeaders: [{header: Host, claim: b}]}]", "{}"},
 		{RequestAuthentication, "selector: {matchLabel: {a: b}}, jwtRules: [{issuer: a}]", "{}"},
-		{RequestAuthentication, "targetRefs: [{kind: Gateway, name: a}], jwtRules: [{}]", "none"},
+		{RequestAuthentication, "targetRefs: [{kind: Gateway, name: a}], jwtRules: [{}]", "{targetRefs:[{kind:Gateway,name:a}]}"},
 		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},
 		{DestinationRule, "host: a, subsets: [{name: '?', trafficPolicy: {tls: {mode: SIMPLE}}}]", "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},
@@ -111,9 +111,10 @@ func TestAnAdmittedEditThatCannotBeServedFailsClosed(t *testing.T) {
 	}
 }
 
-func TestAGatewaysRefusedPolicyClosesNoServer(t *testing.T) {
-	if result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]"); result.Fallback != nil {
-		t.Errorf("the stand-in is %s", specText(result.Fallback))
+func TestAGatewaysRefusedPolicyClosesOnlyThatGateway(t *testing.T) {
+	result := parseSpec(AuthorizationPolicy, "targetRefs: [{kind: Gateway, name: a, later: b}], action: DENY, rules: [{}]")
+	if got := specText(result.Fallback); got != "{targetRefs:[{kind:Gateway,name:a}],rules:[{}],action:DENY}" {
+		t.Errorf("the stand-in is %s", got)
 	}
 }
 

@@ -29,7 +29,7 @@ func TestTelemetryFindings(t *testing.T) {
 		`metrics: [{overrides: [{tagOverrides: {a: {value: request.host}}}]}]`:    "warning…tagOverrides.a: sidecars can only remove a tag",
 		`metrics: [{overrides: [{match: {metric: GRPC_REQUEST_MESSAGES}}]}]`:      "warning…do not make the metric",
 		`metrics: [{reportingInterval: 1s}]`:                                      "warning…reportingInterval",
-		`targetRefs: [{kind: Gateway, name: g}]`:                                  "warning…the object has no effect",
+		`targetRefs: [{kind: Service, name: g}]`:                                  "warning…the object has no effect",
 		`targetRefs: [{kind: Gateway, name: g}], selector: {matchLabels: {a: b}}`: "error…together with targetRefs",
 	} {
 		expect(t, telemetry("shop/t", spec), want)

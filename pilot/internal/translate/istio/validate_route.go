@@ -137,8 +137,6 @@ func validateOrigins(r *Report, path string, origins []*networking.StringMatch) 
 
 // validateMatch returns the number of routes that the match expands to.
 func validateMatch(r *Report, path string, match *networking.HTTPMatchRequest, forMesh bool) float64 {
-	if forMesh {
-	}
 	validateStringMatch(r, path+".uri", match.GetUri())
 	validateStringMatch(r, path+".method", match.GetMethod())
 	chargeRegex(r, path+".authority.regex", match.GetAuthority().GetRegex())

@@ -38,7 +38,6 @@ func TestOmissionsAreReported(t *testing.T) {
 		{route("retries: {attempts: 1, retryOn: retriable-4xx}"), "retries.retryOn", "no call is retried"},
 		{route("fault: {delay: {fixedDelay: 1s}}"), "delay.percentage", "no call is delayed"},
 		{route("fault: {abort: {grpcStatus: INTERNAL}}"), "abort.percentage", "no call is aborted"},
-		{rule("VirtualService", "hosts: [a], gateways: [edge], http: [{redirect: {uri: /}}]"), "spec.gateways", "the rule is ignored"},
 		{policy("loadBalancer: {simple: RANDOM}"), "loadBalancer.simple", "round robin"},
 		{policy("tls: {subjectAltNames: [a]}"), "tls.mode", "plaintext"},
 		{policy("tls: {mode: SIMPLE}, portLevelSettings: [{port: {number: 1}}]"), "portLevelSettings[0].tls", "plaintext"},

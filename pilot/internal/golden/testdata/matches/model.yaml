@@ -32,7 +32,7 @@ HTTP:
       - {Labels: app=front, Path: {Kind: prefix, Value: /front}}
       - {Namespace: bank, Path: {Kind: prefix, Value: /bank}}
       - {Port: 81, Path: {Kind: prefix, Value: /other-port}}
-      - {Gateways: [ingress], Path: {Kind: prefix, Value: /outside}}
+      - {Gateways: [shop/ingress], Path: {Kind: prefix, Value: /outside}}
     Destinations: [{Host: echo}]
   - Name: shadowed
     Matches: [{Labels: app=front, Path: {Kind: prefix, Value: /front/door}}]
