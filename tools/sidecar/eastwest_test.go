@@ -63,7 +63,8 @@ func TestTwoNetworksCallEachOther(t *testing.T) {
 		s.gateway = runDeployment(t, s.Release, s.System, "pilotd-eastwestgateway")
 		var service corev1.Service
 		s.System.Get("Service", "pilotd-eastwestgateway", &service)
-		service.ManagedFields, service.Status.LoadBalancer.Ingress = nil, []corev1.LoadBalancerIngress{{IP: s.gateway.IP.String()}}
+		service.ManagedFields, service.ResourceVersion = nil, ""
+		service.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: s.gateway.IP.String()}}
 		manifest, err := json.Marshal(service)
 		lab.Must(t, err)
 		s.System.Apply(string(manifest))

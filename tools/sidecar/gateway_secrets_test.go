@@ -71,12 +71,12 @@ func TestNoSecretOnThePlaintextPort(t *testing.T) {
 {apiVersion: v1, kind: Secret, metadata: {name: shop, namespace: shop}, stringData: {tls.crt: %q, tls.key: %q}}
 ---
 {apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge, namespace: shop}, spec: {gatewayClassName: pilotd, listeners: [
-  {name: http, port: 8080, protocol: HTTP}, {name: https, port: 8443, protocol: HTTPS, tls: {certificateRefs: [{name: shop}]}}]}}
+  {name: http, port: 10000, protocol: HTTP}, {name: https, port: 8443, protocol: HTTPS, tls: {certificateRefs: [{name: shop}]}}]}}
 `, certificate, key), 0o600))
 	host := newScene(t).start(idleHost)[0]
 	host.StartInNetwork(lab.Pilotd(), "discovery", "--configDir", dir)
 	host.startSampleEnvoy(t)
-	expect(t, host.get("http://127.0.0.1:8080/"), withStatus(http.StatusNotFound))
+	expect(t, host.get("http://127.0.0.1:10000/"), withStatus(http.StatusNotFound))
 	expect(t, host.get("http://127.0.0.1:15014/debug/config_dump?proxyID=edge-1.shop"), saying("kubernetes-gateway://shop/shop"))
 	expect(t, host.get("https://127.0.0.1:8443/"), refused)
 }

@@ -109,7 +109,7 @@ func TestGatewayWithoutKubernetes(t *testing.T) {
 	host := newScene(t).start(idleHost)[0]
 	host.StartInNetwork(lab.Pilotd(), "discovery", "--configDir", lab.InModule("manifests/samples/gateway/config"), "--etcdEndpoints", "embedded", "--dataDir", t.TempDir())
 	host.startSampleEnvoy(t)
-	expectOf(t, 1, host.get("http://127.0.0.1:8080/"), withStatus(http.StatusServiceUnavailable))
+	expectOf(t, 1, host.get("http://127.0.0.1:10000/"), withStatus(http.StatusServiceUnavailable))
 	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{"127.0.0.1:2379"}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{
 		grpc.WithContextDialer(func(ctx context.Context, addr string) (net.Conn, error) { return host.Dial(ctx, "tcp", addr) }),
 	}})
@@ -117,6 +117,6 @@ func TestGatewayWithoutKubernetes(t *testing.T) {
 	defer etcd.Close()
 	_, err = etcd.Put(t.Context(), "/pilotd/v1/endpoints/shop/web/80/a", "127.0.0.1:8000")
 	lab.Must(t, err)
-	expect(t, host.get("http://127.0.0.1:8080/"), withStatus(http.StatusOK), saying("web"))
+	expect(t, host.get("http://127.0.0.1:10000/"), withStatus(http.StatusOK), saying("web"))
 	expect(t, host.get("http://127.0.0.1:15014/debug/findings"), each("no findings", func(o outcome) bool { return strings.TrimSpace(o.Text) == "[]" }))
 }

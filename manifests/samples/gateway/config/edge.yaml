@@ -4,7 +4,7 @@ metadata: {name: edge, namespace: shop}
 spec:
   gatewayClassName: pilotd
   listeners:
-  - {name: http, port: 8080, protocol: HTTP}
+  - {name: http, port: 10000, protocol: HTTP}
 ---
 apiVersion: gateway.networking.k8s.io/v1
 kind: HTTPRoute
