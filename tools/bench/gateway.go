@@ -46,12 +46,12 @@ func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *co
 	e := startEdge(t, class, backend, routes)
 	r := s.start(t, "--kubeconfig", e.kubeconfig)
 	v := visitor{t: t, addr: e.addr, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
-	startGatewayEnvoy(t, r.plain)
+	envoy := startGatewayEnvoy(t, r.plain)
 	v.await(routeHost(routes - 1))
 	t.Logf("%s: waiting for the status of %d routes", s.name, routes)
 	e.awaitStatus(t, routes)
 
-	stop := v.keepVisiting(routeHost(0))
+	stop, envoyBefore := v.keepVisiting(routeHost(0)), envoy.cpu()
 	var all latencies
 	var cpu time.Duration
 	for i := routes; i < routes+b.shape.repeats; i++ {
@@ -66,12 +66,13 @@ func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *co
 	stop()
 	into.addTime("a new route: p50 time to its first 200", all.percentile(50))
 	into.addTime("a new route: CPU", cpu/time.Duration(len(all)))
+	into.addTime("a new route: Envoy's CPU, with the requests", (envoy.cpu()-envoyBefore)/time.Duration(len(all)))
 	into.add("peak resident memory", mebibytes, r.memory("VmHWM"))
 	into.complete = !t.Failed()
 }
 
 // startGatewayEnvoy runs the sample's bootstrap, as the pod that startEdge has stored.
-func startGatewayEnvoy(t lab.T, discovery string) {
+func startGatewayEnvoy(t lab.T, discovery string) running {
 	sample, err := os.ReadFile(lab.InModule("manifests/samples/gateway/envoy.yaml"))
 	lab.Must(t, err)
 	_, port, _ := net.SplitHostPort(discovery)
@@ -83,6 +84,7 @@ func startGatewayEnvoy(t lab.T, discovery string) {
 			t.Logf("Envoy logged: %.4000s", envoy.Log())
 		}
 	})
+	return running{t: t, pid: envoy.PID()}
 }
 
 // visitor sends requests to a gateway.

@@ -3,6 +3,7 @@ node:
   id: router~127.0.0.1~edge-1.shop~shop.svc.cluster.local
   cluster: edge
   metadata:
+    XDS_SDS: false # It has no agent, and so no certificate of the mesh.
     LABELS: {gateway.networking.k8s.io/gateway-name: edge}
 dynamic_resources:
   ads_config:

@@ -80,6 +80,14 @@ func (t *TrackedProxy) Seen() (attributes AttributeMask, ruledOut []string) {
 	return t.seen, t.ruledOut
 }
 
+// Recall notes what Seen has returned for the same client, when the outcome of that look is used again.
+func (t *TrackedProxy) Recall(attributes AttributeMask, ruledOut []string) {
+	t.look(attributes)
+	for _, namespace := range ruledOut {
+		t.In(namespace)
+	}
+}
+
 func (t *TrackedProxy) look(at AttributeMask) *Proxy {
 	t.seen |= at
 	return t.client

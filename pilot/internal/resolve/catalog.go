@@ -55,9 +55,11 @@ const (
 
 	// Only gateways read these.
 
-	// GatewaysKey is a gatewayList, AttachedKey the routes of some servers, and DelegateKey one delegate.
+	// GatewaysKey is a gatewayList, and DelegateKey one delegate. AttachedKey is the routes of some servers for
+	// the group of hosts that stands for the Namespace, and AttachedGroupsKey lists the groups that have any.
 	GatewaysKey
 	AttachedKey
+	AttachedGroupsKey
 	DelegateKey
 	// GatewaysToKey lists the names of the gateways whose routes lead to a host, and BackendTLSKey is a host's BackendTLS.
 	GatewaysToKey
@@ -112,7 +114,7 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.Services.podIPs.get(key.Name)
 	case RoutedToKey:
 		return routeSets(slices.Collect(s.Index.routedTo.under(keyOf(key.Name, ""))))
-	case GatewaysKey, AttachedKey, GatewaysToKey, BackendTLSKey:
+	case GatewaysKey, AttachedKey, AttachedGroupsKey, GatewaysToKey, BackendTLSKey:
 		return s.Index.forGateways.lookup(key)
 	case DelegateKey:
 		return namedDelegate{s.Index.delegates.get(key.Name)}

@@ -49,11 +49,23 @@ func (owners serverOwners) of(host string) *ir.Server {
 	return nil
 }
 
-// attachedTo yields a server's routes, each under the hosts for which the server takes it.
-func (r Resolver) attachedTo(server BoundServer, owners serverOwners) iter.Seq[RouteSet] {
+// groupsAt returns the groups, but for wildcardGroup, in which a server may have routes.
+func (r Resolver) groupsAt(server BoundServer) (groups []string) {
+	for _, own := range server.Hosts {
+		if isWildcard(own.Host) {
+			return r.listed(Key{Kind: AttachedGroupsKey, Name: server.AttachedAs})
+		}
+		groups = append(groups, groupOfPattern(own.Host))
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
+}
+
+// attachedIn yields a server's routes of one group, each under the hosts for which the server takes it.
+func (r Resolver) attachedIn(group string, server BoundServer, owners serverOwners) iter.Seq[RouteSet] {
 	return func(yield func(RouteSet) bool) {
 		defaultExport := r.Catalog.Mesh().Config.RouteExportTo
-		for rule := range r.Catalog.Lookup(Key{Kind: AttachedKey, Name: server.AttachedAs}).(attachedRoutes).under("") {
+		for rule := range r.Catalog.Lookup(Key{AttachedKey, group, server.AttachedAs}).(attachedRoutes).under("") {
 			if !rule.Object.Merges && !r.Client.Sees(exportOr(rule.Object.ExportTo, defaultExport), rule.Ref.Namespace) {
 				continue
 			}
@@ -84,7 +96,12 @@ func (m Mesh) Takes(server ir.Server, set RouteSet) bool {
 func (r Resolver) gatewayStreams(server BoundServer, owners serverOwners) iter.Seq2[string, StreamAction] {
 	return func(yield func(string, StreamAction) bool) {
 		config := HostConfig{Mesh: r.Catalog.Mesh()}
-		for _, set := range slices.SortedStableFunc(r.attachedTo(server, owners), ByAge) {
+		sets := slices.Collect(r.attachedIn(wildcardGroup, server, owners))
+		for _, group := range r.groupsAt(server) {
+			sets = slices.AppendSeq(sets, r.attachedIn(group, server, owners))
+		}
+		slices.SortStableFunc(sets, ByAge)
+		for _, set := range sets {
 			// Istio has only TLS that is passed through routed by its name.
 			routes := set.Object.TCP
 			if server.TLS.Get().Mode == ir.PassthroughTLS || set.Object.Merges && server.TLS.IsSet() {

@@ -3,6 +3,7 @@ package resolve
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 )
@@ -23,8 +24,23 @@ type gatewayList []*ir.Gateway
 // Equal implements Input.
 func (l gatewayList) Equal(other Input) bool { return slices.Equal(l, other.(gatewayList)) }
 
-// attachedRoutes is in order of host.
-type attachedRoutes struct{ tree[RouteSet] }
+// attachedRoutes is those for one group of hosts, in order of host.
+type attachedRoutes struct {
+	group string
+	tree[RouteSet]
+}
+
+// wildcardGroup has all patterns, since each may concern the hosts of any other group.
+const wildcardGroup = "*"
+
+func isWildcard(pattern string) bool { return strings.HasPrefix(pattern, "*") }
+
+func groupOfPattern(pattern string) string {
+	if isWildcard(pattern) {
+		return wildcardGroup
+	}
+	return groupName(strings.ToLower(pattern))
+}
 
 // Equal implements Input.
 func (a attachedRoutes) Equal(other Input) bool { return a == other.(attachedRoutes) }
@@ -55,7 +71,15 @@ func (x *gatewayIndex) lookup(key Key) Input {
 	case GatewaysKey:
 		return gatewayList(slices.SortedFunc(x.gateways.under(key.listing("")), ByAge))
 	case AttachedKey:
-		return x.attached.get(key.Name)
+		return x.attached.get(keyOf(key.Name, key.Namespace))
+	case AttachedGroupsKey:
+		var groups hostList
+		for routes := range x.attached.under(keyOf(key.Name, "")) {
+			if routes.group != wildcardGroup {
+				groups = append(groups, routes.group)
+			}
+		}
+		return groups
 	case BackendTLSKey:
 		return backendTLSList(slices.SortedFunc(x.backendTLS.under(keyOf(key.Name, "")), ByAge))
 	default:
@@ -100,16 +124,18 @@ func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affect
 	}
 	for _, attachment := range set.Attachments {
 		gateways[attachment.Gateway] = true
-		routes, rule := x.attached.get(attachment.To), RouteSetOf(set)
+		rule := RouteSetOf(set)
 		for _, host := range attachment.Hosts {
 			rule.Pattern = host
 			if !set.Merges {
 				rule.Pattern = index.Mesh.FullHost(host, set.Ref.Namespace)
 			}
-			routes.tree = routes.with(keyOf(rule.Pattern, set.Key()), rule, present)
+			group := groupOfPattern(rule.Pattern)
+			routes := x.attached.get(keyOf(attachment.To, group)).with(keyOf(rule.Pattern, set.Key()), rule, present)
+			x.attached = x.attached.with(keyOf(attachment.To, group), attachedRoutes{group, routes}, routes.len() > 0)
+			affected.Keys = append(affected.Keys, Key{AttachedKey, group, attachment.To})
 		}
-		x.attached = x.attached.with(attachment.To, routes, routes.len() > 0)
-		affected.Keys = append(affected.Keys, Key{Kind: AttachedKey, Name: attachment.To})
+		affected.Keys = append(affected.Keys, Key{Kind: AttachedGroupsKey, Name: attachment.To})
 	}
 	for gateway := range gateways {
 		for host := range index.destinationHosts(set) {

@@ -3,7 +3,6 @@ package resolve
 import (
 	"cmp"
 	"iter"
-	"maps"
 	"net/http"
 	"slices"
 
@@ -12,106 +11,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// maxInheritedRules bounds those that the hosts of one table take over from wider ones.
-const maxInheritedRules = 50_000
-
-// GatewayHost is all that a gateway has for one domain.
-type GatewayHost struct {
-	Server BoundServer
-	Sets   []ServedRoutes
-}
-
-// ServedRoutes is a RouteSet with the server that it came by.
-type ServedRoutes struct {
-	RouteSet
-	server BoundServer
-}
-
-// GatewayHosts returns the domains of a route table. It is empty if there is no such table.
-func (r Resolver) GatewayHosts(table string) map[string]GatewayHost {
-	all := r.Servers()
-	i := slices.IndexFunc(all, func(s BoundServer) bool { return s.HTTP && !s.Closed && s.RoutesName() == table })
-	if i < 0 {
-		return nil
-	}
-	first := all[i]
-	onPort := slices.DeleteFunc(all, func(s BoundServer) bool { return s.Address != first.Address })
-	hosts, owners := map[string]GatewayHost{}, hostOwners(onPort)
-	for _, server := range onPort {
-		if first.TLS.IsSet() && server.Server != first.Server {
-			continue
-		}
-		for _, own := range server.Hosts {
-			if _, taken := hosts[own.Host]; server.RequiresTLS || server.Isolated && !taken {
-				hosts[own.Host] = GatewayHost{server, hosts[own.Host].Sets}
-			}
-		}
-		for set := range r.attachedTo(server, owners) {
-			if len(set.Object.HTTP) == 0 || server.Closed {
-				continue
-			}
-			host := hosts[set.Pattern]
-			if host.Server.Server == nil || server.RequiresTLS {
-				host.Server = server
-			}
-			host.Sets = append(host.Sets, ServedRoutes{set, server})
-			hosts[set.Pattern] = host
-		}
-	}
-	if first.TLS.IsSet() && first.Isolated {
-		addMisdirected(hosts, first, onPort)
-	}
-	return hosts
-}
-
-// addMisdirected adds, without a server, the domains that belong on another connection. A client that
-// reuses one for all names in its certificate then opens another.
-func addMisdirected(hosts map[string]GatewayHost, server BoundServer, onPort []BoundServer) {
-	own := server.Hosts[0].Host
-	for _, other := range onPort {
-		for _, host := range other.Hosts {
-			switch {
-			case host.Host == own:
-			case matchHost(own, host.Host):
-				hosts[host.Host] = GatewayHost{}
-			default:
-				hosts["*"] = GatewayHost{}
-			}
-		}
-	}
-}
-
 var misdirected = model.ListOf(RouteRule{
 	Name: "misdirected", HTTPAction: ir.HTTPAction{DirectResponse: ir.Some(ir.DirectResponse{Status: http.StatusMisdirectedRequest})},
 })
-
-func (r Resolver) gatewayRoutes(table string) ResourceSpec {
-	if !slices.ContainsFunc(r.Servers(), func(s BoundServer) bool { return s.HTTP && !s.Closed && s.RoutesName() == table }) {
-		return nil
-	}
-	hosts := r.GatewayHosts(table)
-	own := make(map[string]model.List[RouteRule], len(hosts))
-	for domain, host := range hosts {
-		own[domain] = r.gatewayRules(host)
-	}
-	virtual, spare := make([]VirtualHost, 0, len(hosts)), maxInheritedRules
-	for _, domain := range slices.Sorted(maps.Keys(hosts)) {
-		server, rules := hosts[domain].Server, own[domain]
-		host := VirtualHost{Domains: model.ListOf(domainOf(domain)), RouteConfig: RouteConfig{Name: xds.ClusterName{Host: domain}}}
-		if server.Server != nil {
-			host.Name.Port, host.RequiresTLS = server.Port, server.RequiresTLS
-		}
-		// Envoy tries one virtual host, where the Gateway API tries the routes of wider hosts next.
-		for _, wider := range widerPatterns(domain, server, rules) {
-			if more := own[wider]; hosts[wider].Server == server && more.Len() <= spare {
-				rules, spare = rules.Concat(more), spare-more.Len()
-			}
-		}
-		host.Rules = rules
-		virtual = append(virtual, host)
-	}
-	return OutboundRoutes{Name: table, Hosts: model.ListOf(virtual...)}
-}
 
 func widerPatterns(domain string, server BoundServer, rules model.List[RouteRule]) []string {
 	if server.Server == nil || !server.Isolated {

@@ -29,6 +29,8 @@ type Resolver struct {
 	Client  *model.TrackedProxy
 	// Lowering is that of the client's generator.
 	Lowering Lowering
+	// Parts may be nil.
+	Parts Parts
 }
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.

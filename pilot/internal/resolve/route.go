@@ -68,6 +68,14 @@ func (r RouteConfig) Clusters() []xds.ClusterName {
 	return clusters
 }
 
+// LongestBody returns the length of the longest direct response.
+func (r RouteConfig) LongestBody() (longest int) {
+	for rule := range r.Rules.All() {
+		longest = max(longest, len(rule.DirectResponse.Get().Body))
+	}
+	return longest
+}
+
 var defaultRetry = ir.Some(ir.DefaultRetry)
 
 func (r Resolver) route(name xds.ClusterName) ResourceSpec {

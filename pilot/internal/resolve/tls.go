@@ -31,7 +31,7 @@ func (r Resolver) MeshTLS(service *model.Service, policy ir.TrafficPolicy) MeshT
 	if policy.TLS.IsSet() || service.MeshExternal || service.Resolution == model.Alias || r.Catalog.Mesh().Config.NoAutoMTLS {
 		return MeshTLS{Always: policy.TLS.Get().Mode == ir.MeshTLS}
 	}
-	if r.Client.IsManaged() {
+	if r.Client.IsManaged() && r.Client.SDS() { // A gateway without an agent would wait for certificates that it may never need.
 		return MeshTLS{Modes: r.serviceModes(service), PerEndpoint: true}
 	}
 	return MeshTLS{Modes: r.serviceModes(service), Claimed: service.TLSClaims&model.ClaimsTLS != 0}

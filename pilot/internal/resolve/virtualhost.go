@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,8 +15,8 @@ import (
 type OutboundRoutes struct {
 	readsNoEndpoints
 	Name string
-	// Hosts has each domain once, since Envoy rejects a table in which one repeats, in any case.
-	Hosts model.List[VirtualHost]
+	// Groups has each domain once, since Envoy rejects a table in which one repeats, in any case.
+	Groups model.List[HostGroup]
 	// Unknown is the cluster for any other domain. If it is unset, those get status 404.
 	Unknown xds.ClusterName
 }
@@ -30,15 +31,15 @@ type VirtualHost struct {
 
 // Clusters implements Leading.
 func (t OutboundRoutes) Clusters() (clusters []xds.ClusterName) {
-	for host := range t.Hosts.All() {
-		clusters = append(clusters, host.Clusters()...)
+	for group := range t.Groups.All() {
+		clusters = append(clusters, group.Clusters()...)
 	}
 	return clusters
 }
 
 func (r Resolver) outboundRoutes(name string) ResourceSpec {
 	if port, ok := xds.ParsePort(name); ok {
-		return OutboundRoutes{Name: name, Hosts: model.ListOf(r.virtualHosts(port)...), Unknown: r.unknownTraffic()}
+		return OutboundRoutes{Name: name, Groups: byNamespace(r.virtualHosts(port)), Unknown: r.unknownTraffic()}
 	}
 	host, portText, _ := strings.Cut(name, ":")
 	port, ok := xds.ParsePort(portText)
@@ -46,7 +47,21 @@ func (r Resolver) outboundRoutes(name string) ResourceSpec {
 		return nil
 	}
 	routes, _ := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
-	return OutboundRoutes{Name: name, Hosts: model.ListOf(VirtualHost{Domains: model.ListOf("*"), RouteConfig: routes})}
+	return OutboundRoutes{Name: name, Groups: model.ListOf(groupOf(VirtualHost{Domains: model.ListOf("*"), RouteConfig: routes}))}
+}
+
+// byNamespace makes groups that the sidecars of all other namespaces have in common, since only its own know a host by its short name.
+func byNamespace(hosts []VirtualHost) model.List[HostGroup] {
+	grouped := map[string][]VirtualHost{}
+	for _, host := range hosts {
+		namespace := NamespaceOf(host.Name.Host)
+		grouped[namespace] = append(grouped[namespace], host)
+	}
+	var groups []HostGroup
+	for _, namespace := range slices.Sorted(maps.Keys(grouped)) {
+		groups = append(groups, groupOf(grouped[namespace]...))
+	}
+	return model.ListOf(groups...)
 }
 
 // anyDomainOwner is no host. It keeps the domain that matches all for OutboundRoutes.Unknown.

@@ -85,7 +85,7 @@ func (e *Engine) compile() []*session {
 	}
 	e.mu.Lock()
 	before := e.current
-	e.current.Index = index
+	e.current.Index, e.invalidating = index, true
 	e.epoch++
 	e.mu.Unlock()
 	e.auditSoon()

@@ -120,6 +120,13 @@ var jobs = []job{
 		e.withSidecar(n, "HTTP").subscribe(xds.Route, "7070")
 		return e.toggle("VirtualService shop/v {hosts: [s1], http: [{route: [{destination: {host: s2}}]}]}")
 	}},
+	{"edit one host of a gateway's route table", 1000, flat, func(e *Engine, n int) func() {
+		e.define(n)
+		e.applyMany(1, edgeGateway)
+		e.applyMany(n, edgeRoute)
+		e.connectGateway("shop")
+		return e.toggle("VirtualService shop/new {hosts: [new.test], gateways: [edge], http: [{route: [{destination: {host: s1}}]}]}")
+	}},
 	{"edit a delegate", 500, flat, func(e *Engine, n int) func() {
 		e.defineAndWatch(n)
 		e.applyMany(n, "VirtualService shop/v# {hosts: [s#], http: [{delegate: {name: d#}}]}")

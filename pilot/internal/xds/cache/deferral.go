@@ -97,7 +97,7 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 	case resolve.RouteConfig:
 		return s.prefetch(old.(resolve.RouteConfig), next)
 	case resolve.Leading:
-		return awaitClusters(sub.resolution.gained(old.(resolve.Leading), next)), old
+		return awaitClusters(s.engine.gained(sub, next)), old
 	case resolve.Listener:
 		return s.leaveRoute(sub, next), old
 	case nil:
@@ -138,7 +138,7 @@ func (s *session) prefetch(old, next resolve.RouteConfig) (*deferredUpdate, reso
 	if s.follows == nil && len(s.subscriptions[xds.Cluster]) == 0 && !s.awaitsFirst(xds.Cluster) {
 		return nil, old
 	}
-	deferral := awaitClusters(newClusters(old, next))
+	deferral := awaitClusters(newClusters(old.Clusters(), next.Clusters()))
 	if deferral == nil {
 		return nil, old
 	}

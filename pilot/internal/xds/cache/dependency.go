@@ -57,6 +57,11 @@ func (e *Engine) refresh(d *dependency) {
 	}
 }
 
+func (e *Engine) hasChanged(edge edge) bool {
+	e.refresh(edge.dependency)
+	return edge.dependency.revision != edge.revision
+}
+
 func (e *Engine) setConfig(d *dependency, config resolve.Input) {
 	if !config.Equal(d.config) {
 		d.revision++

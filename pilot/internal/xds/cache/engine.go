@@ -54,8 +54,10 @@ type Engine struct {
 
 	mu sync.Mutex
 	// current is the config and the services in force, and epoch counts its changes.
-	current      resolve.Snapshot
-	epoch        uint64
+	current resolve.Snapshot
+	epoch   uint64
+	// invalidating is true while some resolutions that an edit has outdated may not know it yet.
+	invalidating bool
 	hosts        map[string]*host
 	dependencies map[resolve.Key]*dependency
 	// undefined holds the dependencies on hosts that have no service.
@@ -95,7 +97,7 @@ func New(options Options) *Engine {
 		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
 		current: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
 		rejectionsByProxy: map[proxyID]*rejections{}, former: newFormerVersions(),
-		sets: map[model.ProxyKey]*sharedSet{}, leading: leadingIndex{}, inbox: ruleInbox{edits: ir.Edits{}},
+		sets: map[model.ProxyKey]*sharedSet{}, leading: newLeadingIndex(), inbox: ruleInbox{edits: ir.Edits{}},
 	}
 	options.Pods.Observe(e.podsChanged)
 	return e

@@ -26,10 +26,8 @@ func (e *Engine) attach(sub *subscription, spec resolve.ResourceSpec) {
 	if old != nil && old.spec == spec || old == nil && spec == nil {
 		return
 	}
-	if old != nil {
-		e.detach(sub)
-	}
 	if spec == nil {
+		e.detach(sub)
 		return
 	}
 	r := sub.resolution
@@ -37,9 +35,14 @@ func (e *Engine) attach(sub *subscription, spec resolve.ResourceSpec) {
 	if entry == nil || len(entry.subscribers) == 0 || entry.spec != spec {
 		entry = e.entries[spec]
 	}
-	if entry == nil {
+	isNew := entry == nil
+	if isNew { // It comes before the old one goes, so that what they share stays indexed.
 		entry = e.newEntry(r.typ, r.name, spec)
-	} else if old != nil && entry.host != nil {
+	}
+	if old != nil {
+		e.detach(sub)
+	}
+	if !isNew && old != nil && entry.host != nil {
 		// The old entry may have been newer than a paused one, and no stream may go back in time.
 		e.push(entry.host)
 	}

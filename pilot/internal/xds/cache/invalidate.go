@@ -78,6 +78,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	forSidecars = append(forSidecars, hosts...)
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.invalidating = false
 	for s := range e.wildcardSessions() {
 		switch {
 		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] || gatewaysChanged && s.client.IsGateway:
@@ -104,9 +105,8 @@ func (e *Engine) invalidate(key resolve.Key) (outdated []*resolution) {
 	}
 	d.invalidated = d.revision
 	for _, edge := range d.dependents {
-		if r := edge.resolution; edge.revision != d.revision && !r.invalidated {
-			r.invalidated, r.superseded = true, true
-			outdated = append(outdated, r)
+		if edge.revision != d.revision {
+			outdated = edge.resolution.outdate(outdated)
 		}
 	}
 	return outdated

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
@@ -10,61 +11,122 @@ import (
 // A sidecar has a listener or a virtual host for every service. To go through those for each
 // sidecar, whenever a cluster comes or goes, would cost the square of the mesh.
 
-// leadingIndex holds the entries of sidecars' listeners and route tables, under each cluster that they lead to. The engine's mutex guards it.
-type leadingIndex map[xds.ClusterName]map[*cacheEntry]struct{}
+// leadingIndex holds the listeners and route tables of sidecars and gateways, under each cluster that they lead to.
+// A table is held by its groups, most of which its next version has too. The engine's mutex guards it.
+type leadingIndex struct {
+	pieces  map[xds.ClusterName]map[resolve.Leading]struct{}
+	entries map[resolve.Leading][]*cacheEntry
+}
 
-// clustersOf returns those of a spec that is for sidecars.
-func clustersOf(spec resolve.ResourceSpec) []xds.ClusterName {
-	leading, leads := spec.(resolve.Leading)
-	if _, ofOneHost := spec.(resolve.RouteConfig); !leads || ofOneHost {
-		return nil
+func newLeadingIndex() leadingIndex {
+	return leadingIndex{map[xds.ClusterName]map[resolve.Leading]struct{}{}, map[resolve.Leading][]*cacheEntry{}}
+}
+
+// piecesOf yields nothing for a spec that is for other clients.
+func piecesOf(spec resolve.ResourceSpec) iter.Seq[resolve.Leading] {
+	return func(yield func(resolve.Leading) bool) {
+		switch spec := spec.(type) {
+		case resolve.RouteConfig:
+		case resolve.OutboundRoutes:
+			for group := range spec.Groups.All() {
+				if !yield(group) {
+					return
+				}
+			}
+		case resolve.Leading:
+			yield(spec)
+		}
 	}
-	// A sidecar never loses these two, and nearly all lead to one.
-	return slices.DeleteFunc(leading.Clusters(), func(name xds.ClusterName) bool { return name == xds.Passthrough || name == xds.BlackHole })
+}
+
+// indexedClusters leaves out two that a sidecar never loses, and to which nearly all lead.
+func indexedClusters(piece resolve.Leading) []xds.ClusterName {
+	return slices.DeleteFunc(piece.Clusters(), func(name xds.ClusterName) bool { return name == xds.Passthrough || name == xds.BlackHole })
 }
 
 func (x leadingIndex) add(entry *cacheEntry) {
-	for _, cluster := range clustersOf(entry.spec) {
-		entries := x[cluster]
-		insert(&entries, entry)
-		x[cluster] = entries
+	for piece := range piecesOf(entry.spec) {
+		entries := x.entries[piece]
+		x.entries[piece] = append(entries, entry)
+		if len(entries) > 0 {
+			continue
+		}
+		for _, cluster := range indexedClusters(piece) {
+			pieces := x.pieces[cluster]
+			insert(&pieces, piece)
+			x.pieces[cluster] = pieces
+		}
 	}
 }
 
 func (x leadingIndex) remove(entry *cacheEntry) {
-	for _, cluster := range clustersOf(entry.spec) {
-		delete(x[cluster], entry)
-		if len(x[cluster]) == 0 {
-			delete(x, cluster)
+	for piece := range piecesOf(entry.spec) {
+		if rest := slices.DeleteFunc(x.entries[piece], func(other *cacheEntry) bool { return other == entry }); len(rest) > 0 {
+			x.entries[piece] = rest
+			continue
+		}
+		delete(x.entries, piece)
+		for _, cluster := range indexedClusters(piece) {
+			delete(x.pieces[cluster], piece)
+			if len(x.pieces[cluster]) == 0 {
+				delete(x.pieces, cluster)
+			}
 		}
 	}
+}
+
+// leads reports whether some entry of those chosen leads to a cluster.
+func (x leadingIndex) leads(cluster xds.ClusterName, chosen func(*cacheEntry) bool) bool {
+	for piece := range x.pieces[cluster] {
+		if slices.ContainsFunc(x.entries[piece], chosen) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayUse reports whether a sidecar has something that leads to a cluster, or has yet to accept what does not.
 func (s *session) mayUse(cluster xds.ClusterName) bool {
-	for entry := range s.engine.leading[cluster] {
-		if sub := s.subscriptions[entry.typ][entry.name]; sub != nil && sub.entry == entry {
-			return true
-		}
+	holds := func(entry *cacheEntry) bool {
+		sub := s.subscriptions[entry.typ][entry.name]
+		return sub != nil && sub.entry == entry
 	}
-	return !s.stream.Settled(xds.Listener) || !s.stream.Settled(xds.Route)
+	return s.engine.leading.leads(cluster, holds) || !s.stream.Settled(xds.Listener) || !s.stream.Settled(xds.Route)
 }
 
 // gain is the clusters that one spec leads to, and another before it did not.
 type gain struct {
-	from, to resolve.Leading
+	from, to resolve.ResourceSpec
 	clusters []xds.ClusterName
 }
 
 // gained remembers its last answer, which the resolution's other subscribers are about to need. The caller must not change it.
-func (r *resolution) gained(from, to resolve.Leading) []xds.ClusterName {
-	if r.lastGain == nil || r.lastGain.from != from || r.lastGain.to != to {
-		r.lastGain = &gain{from, to, newClusters(from, to)}
+func (e *Engine) gained(sub *subscription, next resolve.Leading) []xds.ClusterName {
+	r, old := sub.resolution, sub.entry
+	if r.lastGain == nil || r.lastGain.from != old.spec || r.lastGain.to != next {
+		isOld := func(entry *cacheEntry) bool { return entry == old }
+		clusters := slices.DeleteFunc(newClusters(withoutCommon(old.spec.(resolve.Leading), next)), func(c xds.ClusterName) bool { return e.leading.leads(c, isOld) })
+		r.lastGain = &gain{old.spec, next, slices.Clip(clusters)}
 	}
 	return r.lastGain.clusters
 }
 
-func newClusters(old, next resolve.Leading) []xds.ClusterName {
-	had := setOf(old.Clusters())
-	return slices.Clip(slices.DeleteFunc(next.Clusters(), func(c xds.ClusterName) bool { return had[c] }))
+// withoutCommon returns the clusters of the pieces in which two specs differ.
+func withoutCommon(old, next resolve.Leading) (had, has []xds.ClusterName) {
+	gone := setOf(slices.Collect(piecesOf(old)))
+	for piece := range piecesOf(next) {
+		if !gone[piece] {
+			has = append(has, piece.Clusters()...)
+		}
+		delete(gone, piece)
+	}
+	for piece := range gone {
+		had = append(had, piece.Clusters()...)
+	}
+	return had, has
+}
+
+func newClusters(had, has []xds.ClusterName) []xds.ClusterName {
+	old := setOf(had)
+	return slices.DeleteFunc(has, func(c xds.ClusterName) bool { return old[c] })
 }

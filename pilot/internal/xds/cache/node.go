@@ -21,6 +21,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		}
 	}
 	enabled := func(key string) bool { return metadata[key].GetBoolValue() || metadata[key].GetStringValue() == "true" }
+	disabled := func(key string) bool { return metadata[key] != nil && !enabled(key) }
 	_, rest, _ := strings.Cut(node.GetId(), "~")
 	idIP, _, _ := strings.Cut(rest, "~")
 	var ips []netip.Addr
@@ -47,7 +48,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		Families:    model.FamiliesOf(ips...),
 		Java:        java,
 		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
-		SDS:         enabled("XDS_SDS") || sidecar || gateway,
+		SDS:         enabled("XDS_SDS") || sidecar || gateway && !disabled("XDS_SDS"),
 		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
 		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
 		Workload: model.Workload{

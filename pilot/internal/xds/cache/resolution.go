@@ -38,6 +38,8 @@ type resolution struct {
 	edges       []edge
 	subscribers indexedSet[subscription]
 	lastGain    *gain
+	// composition is nil unless it has parts, or is one.
+	composition *composition
 	// checkedAt is the epoch in which it was last found current.
 	checkedAt uint64
 	// superseded means that a dependency has changed, so it takes no new subscriber.
@@ -50,20 +52,30 @@ type resolution struct {
 type draft struct {
 	*resolution
 	read map[resolve.Key]resolve.Input
+	// keptFrom, unless nil, has its other parts.
+	newParts []draft
+	keptFrom *resolution
 }
 
 // newDraft needs no lock.
-func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey) draft {
+func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey, kept keptParts) draft {
 	catalog := snapshot.Record()
 	resolver := resolverFor(&client, catalog)
 	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
+	d := draft{resolution: r, read: catalog.Read, keptFrom: kept.from}
+	if kept.from != nil {
+		resolver.Client.Recall(kept.from.proxyKey.AttributeMask, kept.from.notFor)
+	}
 	if r.wanted {
+		if key.typ == xds.Route && client.IsManaged() {
+			resolver.Parts = d.partsOf(snapshot, kept)
+		}
 		r.spec = resolver.Resolve(key.typ, key.name)
 		r.wanted = key.named || r.spec != nil || !client.IsManaged() || key.typ != xds.Listener // A sidecar's wildcard covers the listeners that exist.
 	}
 	mask, ruledOut := resolver.Client.Seen()
 	r.resolutionKey, r.notFor = resolutionKey{key, client.ProxyKey(mask)}, ruledOut
-	return draft{r, catalog.Read}
+	return d
 }
 
 func resolverFor(client *model.Proxy, catalog resolve.Catalog) resolve.Resolver {
@@ -73,18 +85,19 @@ func resolverFor(client *model.Proxy, catalog resolve.Catalog) resolve.Resolver 
 // resolver reads the config in force, and leaves no dependency on it.
 func (s *session) resolver() resolve.Resolver { return resolverFor(&s.client, &s.engine.current) }
 
-// resolutionFor returns a resolution under the config in force. The caller must subscribe to it.
-func (e *Engine) resolutionFor(s *session, key resourceKey) *resolution {
+// resolutionFor returns a resolution under the config in force. The caller must move sub, which may be nil, to it.
+func (e *Engine) resolutionFor(s *session, sub *subscription, key resourceKey) *resolution {
 	if r := e.findResolution(s, key); r != nil {
 		return r
 	}
 	d := e.prepared.draft
-	if e.prepared.session != s || d.resolution == nil || d.resourceKey != key {
-		d = newDraft(e.current, s.client, key)
+	if e.prepared.session != s || d.resolution == nil || d.resourceKey != key || d.keptFrom != nil && len(d.keptFrom.subscribers) == 0 {
+		d = newDraft(e.current, s.client, key, s.keptParts(sub))
 	}
 	e.prepared.draft = draft{}
 	d.checkedAt = e.epoch
 	e.dependOn(d.resolution, d.read)
+	e.adoptParts(d)
 	e.resolutions[d.resolutionKey] = d.resolution
 	e.resolutionsByMask[key.typ][d.proxyKey.AttributeMask]++
 	return d.resolution
@@ -104,14 +117,19 @@ func (e *Engine) findResolution(s *session, key resourceKey) *resolution {
 	return nil
 }
 
+// fits reports whether a resolution is for clients like the session's.
+func (s *session) fits(r *resolution) bool {
+	return r.proxyKey == s.proxyKey(r.proxyKey.AttributeMask) && !slices.Contains(r.notFor, s.client.Namespace)
+}
+
 // isCurrent looks at a resolution's dependencies once in an epoch.
 func (e *Engine) isCurrent(r *resolution) bool {
 	if !r.superseded && r.checkedAt != e.epoch {
 		r.checkedAt = e.epoch
-		r.superseded = slices.ContainsFunc(r.edges, func(edge edge) bool {
-			e.refresh(edge.dependency)
-			return edge.dependency.revision != edge.revision
-		})
+		r.superseded = slices.ContainsFunc(r.edges, e.hasChanged)
+		for _, part := range r.parts() {
+			r.superseded = r.superseded || !e.isPartCurrent(part)
+		}
 	}
 	return !r.superseded
 }
@@ -123,4 +141,5 @@ func (e *Engine) forgetResolution(r *resolution) {
 	}
 	e.resolutionsByMask[r.typ][r.proxyKey.AttributeMask]--
 	e.dropEdges(r)
+	e.releaseParts(r)
 }

@@ -31,8 +31,10 @@ func TestNoDomainRepeatsInARouteTable(t *testing.T) {
 	e.UpdateShards(entry("*", "HTTP", 80))
 	e.applyMany(1, `VirtualService other/x {hosts: [A.example.com, a.example.com., "FD00::1", "fd00::1"], http: [{route: [{destination: {host: s0.shop.svc.cluster.local}}]}]}`)
 	var domains []string
-	for host := range sidecarSpec(e, xds.Route, "80").(resolve.OutboundRoutes).Hosts.All() {
-		domains = append(domains, host.Domains.Slice()...)
+	for group := range sidecarSpec(e, xds.Route, "80").(resolve.OutboundRoutes).Groups.All() {
+		for host := range group.Hosts.All() {
+			domains = append(domains, host.Domains.Slice()...)
+		}
 	}
 	slices.Sort(domains)
 	distinct := slices.Compact(strings.Fields(strings.ToLower(strings.Join(domains, " "))))

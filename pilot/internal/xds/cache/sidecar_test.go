@@ -90,7 +90,7 @@ func checkSidecar(t *testing.T, e *Engine, c *envoy) {
 				t.Fatalf("in %s, delta %t: %s %s is stale", c.client.Namespace, c.delta, typ, name)
 			}
 			delete(held, name)
-			if spec, leads := newDraft(snapshot, c.client, key).spec.(resolve.Leading); leads {
+			if spec, leads := newDraft(snapshot, c.client, key, keptParts{}).spec.(resolve.Leading); leads {
 				for _, cluster := range spec.Clusters() {
 					if c.held[xds.Cluster][cluster.String()].bytes == nil {
 						t.Fatalf("in %s, %s %s leads to %s, which is missing", c.client.Namespace, typ, name, cluster)
@@ -132,7 +132,7 @@ func TestSidecarsEndWithWhatTheyWouldGetFromScratch(t *testing.T) {
 			}
 			time.Sleep(time.Minute)
 			e.locked(func() {
-				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies) + len(e.leading); left > 0 {
+				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies) + len(e.leading.pieces) + len(e.leading.entries); left > 0 {
 					t.Errorf("%d things are left behind", left)
 				}
 			})

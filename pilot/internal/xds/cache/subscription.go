@@ -31,7 +31,7 @@ func (s *session) resolve(sub *subscription, key resourceKey) {
 		}
 		return
 	}
-	r, isNew := e.resolutionFor(s, key), sub == nil
+	r, isNew := e.resolutionFor(s, sub, key), sub == nil
 	if isNew {
 		sub = &subscription{session: s}
 		s.subscriptions[key.typ][r.name] = sub

@@ -23,9 +23,9 @@ const (
 // and a table that merely prefetches a cluster none. It never changes a result.
 var fragments fragmentCache
 
-// fragmentKey is one of a sidecar's virtual hosts, or else one route.
+// fragmentKey is a group of virtual hosts, or else one route.
 type fragmentKey struct {
-	host      resolve.VirtualHost
+	hosts     resolve.HostGroup
 	rule      resolve.RouteRule
 	port      uint16
 	proxyless bool
@@ -33,8 +33,8 @@ type fragmentKey struct {
 
 // container returns the message that the fragment goes into, with nothing else in it.
 func (key fragmentKey) container() proto.Message {
-	if !key.host.Domains.Empty() {
-		return &routev3.RouteConfiguration{VirtualHosts: []*routev3.VirtualHost{sidecar.VirtualHost(key.host)}}
+	if !key.hosts.Hosts.Empty() {
+		return &routev3.RouteConfiguration{VirtualHosts: sidecar.VirtualHosts(key.hosts)}
 	}
 	return &routev3.VirtualHost{Routes: []*routev3.Route{route(key.rule, key.port, key.proxyless)}}
 }

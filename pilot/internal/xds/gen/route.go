@@ -2,6 +2,7 @@ package gen
 
 import (
 	"cmp"
+	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
@@ -57,18 +58,23 @@ func appendRoutes(buffer []byte, v resolve.RouteConfig) ([]byte, error) {
 
 func outboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 	table := sidecar.OutboundTable(v)
-	for host := range v.Hosts.All() {
-		table.VirtualHosts = append(table.VirtualHosts, sidecar.VirtualHost(host))
+	for group := range v.Groups.All() {
+		table.VirtualHosts = append(table.VirtualHosts, sidecar.VirtualHosts(group)...)
 	}
 	return table
 }
 
-// appendOutboundRoutes gives bytes that decode to outboundTable. Most hosts are the same in every table that has them.
+// appendOutboundRoutes gives bytes that decode to outboundTable. Most groups are the same in every table that has them.
 func appendOutboundRoutes(buffer []byte, v resolve.OutboundRoutes) ([]byte, error) {
 	buffer, err := deterministic.MarshalAppend(buffer, sidecar.OutboundTable(v))
-	for host := range v.Hosts.All() {
-		fragment, hostErr := fragments.get(fragmentKey{host: host})
-		buffer, err = append(buffer, fragment...), cmp.Or(err, hostErr)
+	pieces, size := [][]byte{}, 0
+	for group := range v.Groups.All() {
+		fragment, groupErr := fragments.get(fragmentKey{hosts: group})
+		pieces, size, err = append(pieces, fragment), size+len(fragment), cmp.Or(err, groupErr)
+	}
+	buffer = slices.Grow(buffer, size)
+	for _, piece := range pieces {
+		buffer = append(buffer, piece...)
 	}
 	return buffer, err
 }

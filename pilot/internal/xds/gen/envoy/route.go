@@ -15,16 +15,8 @@ import (
 // RouteTable has one virtual host, which lacks its routes.
 func RouteTable(v resolve.RouteConfig) *routev3.RouteConfiguration {
 	table := common.RouteTable(v.Name)
-	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(LongestBody(v)))
+	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(v.LongestBody()))
 	return table
-}
-
-// LongestBody returns the bytes of the longest direct response, which a route table must allow.
-func LongestBody(v resolve.RouteConfig) (longest int) {
-	for rule := range v.Rules.All() {
-		longest = max(longest, len(rule.DirectResponse.Get().Body))
-	}
-	return longest
 }
 
 // Route builds a rule that has been lowered. The port is the one that the routes are for.

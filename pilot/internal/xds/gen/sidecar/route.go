@@ -17,8 +17,8 @@ import (
 func OutboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 	table := &routev3.RouteConfiguration{Name: v.Name, IgnorePortInHostMatching: true}
 	longestBody := 0
-	for host := range v.Hosts.All() {
-		longestBody = max(longestBody, envoy.LongestBody(host.RouteConfig))
+	for group := range v.Groups.All() {
+		longestBody = max(longestBody, group.LongestBody)
 	}
 	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(longestBody))
 	switch v.Unknown {
@@ -31,8 +31,15 @@ func OutboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 	return table
 }
 
-// VirtualHost builds the routes of one host.
-func VirtualHost(v resolve.VirtualHost) *routev3.VirtualHost {
+// VirtualHosts builds the routes of some hosts.
+func VirtualHosts(v resolve.HostGroup) (hosts []*routev3.VirtualHost) {
+	for host := range v.Hosts.All() {
+		hosts = append(hosts, virtualHost(host))
+	}
+	return hosts
+}
+
+func virtualHost(v resolve.VirtualHost) *routev3.VirtualHost {
 	host := &routev3.VirtualHost{Name: xds.HostPort(v.Name.Host, v.Name.Port), Domains: v.Domains.Slice(), IncludeRequestAttemptCount: true}
 	if v.RequiresTLS {
 		host.RequireTls = routev3.VirtualHost_ALL

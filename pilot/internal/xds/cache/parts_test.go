@@ -1,0 +1,81 @@
+package cache
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+const (
+	edgeGateway = "Gateway shop/edge {servers: [{port: {number: 80, name: http, protocol: HTTP}, hosts: ['*']}]}"
+	edgeRoute   = "VirtualService shop/v# {hosts: [h#.test], gateways: [edge], http: [{route: [{destination: {host: s#}}]}]}"
+)
+
+func (e *Engine) connectGateway(namespace string) (*session, *recorder) {
+	s, r := e.connect(model.Proxy{IsGateway: true, SDS: true, Cluster: local.Cluster, Namespace: namespace})
+	s.subscribe(xds.Cluster, xds.Wildcard)
+	s.subscribe(xds.Route, "http.80")
+	return s, r
+}
+
+func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
+	rules := []string{
+		edgeGateway, edgeRoute, edgeRoute, edgeRoute,
+		"Gateway shop/own# {servers: [{port: {number: 80, name: http, protocol: HTTP}, hosts: [h#.test], tls: {httpsRedirect: true}}]}",
+		"VirtualService shop/own# {hosts: [h#.test, '*.test'], gateways: [own#], exportTo: [.], http: [{route: [{destination: {host: s0, subset: x}}]}]}",
+		"VirtualService shop/root# {hosts: [H#.test], gateways: [edge], http: [{match: [{uri: {prefix: /d}}], delegate: {name: d}}]}",
+		"VirtualService shop/d {http: [{match: [{sourceNamespace: bank}], route: [{destination: {host: s1}}]}]}",
+		"DestinationRule shop/all {host: '*.local', subsets: [{name: x}]}",
+		"DestinationRule shop/s# {host: s#, trafficPolicy: {loadBalancer: {consistentHash: {useSourceIp: true}}}}",
+	}
+	for seed := range uint64(*setSeeds) {
+		random, e, applied := rand.New(rand.NewPCG(seed, 0)), newEngine(), map[string]*config.Object{}
+		e.applyMany(1, edgeGateway)
+		gateways := map[*session]*recorder{}
+		for _, namespace := range []string{"shop", "bank", "bank", "other"} {
+			s, r := e.connectGateway(namespace)
+			gateways[s] = r
+		}
+		for step := range 60 {
+			number := random.IntN(5)
+			switch text := strings.ReplaceAll(rules[random.IntN(len(rules))], "#", fmt.Sprint(number)); {
+			case random.IntN(4) == 0:
+				e.UpdateShards(sidecarService(number, "HTTP", 1))
+			case random.IntN(10) == 0:
+				e.UpdateShards(model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{serviceKey(fmt.Sprint("s", number)): nil}})
+			case applied[text] == nil:
+				applied[text] = rule(text)
+				e.applyChanges([]config.Change{{New: applied[text]}})
+			default:
+				e.applyChanges([]config.Change{{Old: applied[text]}})
+				delete(applied, text)
+			}
+			if random.IntN(3) > 0 { // Otherwise the next change overtakes this one.
+				continue
+			}
+			e.Flush()
+			for s := range gateways {
+				e.locked(func() {
+					s.endDeferrals()
+					key := resourceKey{"http.80", xds.Route, true}
+					if got, want := s.subscriptions[key.typ][key.name].spec(), newDraft(e.current, s.client, key, keptParts{}).spec; got != want {
+						t.Fatalf("seed %d, step %d: the table of a gateway in %s is stale", seed, step, s.client.Namespace)
+					}
+				})
+			}
+		}
+		for s := range gateways {
+			s.Close()
+		}
+		e.locked(func() {
+			if left := len(e.entries) + len(e.resolutions) + len(e.dependencies) + len(e.leading.pieces) + len(e.leading.entries); left > 0 {
+				t.Errorf("seed %d: %d things are left behind", seed, left)
+			}
+		})
+	}
+}
