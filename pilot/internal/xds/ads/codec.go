@@ -64,6 +64,9 @@ func (r *response) add(resource *Resource, delta bool) {
 	}
 	r.parts = append(r.parts, part)
 	r.size += part.Len()
+	if resource.tail != nil {
+		r.parts, r.size = append(r.parts, resource.tail.parts...), r.size+resource.tail.size
+	}
 }
 
 func (r *response) remove(name string) {

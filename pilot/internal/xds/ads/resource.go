@@ -1,6 +1,7 @@
 package ads
 
 import (
+	"encoding/binary"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -34,26 +35,44 @@ type Resource struct {
 	version Version
 	// Each is a whole "resources" field of a response. They share their bytes.
 	sotw, delta mem.SliceBuffer
+	// tail, unless nil, has the rest of both.
+	tail *tail
 }
 
-// NewResource frames a copy of a marshalled resource for both forms of the protocol. Its
+// tail is the fragments of a resource, which it does not copy.
+type tail struct {
+	parts mem.BufferSlice
+	size  int
+}
+
+// NewResource frames a copy of a marshalled resource, which some fragments may continue, for both forms of the protocol. Its
 // Any is field 2 of a state-of-the-world response and also of a delta Resource,
 // so one form is a suffix of the other.
-func NewResource(typ xds.Type, name string, value []byte) *Resource {
-	v := max(Version(xxhash.Sum64(value)), foreignVersion+1)
+func NewResource(typ xds.Type, name string, value []byte, fragments ...xds.Fragment) *Resource {
+	hash, rest := xxhash.Sum64(value), tail{parts: make(mem.BufferSlice, len(fragments))}
+	for i, fragment := range fragments {
+		var pair [16]byte
+		hash = xxhash.Sum64(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(pair[:0], hash), fragment.Hash))
+		rest.parts[i], rest.size = mem.SliceBuffer(fragment.Bytes), rest.size+len(fragment.Bytes)
+	}
+	v := max(Version(hash), foreignVersion+1)
 	text := v.String()
-	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value))
+	anySize := fieldSize(len(typ.URL())) + fieldSize(len(value)+rest.size)
 	resourceSize := fieldSize(len(text)) + fieldSize(len(name)) + fieldSize(anySize)
 
-	b := make([]byte, 0, fieldSize(resourceSize))
+	b := make([]byte, 0, fieldSize(resourceSize)-rest.size)
 	b = appendHeader(b, responseResources, resourceSize)
 	b = appendString(b, resourceVersion, text)
 	b = appendString(b, resourceName, name)
 	sotwStart := len(b)
 	b = appendHeader(b, resourceBody, anySize)
 	b = appendString(b, anyTypeURL, typ.URL())
-	b = append(appendHeader(b, anyValue, len(value)), value...)
-	return &Resource{name: name, version: v, sotw: b[sotwStart:], delta: b}
+	b = append(appendHeader(b, anyValue, len(value)+rest.size), value...)
+	r := &Resource{name: name, version: v, sotw: b[sotwStart:], delta: b}
+	if len(fragments) > 0 {
+		r.tail = new(rest)
+	}
+	return r
 }
 
 // emptyResource has only its name, which is field 1 of every type.
@@ -65,6 +84,9 @@ func emptyResource(typ xds.Type, name string) *Resource {
 func (r *Resource) Size() int {
 	if r == nil {
 		return 0
+	}
+	if r.tail != nil {
+		return r.sotw.Len() + r.tail.size
 	}
 	return r.sotw.Len()
 }

@@ -28,10 +28,15 @@ func build(scratch []byte, typ xds.Type, name string, spec resolve.ResourceSpec,
 			b.err = fmt.Errorf("panic: %v", fault)
 		}
 	}()
-	scratch, b.findings, b.err = gen.Build(scratch[:0], spec, shards)
+	var fragments []xds.Fragment
+	if table, isTable := spec.(resolve.OutboundRoutes); isTable {
+		scratch, fragments, b.err = gen.BuildTable(scratch[:0], table)
+	} else {
+		scratch, b.findings, b.err = gen.Build(scratch[:0], spec, shards)
+	}
 	if b.err == nil {
 		cluster, isCluster := spec.(resolve.Cluster)
-		b.resource = ads.NewResource(typ, name, scratch)
+		b.resource = ads.NewResource(typ, name, scratch, fragments...)
 		b.resource.Warms = isCluster && !cluster.Proxyless && !cluster.Closed
 	}
 	return b, scratch

@@ -3,11 +3,12 @@ package gen
 import (
 	"sync"
 
+	"github.com/cespare/xxhash/v2"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/sidecar"
 )
 
@@ -42,11 +43,11 @@ func (key fragmentKey) container() proto.Message {
 // fragmentCache forgets what goes unused while a generation fills.
 type fragmentCache struct {
 	mu          sync.Mutex
-	recent, old map[fragmentKey][]byte
+	recent, old map[fragmentKey]xds.Fragment
 	recentBytes int
 }
 
-func (c *fragmentCache) get(key fragmentKey) (encoded []byte, err error) {
+func (c *fragmentCache) get(key fragmentKey) (encoded xds.Fragment, err error) {
 	c.mu.Lock()
 	encoded, isRecent := c.recent[key]
 	if !isRecent {
@@ -56,8 +57,9 @@ func (c *fragmentCache) get(key fragmentKey) (encoded []byte, err error) {
 	if isRecent {
 		return encoded, nil
 	}
-	if encoded == nil {
-		encoded, err = deterministic.Marshal(key.container())
+	if encoded.Bytes == nil {
+		encoded.Bytes, err = deterministic.Marshal(key.container())
+		encoded.Hash = xxhash.Sum64(encoded.Bytes)
 	}
 	if err == nil {
 		c.put(key, encoded)
@@ -65,12 +67,12 @@ func (c *fragmentCache) get(key fragmentKey) (encoded []byte, err error) {
 	return encoded, err
 }
 
-func (c *fragmentCache) put(key fragmentKey, encoded []byte) {
+func (c *fragmentCache) put(key fragmentKey, encoded xds.Fragment) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.recent == nil || c.recentBytes > generationBytes {
-		c.old, c.recent, c.recentBytes = c.recent, map[fragmentKey][]byte{}, 0
+		c.old, c.recent, c.recentBytes = c.recent, map[fragmentKey]xds.Fragment{}, 0
 	}
 	c.recent[key] = encoded
-	c.recentBytes += fragmentBytes + len(encoded)
+	c.recentBytes += fragmentBytes + len(encoded.Bytes)
 }

@@ -40,7 +40,7 @@ func TestATableFromFragmentsHasTheSameBytes(t *testing.T) {
 func TestFragmentsAreForgotten(t *testing.T) {
 	var cache fragmentCache
 	for i := range 40 {
-		cache.put(fragmentKey{port: uint16(i)}, make([]byte, generationBytes/4))
+		cache.put(fragmentKey{port: uint16(i)}, xds.Fragment{Bytes: make([]byte, generationBytes/4)})
 	}
 	if kept := len(cache.recent) + len(cache.old); kept > 8 {
 		t.Errorf("%d fragments of a quarter of a generation are kept", kept)

@@ -2,11 +2,11 @@ package gen
 
 import (
 	"cmp"
-	"slices"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/grpc"
@@ -49,7 +49,7 @@ func appendRoutes(buffer []byte, v resolve.RouteConfig) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		routes = append(routes, fragment...)
+		routes = append(routes, fragment.Bytes...)
 	}
 	table := emptyTable(v)
 	table.GetVirtualHosts()[0].ProtoReflect().SetUnknown(routes)
@@ -64,17 +64,21 @@ func outboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 	return table
 }
 
-// appendOutboundRoutes gives bytes that decode to outboundTable. Most groups are the same in every table that has them.
-func appendOutboundRoutes(buffer []byte, v resolve.OutboundRoutes) ([]byte, error) {
-	buffer, err := deterministic.MarshalAppend(buffer, sidecar.OutboundTable(v))
-	pieces, size := [][]byte{}, 0
+// BuildTable is Build for the table of a sidecar or a gateway. The fragments follow what it appends, and most are the same in other tables.
+func BuildTable(buffer []byte, v resolve.OutboundRoutes) (head []byte, groups []xds.Fragment, err error) {
+	head, err = deterministic.MarshalAppend(buffer, sidecar.OutboundTable(v))
 	for group := range v.Groups.All() {
 		fragment, groupErr := fragments.get(fragmentKey{hosts: group})
-		pieces, size, err = append(pieces, fragment), size+len(fragment), cmp.Or(err, groupErr)
+		groups, err = append(groups, fragment), cmp.Or(err, groupErr)
 	}
-	buffer = slices.Grow(buffer, size)
-	for _, piece := range pieces {
-		buffer = append(buffer, piece...)
+	return head, groups, err
+}
+
+// appendOutboundRoutes gives bytes that decode to outboundTable.
+func appendOutboundRoutes(buffer []byte, v resolve.OutboundRoutes) ([]byte, error) {
+	buffer, groups, err := BuildTable(buffer, v)
+	for _, group := range groups {
+		buffer = append(buffer, group.Bytes...)
 	}
 	return buffer, err
 }
