@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -27,7 +28,7 @@ func (b *bench) gateways(t lab.T) {
 }
 
 func startBackend(t lab.T) (port int) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", ":0") // All of 127.0.0.0/8, in the lab's network namespace.
 	lab.Must(t, err)
 	server := &http.Server{Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ReadHeaderTimeout: patience}
 	go server.Serve(listener) //nolint:errcheck // It ends with the cleanup.
@@ -43,7 +44,7 @@ func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *co
 	if s.path != b.pilotd.path {
 		class, s.env = "istio", slices.Concat(stockEnvoy, s.env)
 	}
-	e := startEdge(t, class, backend, routes)
+	e := startEdge(t, class, backend, routes, cmp.Or(b.shape.backends, routes+b.shape.repeats))
 	r := s.start(t, "--kubeconfig", e.kubeconfig)
 	v := visitor{t: t, addr: e.addr, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	envoy := startGatewayEnvoy(t, r.plain)

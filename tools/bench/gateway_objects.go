@@ -21,8 +21,6 @@ import (
 const (
 	edgeNamespace, edgeIP = "shop", "10.1.0.1"
 	edgePath              = "/apis/gateway.networking.k8s.io/v1/namespaces/" + edgeNamespace
-	// edgeBackends is the number of services that the routes take turns at.
-	edgeBackends = 100
 )
 
 // edge is a cluster with one Gateway, whose Service and pod are the user's.
@@ -30,10 +28,12 @@ type edge struct {
 	*cluster
 	// addr is where the gateway listens.
 	addr string
+	// backends is the number of services, at which the routes take turns.
+	backends int
 }
 
-func startEdge(t lab.T, class string, backendPort, routes int) edge {
-	e := edge{startCluster(t, &workload{}), lab.NewAddr()}
+func startEdge(t lab.T, class string, backendPort, routes, backends int) edge {
+	e := edge{startCluster(t, &workload{}), lab.NewAddr(), backends}
 	e.api.InstallGatewayCRDs(t, "standard")
 	e.api.Namespace(t, "istio-system").Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: istio},
 		data: {mesh: "{defaultProviders: {metrics: []}, enableAutoMtls: false}"}}`)
@@ -43,13 +43,14 @@ func startEdge(t lab.T, class string, backendPort, routes int) edge {
 		class, edgeNamespace, port))
 
 	puts := e.storeHTTP(&service{name: "edge", port: port, pods: []pod{{name: "edge-1", ip: netip.MustParseAddr(edgeIP)}}}, 0, port)
-	for i := range edgeBackends {
+	for i := range backends {
 		// Only the store takes a loopback address.
-		backend := &service{name: backendName(i), port: backendPort, pods: []pod{{name: backendName(i), ip: netip.MustParseAddr("127.0.0.1")}}}
+		name, ip := e.backendName(i), netip.AddrFrom4([...]byte{127, 1, byte(i >> 8), byte(i)})
+		backend := &service{name: name, port: backendPort, pods: []pod{{name: name, ip: ip}}}
 		puts = append(puts, e.storeHTTP(backend, 1+i, 80)...)
 	}
 	for i := range routes {
-		route := routeObject(i)
+		route := e.routeObject(i)
 		route.ObjectMeta = objectMeta(edgeNamespace, route.Name, nil)
 		route.Generation = 1
 		puts = append(puts, clientv3.OpPut(e.prefix+"/"+gatewayv1.GroupName+"/httproutes/"+edgeNamespace+"/"+route.Name, string(asJSON(route))))
@@ -69,11 +70,12 @@ func (e edge) storeHTTP(svc *service, index, port int) []clientv3.Op {
 	}
 }
 
-func backendName(i int) string { return fmt.Sprint("backend-", i%edgeBackends) }
-func routeHost(i int) string   { return fmt.Sprint("app-", i, ".example.test") }
+func (e edge) backendName(i int) string { return fmt.Sprint("backend-", i%e.backends) }
 
-func routeObject(i int) *gatewayv1.HTTPRoute {
-	backend := gatewayv1.BackendObjectReference{Name: gatewayv1.ObjectName(backendName(i)), Port: new(gatewayv1.PortNumber(80))}
+func routeHost(i int) string { return fmt.Sprint("app-", i, ".example.test") }
+
+func (e edge) routeObject(i int) *gatewayv1.HTTPRoute {
+	backend := gatewayv1.BackendObjectReference{Name: gatewayv1.ObjectName(e.backendName(i)), Port: new(gatewayv1.PortNumber(80))}
 	return &gatewayv1.HTTPRoute{
 		TypeMeta:   metav1.TypeMeta{APIVersion: gatewayv1.GroupVersion.String(), Kind: "HTTPRoute"},
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("route-", i)},
@@ -94,7 +96,7 @@ func asJSON(route *gatewayv1.HTTPRoute) []byte {
 }
 
 func (e edge) createRoute(i int) write {
-	return e.write(http.MethodPost, edgePath+"/httproutes", runtime.ContentTypeJSON, asJSON(routeObject(i)))
+	return e.write(http.MethodPost, edgePath+"/httproutes", runtime.ContentTypeJSON, asJSON(e.routeObject(i)))
 }
 
 // awaitStatus returns once every route has one, so that writing those is not charged to a change.

@@ -28,6 +28,7 @@ func main() {
 	flag.IntVar(&o.shape.services, "services", o.shape.services, "number of services")
 	flag.IntVar(&o.shape.clients, "clients", o.shape.clients, "number of clients")
 	flag.IntVar(&o.shape.routes, "routes", o.shape.routes, "number of HTTPRoutes on the Gateway")
+	flag.IntVar(&o.shape.backends, "backends", 0, "number of services that the HTTPRoutes share (default: each has its own)")
 	flag.DurationVar(&o.shape.churnTime, "churn", o.shape.churnTime, "how long churn lasts")
 	flag.Parse()
 	if err := o.check(); err != nil {
@@ -45,7 +46,7 @@ func servePeerIfAsked() {
 }
 
 func (o *options) check() (err error) {
-	if s := o.shape; s.services < max(s.namespaces, s.others+1) || s.clients < 1 || s.routes < 10 || s.churnTime.Seconds() < 1 {
+	if s := o.shape; s.services < max(s.namespaces, s.others+1) || s.clients < 1 || s.routes < 10 || s.backends < 0 || s.churnTime.Seconds() < 1 {
 		return fmt.Errorf("it takes at least %d services, one client, ten routes and a second of churn", s.namespaces)
 	}
 	for name := range strings.SplitSeq(o.suites, ",") {

@@ -23,6 +23,8 @@ type shape struct {
 	// routes is the number on the Gateway. The CPU of one more counts for routePause at least, which covers work that is put off.
 	routes     int
 	routePause time.Duration
+	// backends is the number of services that the routes share. With 0, each has its own.
+	backends int
 }
 
 var referenceShape = shape{

@@ -69,6 +69,18 @@ func (a *auditor) auditAll() []model.Finding {
 	return model.SortFindings(a.findings)
 }
 
+// Concerns reports whether some edits can change an audit. It has nothing to say of the Gateway API's routes at gateways.
+func Concerns(before *resolve.ConfigIndex, edits ir.Edits) bool {
+	for key, next := range edits {
+		for _, object := range [...]ir.Object{before.Object(key), next} {
+			if set, routes := object.(*ir.RouteSet); object != nil && (!routes || !set.Merges || len(set.Services) > 0) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // maxPreviewedHosts bounds a preview of a rule that covers many. The audit that follows looks at all.
 const maxPreviewedHosts = 256
 

@@ -69,3 +69,6 @@ func (index *ConfigIndex) Empty() bool { return index.objects.len() == 0 }
 func (index *ConfigIndex) HasBackendPolicy(host string) bool {
 	return len(index.backendPolicies.lookup(host)) > 0
 }
+
+// Object returns the one with a key, or nil.
+func (index *ConfigIndex) Object(key string) ir.Object { return index.objects.get(key) }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
@@ -88,7 +89,9 @@ func (e *Engine) compile() []*session {
 	e.current.Index, e.invalidating = index, true
 	e.epoch++
 	e.mu.Unlock()
-	e.auditSoon()
+	if gateways != nil || analysis.Concerns(before.Index, edits) {
+		e.auditSoon()
+	}
 
 	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)
 	for key, object := range edits {
