@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -53,7 +54,7 @@ func startCluster(t *testing.T, release *lab.Release, config *rest.Config) {
 	all := func(client cache.Getter, plural string) cache.ListerWatcher {
 		return cache.NewListWatchFromClient(client, plural, metav1.NamespaceAll, fields.Everything())
 	}
-	gateways := dynamic.NewForConfigOrDie(config).Resource(v1.SchemeGroupVersion.WithResource("gateways"))
+	gateways := dynamic.NewForConfigOrDie(config).Resource(schema.GroupVersion(v1.GroupVersion).WithResource("gateways"))
 	follow(c, all(c.client.AppsV1().RESTClient(), "deployments"), &appsv1.Deployment{}, c.runDeployment)
 	follow(c, all(c.client.CoreV1().RESTClient(), "services"), &corev1.Service{}, c.serveService)
 	follow(c, all(c.client.CoreV1().RESTClient(), "namespaces"), &corev1.Namespace{}, c.finalize)

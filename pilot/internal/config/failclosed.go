@@ -1,6 +1,7 @@
 package config
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -92,16 +93,18 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 		return own
 	}
-	// What is for a gateway closes that and no workload, whatever else is wrong with it.
+	// What is for a gateway closes that and no workload, as long as it can be told which.
 	targets := func(own *typev1.WorkloadSelector, one *typev1.PolicyTargetReference, many []*typev1.PolicyTargetReference) []*typev1.PolicyTargetReference {
-		switch {
-		case own != nil || faulty("elector"):
-			return nil
-		case len(many) == 0 && one != nil:
-			return []*typev1.PolicyTargetReference{one}
-		default:
-			return many
+		if len(many) == 0 && one != nil {
+			many = []*typev1.PolicyTargetReference{one}
 		}
+		isLost := func(target *typev1.PolicyTargetReference) bool {
+			return target.GetKind() == "" || target.GetName() == ""
+		}
+		if own != nil || faulty("elector") || slices.ContainsFunc(many, isLost) {
+			return nil
+		}
+		return many
 	}
 	switch spec := d.object.Spec.(type) {
 	case *security.RequestAuthentication:
@@ -120,6 +123,10 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 		closed.Action, closed.Rules = security.AuthorizationPolicy_DENY, []*security.Rule{{}}
 		return closed, "the workloads that it selects deny every call"
+	case *networking.Gateway:
+		if closed := closedServers(spec); len(closed) > 0 && (d.object.Ref.File != "" || faulty(".tls")) {
+			return &networking.Gateway{Selector: spec.GetSelector(), Servers: closed}, "its TLS servers close the connections for their hosts"
+		}
 	case *networking.Sidecar:
 		policy := spec.GetOutboundTrafficPolicy()
 		if d.lostRegistryOnly || faulty("outboundTrafficPolicy") || policy != nil && policy.GetMode() == registryOnly.GetMode() {
@@ -145,6 +152,17 @@ func (d *decoder) fallback() (spec proto.Message, effect string) {
 		}
 	}
 	return nil, ""
+}
+
+// closedServers returns servers that lack their settings, and so keep their hosts from a wider one.
+func closedServers(spec *networking.Gateway) (closed []*networking.Server) {
+	for _, server := range spec.GetServers() {
+		port := server.GetPort()
+		if protocol := strings.ToUpper(port.GetProtocol()); (protocol == "HTTPS" || protocol == "TLS") && port.GetNumber() > 0 && port.GetNumber() <= math.MaxUint16 {
+			closed = append(closed, &networking.Server{Port: port, Hosts: server.GetHosts()})
+		}
+	}
+	return closed
 }
 
 // wasAdmitted reports whether a refused object is a cluster's, and was taken there as sound.

@@ -46,6 +46,8 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{RequestAuthentication, "jwtRules: [{issuer: a, outputClaimToHeaders: [{header: Host, claim: b}]}]", "{}"},
 		{RequestAuthentication, "selector: {matchLabel: {a: b}}, jwtRules: [{issuer: a}]", "{}"},
 		{RequestAuthentication, "targetRefs: [{kind: Gateway, name: a}], jwtRules: [{}]", "{targetRefs:[{kind:Gateway,name:a}]}"},
+		{AuthorizationPolicy, "targetRefs: [{kind: Gateway, nmae: a}], action: DENY, rules: [{}]", "{rules:[{}],action:DENY}"},
+		{Gateway, "servers: [{port: {number: 443, name: a, protocol: HTTPS}, hosts: [a], tls: {mdoe: MUTUAL}}]", "{servers:[{port:{number:443,protocol:HTTPS,name:a},hosts:[a]}]}"},
 		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},
 		{DestinationRule, "host: a, subsets: [{name: '?', trafficPolicy: {tls: {mode: SIMPLE}}}]", "{host:a,trafficPolicy:{tls:{mode:SIMPLE}}}"},

@@ -11,6 +11,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/pilotd/pilotd/pilot/internal/suggest"
+	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
 	"github.com/pilotd/pilotd/pilot/internal/translate/istio"
 )
 
@@ -108,7 +109,7 @@ func (c *clues) note(w word) {
 	case DestinationRule.Name:
 		c.rule.kind = cmp.Or(c.rule.kind, w.text)
 	}
-	c.traffic = c.traffic || isTrafficKind(w.text)
+	c.traffic, c.anyTLS = c.traffic || isTrafficKind(w.text), c.anyTLS || w.text == gatewayapi.BackendTLSKind
 	c.security = c.security || strings.HasPrefix(w.text, "security.") && strings.Contains(w.text, "/v")
 	c.rule.tls = c.rule.tls || networking.ClientTLSSettings_TLSmode_value[w.text] != 0 ||
 		w.key == "mode" && networking.ClientTLSSettings_TLSmode_value[strings.ToUpper(w.text)] != 0

@@ -73,6 +73,12 @@ func (d *decoder) resourceResult() Result {
 	delete(resource.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	d.object.Created = resource.GetCreationTimestamp().Time
 	result := d.result()
+	if policy, guards := resource.(*gatewayv1.BackendTLSPolicy); guards && result.Object == nil {
+		// With nothing to verify them by, its backends are not called.
+		closed := *d.object
+		closed.Resource = &gatewayv1.BackendTLSPolicy{TypeMeta: policy.TypeMeta, ObjectMeta: policy.ObjectMeta, Spec: gatewayv1.BackendTLSPolicySpec{TargetRefs: policy.Spec.TargetRefs}}
+		result.Fallback = &closed
+	}
 	if revision, labelled := resource.GetLabels()[revisionLabel]; labelled && !d.object.IsReferent() {
 		result.revision = &revision
 	}

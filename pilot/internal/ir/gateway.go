@@ -109,7 +109,10 @@ type NamedPort struct {
 }
 
 // SecretScheme starts the name of a Secret in the namespace of the gateway that asks. With RootsSuffix, the name is that of its roots.
-const SecretScheme, RootsSuffix = "kubernetes://", "-cacert"
+const (
+	SecretScheme = "kubernetes://"
+	RootsSuffix  = "-cacert"
+)
 
 // GatewaySecretScheme starts the name of what a Gateway refers to: NAMESPACE/NAME for a Secret's certificate, or for roots
 // "roots/" and then KIND/NAMESPACE/NAME of each object that holds some, with commas between.

@@ -154,3 +154,6 @@ func (e ExportTo) reaches(owner string, viewerIn func(namespace string) bool) bo
 
 // Protocols holds those that a Port may declare.
 var Protocols = []string{"GRPC", "GRPC-WEB", "HTTP", "HTTP2", "HTTPS", "HTTP_PROXY", "TCP", "TLS", "UDP", "MONGO", "MYSQL", "REDIS"}
+
+// MaxAliasHops ends a cycle of ExternalName Services.
+const MaxAliasHops = 8

@@ -93,6 +93,10 @@ func (r Resolver) Gateways() []*ir.Gateway {
 		return nil
 	}
 	gateways := append(r.gatewaysUnder(gatewaysIn(r.Client.Namespace())), r.gatewaysUnder(gatewaysIn(""))...)
+	// The proxies that are made for a Gateway take another namespace's routes only as that allows.
+	if slices.ContainsFunc(gateways, func(g *ir.Gateway) bool { return g.OwnPorts }) {
+		gateways = slices.DeleteFunc(gateways, func(g *ir.Gateway) bool { return !r.Client.In(g.Ref.Namespace) })
+	}
 	slices.SortStableFunc(gateways, ByAge)
 	return gateways
 }
@@ -180,6 +184,8 @@ func (r Resolver) gatewayChains(servers []BoundServer) (chains []GatewayChain) {
 	for _, server = range servers {
 		chain := GatewayChain{TLS: server.TLS}
 		switch {
+		case server.Closed && !server.TLS.IsSet(): // The port's other servers need its one chain.
+			continue
 		case server.Closed:
 			chain = closed
 		case server.HTTP:
@@ -195,7 +201,7 @@ func (r Resolver) gatewayChains(servers []BoundServer) (chains []GatewayChain) {
 		}
 		if !server.TLS.IsSet() {
 			add("*", chain)
-		} else if server.HTTP || server.Isolated { // Its hosts must not fall to a wider server.
+		} else if server.HTTP || server.Isolated || server.Closed { // Its hosts must not fall to a wider server.
 			for _, host := range server.Hosts {
 				add(host.Host, chain)
 			}

@@ -9,8 +9,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// maxInheritedRules bounds those that the hosts of one table take over from wider ones. The group that passes it is the last to take any.
-const maxInheritedRules = 50_000
+// maxInheritedBytes bounds the rules that the hosts of one table take over from wider ones. The group that passes it is the last to take any.
+const maxInheritedBytes = 16 << 20
 
 // GatewayHost is all that a gateway has for one domain.
 type GatewayHost struct {
@@ -135,7 +135,7 @@ func (r Resolver) GatewayHosts(table string) map[string]GatewayHost {
 type widerHost struct {
 	server BoundServer
 	rules  model.List[RouteRule]
-	count  int
+	size   int
 }
 
 func (r Resolver) gatewayRoutes(name string) ResourceSpec {
@@ -145,13 +145,16 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 	}
 	wider := map[string]widerHost{}
 	for domain, host := range t.groups[wildcardGroup].hosts {
-		rules := r.gatewayRules(host)
-		wider[domain] = widerHost{host.Server, rules, rules.Len()}
+		w := widerHost{server: host.Server, rules: r.gatewayRules(host)}
+		for rule := range w.rules.All() {
+			w.size += r.Lowering.Size(rule)
+		}
+		wider[domain] = w
 	}
 	groups, inherited := make([]HostGroup, 0, len(t.groups)), 0
 	for _, group := range slices.Sorted(maps.Keys(t.groups)) {
-		part, spare := group, maxInheritedRules
-		if inherited >= maxInheritedRules {
+		part, spare := group, maxInheritedBytes
+		if inherited >= maxInheritedBytes {
 			part, spare = part+" alone", 0
 		}
 		for _, i := range t.groups[group].servers {
@@ -178,8 +181,8 @@ func (r Resolver) virtualHostsOf(hosts gatewayHosts, wider map[string]widerHost,
 		}
 		// Envoy tries one virtual host, where the Gateway API tries the routes of wider hosts next.
 		for _, pattern := range widerPatterns(domain, server, rules) {
-			if more := wider[pattern]; more.server == server && inherited+more.count <= spare {
-				rules, inherited = rules.Concat(more.rules), inherited+more.count
+			if more := wider[pattern]; more.server == server && inherited+more.size <= spare {
+				rules, inherited = rules.Concat(more.rules), inherited+more.size
 			}
 		}
 		host.Rules = rules

@@ -14,7 +14,7 @@ type HostGroup struct {
 	Hosts model.List[VirtualHost]
 	// LongestBody is that of their direct responses.
 	LongestBody int
-	// inherited counts the rules that they take over from wider hosts.
+	// inherited is the size of the rules that they take over from wider hosts.
 	inherited int
 }
 

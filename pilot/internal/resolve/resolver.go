@@ -16,12 +16,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-const (
-	// maxAliasHops ends a cycle of ExternalName Services.
-	maxAliasHops = 8
-	// defaultPort stands in when a host without a service is dialled without a port.
-	defaultPort = 80
-)
+// defaultPort stands in when a host without a service is dialled without a port.
+const defaultPort = 80
 
 // Resolver resolves resource names for one client.
 type Resolver struct {
@@ -139,7 +135,7 @@ func (r Resolver) candidateHosts(host string) []string {
 // follows aliases as far as they stay in the mesh.
 func (r Resolver) Service(host string) *model.Service {
 	var found *model.Service
-	for range maxAliasHops {
+	for range model.MaxAliasHops {
 		next := r.definition(r.Host(host))
 		if next == nil {
 			return found

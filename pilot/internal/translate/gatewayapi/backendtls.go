@@ -60,6 +60,9 @@ func (t Translator) targetFault(policy model.ObjectID, target v1.LocalPolicyTarg
 		}
 	}
 	service := t.Service(port.Host)
+	if service != nil && service.Resolution == model.Alias && t.Service(service.AliasFor) != nil {
+		return FaultOf(v1.PolicyReasonInvalid, "the Service is only another name for %.253s, which needs the policy itself", service.AliasFor)
+	}
 	if service != nil && port.Name != "" && !slices.ContainsFunc(service.Ports, func(own model.Port) bool { return own.Name == port.Name }) {
 		return FaultOf(v1.PolicyReasonTargetNotFound, "the Service has no port named %.63q", port.Name)
 	}

@@ -40,9 +40,9 @@ func (b *gatewayBuilder) server(owner parent, listener v1.Listener) (ir.Server, 
 	default:
 		b.addCertificates(&settings, &faults, owner.Source.Ref, written.CertificateRefs)
 		b.addValidation(&settings, &faults, listener.Port)
-		server.Closed = settings.Certificates.Empty()
 	}
-	server.TLS, server.Closed = ir.Some(settings), server.Closed || faults.refusal.exists()
+	server.TLS = ir.Some(settings)
+	server.Closed = settings.Mode != ir.PassthroughTLS && settings.Certificates.Empty() || settings.Clients != ir.NoClientCertificate && settings.Roots == ""
 	if !server.Closed {
 		faults.effect = "a gateway that has an earlier version keeps that, and any other closes the listener's connections"
 	}
@@ -94,24 +94,30 @@ func (b *gatewayBuilder) addValidation(settings *ir.ServerTLS, faults *tlsFaults
 	if validation == nil {
 		return
 	}
-	var objects []string
+	var objects, broken []string
 	for _, ref := range validation.CACertificateRefs {
 		id := model.ObjectID{Kind: string(ref.Kind), Namespace: or(ref.Namespace, b.gateway.Namespace), Name: string(ref.Name)}
 		_, fault := b.roots(b.object.Source.Ref, ref.Group, id, string(v1.ListenerReasonInvalidCACertificateKind))
 		faults.reference = cmp.Or(faults.reference, fault)
-		if !fault.exists() {
-			objects = append(objects, id.Kind+"/"+id.Namespace+"/"+id.Name)
+		switch object := id.Kind + "/" + id.Namespace + "/" + id.Name; fault.Reason {
+		case "":
+			objects = append(objects, object)
+		case string(v1.ListenerReasonInvalidCACertificateRef):
+			broken = append(broken, object)
 		}
 	}
-	if len(objects) == 0 {
-		faults.refusal = FaultOf(v1.ListenerReasonNoValidCACertificate, "none of the Gateway's caCertificateRefs is valid")
-		return
-	}
-	settings.Roots, settings.Clients = ir.GatewaySecretScheme+"roots/"+strings.Join(objects, ","), ir.RequiredCertificate
+	settings.Clients = ir.RequiredCertificate
 	if validation.Mode == v1.AllowInsecureFallback {
 		settings.Clients = ir.UnverifiedCertificate
 	}
-	b.Secrets = append(b.Secrets, settings.Roots)
+	if len(objects) == 0 {
+		faults.refusal = FaultOf(v1.ListenerReasonNoValidCACertificate, "none of the Gateway's caCertificateRefs is valid")
+		objects = broken // Gateways may have a good version of those.
+	}
+	if len(objects) > 0 {
+		settings.Roots = ir.GatewaySecretScheme + "roots/" + strings.Join(objects, ",")
+		b.Secrets = append(b.Secrets, settings.Roots)
+	}
 }
 
 // roots returns those of a ConfigMap or a Secret, in PEM.

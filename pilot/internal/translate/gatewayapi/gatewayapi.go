@@ -20,7 +20,10 @@ import (
 )
 
 // ControllerName is pilotd's, and ClassName that of the GatewayClass which it creates.
-const ControllerName, ClassName = "pilotd.io/gateway-controller", "pilotd"
+const (
+	ControllerName = "pilotd.io/gateway-controller"
+	ClassName      = "pilotd"
+)
 
 // The kinds, as Findings name them. Istio has a kind Gateway too, and calls this one as GatewayKind does.
 const (

@@ -160,8 +160,8 @@ func (b *ruleBuilder) destination(field string, ref v1.BackendObjectReference) (
 		fault = FaultOf(v1.RouteReasonInvalidKind, "expected a Service, or a Hostname of networking.istio.io, found %s", describe(id))
 	case !isPort(ptr.Deref(ref.Port, 0)):
 		fault = FaultOf(v1.RouteReasonBackendNotFound, "%s needs a port", describe(id))
-	case !b.inMesh && !b.mayCall(id, isHost):
-		fault = FaultOf(v1.RouteReasonRefNotPermitted, "no ReferenceGrant lets it refer to %s", describe(id))
+	case !b.inMesh && (!isHost && !b.permits(from, id) || !b.mayCall(host)):
+		fault = FaultOf(v1.RouteReasonRefNotPermitted, "no ReferenceGrant lets it refer to %s, or to what that is another name for", describe(id))
 	default:
 		to = ir.Destination{Host: host, Port: uint16(*ref.Port)}
 		if !slices.Contains(b.hosts, host) {
@@ -178,14 +178,21 @@ func (b *ruleBuilder) destination(field string, ref v1.BackendObjectReference) (
 	return to
 }
 
-// mayCall does not let a Service's hostname stand in for the grant that the Service would need.
-func (b *ruleBuilder) mayCall(id model.ObjectID, isHost bool) bool {
-	if !isHost {
-		return b.permits(b.object.Source.Ref, id)
+// mayCall lets neither a Service's hostname nor an ExternalName for it stand in for the grant that the Service would need.
+func (b *ruleBuilder) mayCall(host string) bool {
+	for range model.MaxAliasHops {
+		name, rest, _ := strings.Cut(strings.TrimSuffix(strings.ToLower(host), "."), ".")
+		namespace, inCluster := strings.CutSuffix(rest, ".svc."+b.Domain)
+		if inCluster && !b.permits(b.object.Source.Ref, model.ObjectID{Kind: "Service", Namespace: namespace, Name: name}) {
+			return false
+		}
+		service := b.Service(host)
+		if service == nil || service.Resolution != model.Alias {
+			break
+		}
+		host = service.AliasFor
 	}
-	name, rest, _ := strings.Cut(strings.TrimSuffix(strings.ToLower(id.Name), "."), ".")
-	namespace, inCluster := strings.CutSuffix(rest, ".svc."+b.Domain)
-	return !inCluster || b.permits(b.object.Source.Ref, model.ObjectID{Kind: "Service", Namespace: namespace, Name: name})
+	return true
 }
 
 // The API has a request retried whenever its connection fails.

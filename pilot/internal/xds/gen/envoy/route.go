@@ -79,11 +79,12 @@ var redirectCodes = map[uint32]routev3.RedirectAction_RedirectResponseCode{
 
 func redirect(to ir.Redirect, port uint16) *routev3.RedirectAction {
 	action := &routev3.RedirectAction{HostRedirect: to.Authority, PortRedirect: to.Port, ResponseCode: redirectCodes[to.Status]}
-	if to.PathRegex.IsSet() {
+	switch {
+	case to.PathRegex.IsSet():
 		action.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: substitution(to.PathRegex.Get())}
-	} else if to.PathPrefix != "" {
+	case to.PathPrefix != "":
 		action.PathRewriteSpecifier = &routev3.RedirectAction_PrefixRewrite{PrefixRewrite: to.PathPrefix}
-	} else if to.Path != "" {
+	case to.Path != "":
 		action.PathRewriteSpecifier = &routev3.RedirectAction_PathRedirect{PathRedirect: to.Path}
 	}
 	if to.Scheme != "" {

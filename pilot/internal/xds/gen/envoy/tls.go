@@ -45,18 +45,19 @@ func TLSContext(v resolve.Cluster, tls ir.ClientTLS, names []ir.TextMatch) *tlsv
 	identity, roots := tls.Credential, tls.CACredential
 	if tls.Mode == ir.MeshTLS {
 		identity, roots = common.IdentityName, common.RootsName
-	} else if identity != "" {
+	} else if identity != "" && !strings.HasPrefix(identity, ir.GatewaySecretScheme) {
 		roots = cmp.Or(roots, identity+ir.RootsSuffix)
 	}
 	// Envoy rejects a cluster whose file is missing, and a rule holds for pods that lack it too. So a sidecar's agent reads them.
 	if v.Sidecar && identity == "" && tls.CertificateFile != "" && tls.KeyFile != "" {
 		identity = agentFilePrefix + "cert:" + tls.CertificateFile + "~" + tls.KeyFile
 	}
-	if tls.Roots != "" {
+	switch {
+	case tls.Roots != "":
 		roots = ""
-	} else if v.AgentReadsCRL && roots == "" {
+	case v.AgentReadsCRL && roots == "":
 		roots, tls.CRLFile = agentFilePrefix+"crl:"+cmp.Or(tls.CAFile, "system")+"~"+tls.CRLFile, ""
-	} else if v.Sidecar && roots == "" {
+	case v.Sidecar && roots == "":
 		roots = agentFilePrefix + "root:" + cmp.Or(tls.CAFile, "system")
 	}
 	switch {
