@@ -110,7 +110,7 @@ func TestSidecarAsTheDefaultWithCNI(t *testing.T) {
 		}
 		lab.Must(t, admitted(other, labelled(bare, optIn)))
 		lab.Must(t, admitted(off, labelled(bare, optIn)))
-		for _, manifest := range []string{labelled(bare, `sidecar.istio.io/inject: "false"`), pod("", `sidecar.istio.io/inject: "false"`, ""), pod("", "", "hostNetwork: true"), pod("gateway", "", "")} {
+		for _, manifest := range []string{labelled(bare, `sidecar.istio.io/inject: "false"`), pod("", `sidecar.istio.io/inject: "false"`, ""), pod("", "", "hostNetwork: true"), pod("custom", "", "")} {
 			lab.Must(t, admitted(shop, manifest))
 		}
 	})

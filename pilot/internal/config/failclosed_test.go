@@ -46,7 +46,7 @@ func TestARefusedSecurityRuleFailsClosed(t *testing.T) {
 		{RequestAuthentication, "jwtRules: [{issuer: a, outputClaimToHeaders: [{header: Host, claim: b}]}]", "{}"},
 		{RequestAuthentication, "selector: {matchLabel: {a: b}}, jwtRules: [{issuer: a}]", "{}"},
 		{RequestAuthentication, "targetRefs: [{kind: Gateway, name: a}], jwtRules: [{}]", "{targetRefs:[{kind:Gateway,name:a}]}"},
-		{AuthorizationPolicy, "targetRefs: [{kind: Gateway, nmae: a}], action: DENY, rules: [{}]", "{rules:[{}],action:DENY}"},
+		{AuthorizationPolicy, "targetRefs: [{kind: Gateway, title: a}], action: DENY, rules: [{}]", "{rules:[{}],action:DENY}"},
 		{Gateway, "servers: [{port: {number: 443, name: a, protocol: HTTPS}, hosts: [a], tls: {mdoe: MUTUAL}}]", "{servers:[{port:{number:443,protocol:HTTPS,name:a},hosts:[a]}]}"},
 		{PeerAuthentication, "mtls: {mode: STRCT}", "{mtls:{mode:STRICT}}"},
 		{DestinationRule, "host: a, trafficPolicy: {tls: {mdoe: SIMPLE}}", "{host:a,trafficPolicy:{tls:{mode:ISTIO_MUTUAL}}}"},

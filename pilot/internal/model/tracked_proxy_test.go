@@ -43,7 +43,7 @@ func oneFieldApart() []Proxy {
 func TestATrackedProxyNotesAllThatItShows(t *testing.T) {
 	keys := []string{"x", "app", RegionLabel, ZoneLabel, SubZoneLabel, NetworkLabel, ClusterLabel, NodeLabel}
 	for method := range reflect.TypeFor[*TrackedProxy]().Methods() {
-		if method.Name == "Seen" {
+		if method.Name == "Seen" || method.Name == "Recall" { // they show no field
 			continue
 		}
 		for _, key := range keys {
