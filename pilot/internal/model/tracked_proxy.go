@@ -22,8 +22,8 @@ const (
 // AllButNode has every attribute but the one in which the replicas of a workload differ.
 const AllButNode = (NumAttributeMasks - 1) &^ nodeAttribute
 
-// HasNode reports whether the client's node is among the attributes.
-func (m AttributeMask) HasNode() bool { return m&nodeAttribute != 0 }
+// AllButNodeAndLabels also lacks the one in which the workloads of a namespace differ.
+const AllButNodeAndLabels = AllButNode &^ labelsAttribute
 
 // ProxyKey is equal for clients that run the same kind of software and agree in a set of attributes.
 type ProxyKey struct {
@@ -54,6 +54,9 @@ func (p Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
 	}
 	return ProxyKey{unique.Make(p), attributes}
 }
+
+// Covers reports whether the clients that have the key agree in some attributes.
+func (k ProxyKey) Covers(attributes AttributeMask) bool { return attributes&^k.AttributeMask == 0 }
 
 // Proxy returns a client that has the key, and nothing else.
 func (k ProxyKey) Proxy() Proxy { return k.client.Value() }

@@ -175,6 +175,6 @@ func (index *ConfigIndex) editWorkloadRules(e edit, affected *Affected) {
 	affected.addSelections(SelectedAuthorizationsKey, authorizations)
 	affected.addSelections(SelectedAuthenticationsKey, authentications)
 	affected.addSelections(SelectedTelemetriesKey, telemetries)
-	index.Mesh.hasScopes = index.Scopes != nil
+	index.Mesh.hasScopes, index.Mesh.hasTelemetries = index.Scopes != nil, index.telemetries != nil
 	index.Mesh.peerMode = modeOn(index.PeerAuthentications.Of(index.Mesh.RootNamespace()).NamespaceWide().Object, 0)
 }

@@ -23,8 +23,8 @@ type Mesh struct {
 	gateways model.List[model.NetworkGateway]
 	// localByDefault holds the patterns of the hosts that are cluster-local unless Config says otherwise.
 	localByDefault model.List[string]
-	// hasScopes is false while no namespace has one, and a client's own need not be looked at.
-	hasScopes bool
+	// Each of these is false while no namespace has one, and a client's own need not be looked at.
+	hasScopes, hasTelemetries bool
 	// peerMode is that of the root namespace.
 	peerMode ir.PeerMode
 	// unread has a key for each policy that has never been read, under its unreadScope.

@@ -82,6 +82,9 @@ func (r Resolver) isImpostor(to ir.Collector) bool {
 // telemetries returns those that hold for the client, the widest first: the root namespace's oldest without
 // a selector, its own namespace's, and then all that select it, the oldest first.
 func (r Resolver) telemetries() []*ir.Telemetry {
+	if !r.Catalog.Mesh().hasTelemetries {
+		return nil
+	}
 	root, namespace := r.Catalog.Mesh().RootNamespace(), r.Client.Namespace()
 	var objects []*ir.Telemetry
 	for _, namespace := range slices.Compact([]string{root, namespace}) {

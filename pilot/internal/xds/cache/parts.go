@@ -23,7 +23,7 @@ type keptParts struct {
 
 // keptParts returns none unless all else that the subscription's resolution looked at is unchanged.
 func (s *session) keptParts(sub *subscription) (kept keptParts) {
-	if sub == nil || sub.resolution.composition == nil || !s.fits(sub.resolution) {
+	if sub == nil || sub.resolution.composition == nil || !s.fits(sub.resolution.proxyKey, sub.resolution.notFor) {
 		return kept
 	}
 	e, whole := s.engine, sub.resolution

@@ -58,7 +58,7 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 		e.mu.Lock()
 		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
 			if e.refreshClient(s) {
-				if s.follows != nil && s.follows.key != s.proxyKey(model.AllButNode) {
+				if s.follows != nil && s.follows.key != s.proxyKey(s.follows.key.AttributeMask) {
 					s.goAlone()
 				}
 				outdated = append(outdated, s)

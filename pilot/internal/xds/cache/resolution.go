@@ -117,9 +117,9 @@ func (e *Engine) findResolution(s *session, key resourceKey) *resolution {
 	return nil
 }
 
-// fits reports whether a resolution is for clients like the session's.
-func (s *session) fits(r *resolution) bool {
-	return r.proxyKey == s.proxyKey(r.proxyKey.AttributeMask) && !slices.Contains(r.notFor, s.client.Namespace)
+// fits reports whether what was worked out for some clients holds for the session's.
+func (s *session) fits(key model.ProxyKey, notFor []string) bool {
+	return key == s.proxyKey(key.AttributeMask) && !slices.Contains(notFor, s.client.Namespace)
 }
 
 // isCurrent looks at a resolution's dependencies once in an epoch.

@@ -167,6 +167,7 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 	var resumed ads.Resumption
 	var unexpanded []string
 	var unnamed []*subscription
+	var takesListeners bool
 	inTurns(s, names, func(name string) {
 		if s.subscriptions[typ] == nil {
 			s.subscriptions[typ] = make(map[string]*subscription, min(len(names), maxUnknownNames))
@@ -178,6 +179,7 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 		case err != nil:
 		case name == xds.Wildcard && typ.HasWildcard():
 			unexpanded, unnamed = s.setWildcard(typ, subscribed)
+			takesListeners = subscribed && typ == xds.Listener && s.client.IsSidecar
 		default:
 			key := resourceKey{name, typ, subscribed}
 			if subscribed && s.prepare(key) {
@@ -193,6 +195,9 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 	inTurns(s, unnamed, (*subscription).resolveAgain)
 	// A host that changes meanwhile is expanded by that change.
 	inTurns(s, unexpanded, s.expandWildcard)
+	if takesListeners {
+		inTurns(s, s.listenerNames(), s.takeListener)
+	}
 	for s.behind.Load() && typ == xds.Cluster { // It has joined a set, or left one.
 		s.inTurn(s.catchUpOnBatch)
 	}

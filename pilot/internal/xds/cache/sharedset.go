@@ -16,7 +16,7 @@ import (
 // gets revisions of what the leader holds, and has a subscription of its own only for an exception:
 //
 //   - a name that the client asks for and the set lacks,
-//   - one that resolves by the client's node, in which followers differ, and
+//   - one that is personal: it resolves by something in which followers differ, such as the node, and
 //   - one that is on its way out of the set, since each client lets go of it in its own time.
 //
 // An Envoy that rejects a cluster, or whose pod changes, leaves the set and goes on alone.
@@ -30,8 +30,8 @@ type sharedSet struct {
 	leader    *session
 	followers map[*session]struct{}
 	resources [xds.NumTypes]ads.Set
-	// byNode holds the hosts that each follower expands its own wildcard for.
-	byNode map[string]struct{}
+	// personal holds the hosts that each follower expands its own wildcard for.
+	personal map[string]struct{}
 	// exceptionsMade counts towards the size of a batch, since one name may make one for each follower.
 	exceptionsMade int
 }
@@ -48,9 +48,23 @@ func (s *session) mayShare() bool {
 	return !s.client.Proxyless && !rejected && (!s.resumed[xds.Cluster] || !s.engine.anyInputUnread())
 }
 
+// setKey lets the sidecars of a namespace's workloads share a set, unless their labels decide much of it.
+func (s *session) setKey() model.ProxyKey {
+	const mostPersonal = 8 // one in
+	if s.client.IsSidecar {
+		resolver, key := s.resolver(), s.proxyKey(model.AllButNodeAndLabels)
+		resolver.Imports("", "")
+		looked, _ := resolver.Client.Seen()
+		if set := s.engine.sets[key]; key.Covers(looked) && (set == nil || len(set.personal) <= 1+len(s.engine.hosts)/mostPersonal) {
+			return key
+		}
+	}
+	return s.proxyKey(model.AllButNode)
+}
+
 // joinSet has the session follow the set of its kind, once it has caught up.
 func (s *session) joinSet() {
-	e, key := s.engine, s.proxyKey(model.AllButNode)
+	e, key := s.engine, s.setKey()
 	set := e.sets[key]
 	if set == nil {
 		set = &sharedSet{key: key, followers: map[*session]struct{}{}}
@@ -79,7 +93,7 @@ func (s *session) takeRevisions() {
 	}
 	if s.joining {
 		s.joining = false
-		s.engine.backlogOf(s, time.Time{}).addUnexpanded(slices.Collect(maps.Keys(set.byNode)))
+		s.engine.backlogOf(s, time.Time{}).addUnexpanded(slices.Collect(maps.Keys(set.personal)))
 	}
 }
 
@@ -93,18 +107,18 @@ func (set *sharedSet) publish(typ xds.Type, changed time.Time) {
 // moveMember is Engine.move for a subscription of the leader.
 func (set *sharedSet) moveMember(member *subscription, spec resolve.ResourceSpec) {
 	e, r := set.leader.engine, member.resolution
-	byNode := r.proxyKey.AttributeMask.HasNode()
-	if byNode {
+	personal := !set.key.Covers(r.proxyKey.AttributeMask)
+	if personal {
 		spec = nil
 		if name, _ := xds.ParseClusterName(r.name); r.typ == xds.Cluster {
-			insert(&set.byNode, name.Host)
+			insert(&set.personal, name.Host)
 		}
 	}
 	var exceptions []*subscription
 	if spec == nil && member.entry != nil {
 		for follower := range set.followers {
 			// A cluster that no route can name simply goes.
-			simply := r.typ == xds.Cluster && !byNode && !follower.hasRoutes()
+			simply := r.typ == xds.Cluster && !personal && !follower.hasRoutes()
 			if !simply && follower.stream.Own(r.typ, r.name) && follower.subscriptions[r.typ][r.name] == nil {
 				exceptions = append(exceptions, follower.adopt(member))
 			}

@@ -40,6 +40,8 @@ var sidecarRules = []string{
 	`VirtualService shop/name {hosts: [web.test, s4], http: [{route: [{destination: {host: s0}}]}]}`,
 	`Sidecar bank/default {egress: [{hosts: ["shop/s1.shop.svc.cluster.local"]}], outboundTrafficPolicy: {mode: REGISTRY_ONLY}}`,
 	`Sidecar shop/s1 {workloadSelector: {labels: {app: s1}}, ingress: [{port: {number: 1, protocol: HTTP}}], egress: [{port: {number: 7070}, captureMode: NONE, hosts: ["./*"]}]}`,
+	`DestinationRule shop/own {host: s2, workloadSelector: {matchLabels: {app: s0}}, subsets: [{name: own}]}`,
+	`Telemetry shop/s1 {selector: {matchLabels: {app: s1}}, accessLogging: [{providers: [{name: envoy}]}]}`,
 	`PeerAuthentication shop/s0 {selector: {matchLabels: {app: s0}}, portLevelMtls: {7070: {mode: STRICT}}}`,
 	`AuthorizationPolicy shop/s0 {selector: {matchLabels: {app: s0}}}`,
 }

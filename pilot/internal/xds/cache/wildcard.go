@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -31,6 +32,9 @@ func (s *session) setWildcard(typ xds.Type, on bool) (unexpanded []string, unnam
 	case s.resumed[typ] && e.servicesMayBeMissing():
 		s.stream.SetPartial(typ, true)
 	}
+	if typ == xds.Listener && s.client.IsSidecar {
+		return nil, nil // The caller takes its listenerNames.
+	}
 	return e.hostNames(), nil
 }
 
@@ -47,8 +51,8 @@ func (s *session) expandWildcard(host string) {
 				s.resolve(nil, resourceKey{name: name, typ: typ})
 			}
 		}
-		if looked, _ := resolver.Client.Seen(); s.leads != nil && looked.HasNode() {
-			insert(&s.leads.byNode, host)
+		if looked, _ := resolver.Client.Seen(); s.leads != nil && !s.leads.key.Covers(looked) {
+			insert(&s.leads.personal, host)
 		}
 	}
 }
@@ -57,8 +61,8 @@ func (s *session) leavesToSet(typ xds.Type, host string) bool {
 	if s.follows == nil || typ != xds.Cluster {
 		return false
 	}
-	_, byNode := s.follows.byNode[host]
-	return !byNode || s.joining // It gets to those hosts once it has joined.
+	_, personal := s.follows.personal[host]
+	return !personal || s.joining // It gets to those hosts once it has joined.
 }
 
 // wildcardSessions yields the leaders of sets, and then the sessions of clients that have a wildcard.
@@ -70,5 +74,47 @@ func (e *Engine) wildcardSessions() iter.Seq[*session] {
 			}
 		}
 		maps.Keys(e.wildcards)(yield)
+	}
+}
+
+// listenerList is the names of the listeners of like sidecars, in one epoch.
+type listenerList struct {
+	epoch  uint64
+	key    model.ProxyKey
+	notFor []string
+	names  []string
+}
+
+// keptListenerLists is for the kinds of sidecar that connect at one time.
+const keptListenerLists = 16
+
+// listenerNames spares a rush of sidecars a walk through the mesh each. The caller must not hold the engine's mutex, or change the result.
+func (s *session) listenerNames() []string {
+	e := s.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.listenerLists = slices.DeleteFunc(e.listenerLists, func(list listenerList) bool { return list.epoch != e.epoch })
+	for _, list := range e.listenerLists {
+		if s.fits(list.key, list.notFor) {
+			return list.names
+		}
+	}
+	list, client, snapshot, hosts := listenerList{epoch: e.epoch}, s.client, e.current, e.hostNames()
+	e.unlocked(func() {
+		resolver := resolverFor(&client, &snapshot)
+		for _, host := range hosts {
+			list.names = append(list.names, resolver.WildcardNames(xds.Listener, host)...)
+		}
+		slices.Sort(list.names)
+		mask, notFor := resolver.Client.Seen()
+		list.names, list.key, list.notFor = slices.Clone(slices.Compact(list.names)), client.ProxyKey(mask), notFor
+	})
+	e.listenerLists = append(e.listenerLists[max(0, len(e.listenerLists)+1-keptListenerLists):], list)
+	return list.names
+}
+
+func (s *session) takeListener(name string) {
+	if s.wildcard[xds.Listener] && s.subscriptions[xds.Listener][name] == nil {
+		s.resolve(nil, resourceKey{name: name, typ: xds.Listener})
 	}
 }
