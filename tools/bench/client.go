@@ -23,6 +23,9 @@ type client struct {
 	fleet   *fleet
 	index   int
 	watched []*service
+	// service is nil unless the client is the sidecar of one of its pods.
+	service *service
+	pod     pod
 
 	stream grpc.ClientStream
 	node   *corev3.Node
@@ -33,6 +36,8 @@ type client struct {
 	mu sync.Mutex
 	// endpoints holds the latest assignment of each cluster.
 	endpoints map[string]*resource
+	// held has the names of all else that a sidecar was sent.
+	held map[lab.Type]map[string]bool
 }
 
 type subscription struct {
@@ -43,6 +48,9 @@ type subscription struct {
 
 func (c *client) describe() *corev3.Node {
 	namespace := c.fleet.services[c.index%c.fleet.namespaces].namespace
+	if c.service != nil {
+		namespace = c.service.namespace
+	}
 	metadata := map[string]*structpb.Value{
 		"NAMESPACE": structpb.NewStringValue(namespace), "CLUSTER_ID": structpb.NewStringValue("Kubernetes"),
 		"SERVICE_ACCOUNT": structpb.NewStringValue("default"),
@@ -50,11 +58,21 @@ func (c *client) describe() *corev3.Node {
 	if !c.fleet.envoy {
 		metadata["GENERATOR"] = structpb.NewStringValue("grpc")
 	}
-	return &corev3.Node{
+	node := &corev3.Node{
 		Id:       fmt.Sprintf("sidecar~10.1.%d.%d~client-%d.%s~%[4]s.svc.cluster.local", c.index/250, 1+c.index%250, c.index, namespace),
 		Locality: &corev3.Locality{Region: "region", Zone: zoneName(c.index % zones)},
 		Metadata: &structpb.Struct{Fields: metadata},
 	}
+	if c.service != nil {
+		labels := map[string]*structpb.Value{}
+		for key, value := range c.service.podLabels() {
+			labels[key] = structpb.NewStringValue(value)
+		}
+		metadata["LABELS"], metadata["INTERCEPTION_MODE"] = structpb.NewStructValue(&structpb.Struct{Fields: labels}), structpb.NewStringValue("REDIRECT")
+		node.Id, node.Locality.Zone = fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.cluster.local", c.pod.ip, c.pod.name, namespace), zoneName(c.pod.zone)
+		node.Extensions = []*corev3.Extension{{Name: "envoy.access_loggers.stats"}}
+	}
+	return node
 }
 
 // run tries again after a refusal, such as istiod's rate limit gives, until ctx ends.
@@ -139,6 +157,9 @@ func (c *client) receive() error {
 
 	typ := lab.Type(url)
 	next := map[lab.Type]lab.Type{lab.LDS: lab.RDS, lab.RDS: lab.CDS, lab.CDS: lab.EDS}[typ]
+	if c.service != nil && typ == lab.RDS {
+		next = ""
+	}
 	var wanted []string
 	for _, body := range bodies {
 		r, err := c.fleet.resources.decode(typ, body)
@@ -147,20 +168,40 @@ func (c *client) receive() error {
 		}
 		c.take(typ, r)
 		for _, name := range r.refers {
-			if s := c.types[next]; s == nil || !s.names[name] {
+			if s := c.types[next]; next != "" && (s == nil || !s.names[name]) {
 				wanted = append(wanted, name)
 			}
 		}
 	}
 	c.types[typ].version, c.types[typ].nonce = version, nonce
-	if err := c.request(typ, nil); err != nil || len(wanted) == 0 {
-		return err
+	err := c.request(typ, nil)
+	switch {
+	case err != nil:
+	case len(wanted) > 0:
+		err = c.request(next, slices.Compact(slices.Sorted(slices.Values(wanted))))
+	case c.service != nil && typ == lab.EDS && c.types[lab.LDS] == nil: // Envoy too has its clusters first.
+		err = c.request(lab.LDS, nil)
 	}
-	return c.request(next, wanted)
+	return err
+}
+
+// hold notes a sidecar's resource. The sidecar has connected once it has all its routes.
+func (c *client) hold(typ lab.Type, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	had := c.held[typ][name]
+	c.held[typ][name] = true
+	if !had && typ == lab.RDS && len(c.held[typ]) == len(c.types[typ].names) {
+		c.fleet.connected.arrive()
+	}
 }
 
 func (c *client) take(typ lab.Type, r *resource) {
 	t := c.fleet.trackers[r.name]
+	if c.service != nil && typ != lab.EDS {
+		c.hold(typ, r.name)
+		t = c.fleet.latest.Load()
+	}
 	if t == nil {
 		return
 	}

@@ -4,4 +4,7 @@ package main
 
 import "testing"
 
-func TestSmallRunsWithEnvoyEndRight(t *testing.T) { runSmall(t, "gateway") }
+func TestSmallRunsWithEnvoyEndRight(t *testing.T) {
+	runSmall(t, "gateway")
+	runSmall(t, "sidecars")
+}

@@ -23,6 +23,8 @@ type style struct {
 	delta bool
 	// envoy clients take every cluster by wildcard.
 	envoy bool
+	// sidecars, unless 0, is the number of clients, which then take every listener too.
+	sidecars int
 }
 
 var (
@@ -38,7 +40,9 @@ type fleet struct {
 	clients   []*client
 	resources resourceCache
 	// trackers is by cluster name, which is also that of the routes.
-	trackers   map[string]*tracker
+	trackers map[string]*tracker
+	// latest is that of the last change. A sidecar's route tables are not named for one service.
+	latest     atomic.Pointer[tracker]
 	connected  *change
 	deliveries atomic.Int64
 	lastError  atomic.Pointer[error]
@@ -79,8 +83,11 @@ func connectFleet(t lab.T, w *workload, s style, address string, credentials fun
 	for _, svc := range w.services {
 		f.trackers[svc.cluster()] = &tracker{}
 	}
-	subscriptions := 0
-	for i, watched := range w.watches {
+	subscriptions, watches := s.sidecars, w.watches // A sidecar's routes count as one.
+	if s.sidecars > 0 {
+		watches = make([][]*service, s.sidecars)
+	}
+	for i, watched := range watches {
 		if s.envoy {
 			watched = w.services
 		}
@@ -88,7 +95,12 @@ func connectFleet(t lab.T, w *workload, s style, address string, credentials fun
 			f.trackers[svc.cluster()].subscribers++
 		}
 		subscriptions += len(watched)
-		f.clients = append(f.clients, &client{fleet: f, index: i, watched: watched, seen: map[*tracker]*change{}, endpoints: map[string]*resource{}})
+		c := &client{fleet: f, index: i, watched: watched, seen: map[*tracker]*change{}, endpoints: map[string]*resource{}}
+		if s.sidecars > 0 {
+			c.service, c.pod = w.sidecarPod(i)
+			c.held = map[lab.Type]map[string]bool{lab.LDS: {}, lab.RDS: {}, lab.CDS: {}}
+		}
+		f.clients = append(f.clients, c)
 	}
 
 	ctx, cancel := context.WithCancel(t.Context())
@@ -100,7 +112,8 @@ func connectFleet(t lab.T, w *workload, s style, address string, credentials fun
 	f.connected = newChange(lab.EDS, "the first endpoints", subscriptions)
 	for i, c := range f.clients {
 		conn, err := grpc.NewClient("passthrough:///"+address,
-			append(credentials(i), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20))...)
+			append(credentials(i), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
+				grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<30)))...)
 		lab.Must(t, err)
 		running.Go(func() {
 			defer conn.Close()
@@ -116,6 +129,7 @@ func (f *fleet) send(svc *service, typ lab.Type, marker string, w write) *change
 	t := f.trackers[svc.cluster()]
 	c := newChange(typ, marker, t.subscribers)
 	t.change.Store(c)
+	f.latest.Store(t)
 	if err := w(f.t.Context()); err != nil {
 		f.t.Errorf("%v", err)
 	}

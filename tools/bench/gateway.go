@@ -8,8 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -36,13 +34,10 @@ func startBackend(t lab.T) (port int) {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-// stockEnvoy keeps istiod from naming the filters that only its own Envoy has.
-var stockEnvoy = []string{"PILOT_ENABLE_METADATA_EXCHANGE=false", "PILOT_ENABLE_ALPN_FILTER=false"}
-
 func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *column) {
 	class := "pilotd"
 	if s.path != b.pilotd.path {
-		class, s.env = "istio", slices.Concat(stockEnvoy, s.env)
+		class, s = "istio", s.withStockEnvoy()
 	}
 	e := startEdge(t, class, backend, routes, cmp.Or(b.shape.backends, routes+b.shape.repeats))
 	r := s.start(t, "--kubeconfig", e.kubeconfig)
@@ -77,15 +72,7 @@ func startGatewayEnvoy(t lab.T, discovery string) running {
 	sample, err := os.ReadFile(lab.InModule("manifests/samples/gateway/envoy.yaml"))
 	lab.Must(t, err)
 	_, port, _ := net.SplitHostPort(discovery)
-	bootstrap := filepath.Join(t.TempDir(), "envoy.yaml")
-	lab.Must(t, os.WriteFile(bootstrap, []byte(gatewayBootstrap(string(sample), port)), 0o600))
-	envoy := lab.StartProgram(t, lab.FindTool(t, "envoy"), []string{"--config-path", bootstrap, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"}, nil, "")
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("Envoy logged: %.4000s", envoy.Log())
-		}
-	})
-	return running{t: t, pid: envoy.PID()}
+	return startEnvoy(t, gatewayBootstrap(string(sample), port))
 }
 
 // visitor sends requests to a gateway.

@@ -35,8 +35,7 @@ type edge struct {
 func startEdge(t lab.T, class string, backendPort, routes, backends int) edge {
 	e := edge{startCluster(t, &workload{}), lab.NewAddr(), backends}
 	e.api.InstallGatewayCRDs(t, "standard")
-	e.api.Namespace(t, "istio-system").Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: istio},
-		data: {mesh: "{defaultProviders: {metrics: []}, enableAutoMtls: false}"}}`)
+	e.configureIstiod(t, "{defaultProviders: {metrics: []}, enableAutoMtls: false}")
 	port := int(netip.MustParseAddrPort(e.addr).Port())
 	e.api.Namespace(t, edgeNamespace).Apply(fmt.Sprintf(`{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: edge},
 		spec: {gatewayClassName: %s, addresses: [{type: Hostname, value: edge.%s.svc.cluster.local}], listeners: [{name: http, port: %d, protocol: HTTP}]}}`,

@@ -24,7 +24,7 @@ func main() {
 	servePeerIfAsked()
 	o := options{shape: referenceShape}
 	flag.StringVar(&o.peer, "peer", "", "an istiod `binary` to measure too, with its defaults and tuned")
-	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout, gc, gateway; or all")
+	flag.StringVar(&o.suites, "suites", "reference", "`list` of: reference, variations, large, fanout, gc, gateway, sidecars; or all")
 	flag.IntVar(&o.shape.services, "services", o.shape.services, "number of services")
 	flag.IntVar(&o.shape.clients, "clients", o.shape.clients, "number of clients")
 	flag.IntVar(&o.shape.routes, "routes", o.shape.routes, "number of HTTPRoutes on the Gateway")
@@ -77,7 +77,7 @@ func (o *options) Run() int {
 	if o.peer != "" {
 		b.peers = []subject{{name: "istiod", path: o.peer}, {name: "istiod, tuned", path: o.peer, env: istiodTuning}}
 	}
-	for _, name := range []string{"reference", "variations", "large", "fanout", "gc", "gateway"} {
+	for _, name := range []string{"reference", "variations", "large", "fanout", "gc", "gateway", "sidecars"} {
 		if o.suites == "all" || slices.Contains(strings.Split(o.suites, ","), name) {
 			b.scope(func(t lab.T) { suites[name](b, t) })
 		}

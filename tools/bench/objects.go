@@ -38,10 +38,18 @@ func serviceObject(svc *service, index int) *corev1.Service {
 	}
 }
 
+func (s *service) podLabels() map[string]string {
+	labels := map[string]string{"app": s.name, "version": "v1", "pod-template-hash": "5d8f7c9b6d"}
+	if s.injected {
+		labels["security.istio.io/tlsMode"] = "istio"
+	}
+	return labels
+}
+
 func podObject(svc *service, p pod) *corev1.Pod {
 	return &corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: objectMeta(svc.namespace, p.name, map[string]string{"app": svc.name, "version": "v1", "pod-template-hash": "5d8f7c9b6d"}),
+		ObjectMeta: objectMeta(svc.namespace, p.name, svc.podLabels()),
 		Spec: corev1.PodSpec{
 			NodeName: nodeName(p.zone), ServiceAccountName: "default",
 			Containers: []corev1.Container{{Name: "app", Image: "app", Ports: []corev1.ContainerPort{{ContainerPort: int32(svc.port)}}}},

@@ -45,9 +45,7 @@ func (c *resourceCache) decode(typ lab.Type, body *anypb.Any) (*resource, error)
 	r := &resource{encoded: body.GetValue()}
 	switch m := message.(type) {
 	case *listenerv3.Listener:
-		var manager hcmv3.HttpConnectionManager
-		err = m.GetApiListener().GetApiListener().UnmarshalTo(&manager)
-		r.name, r.refers = m.GetName(), []string{manager.GetRds().GetRouteConfigName()}
+		r.name, r.refers = m.GetName(), routesOf(m)
 	case *routev3.RouteConfiguration:
 		r.name = m.GetName()
 		for _, host := range m.GetVirtualHosts() {
@@ -69,5 +67,20 @@ func (c *resourceCache) decode(typ lab.Type, body *anypb.Any) (*resource, error)
 		slices.Sort(r.addresses)
 	}
 	c.byHash.Store(hash, r)
-	return r, err
+	return r, nil
+}
+
+func routesOf(listener *listenerv3.Listener) (names []string) {
+	filters := []*anypb.Any{listener.GetApiListener().GetApiListener()}
+	for _, chain := range append(listener.GetFilterChains(), listener.GetDefaultFilterChain()) {
+		for _, filter := range chain.GetFilters() {
+			filters = append(filters, filter.GetTypedConfig())
+		}
+	}
+	for _, filter := range filters {
+		if manager := new(hcmv3.HttpConnectionManager); filter.UnmarshalTo(manager) == nil && manager.GetRds() != nil {
+			names = append(names, manager.GetRds().GetRouteConfigName())
+		}
+	}
+	return names
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -25,7 +26,7 @@ type bench struct {
 
 var suites = map[string]func(*bench, lab.T){
 	"reference": (*bench).reference, "variations": (*bench).variations, "large": (*bench).large, "fanout": (*bench).fanOut, "gc": (*bench).collector,
-	"gateway": (*bench).gateways,
+	"gateway": (*bench).gateways, "sidecars": (*bench).sidecars,
 }
 
 func (b *bench) newTable(title string) *table {
@@ -54,7 +55,7 @@ func connect(t lab.T, s subject, w *workload, c *cluster, how setup, into *colum
 	if how.secure {
 		address, options = tr.secure, c.secureOptions(t)
 	}
-	t.Logf("%s: connecting %d clients", s.name, w.clients)
+	t.Logf("%s: connecting %d clients", s.name, cmp.Or(how.style.sidecars, w.clients))
 	cpu := tr.spending(func() { tr.fleet = connectFleet(t, w, how.style, address, options) })
 	into.addTime("all clients connecting: time", tr.fleet.connected.latency)
 	into.addTime("all clients connecting: CPU", cpu)

@@ -15,6 +15,8 @@ type shape struct {
 	pods, registered, hotPods int
 	// Each client watches the hot service and others more.
 	clients, others int
+	// injected marks the pods as having sidecars.
+	injected bool
 	// churnRate is in changes a second.
 	churnRate int
 	churnTime time.Duration
@@ -43,6 +45,7 @@ const (
 type service struct {
 	name, namespace string
 	port            int
+	injected        bool
 	pods            []pod
 	registered      []netip.Addr
 }
@@ -82,7 +85,7 @@ type workload struct {
 func newWorkload(s shape) *workload {
 	w := &workload{shape: s, random: rand.New(rand.NewPCG(1, 1))}
 	for i := range s.services {
-		svc := &service{name: fmt.Sprint("svc-", i), namespace: fmt.Sprint("ns-", i%s.namespaces), port: 7000 + i%s.ports}
+		svc := &service{name: fmt.Sprint("svc-", i), namespace: fmt.Sprint("ns-", i%s.namespaces), port: 7000 + i%s.ports, injected: s.injected}
 		pods := s.pods
 		if i == 0 {
 			pods = s.hotPods
