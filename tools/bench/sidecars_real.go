@@ -64,11 +64,11 @@ func (tr trial) checkWithRealSidecars() {
 	}
 }
 
-// inForce says where Envoy's config dump has the names of each type.
+// inForce says where Envoy's config dump has the names of each type. A mask cannot reach into a listener's state.
 var inForce = []struct {
-	typ             lab.Type
-	resource, field string
-}{{lab.LDS, "dynamic_listeners", "active_state.listener"}, {lab.RDS, "dynamic_route_configs", "route_config"}, {lab.CDS, "dynamic_active_clusters", "cluster"}}
+	typ            lab.Type
+	resource, mask string
+}{{lab.LDS, "dynamic_listeners", "name,active_state.version_info"}, {lab.RDS, "dynamic_route_configs", "route_config.name"}, {lab.CDS, "dynamic_active_clusters", "cluster.name"}}
 
 type named struct{ Name string }
 
@@ -77,12 +77,13 @@ func (c *client) compareWith(admin string) error {
 		return err
 	}
 	for _, kind := range inForce {
-		body, err := fetch(fmt.Sprintf("http://%s/config_dump?resource=%s&mask=%s.name", admin, kind.resource, kind.field))
+		body, err := fetch(fmt.Sprintf("http://%s/config_dump?resource=%s&mask=%s", admin, kind.resource, kind.mask))
 		var dump struct {
 			Configs []struct {
 				Cluster     named
-				RouteConfig named                    `json:"route_config"`
-				ActiveState struct{ Listener named } `json:"active_state"`
+				RouteConfig named `json:"route_config"`
+				Name        string
+				ActiveState *struct{} `json:"active_state"`
 			}
 		}
 		if err == nil {
@@ -93,7 +94,9 @@ func (c *client) compareWith(admin string) error {
 		}
 		var got []string
 		for _, config := range dump.Configs {
-			got = append(got, config.Cluster.Name+config.RouteConfig.Name+config.ActiveState.Listener.Name)
+			if kind.typ != lab.LDS || config.ActiveState != nil {
+				got = append(got, config.Cluster.Name+config.RouteConfig.Name+config.Name)
+			}
 		}
 		slices.Sort(got)
 		c.mu.Lock()
