@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -24,22 +25,62 @@ func (r Resolver) ResolveIfDefined(typ xds.Type, text string, literal bool) Reso
 	if !ok || !name.IsOutbound() {
 		return nil
 	}
-	key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(NamespaceOf(name.Host), r.Client.Namespace())}
-	r.Catalog = withService{r.Catalog, &model.Service{ServiceKey: key, Ports: []model.Port{{Number: name.Port}}, ExportTo: model.ExportTo{"*"}}}
-	return r.Resolve(typ, text)
+	return r.presuming(name).Resolve(typ, text)
 }
 
-// withService is a Catalog in which one more host is defined.
-type withService struct {
-	Catalog
-	service *model.Service
-}
-
-func (c withService) Lookup(key Key) Input {
-	input := c.Catalog.Lookup(key)
-	if host, ok := input.(HostConfig); ok && key.Name == c.service.Host && len(host.Services) == 0 {
-		host.Services = []*model.Service{c.service}
-		return host
+// RoutesIfDefined returns what a sidecar's or a gateway's route table would be if the hosts of some clusters had services.
+// It returns nil if they all have.
+func (r Resolver) RoutesIfDefined(table string, clusters []string) ResourceSpec {
+	var undefined []xds.ClusterName
+	for _, text := range clusters {
+		if name, ok := xds.ParseClusterName(text); ok && name.IsOutbound() && len(r.Host(name.Host).Services) == 0 {
+			undefined = append(undefined, name)
+		}
 	}
-	return input
+	if len(undefined) == 0 {
+		return nil
+	}
+	return r.presuming(undefined...).Resolve(xds.Route, table)
+}
+
+func (r Resolver) presuming(clusters ...xds.ClusterName) Resolver {
+	with := withServices{r.Catalog, map[string]*model.Service{}, map[Key]hostList{}}
+	for _, name := range clusters {
+		service := with.services[name.Host]
+		if service == nil {
+			key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(NamespaceOf(name.Host), r.Client.Namespace())}
+			service = &model.Service{ServiceKey: key, ExportTo: model.ExportTo{"*"}}
+			with.services[name.Host] = service
+		}
+		if _, has := service.Port(name.Port); !has {
+			service.Ports = append(service.Ports, model.Port{Number: name.Port})
+			with.listings[portKey(name.Port)] = append(with.listings[portKey(name.Port)], name.Host)
+		}
+	}
+	r.Catalog = with
+	return r
+}
+
+// withServices is a Catalog in which more hosts are defined.
+type withServices struct {
+	Catalog
+	services map[string]*model.Service
+	listings map[Key]hostList
+}
+
+func (c withServices) Lookup(key Key) Input {
+	switch input := c.Catalog.Lookup(key).(type) {
+	case HostConfig:
+		if service := c.services[key.Name]; service != nil && len(input.Services) == 0 {
+			input.Services = []*model.Service{service}
+		}
+		return input
+	case hostList:
+		if key.Kind == UndefinedRoutesKey {
+			return slices.DeleteFunc(input, func(host string) bool { return c.services[host] != nil })
+		}
+		return hostList(slices.Compact(slices.Sorted(slices.Values(slices.Concat(input, c.listings[key])))))
+	default:
+		return input
+	}
 }

@@ -35,6 +35,19 @@ func (s *Stream) SetPartial(typ xds.Type, partial bool) {
 // StopWaiting lets a whole-state response go despite any doubt.
 func (s *Stream) StopWaiting(typ xds.Type) { s.change(typ, func(w *watchState) { w.waits = false }) }
 
+// Unconfirmed returns the names that the client holds or asks for, and that the source is not sure exist.
+func (s *Stream) Unconfirmed(typ xds.Type) (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := &s.watches[typ]
+	for name, e := range w.entries {
+		if e.current == nil && (e.named || e.sent != 0) && w.silentOn(e) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // confirmGuesses ends the wait if the client turns out to hold just what it would be sent.
 func (w *watchState) confirmGuesses() {
 	if !w.inDoubt() {

@@ -82,6 +82,7 @@ func (r *recorder) Put(typ xds.Type, name string, resource *ads.Resource, _ time
 func (r *recorder) Withhold(xds.Type, string, *ads.Resource) {}
 func (r *recorder) SetPartial(xds.Type, bool)                {}
 func (r *recorder) StopWaiting(xds.Type)                     {}
+func (r *recorder) Unconfirmed(xds.Type) []string            { return nil }
 func (r *recorder) Resumed(xds.Type) ads.Resumption          { return ads.Resumption{} }
 
 // A recorder shares only clusters. The tests of shared sets use real streams.

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
@@ -18,23 +19,50 @@ const (
 	literalHost
 	// hadTLS never lets a cluster be plaintext.
 	hadTLS
+	// hadHosts keeps in a route table the hosts that the client has clusters for. One edit would otherwise take them all away.
+	hadHosts
 )
 
 // presume returns what a subscription gets in place of its resolution's spec, for as long as that is in doubt.
 func (s *session) presume(sub *subscription) resolve.ResourceSpec {
 	e, r := s.engine, sub.resolution
+	if _, isTable := r.spec.(resolve.OutboundRoutes); isTable {
+		return s.presumeHosts(sub)
+	}
 	how, presumed := s.presumed[sub]
 	cluster, isCluster := r.spec.(resolve.Cluster)
 	switch {
 	case !presumed:
 	case how == hadTLS && isCluster && e.doubtsTLS(cluster):
 		return e.withTLS(cluster)
-	case how != hadTLS && r.spec == nil && e.servicesMayBeMissing():
+	case (how == expandedHost || how == literalHost) && r.spec == nil && e.servicesMayBeMissing():
 		return s.resolver().ResolveIfDefined(r.typ, r.name, how == literalHost)
 	default:
 		delete(s.presumed, sub)
 	}
 	return r.spec
+}
+
+// presumeHosts waits for a table's first change. Until then, the client keeps its own.
+func (s *session) presumeHosts(sub *subscription) resolve.ResourceSpec {
+	r, changed := sub.resolution, sub.spec() != nil && sub.spec() != sub.resolution.spec
+	delete(s.presumed, sub)
+	if !changed || !s.resumed[xds.Route] || !s.engine.servicesMayBeMissing() {
+		return r.spec
+	}
+	table := s.resolver().RoutesIfDefined(r.name, append(s.stream.Unconfirmed(xds.Cluster), s.stream.Unconfirmed(xds.Endpoint)...))
+	if table == nil {
+		return r.spec
+	}
+	s.setPresumed(sub, hadHosts)
+	return table
+}
+
+func (s *session) setPresumed(sub *subscription, how presumption) {
+	if s.presumed == nil {
+		s.presumed = map[*subscription]presumption{}
+	}
+	s.presumed[sub] = how
 }
 
 // withTLS returns the cluster as it is under STRICT or, where the rule that is missing may be any, without endpoints.
@@ -60,10 +88,7 @@ func (s *session) matchClientVersions(sub *subscription, clientVersions ads.Resu
 	}
 	fits := func() bool { return sub.entry != nil && clientVersions.Has(sub.resource().Version()) }
 	for ; len(guesses) > 0 && !fits(); guesses = guesses[1:] {
-		if s.presumed == nil {
-			s.presumed = map[*subscription]presumption{}
-		}
-		s.presumed[sub] = guesses[0]
+		s.setPresumed(sub, guesses[0])
 		s.engine.attach(sub, s.presume(sub))
 	}
 	if fits() {

@@ -31,6 +31,7 @@ type outlet interface {
 	Withhold(typ xds.Type, name string, guess *ads.Resource)
 	SetPartial(typ xds.Type, partial bool)
 	StopWaiting(typ xds.Type)
+	Unconfirmed(typ xds.Type) (names []string)
 	Resumed(typ xds.Type) ads.Resumption
 	Responded(typ xds.Type, name string) bool
 	Settled(typ xds.Type) bool

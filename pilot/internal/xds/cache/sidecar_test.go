@@ -174,3 +174,33 @@ func TestASidecarIsNeverLedToAClusterThatItLacks(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEditSparesASidecarsRoutesToAnUnreadSource(t *testing.T) {
+	for _, delta := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			far, before, after := model.ShardKey{Provider: local.Provider, Cluster: "far"}, newEngine(), newEngine()
+			before.UpdateShards(sidecarService(0, "HTTP", 1))
+			before.UpdateShards(sidecarService(1, "HTTP", 1))
+			after.ExpectSource(far)
+			after.UpdateShards(sidecarService(0, "HTTP", 1))
+			c := newSidecar("shop", "client", delta)
+			for _, e := range []*Engine{before, after} {
+				_, conn := serve(t, e)
+				c.connect(conn)
+				converge(c)
+			}
+			leadsToUnread := func() bool { return c.mentions(xds.Route, "outbound|7070||"+serviceKey("s1").Host) }
+
+			for _, name := range []string{"first-edit", "second-edit"} {
+				after.applyChanges([]config.Change{{New: rule(`VirtualService shop/s0 {hosts: [s0], http: [{name: ` + name + `, route: [{destination: {host: s0}}]}]}`)}})
+				converge(c)
+				if !c.mentions(xds.Route, name) || !leadsToUnread() {
+					t.Fatalf("delta %t: has the %s: %t; has the unread host: %t", delta, name, c.mentions(xds.Route, name), leadsToUnread())
+				}
+			}
+			after.UpdateShards(model.ShardUpdate{Key: far, Complete: true})
+			converge(c)
+			checkSidecar(t, after, c)
+		})
+	}
+}
