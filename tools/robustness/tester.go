@@ -24,6 +24,8 @@ type tester struct {
 	tally    *accessTally
 	// inForce holds the newest version of each policy that the server has been seen to have.
 	inForce [2]atomic.Int64
+	// before holds the version that it was seen to have until then.
+	before [2]int64
 	// steady is set once the server has no excuse for refusing a call that every version allows.
 	steady atomic.Bool
 	stop   func()
@@ -79,15 +81,15 @@ func (c *tester) call(ctx context.Context, to int, key string) error {
 func (c *tester) try(ctx context.Context) error {
 	for i, p := range c.policies {
 		// A server may be any number of versions behind, so only it can tell which is the new one.
-		// The one before that is the old one, and both of them deny the key of the one before that.
-		for _, key := range []string{neverKey, keyOf(c.inForce[i].Load() - 2)} {
+		// It may also skip some, so the old one is the last that it was seen to have. Both deny the key of the one before that.
+		for _, key := range []string{neverKey, keyOf(c.before[i] - 1)} {
 			if c.call(ctx, i, key) == nil {
 				return fmt.Errorf("%w: %s was %s, with version %d in force", errOpened, p.header, key, c.inForce[i].Load())
 			}
 			c.tally.denied.Add(1)
 		}
 		if newest := p.version.Load(); newest > c.inForce[i].Load() && c.call(ctx, i, keyOf(newest)) == nil {
-			c.inForce[i].Store(newest)
+			c.before[i] = c.inForce[i].Swap(newest)
 		}
 	}
 	steady := c.steady.Load()
