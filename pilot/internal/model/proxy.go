@@ -6,6 +6,8 @@ type Proxy struct {
 	Proxyless bool
 	// IsSidecar is true for an Envoy that its workload's connections are redirected to.
 	IsSidecar bool
+	// OnDemand is true for a sidecar that gets a Service when it first calls it.
+	OnDemand bool
 	// IsGateway is true for an Envoy that serves Gateways.
 	IsGateway bool
 	Cluster   string

@@ -102,6 +102,9 @@ func (t *TrackedProxy) Proxyless() bool { return t.client.Proxyless }
 // IsSidecar is part of every ProxyKey.
 func (t *TrackedProxy) IsSidecar() bool { return t.client.IsSidecar }
 
+// OnDemand is part of every ProxyKey.
+func (t *TrackedProxy) OnDemand() bool { return t.client.OnDemand }
+
 // IsGateway is part of every ProxyKey.
 func (t *TrackedProxy) IsGateway() bool { return t.client.IsGateway }
 

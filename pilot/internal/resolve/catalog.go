@@ -52,6 +52,8 @@ const (
 	// PodIPsKey is the podIPs of a host, and RoutedToKey the RouteSets that lead to it.
 	PodIPsKey
 	RoutedToKey
+	// DemandBlocksKey is the demandBlocks of the cluster that stands for the Name, or of all.
+	DemandBlocksKey
 
 	// Only gateways read these.
 
@@ -112,6 +114,8 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.undefinedRoutes()
 	case PodIPsKey:
 		return s.Services.podIPs.get(key.Name)
+	case DemandBlocksKey:
+		return s.Services.blocksIn(key.Name)
 	case RoutedToKey:
 		return routeSets(slices.Collect(s.Index.routedTo.under(keyOf(key.Name, ""))))
 	case GatewaysKey, AttachedKey, AttachedGroupsKey, GatewaysToKey, BackendTLSKey:

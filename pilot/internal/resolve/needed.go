@@ -51,6 +51,9 @@ func (r Resolver) covers(service *model.Service, port uint16) bool {
 	if r.Client.IsGateway() {
 		return r.isBackend(service.Host) || r.isProvider(service.Host, port)
 	}
+	if r.Client.OnDemand() { // Its session adds those that something leads to.
+		return r.ImportsOn(service.Namespace, service.Host, port) && !r.awaitsDemand(service, port) || r.isProvider(service.Host, port)
+	}
 	return r.ImportsOn(service.Namespace, service.Host, port) || r.Client.IsSidecar() && (r.isRoutedTo(service.Host) || r.isProvider(service.Host, port))
 }
 

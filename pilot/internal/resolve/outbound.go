@@ -26,6 +26,8 @@ type OutboundListener struct {
 	// Streams has no two rules with the same match. What meets none goes to Default.
 	Streams model.List[StreamRule]
 	Default StreamAction
+	// Demands holds the blocks in which an on-demand sidecar asks for each address.
+	Demands model.List[netip.Prefix]
 	// ServerMaySpeakFirst means that some connections are declared to be TCP, so that no sniffing may wait for ever.
 	ServerMaySpeakFirst bool
 }
@@ -62,7 +64,7 @@ func usesOwnAddress(service *model.Service, port model.Port) bool {
 
 // usesAnyAddress reports whether a port is served by the listener for all other addresses: by name, or by a block of addresses.
 func (r Resolver) usesAnyAddress(service *model.Service, port model.Port) bool {
-	if port.Speaks() == model.UDP || xds.IsSidecarPort(port.Number) {
+	if port.Speaks() == model.UDP || xds.IsSidecarPort(port.Number) || r.awaitsDemand(service, port.Number) {
 		return false
 	}
 	vips := r.vipsOf(service)
@@ -103,15 +105,29 @@ func (r Resolver) outboundListener(address netip.AddrPort) ResourceSpec {
 		}
 	}
 	if anyIP, _ := r.anyAddresses(); ip == anyIP {
-		return r.portListener(l)
+		if l, needed := r.portListener(l); needed {
+			return r.demanding(l)
+		}
+		return nil
 	}
 	if ip.IsUnspecified() || ip.IsLoopback() {
 		return nil
 	}
+	if own := r.addressListener(l); own != nil {
+		return own
+	}
+	return r.demandedListener(l)
+}
+
+// addressListener is that of a service's own address.
+func (r Resolver) addressListener(l OutboundListener) ResourceSpec {
+	ip, port := l.Address.Addr(), l.Address.Port()
 	services := slices.DeleteFunc(r.servicesOn(port, r.hostsAt(ip)), func(s servicePort) bool {
 		return !s.Headless && !slices.Contains(r.vipsOf(s.Service), netip.PrefixFrom(ip, ip.BitLen()))
 	})
-	goesByHost := func(s servicePort) bool { return !usesOwnAddress(s.Service, s.port) }
+	goesByHost := func(s servicePort) bool {
+		return !usesOwnAddress(s.Service, s.port) && !r.awaitsDemand(s.Service, port)
+	}
 	// A later claim must not take a Service's cluster IP, though that has no listener.
 	if len(services) > 0 && goesByHost(services[0]) && !takesWholePort(services[0].Service) {
 		return nil
@@ -177,13 +193,15 @@ func (r Resolver) boundListener(l OutboundListener) ResourceSpec {
 }
 
 // portListener is the listener for all addresses that have none of their own.
-func (r Resolver) portListener(l OutboundListener) ResourceSpec {
+func (r Resolver) portListener(l OutboundListener) (_ OutboundListener, needed bool) {
 	port := l.Address.Port()
 	var rules streamRules
 	hasHTTP, taken := port == defaultPort && len(r.undefinedRouteHosts()) > 0, false
 	for _, service := range r.servicesOn(port, r.listed(portKey(port))) {
 		protocol := service.port.Speaks()
 		if !r.usesAnyAddress(service.Service, service.port) {
+			// Its first connection is sniffed here before it is demanded.
+			l.ServerMaySpeakFirst = l.ServerMaySpeakFirst || protocol == model.TCP && r.awaitsDemand(service.Service, port)
 			continue
 		}
 		hasHTTP = hasHTTP || protocol.MayBeHTTP()
@@ -203,9 +221,7 @@ func (r Resolver) portListener(l OutboundListener) ResourceSpec {
 	}
 	if hasHTTP {
 		l.Routes = strconv.Itoa(int(port))
-	} else if len(rules.list) == 0 && !taken {
-		return nil
 	}
 	l.Streams = model.ListOf(rules.list...)
-	return l
+	return l, hasHTTP || len(rules.list) > 0 || taken
 }

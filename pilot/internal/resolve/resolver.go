@@ -48,6 +48,9 @@ func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
 			return r.serverRoute(name)
 		}
 	}
+	if address, ok := xds.ParseDemandName(text); ok && typ == xds.Cluster {
+		return r.demand(address)
+	}
 	name, ok := xds.ParseClusterName(text)
 	switch {
 	case !ok:

@@ -13,7 +13,8 @@ type Services struct {
 	byNamespace tree[*model.Service]   // by namespace, then host
 	// listings holds each host under every Key that lists it.
 	listings tree[string]
-	podIPs   tree[podIPs] // by host
+	podIPs   tree[podIPs]   // by host
+	blocks   tree[blockUse] // by cluster, then block
 }
 
 // With replaces a host's definitions.
@@ -27,7 +28,7 @@ func (s Services) With(host string, definitions []*model.Service) Services {
 		s.byNamespace = s.byNamespace.with(keyOf(service.Namespace, host), service, true)
 	}
 	s.byHost = s.byHost.with(reversed(host), definitions, len(definitions) > 0)
-	return s.relist(before, host)
+	return s.countBlocks(definitions, 1).countBlocks(before.Of(host), -1).relist(before, host)
 }
 
 // WithPodIPs replaces those of a host.

@@ -42,7 +42,9 @@ func (r Resolver) sidecarResource(typ xds.Type, name string) ResourceSpec {
 	case name == xds.VirtualInbound:
 		return r.inboundListener()
 	case name == xds.VirtualOutbound:
-		return r.virtualOutbound()
+		return r.demanding(r.virtualOutbound())
+	case name == xds.Replay && r.Client.OnDemand():
+		return ReplayListener{}
 	case ok:
 		return r.outboundListener(address)
 	default:
@@ -83,6 +85,9 @@ func (r Resolver) listenerNames(host string) (names []string) {
 				add(ip, uint16(egress.Port.Get()))
 			}
 		}
+		if r.Client.OnDemand() {
+			names = append(names, xds.Replay)
+		}
 		return append(names, xds.VirtualInbound, xds.VirtualOutbound)
 	}
 	hostConfig := r.Host(host)
@@ -105,7 +110,7 @@ func (r Resolver) listenerNames(host string) (names []string) {
 		}
 	}
 	for _, port := range service.Ports {
-		if !r.ImportsOn(service.Namespace, host, port.Number) {
+		if !r.ImportsOn(service.Namespace, host, port.Number) || r.awaitsDemand(service, port.Number) {
 			continue
 		}
 		if r.usesAnyAddress(service, port) {

@@ -75,7 +75,9 @@ func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
 		owners[domain] = cmp.Or(owners[domain], host)
 		return owners[domain] == host
 	}
-	services := slices.DeleteFunc(r.servicesOn(port, r.listed(portKey(port))), func(s servicePort) bool { return !s.port.Speaks().MayBeHTTP() })
+	services := slices.DeleteFunc(r.servicesOn(port, r.listed(portKey(port))), func(s servicePort) bool {
+		return !s.port.Speaks().MayBeHTTP() || r.awaitsDemand(s.Service, port)
+	})
 	var undefined []string
 	if port == defaultPort {
 		undefined = r.undefinedRouteHosts()

@@ -6,10 +6,13 @@ import (
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"time"
 
 	meshv1 "istio.io/api/mesh/v1alpha1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/webhook"
 )
@@ -46,7 +49,19 @@ func (s *server) bundles() webhook.Bundles {
 func (s *server) meshForPods() webhook.Mesh {
 	mesh := s.meshWithoutCA()
 	mesh.TrustedIn = s.authority.TrustedIn
+	if s.local != nil {
+		mesh.LabelsOf = s.namespaceLabels
+	}
 	return mesh
+}
+
+// namespaceLabels asks the API server, since a namespace's first pod may come before a watch would tell of it.
+func (s *server) namespaceLabels(name string) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	var namespace corev1.Namespace
+	err := s.local.Get(ctx, kubeclient.Resource{Version: "v1", Plural: "namespaces"}, name, &namespace)
+	return namespace.Labels, err
 }
 
 func (s *server) meshWithoutCA() webhook.Mesh {

@@ -75,7 +75,7 @@ func sidecar(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	p.first, p.labels[tlsModeLabel] = true, cmp.Or(pod.Labels[tlsModeLabel], "istio")
 	p.container.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, "agent", "drain"}}}}
 	removal := p.takeOverride(pod)
-	for _, step := range []func(Mesh, *corev1.Pod) error{p.configureProxy, p.applySidecarAnnotations, p.rewriteProbes, p.mergeMetrics} {
+	for _, step := range []func(Mesh, *corev1.Pod) error{p.configureProxy, p.chooseOnDemand, p.applySidecarAnnotations, p.rewriteProbes, p.mergeMetrics} {
 		if err := step(mesh, pod); err != nil {
 			return p, err
 		}

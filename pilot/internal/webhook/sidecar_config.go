@@ -58,6 +58,27 @@ func (p *parts) configureProxy(mesh Mesh, pod *corev1.Pod) error {
 	return nil
 }
 
+// onDemandLabel, on a namespace, goes over the mesh's onDemandEnv. A pod's own goes over both.
+const onDemandLabel, onDemandEnv = "pilotd.io/on-demand", "ISTIO_META_ON_DEMAND"
+
+func (p *parts) chooseOnDemand(mesh Mesh, pod *corev1.Pod) error {
+	isChoice := func(e corev1.EnvVar) bool { return e.Name == onDemandEnv }
+	own, err := proxyMetadata(pod)
+	if err != nil || mesh.LabelsOf == nil || slices.ContainsFunc(own, isChoice) {
+		return err
+	}
+	labels, err := mesh.LabelsOf(pod.Namespace)
+	switch value, given := labels[onDemandLabel]; {
+	case err != nil:
+		p.warn("the namespace cannot be read, so any label %s is ignored: %v", onDemandLabel, err)
+	case value == "true" || value == "false":
+		p.container.Env = append(slices.DeleteFunc(p.container.Env, isChoice), corev1.EnvVar{Name: onDemandEnv, Value: value})
+	case given:
+		p.warn("the namespace's label %s is ignored: it is %q; want true or false", onDemandLabel, value)
+	}
+	return nil
+}
+
 // readElsewhere are the annotations under sidecar.istio.io and its subdomains that other steps act on.
 var readElsewhere = []string{
 	optOutKey, StatusAnnotation, rewriteProbesAnnotation, annotationPrefix + "proxyImage",

@@ -44,6 +44,8 @@ type Mesh struct {
 	SecureAddress, PlaintextAddress string
 	// TrustedIn, unless it is nil, says why the root that a namespace's pods mount is not the mesh's.
 	TrustedIn func(namespace string) error
+	// LabelsOf, unless it is nil, returns those of a namespace.
+	LabelsOf func(namespace string) (map[string]string, error)
 }
 
 // parts is what a template adds to a pod. Its container is an init container,

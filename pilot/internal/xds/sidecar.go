@@ -33,3 +33,22 @@ func ParseListenerName(text string) (netip.AddrPort, bool) {
 	address := netip.AddrPortFrom(ip, port)
 	return address, err == nil && validPort && ListenerName(address) == text
 }
+
+// Replay names the listener through which an on-demand sidecar passes its first connections to an address.
+const Replay = "replay"
+
+// DemandPrefix, with an address and a port, names the cluster by which it asks for their listener.
+const DemandPrefix = "on-demand|"
+
+// DemandName writes an address as Envoy does.
+func DemandName(address netip.AddrPort) string { return DemandPrefix + address.String() }
+
+// ParseDemandName accepts only what DemandName writes.
+func ParseDemandName(text string) (netip.AddrPort, bool) {
+	rest, isDemand := strings.CutPrefix(text, DemandPrefix)
+	if !isDemand {
+		return netip.AddrPort{}, false
+	}
+	address, err := netip.ParseAddrPort(rest)
+	return address, err == nil && address.Port() != 0 && address.String() == rest
+}

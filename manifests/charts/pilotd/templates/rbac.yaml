@@ -12,8 +12,11 @@ metadata:
     {{- include "pilotd.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [services, pods, nodes, namespaces]
+    resources: [services, pods, nodes]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]

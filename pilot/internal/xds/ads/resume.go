@@ -51,6 +51,18 @@ func (s *Stream) Resumed(typ xds.Type) Resumption {
 	return s.watches[typ].resumed
 }
 
+// Held returns the names that a delta client brought to the stream, until it is sent others.
+func (s *Stream) Held(typ xds.Type) (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, e := range s.watches[typ].entries {
+		if e.sent != 0 && e.sentIn == 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // noteResumption reads a type's first request.
 func (w *watchState) noteResumption(r *request) {
 	const longest = 2 * (8 + 1 + maxDigests*digestBytes)

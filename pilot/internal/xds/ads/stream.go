@@ -93,6 +93,14 @@ func (s *Stream) Batch(puts func()) (due bool) {
 	return due
 }
 
+// Names reports whether the client asks for a resource by its name.
+func (s *Stream) Names(typ xds.Type, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.watches[typ].entries[name]
+	return e != nil && e.named
+}
+
 // Responded reports whether the client subscribes to a name, and has accepted or rejected its latest content.
 func (s *Stream) Responded(typ xds.Type, name string) bool {
 	s.mu.Lock()

@@ -49,6 +49,8 @@ const (
 	listenersMoved
 	// clusterAnswered means that the client has accepted or rejected the cluster of these endpoints.
 	clusterAnswered
+	// listening means that an on-demand sidecar has the listener that it has asked for.
+	listening
 )
 
 // deferredUpdate is a subscription that stays on an old spec. The engine's mutex guards it.

@@ -95,6 +95,9 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 			deferral.notBefore = c.now.Add(pickDelay)
 		}
 		return !c.now.Before(deferral.notBefore)
+	case listening:
+		demand, stands := deferral.next.(resolve.Demand)
+		return !stands || c.listens(demand)
 	case unnamed:
 		return !c.routesNamed()[name]
 	case listenersMoved:

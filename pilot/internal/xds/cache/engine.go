@@ -79,7 +79,7 @@ type Engine struct {
 	// wildcards holds the sessions of clients that want to hear of every host.
 	wildcards     map[*session]struct{}
 	sets          map[model.ProxyKey]*sharedSet
-	listenerLists []listenerList
+	nameLists     []nameList
 	sessionsByPod map[podID]map[*session]struct{}
 	// unread holds the sources that are expected, and have yet to give a complete listing.
 	unread map[model.ShardKey]struct{}

@@ -83,6 +83,8 @@ func (r *recorder) Withhold(xds.Type, string, *ads.Resource) {}
 func (r *recorder) SetPartial(xds.Type, bool)                {}
 func (r *recorder) StopWaiting(xds.Type)                     {}
 func (r *recorder) Unconfirmed(xds.Type) []string            { return nil }
+func (r *recorder) Held(xds.Type) []string                   { return nil }
+func (r *recorder) Names(xds.Type, string) bool              { return true }
 func (r *recorder) Resumed(xds.Type) ads.Resumption          { return ads.Resumption{} }
 
 // A recorder shares only clusters. The tests of shared sets use real streams.

@@ -41,6 +41,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 	return model.Proxy{
 		Proxyless:   proxyless,
 		IsSidecar:   sidecar,
+		OnDemand:    sidecar && enabled("ON_DEMAND"),
 		IsGateway:   gateway,
 		Telemetry:   telemetry,
 		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),

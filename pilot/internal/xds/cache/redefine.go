@@ -43,6 +43,7 @@ func (e *Engine) setServices(services resolve.Services, h *host, keys []resolve.
 	for key := range services.Relisted(e.current.Services, h.name) {
 		keys = append(keys, key)
 	}
+	keys = append(keys, services.ChangedBlocks(e.current.Services, h.name)...)
 	e.current.Services = services
 	e.epoch++
 

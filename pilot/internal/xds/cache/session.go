@@ -31,6 +31,8 @@ type outlet interface {
 	Withhold(typ xds.Type, name string, guess *ads.Resource)
 	SetPartial(typ xds.Type, partial bool)
 	StopWaiting(typ xds.Type)
+	Held(typ xds.Type) (names []string)
+	Names(typ xds.Type, name string) bool
 	Unconfirmed(typ xds.Type) (names []string)
 	Resumed(typ xds.Type) ads.Resumption
 	Responded(typ xds.Type, name string) bool
@@ -102,6 +104,7 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	if err != nil {
 		return nil, err
 	}
+	client.OnDemand = client.OnDemand && stream.Delta() && stream.Aggregated() // Envoy demands in no other form.
 	s := &session{stream: stream, claimed: client, authenticated: authenticated}
 	s.secrets = e.secretsOf(ctx, client, stream)
 	if client.Proxyless {
@@ -168,7 +171,7 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 	var resumed ads.Resumption
 	var unexpanded []string
 	var unnamed []*subscription
-	var takesListeners bool
+	var listed bool
 	inTurns(s, names, func(name string) {
 		if s.subscriptions[typ] == nil {
 			s.subscriptions[typ] = make(map[string]*subscription, min(len(names), maxUnknownNames))
@@ -180,7 +183,7 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 		case err != nil:
 		case name == xds.Wildcard && typ.HasWildcard():
 			unexpanded, unnamed = s.setWildcard(typ, subscribed)
-			takesListeners = subscribed && typ == xds.Listener && s.client.IsSidecar
+			listed = subscribed && s.listsWildcard(typ)
 		default:
 			key := resourceKey{name, typ, subscribed}
 			if subscribed && s.prepare(key) {
@@ -196,8 +199,8 @@ func (s *session) setSubscribed(typ xds.Type, names []string, subscribed bool) (
 	inTurns(s, unnamed, (*subscription).resolveAgain)
 	// A host that changes meanwhile is expanded by that change.
 	inTurns(s, unexpanded, s.expandWildcard)
-	if takesListeners {
-		inTurns(s, s.listenerNames(), s.takeListener)
+	if listed {
+		s.takeWildcard(typ)
 	}
 	for s.behind.Load() && typ == xds.Cluster { // It has joined a set, or left one.
 		s.inTurn(s.catchUpOnBatch)

@@ -45,7 +45,7 @@ func (set *sharedSet) put(member *subscription) {
 // mayShare is false where doubt or an earlier rejection sets the client apart.
 func (s *session) mayShare() bool {
 	rejected := s.rejections != nil && len(s.rejections.clusters)+len(s.rejections.refusedTLS) > 0
-	return !s.client.Proxyless && !rejected && (!s.resumed[xds.Cluster] || !s.engine.anyInputUnread())
+	return !s.client.Proxyless && !s.client.OnDemand && !rejected && (!s.resumed[xds.Cluster] || !s.engine.anyInputUnread())
 }
 
 // setKey lets the sidecars of a namespace's workloads share a set, unless their labels decide much of it.

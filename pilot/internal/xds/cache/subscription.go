@@ -41,6 +41,9 @@ func (s *session) resolve(sub *subscription, key resourceKey) {
 	if isNew {
 		s.beginInDoubt(sub, next)
 	}
+	if s.client.OnDemand {
+		s.meetDemand(sub, next)
+	}
 	e.move(sub, s.deferUpdate(sub, next))
 }
 
@@ -101,6 +104,7 @@ func (e *Engine) move(sub *subscription, spec resolve.ResourceSpec) {
 	e.attach(sub, spec)
 	if !s.applyWithholding(sub, before, false) {
 		s.stream.Put(sub.resolution.typ, sub.resolution.name, sub.resource(), e.changedAt)
+		ends = ends || spec == nil && s.isInItsName(sub.resolution)
 	}
 	if ends {
 		e.unsubscribe(sub)

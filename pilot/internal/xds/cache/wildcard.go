@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -32,8 +33,8 @@ func (s *session) setWildcard(typ xds.Type, on bool) (unexpanded []string, unnam
 	case s.resumed[typ] && e.servicesMayBeMissing():
 		s.stream.SetPartial(typ, true)
 	}
-	if typ == xds.Listener && s.client.IsSidecar {
-		return nil, nil // The caller takes its listenerNames.
+	if s.listsWildcard(typ) {
+		return nil, nil // The caller takes its wildcardNames.
 	}
 	return e.hostNames(), nil
 }
@@ -77,44 +78,64 @@ func (e *Engine) wildcardSessions() iter.Seq[*session] {
 	}
 }
 
-// listenerList is the names of the listeners of like sidecars, in one epoch.
-type listenerList struct {
+// nameList is what a wildcard of like sidecars covers, in one epoch.
+type nameList struct {
 	epoch  uint64
+	typ    xds.Type
 	key    model.ProxyKey
 	notFor []string
 	names  []string
 }
 
-// keptListenerLists is for the kinds of sidecar that connect at one time.
-const keptListenerLists = 16
+// keptNameLists is for the kinds of sidecar that connect at one time.
+const keptNameLists = 16
 
-// listenerNames spares a rush of sidecars a walk through the mesh each. The caller must not hold the engine's mutex, or change the result.
-func (s *session) listenerNames() []string {
+// listsWildcard reports whether a wildcard has far fewer names than the mesh has hosts.
+func (s *session) listsWildcard(typ xds.Type) bool {
+	return s.client.OnDemand || s.client.IsSidecar && typ == xds.Listener
+}
+
+// wildcardNames spares a rush of sidecars a walk through the mesh each. The caller must not hold the engine's mutex, or change the result.
+func (s *session) wildcardNames(typ xds.Type) []string {
 	e := s.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.listenerLists = slices.DeleteFunc(e.listenerLists, func(list listenerList) bool { return list.epoch != e.epoch })
-	for _, list := range e.listenerLists {
-		if s.fits(list.key, list.notFor) {
+	e.nameLists = slices.DeleteFunc(e.nameLists, func(list nameList) bool { return list.epoch != e.epoch })
+	for _, list := range e.nameLists {
+		if list.typ == typ && s.fits(list.key, list.notFor) {
 			return list.names
 		}
 	}
-	list, client, snapshot, hosts := listenerList{epoch: e.epoch}, s.client, e.current, e.hostNames()
+	list, client, snapshot, hosts := nameList{epoch: e.epoch, typ: typ}, s.client, e.current, e.hostNames()
 	e.unlocked(func() {
 		resolver := resolverFor(&client, &snapshot)
 		for _, host := range hosts {
-			list.names = append(list.names, resolver.WildcardNames(xds.Listener, host)...)
+			if host != resolve.NoHost {
+				list.names = append(list.names, resolver.WildcardNames(typ, host)...)
+			}
 		}
 		slices.Sort(list.names)
 		mask, notFor := resolver.Client.Seen()
 		list.names, list.key, list.notFor = slices.Clone(slices.Compact(list.names)), client.ProxyKey(mask), notFor
 	})
-	e.listenerLists = append(e.listenerLists[max(0, len(e.listenerLists)+1-keptListenerLists):], list)
+	e.nameLists = append(e.nameLists[max(0, len(e.nameLists)+1-keptNameLists):], list)
 	return list.names
 }
 
-func (s *session) takeListener(name string) {
-	if s.wildcard[xds.Listener] && s.subscriptions[xds.Listener][name] == nil {
-		s.resolve(nil, resourceKey{name: name, typ: xds.Listener})
+// takeWildcard subscribes to all that a listed wildcard covers.
+func (s *session) takeWildcard(typ xds.Type) {
+	if s.client.OnDemand {
+		s.takeLearned(typ)
 	}
+	take := func(name string) {
+		if s.wildcard[typ] && s.subscriptions[typ][name] == nil {
+			s.resolve(nil, resourceKey{name: name, typ: typ})
+		}
+	}
+	inTurns(s, s.wildcardNames(typ), take)
+	s.inTurn(func() {
+		for _, name := range s.resolver().WildcardNames(typ, resolve.NoHost) {
+			take(name)
+		}
+	})
 }

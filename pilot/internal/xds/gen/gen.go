@@ -59,7 +59,8 @@ func forEnvoy(spec resolve.ResourceSpec) bool {
 		return !v.Proxyless
 	case resolve.Assignment:
 		return v.Layout == resolve.ByLocality && !v.Java
-	case resolve.OutboundListener, resolve.InboundListener, resolve.GatewayListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster:
+	case resolve.OutboundListener, resolve.InboundListener, resolve.GatewayListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster,
+		resolve.Demand, resolve.ReplayListener:
 		return true
 	default:
 		return false
@@ -102,6 +103,10 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 		return envoy.Cluster(v, shards)
 	case resolve.OwnCluster:
 		return sidecar.OwnCluster(v)
+	case resolve.Demand:
+		return sidecar.Demand(v)
+	case resolve.ReplayListener:
+		return sidecar.ReplayListener()
 	case resolve.OutboundListener:
 		return sidecar.OutboundListener(v)
 	case resolve.InboundListener:

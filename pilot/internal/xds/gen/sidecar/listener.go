@@ -8,7 +8,6 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	httpinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
 	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
-	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -67,9 +66,8 @@ func networkFilterNamed(name string, config proto.Message) *listenerv3.Filter {
 
 // loopGuard closes a connection that was made to one of the sidecar's own listeners, which would otherwise be passed on to itself.
 func loopGuard(port uint16) *listenerv3.FilterChain {
-	proxy := &tcpproxyv3.TcpProxy{StatPrefix: xds.BlackHole.String(), ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: xds.BlackHole.String()}}
 	return &listenerv3.FilterChain{
 		Name: "loop-guard", FilterChainMatch: &listenerv3.FilterChainMatch{DestinationPort: wrapperspb.UInt32(uint32(port))},
-		Filters: []*listenerv3.Filter{networkFilterNamed("tcp_proxy", proxy)},
+		Filters: []*listenerv3.Filter{networkFilterNamed("tcp_proxy", tcpProxyTo(xds.BlackHole))},
 	}
 }

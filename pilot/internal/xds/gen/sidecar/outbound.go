@@ -27,6 +27,9 @@ func OutboundListener(v resolve.OutboundListener) *listenerv3.Listener {
 		return l
 	}
 	l.DefaultFilterChain = &listenerv3.FilterChain{Filters: outboundStream(v.Default, v.Telemetry)}
+	for block := range v.Demands.All() {
+		l.FilterChains = append(l.FilterChains, demandChain(block))
+	}
 	readsSNI := v.Default.LookupPort != 0
 	for rule := range v.Streams.All() {
 		l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{FilterChainMatch: streamMatch(rule), Filters: outboundStream(rule.StreamAction, v.Telemetry)})

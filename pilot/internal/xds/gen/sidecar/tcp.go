@@ -45,9 +45,12 @@ func outboundStream(action resolve.StreamAction, telemetry resolve.Telemetry) (f
 	return append(filters, networkFilterNamed("tcp_proxy", proxy))
 }
 
+func tcpProxyTo(cluster xds.ClusterName) *tcpproxyv3.TcpProxy {
+	return &tcpproxyv3.TcpProxy{StatPrefix: cluster.String(), ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: cluster.String()}}
+}
+
 func tcpProxy(targets []resolve.Target) *tcpproxyv3.TcpProxy {
-	first := targets[0].Cluster.String()
-	proxy := &tcpproxyv3.TcpProxy{StatPrefix: first, ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: first}}
+	proxy := tcpProxyTo(targets[0].Cluster)
 	if len(targets) > 1 {
 		weighted := &tcpproxyv3.TcpProxy_WeightedCluster{}
 		for _, target := range targets {
