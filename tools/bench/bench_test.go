@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestSmallRunsEndRight(t *testing.T) {
-	for _, name := range []string{"reference", "variations", "large", "fanout", "gc"} {
+	for _, name := range []string{"reference", "variations", "large", "streams", "fanout", "gc"} {
 		runSmall(t, name)
 	}
 }
@@ -26,7 +27,8 @@ func runSmall(t *testing.T, suite string) {
 			pilotd: subject{name: "pilotd", path: lab.Pilotd()},
 			shape: shape{
 				services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
-				churnRate: 10, churnTime: 400 * time.Millisecond, starts: 2, repeats: 1, rollout: 3, routes: 20,
+				churnRate: 10, churnTime: 400 * time.Millisecond, longChurnTime: 400 * time.Millisecond,
+				starts: 2, repeats: 1, rollout: 3, routes: 20,
 			},
 			scope: func(part func(lab.T)) {
 				if !lab.RunTool(part) {
@@ -34,7 +36,7 @@ func runSmall(t *testing.T, suite string) {
 				}
 			},
 		}
-		b.scope(func(t lab.T) { suites[suite](b, t) })
+		b.scope(func(t lab.T) { suites[slices.Index(suiteNames(), suite)].run(b, t) })
 		if len(b.tables) == 0 {
 			t.Fatal("nothing was measured")
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-// client is one xDS client on a connection of its own. It follows each resource
+// client is one xDS stream. It follows each resource
 // to those that it names, and acknowledges every response.
 type client struct {
 	fleet   *fleet
@@ -59,7 +59,7 @@ func (c *client) describe() *corev3.Node {
 		metadata["GENERATOR"] = structpb.NewStringValue("grpc")
 	}
 	node := &corev3.Node{
-		Id:       fmt.Sprintf("sidecar~10.1.%d.%d~client-%d.%s~%[4]s.svc.cluster.local", c.index/250, 1+c.index%250, c.index, namespace),
+		Id:       fmt.Sprintf("sidecar~10.%d.%d.%d~client-%d.%s~%[5]s.svc.cluster.local", 1+c.index/250/250, c.index/250%250, 1+c.index%250, c.index, namespace),
 		Locality: &corev3.Locality{Region: "region", Zone: zoneName(c.index % zones)},
 		Metadata: &structpb.Struct{Fields: metadata},
 	}

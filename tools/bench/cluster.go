@@ -54,7 +54,7 @@ func startCluster(t lab.T, w *workload) *cluster {
 		puts = append(puts, c.store("minions/"+nodeName(zone), nodeObject(zone)))
 	}
 	for i, svc := range w.services {
-		puts = append(puts, c.store("services/specs/"+svc.namespace+"/"+svc.name, serviceObject(svc, i)))
+		puts = append(puts, c.storeService(svc, i))
 		for _, p := range svc.pods {
 			puts = append(puts, c.storePod(svc, p))
 		}
@@ -106,6 +106,10 @@ func encode(object runtime.Object) []byte {
 
 func (c *cluster) store(key string, object runtime.Object) clientv3.Op {
 	return clientv3.OpPut(c.prefix+"/"+key, string(encode(object)))
+}
+
+func (c *cluster) storeService(svc *service, index int) clientv3.Op {
+	return c.store("services/specs/"+svc.namespace+"/"+svc.name, serviceObject(svc, index))
 }
 
 func (c *cluster) storePod(svc *service, p pod) clientv3.Op {

@@ -8,13 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
 // patience is how long a control plane gets for any one step.
-const patience = 3 * time.Minute
+const patience = 6 * time.Minute
 
 // style is how a fleet's clients speak.
 type style struct {
@@ -110,18 +111,27 @@ func connectFleet(t lab.T, w *workload, s style, address string, credentials fun
 		running.Wait()
 	})
 	f.connected = newChange(lab.EDS, "the first endpoints", subscriptions)
-	for i, c := range f.clients {
+	for together := range slices.Chunk(f.clients, streamsPerConnection(t, len(f.clients))) {
 		conn, err := grpc.NewClient("passthrough:///"+address,
-			append(credentials(i), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
+			append(credentials(together[0].index), grpc.WithStaticStreamWindowSize(1<<20), grpc.WithStaticConnWindowSize(1<<20),
 				grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(1<<30)))...)
 		lab.Must(t, err)
-		running.Go(func() {
-			defer conn.Close()
-			c.run(ctx, conn)
-		})
+		context.AfterFunc(ctx, func() { conn.Close() })
+		for _, c := range together {
+			running.Go(func() { c.run(ctx, conn) })
+		}
 	}
 	f.await(f.connected)
 	return f
+}
+
+// streamsPerConnection is 1, unless the limit on open files or the ports of one address force more.
+func streamsPerConnection(t lab.T, clients int) int {
+	const otherFiles, ephemeralPorts = 500, 28_000
+	var files unix.Rlimit
+	lab.Must(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
+	connections := max(int(min(files.Cur, ephemeralPorts))-otherFiles, 1)
+	return 1 + (clients-1)/connections
 }
 
 // send starts a write, and times it from now. The service must have no other change under way.

@@ -25,8 +25,10 @@ func nodeObject(zone int) *corev1.Node {
 	}
 }
 
+func clusterIP(index int) string { return fmt.Sprintf("10.96.%d.%d", 1+index/250, 1+index%250) }
+
 func serviceObject(svc *service, index int) *corev1.Service {
-	ip := fmt.Sprintf("10.96.%d.%d", 1+index/250, 1+index%250)
+	ip := clusterIP(index)
 	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: objectMeta(svc.namespace, svc.name, nil),

@@ -48,16 +48,20 @@ func grpcCluster(name, addr string) string {
 		name, socketAddress(addr), options)
 }
 
+func startSidecar(t lab.T, node *corev3.Node, admin, xds, sds string) running {
+	node.Cluster, node.Extensions = "sidecar", nil
+	described, err := protojson.Marshal(node)
+	lab.Must(t, err)
+	return startEnvoy(t, fmt.Sprintf(sidecarBootstrap, described, socketAddress(admin), grpcCluster("xds-grpc", xds), grpcCluster("sds-grpc", sds)))
+}
+
 // checkWithRealSidecars runs Envoy as some of the clients. It must put in force exactly the resources that its simulated twin holds.
 func (tr trial) checkWithRealSidecars() {
 	tr.t.Logf("%s: checking with %d real Envoys", tr.column.subject, realSidecars)
 	sds, admins := serveSecrets(tr.t), map[*client]string{}
 	for _, c := range tr.fleet.clients[:realSidecars] {
-		node := c.describe()
-		node.Cluster, node.Extensions, admins[c] = "sidecar", nil, lab.NewAddr()
-		described, err := protojson.Marshal(node)
-		lab.Must(tr.t, err)
-		startEnvoy(tr.t, fmt.Sprintf(sidecarBootstrap, described, socketAddress(admins[c]), grpcCluster("xds-grpc", tr.plain), grpcCluster("sds-grpc", sds)))
+		admins[c] = lab.NewAddr()
+		startSidecar(tr.t, c.describe(), admins[c], tr.plain, sds)
 	}
 	for c, admin := range admins {
 		lab.Eventually(tr.t, func() error { return c.compareWith(admin) })

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,9 +25,21 @@ type bench struct {
 	tables []*table
 }
 
-var suites = map[string]func(*bench, lab.T){
-	"reference": (*bench).reference, "variations": (*bench).variations, "large": (*bench).large, "fanout": (*bench).fanOut, "gc": (*bench).collector,
-	"gateway": (*bench).gateways, "sidecars": (*bench).sidecars,
+type suite struct {
+	name string
+	run  func(*bench, lab.T)
+}
+
+var suites = []suite{
+	{"reference", (*bench).reference}, {"variations", (*bench).variations}, {"large", (*bench).large}, {"streams", (*bench).streams},
+	{"fanout", (*bench).fanOut}, {"gc", (*bench).collector}, {"gateway", (*bench).gateways}, {"sidecars", (*bench).sidecars}, {"ondemand", (*bench).onDemand},
+}
+
+func suiteNames() (names []string) {
+	for _, s := range suites {
+		names = append(names, s.name)
+	}
+	return names
 }
 
 func (b *bench) newTable(title string) *table {
@@ -140,6 +153,9 @@ func (b *bench) large(lab.T) {
 		s := b.shape
 		s.pods, s.registered = s.pods/2, s.pods-s.pods/2
 		s.services, s.clients, s.churnRate = s.services*size.scale, s.clients*size.scale, s.churnRate*size.scale
+		if size.scale > 1 {
+			s.churnTime = s.longChurnTime
+		}
 		b.scope(func(t lab.T) {
 			c := startCluster(t, newWorkload(s))
 			registry, how := lab.StartEtcd(t), c.setup()
@@ -148,6 +164,15 @@ func (b *bench) large(lab.T) {
 			b.measure(b.pilotd, c.workload, c, how, results.column(size.name), endpointScenarios)
 		})
 	}
+}
+
+// streams has ten times the services, and a hundred times the clients.
+func (b *bench) streams(t lab.T) {
+	s := b.shape
+	s.services, s.clients = s.services*10, s.clients*100
+	title := fmt.Sprintf("%d streams, %d to a connection", s.clients, streamsPerConnection(t, s.clients))
+	c := startCluster(t, newWorkload(s))
+	b.measure(b.pilotd, c.workload, c, c.setup(), b.newTable(title).column(b.pilotd.name), endpointScenarios)
 }
 
 // fanOut has no Kubernetes: both servers watch one etcd, and clients ask only for endpoints.

@@ -15,6 +15,7 @@ type unit uint8
 const (
 	seconds unit = iota
 	mebibytes
+	byteCount
 )
 
 // figure is one thing measured, once or more. Less is always better.
@@ -39,6 +40,8 @@ func (u unit) format(value float64) string {
 	switch {
 	case u == mebibytes:
 		return rounded(value) + " MiB"
+	case u == byteCount:
+		return fmt.Sprintf("%.0f bytes", value)
 	case value >= 1:
 		return rounded(value) + " s"
 	case value >= 1e-3:

@@ -19,7 +19,8 @@ type shape struct {
 	injected bool
 	// churnRate is in changes a second.
 	churnRate int
-	churnTime time.Duration
+	// churnTime takes in two keepalive pings. longChurnTime, for ten times the size, takes in several garbage collections.
+	churnTime, longChurnTime time.Duration
 	// starts is how often connecting is measured in the reference, and repeats how often a single change is.
 	starts, repeats, rollout int
 	// routes is the number on the Gateway. The CPU of one more counts for routePause at least, which covers work that is put off.
@@ -31,7 +32,7 @@ type shape struct {
 
 var referenceShape = shape{
 	services: 1000, namespaces: 20, ports: 100, pods: 10, hotPods: 200, clients: 1000, others: 9,
-	churnRate: 20, churnTime: 20 * time.Second, starts: 5, repeats: 10, rollout: 500,
+	churnRate: 20, churnTime: 65 * time.Second, longChurnTime: 5 * time.Minute, starts: 5, repeats: 10, rollout: 500,
 	routes: 5000, routePause: time.Second,
 }
 

@@ -106,7 +106,11 @@ func (c *envoy) connect(conn *grpc.ClientConn) {
 			for name, held := range c.held[typ] {
 				versions[name] = held.version
 			}
-			c.send(typ, &discoveryv3.DeltaDiscoveryRequest{ResourceNamesSubscribe: c.names[typ], InitialResourceVersions: versions})
+			names := c.names[typ]
+			if typ.HasWildcard() && len(names) > 0 {
+				names = append(slices.Clone(names), xds.Wildcard)
+			}
+			c.send(typ, &discoveryv3.DeltaDiscoveryRequest{ResourceNamesSubscribe: names, InitialResourceVersions: versions})
 		}
 	}
 }
@@ -131,6 +135,7 @@ func receive(stream grpc.ClientStream, delta bool, arrived chan<- response) {
 func (c *envoy) send(typ xds.Type, r *discoveryv3.DeltaDiscoveryRequest) {
 	metadata, _ := structpb.NewStruct(map[string]any{"NAMESPACE": c.client.Namespace, "NODE_NAME": c.client.Node})
 	r.Node, r.TypeUrl, r.ResponseNonce = &corev3.Node{Metadata: metadata}, typ.URL(), c.nonce[typ]
+	metadata.Fields["ON_DEMAND"] = structpb.NewBoolValue(c.client.OnDemand)
 	if c.client.IsSidecar {
 		labels, _ := structpb.NewValue(map[string]any{"app": c.client.Labels.Get("app")})
 		r.Node.Id, metadata.Fields["INTERCEPTION_MODE"], metadata.Fields["LABELS"] = "sidecar~", structpb.NewStringValue("REDIRECT"), labels

@@ -1,0 +1,144 @@
+package cache
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds"
+)
+
+func newOnDemandSidecar(namespace, app string) *envoy {
+	c := newSidecar(namespace, app, true)
+	c.client.OnDemand = true
+	return c
+}
+
+func addressOf(service int) netip.AddrPort {
+	return netip.AddrPortFrom(netip.AddrFrom4([...]byte{10, 96, 0, byte(service)}), 7070)
+}
+
+func (c *envoy) demand(service int) {
+	c.ask(xds.Cluster, slices.Compact(slices.Sorted(slices.Values(append(c.names[xds.Cluster], xds.DemandName(addressOf(service)))))))
+}
+
+// checkOnDemand wants a listener for each demand, nothing stale, and every cluster that the client is led to.
+func checkOnDemand(t *testing.T, e *Engine, c *envoy) {
+	t.Helper()
+	expect := func(typ xds.Type, name string) {
+		t.Helper()
+		if !slices.Equal(c.held[typ][name].bytes, e.alone(c.client, resourceKey{name, typ, true})) {
+			t.Fatalf("in %s, %s %s is stale or missing", c.client.Namespace, typ, name)
+		}
+	}
+	for _, name := range c.names[xds.Cluster] {
+		address, _ := xds.ParseDemandName(name)
+		expect(xds.Cluster, name)
+		expect(xds.Listener, xds.ListenerName(address))
+	}
+	resolver := resolverFor(&c.client, e.snapshot())
+	for typ := range xds.NumTypes {
+		for name := range c.held[typ] {
+			expect(typ, name)
+			if spec, leads := resolver.Resolve(typ, name).(resolve.Leading); leads {
+				for _, cluster := range resolver.Needs(spec) {
+					expect(xds.Cluster, cluster.String())
+				}
+			}
+		}
+	}
+}
+
+func TestOnDemandSidecarsEndWithAllThatTheyNeed(t *testing.T) {
+	for seed := range uint64(*setSeeds) {
+		synctest.Test(t, func(t *testing.T) {
+			t.Logf("seed %d", seed)
+			random, e := rand.New(rand.NewPCG(seed, 0)), newEngine()
+			_, conn := serve(t, e)
+			clients := []*envoy{newOnDemandSidecar("shop", "s0"), newOnDemandSidecar("shop", "s1"), newOnDemandSidecar("bank", "s0")}
+			for _, c := range clients {
+				c.connect(conn)
+			}
+			applied := map[string]*config.Object{}
+			for range 100 {
+				switch c, n := clients[random.IntN(len(clients))], random.IntN(30); {
+				case n == 0:
+					c.connect(conn)
+				case n < 3:
+					c.demand(random.IntN(6))
+				case n < 12:
+					disturbSidecars(random, e, applied)
+				default:
+					c.answer(nil)
+				}
+			}
+			converge(clients...)
+			for _, c := range clients {
+				checkOnDemand(t, e, c)
+				c.hangUp()
+			}
+			time.Sleep(time.Minute)
+			e.locked(func() {
+				if left := len(e.entries) + len(e.resolutions) + len(e.dependencies) + e.unknownNames; left > 0 {
+					t.Errorf("%d things are left behind", left)
+				}
+			})
+		})
+	}
+}
+
+func TestADemandIsAnsweredLastAndBringsNothingElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var replicas [2]*Engine
+		for i := range replicas {
+			replicas[i] = newEngine()
+			for number := range 4 {
+				replicas[i].UpdateShards(sidecarService(number, "HTTP", 1))
+			}
+			replicas[i].applyChanges([]config.Change{{New: rule(`VirtualService shop/s1 {hosts: [s1], http: [{route: [{destination: {host: s2}}]}]}`)}})
+		}
+		_, conn := serve(t, replicas[0])
+		c := newOnDemandSidecar("shop", "client")
+		c.connect(conn)
+		converge(c)
+
+		c.demand(1)
+		listener, cluster := xds.ListenerName(addressOf(1)), "outbound|7070||"+serviceKey("s2").Host
+		holds := func(typ xds.Type, name string) bool { return c.held[typ][name].bytes != nil }
+		for !holds(xds.Cluster, xds.DemandName(addressOf(1))) {
+			if !c.answer(nil) {
+				t.Fatal("the demand is not answered at once")
+			}
+			if holds(xds.Listener, listener) && !holds(xds.Endpoint, cluster) {
+				t.Fatal("the listener has come before its endpoints")
+			}
+		}
+		if !holds(xds.Listener, listener) || !c.mentions(xds.Route, cluster) {
+			t.Fatal("the demand is answered before its listener and routes")
+		}
+
+		converge(c)
+		received, clusters := c.received, len(c.held[xds.Cluster])
+		_, conn = serve(t, replicas[1])
+		c.connect(conn)
+		for c.answer(nil) {
+			if len(c.held[xds.Cluster]) != clusters || !holds(xds.Listener, listener) {
+				t.Fatal("another replica has taken something away")
+			}
+		}
+		for _, number := range []int{0, 3, 4} {
+			replicas[1].UpdateShards(sidecarService(number, "TCP", 2))
+			replicas[1].applyChanges([]config.Change{{New: rule(fmt.Sprintf(`DestinationRule shop/s%d {host: s%[1]d, subsets: [{name: x}]}`, number))}})
+		}
+		converge(c)
+		if c.received != received {
+			t.Errorf("it was sent %d resources as it reconnected and other services changed", c.received-received)
+		}
+	})
+}
