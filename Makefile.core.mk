@@ -28,7 +28,7 @@ test: kube-apiserver ## Run the tests (RACE=1 for the race detector; PKGS and AR
 	go test -vet=off -parallel 4 -timeout 20m $(PKGS) $(ARGS)
 
 test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, Node, Java, Envoy and sidecars (RACE and ARGS as for test)
-	@tools/install.sh helm grpcio grpc-js envoy java
+	@tools/install.sh helm grpcio grpc-js envoy java iproute2
 	go test -vet=off -tags interop -count=1 -parallel 8 -timeout 30m ./tools/interop $(ARGS)
 	go test -vet=off -tags interop -count=1 -run WithEnvoy ./tools/bench $(ARGS)
 	$(MAKE) test-sidecar
@@ -65,7 +65,7 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	done
 
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
-	@tools/install.sh envoy
+	@tools/install.sh envoy iproute2
 	go run ./tools/bench -peer '$(PEER)' $(ARGS)
 
 chart: ## Package the Helm chart, with Istio's CRDs, in out/dist

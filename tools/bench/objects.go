@@ -25,7 +25,10 @@ func nodeObject(zone int) *corev1.Node {
 	}
 }
 
-func clusterIP(index int) string { return fmt.Sprintf("10.96.%d.%d", 1+index/250, 1+index%250) }
+// clusterIPs is not the lab's own range, which is on loopback, where nothing is captured.
+const clusterIPs = "10.97.0.0/16"
+
+func clusterIP(index int) string { return fmt.Sprintf("10.97.%d.%d", 1+index/250, 1+index%250) }
 
 func serviceObject(svc *service, index int) *corev1.Service {
 	ip := clusterIP(index)

@@ -15,10 +15,7 @@ import (
 
 // onDemand measures one real Envoy, which calls the first few services through capture rules.
 func (b *bench) onDemand(t lab.T) {
-	// The rules are those of the lab's own network namespace, and take only what goes to a cluster IP.
-	if output, err := exec.Command(b.pilotd.path, "capture", "--includeInboundPorts=", "--includeOutboundIPRanges=10.96.0.0/16").CombinedOutput(); err != nil {
-		t.Fatalf("capture: %v: %s", err, output)
-	}
+	captureClusterIPs(t, b.pilotd.path)
 	called := b.shape.others + 1
 	results := b.newTable(fmt.Sprint("An Envoy that calls ", called, " services"))
 	for _, services := range []int{called, 5 * b.shape.services} {
@@ -36,6 +33,19 @@ func (b *bench) onDemand(t lab.T) {
 				b.measureCaller(caller, false, results.column(fmt.Sprint("whole mesh, of ", services)))
 			}
 		})
+	}
+}
+
+// captureClusterIPs changes only the lab's own network namespace. The bridge leads nowhere, and is there to give them a route.
+func captureClusterIPs(t lab.T, pilotd string) {
+	for _, command := range [][]string{
+		{lab.FindTool(t, "ip"), "link", "add", "services", "up", "type", "bridge"},
+		{lab.FindTool(t, "ip"), "address", "add", strings.Replace(clusterIPs, ".0/", ".1/", 1), "dev", "services"},
+		{pilotd, "capture", "--includeInboundPorts=", "--includeOutboundIPRanges=" + clusterIPs},
+	} {
+		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%q: %v: %s", command, err, output)
+		}
 	}
 }
 
