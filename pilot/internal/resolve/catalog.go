@@ -18,6 +18,8 @@ type KeyKind uint8
 const (
 	// HostKey is a host's HostConfig.
 	HostKey KeyKind = iota
+	// DefinitionsKey is only its definitions.
+	DefinitionsKey
 	// MeshKey is the Mesh, which every resolution reads.
 	MeshKey
 	// ScopesKey is all Scopes of a namespace.
@@ -92,6 +94,8 @@ func (s Snapshot) Mesh() Mesh { return s.Index.Mesh }
 // Lookup implements Catalog.
 func (s Snapshot) Lookup(key Key) Input {
 	switch key.Kind {
+	case DefinitionsKey:
+		return definitions(s.Services.Of(key.Name))
 	case MeshKey:
 		return s.Index.Mesh
 	case ScopesKey:

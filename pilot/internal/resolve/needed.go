@@ -82,7 +82,7 @@ func (r Resolver) providerClusters() []xds.ClusterName {
 func (r Resolver) aliasesOf(host string) (aliases []string) {
 	for next := []string{host}; len(next) > 0; next = next[1:] {
 		for _, alias := range r.listed(Key{Kind: AliasKey, Name: next[0]}) {
-			service := r.definition(r.Host(alias))
+			service := r.definitionOf(alias)
 			if alias != host && service != nil && service.AliasFor == next[0] {
 				aliases, next = append(aliases, alias), append(next, alias)
 			}

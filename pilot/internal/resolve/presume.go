@@ -75,6 +75,11 @@ func (c withServices) Lookup(key Key) Input {
 			input.Services = []*model.Service{service}
 		}
 		return input
+	case definitions:
+		if service := c.services[key.Name]; service != nil && len(input) == 0 {
+			return definitions{service}
+		}
+		return input
 	case hostList:
 		if key.Kind == UndefinedRoutesKey {
 			return slices.DeleteFunc(input, func(host string) bool { return c.services[host] != nil })

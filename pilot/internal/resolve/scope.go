@@ -87,3 +87,17 @@ func (r Resolver) definition(hostConfig HostConfig) *model.Service {
 	}
 	return hostConfig.ServiceFor(r.Client)
 }
+
+// definitions is the services of a host.
+type definitions []*model.Service
+
+// Equal implements Input.
+func (d definitions) Equal(other Input) bool {
+	return slices.EqualFunc(d, other.(definitions), (*model.Service).Equal)
+}
+
+// definitionOf is definition for one who reads none of the host's rules, and so is spared their edits.
+func (r Resolver) definitionOf(host string) *model.Service {
+	services := r.Catalog.Lookup(Key{Kind: DefinitionsKey, Name: host}).(definitions)
+	return r.definition(HostConfig{Host: host, Mesh: r.Catalog.Mesh(), Services: services})
+}

@@ -148,7 +148,7 @@ func (p servicePort) cluster() xds.ClusterName {
 // servicesOn returns the client's definitions of some hosts, if they have a port. They are in order of precedence.
 func (r Resolver) servicesOn(port uint16, hosts hostList) (found []servicePort) {
 	for _, host := range hosts {
-		service := r.definition(r.Host(host))
+		service := r.definitionOf(host)
 		if service == nil || service.Resolution == model.Alias {
 			continue
 		}

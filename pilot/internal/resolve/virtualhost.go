@@ -2,8 +2,10 @@ package resolve
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -39,7 +41,7 @@ func (t OutboundRoutes) Clusters() (clusters []xds.ClusterName) {
 
 func (r Resolver) outboundRoutes(name string) ResourceSpec {
 	if port, ok := xds.ParsePort(name); ok {
-		return OutboundRoutes{Name: name, Groups: byNamespace(r.virtualHosts(port)), Unknown: r.unknownTraffic()}
+		return OutboundRoutes{Name: name, Groups: r.groupsOn(port), Unknown: r.unknownTraffic()}
 	}
 	host, portText, _ := strings.Cut(name, ":")
 	port, ok := xds.ParsePort(portText)
@@ -50,24 +52,41 @@ func (r Resolver) outboundRoutes(name string) ResourceSpec {
 	return OutboundRoutes{Name: name, Groups: model.ListOf(groupOf(VirtualHost{Domains: model.ListOf("*"), RouteConfig: routes}))}
 }
 
-// byNamespace makes groups that the sidecars of all other namespaces have in common, since only its own know a host by its short name.
-func byNamespace(hosts []VirtualHost) model.List[HostGroup] {
+var layoutSeed = maphash.MakeSeed()
+
+// groupsOn makes a group of each namespace. The sidecars of all others have it in common, since only its own know a host by its short name.
+func (r Resolver) groupsOn(port uint16) model.List[HostGroup] {
+	// No rule changes who has which domain, so an edit keeps this part, and all groups but one.
+	layout := r.part("layout", func(r Resolver) HostGroup { return HostGroup{Hosts: model.ListOf(r.hostsWithoutRoutes(port)...)} }).Hosts
 	grouped := map[string][]VirtualHost{}
-	for _, host := range hosts {
+	for host := range layout.All() {
 		namespace := NamespaceOf(host.Name.Host)
 		grouped[namespace] = append(grouped[namespace], host)
 	}
 	var groups []HostGroup
+	ofLayout := "/" + strconv.FormatUint(maphash.Comparable(layoutSeed, layout), 36)
 	for _, namespace := range slices.Sorted(maps.Keys(grouped)) {
-		groups = append(groups, groupOf(grouped[namespace]...))
+		if group := r.part(namespace+ofLayout, func(r Resolver) HostGroup { return r.withRoutes(grouped[namespace]) }); !group.Hosts.Empty() {
+			groups = append(groups, group)
+		}
 	}
 	return model.ListOf(groups...)
+}
+
+func (r Resolver) withRoutes(hosts []VirtualHost) HostGroup {
+	var routed []VirtualHost
+	for _, host := range hosts {
+		if routes, exists := r.route(host.Name).(RouteConfig); exists {
+			routed = append(routed, VirtualHost{Domains: host.Domains, RouteConfig: routes})
+		}
+	}
+	return groupOf(routed...)
 }
 
 // anyDomainOwner is no host. It keeps the domain that matches all for OutboundRoutes.Unknown.
 const anyDomainOwner = "/"
 
-func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
+func (r Resolver) hostsWithoutRoutes(port uint16) (hosts []VirtualHost) {
 	// A host's own name comes before another's short one.
 	owners := map[string]string{"*": anyDomainOwner, "*.": anyDomainOwner}
 	claim := func(domain, host string) bool {
@@ -89,14 +108,13 @@ func (r Resolver) virtualHosts(port uint16) (hosts []VirtualHost) {
 		claim(domainOf(host), host)
 	}
 	add := func(host string, domains []string) {
-		routes, exists := r.route(xds.ClusterName{Host: host, Port: port}).(RouteConfig)
 		for i, domain := range domains {
 			domains[i] = strings.ToLower(domain)
 		}
 		slices.Sort(domains)
 		domains = slices.DeleteFunc(slices.Compact(domains), func(domain string) bool { return !claim(domain, host) })
-		if exists && len(domains) > 0 {
-			hosts = append(hosts, VirtualHost{Domains: model.ListOf(domains...), RouteConfig: routes})
+		if len(domains) > 0 {
+			hosts = append(hosts, VirtualHost{Domains: model.ListOf(domains...), RouteConfig: RouteConfig{Name: xds.ClusterName{Host: host, Port: port}}})
 		}
 	}
 	for _, service := range services {

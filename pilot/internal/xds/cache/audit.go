@@ -57,6 +57,12 @@ func (p *auditScheduler) take() bool {
 // auditSoon must follow every change of a rule or of a service's definition.
 // Before the sources have synced, any service could look missing.
 func (e *Engine) auditSoon() {
+	e.workloadsUnaudited.Store(true)
+	e.auditRoutesSoon()
+}
+
+// auditRoutesSoon is enough after an edit of routes alone, and spares a walk through all endpoints.
+func (e *Engine) auditRoutesSoon() {
 	if e.Synced() {
 		e.audits.request(e.audit)
 	}
@@ -64,8 +70,11 @@ func (e *Engine) auditSoon() {
 
 // audit brings the findings that span objects up to date.
 func (e *Engine) audit() {
-	snapshot := e.snapshot()
-	e.options.Findings.Set("audit", append(analysis.Audit(snapshot), e.auditWorkloads(snapshot)...)...)
+	workloads, snapshot := e.workloadsUnaudited.Swap(false), e.snapshot()
+	if workloads {
+		e.options.Findings.Set("audit/workloads", e.auditWorkloads(snapshot)...)
+	}
+	e.options.Findings.Set("audit", analysis.Audit(snapshot)...)
 }
 
 func (e *Engine) auditWorkloads(snapshot resolve.Snapshot) (findings []model.Finding) {

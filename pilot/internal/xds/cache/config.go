@@ -9,6 +9,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
@@ -89,8 +90,11 @@ func (e *Engine) compile() []*session {
 	e.current.Index, e.invalidating = index, true
 	e.epoch++
 	e.mu.Unlock()
-	if gateways != nil || analysis.Concerns(before.Index, edits) {
+	switch {
+	case gateways != nil || !onlyRoutes(before.Index, edits):
 		e.auditSoon()
+	case analysis.Concerns(before.Index, edits):
+		e.auditRoutesSoon()
 	}
 
 	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)
@@ -101,4 +105,15 @@ func (e *Engine) compile() []*session {
 		e.endDoubt()
 	}
 	return behind
+}
+
+func onlyRoutes(before *resolve.ConfigIndex, edits ir.Edits) bool {
+	for key, next := range edits {
+		for _, object := range [...]ir.Object{before.Object(key), next} {
+			if _, routes := object.(*ir.RouteSet); object != nil && !routes {
+				return false
+			}
+		}
+	}
+	return true
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,6 +49,8 @@ type Engine struct {
 	synced chan struct{}
 	inbox  ruleInbox
 	audits auditScheduler
+	// workloadsUnaudited means that more than routes have changed since the last audit.
+	workloadsUnaudited atomic.Bool
 
 	// turn lets one client at a time wait for mu, so that a rush of them does not hold up the sources.
 	turn sync.Mutex

@@ -16,6 +16,7 @@ func (e *Engine) keysOf(affected resolve.Affected, services resolve.Services) []
 	if len(affected.Wildcards) == 0 {
 		return keys
 	}
+	keys = append(keys, resolve.Key{Kind: resolve.HostKey, Name: resolve.NoHost}) // A pattern may be a sidecar's virtual host.
 	for _, pattern := range affected.Wildcards {
 		for host := range services.Matching(pattern) {
 			keys = append(keys, resolve.Key{Kind: resolve.HostKey, Name: host})
@@ -50,8 +51,9 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	}
 	var outdated []*resolution
 	var hosts []string
-	forSidecars := []string{resolve.NoHost}
-	rescoped, gatewaysChanged := map[string]bool{}, false
+	var routedTo []string
+	// beyondServices means that a sidecar's own listeners and clusters may be concerned.
+	rescoped, gatewaysChanged, beyondServices := map[string]bool{}, false, false
 	inBatches(e, keys, func(key resolve.Key) {
 		outdated = append(outdated, e.invalidate(key)...)
 		switch {
@@ -63,7 +65,9 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 		case key.Kind == resolve.GatewaysKey:
 			gatewaysChanged = true
 		case key.Kind == resolve.RoutedToKey || key.Kind == resolve.GatewaysToKey:
-			forSidecars = append(forSidecars, key.Name)
+			routedTo = append(routedTo, key.Name)
+		case key.Kind != resolve.UndefinedRoutesKey:
+			beyondServices = true
 		}
 	})
 	inBatches(e, outdated, func(r *resolution) {
@@ -75,7 +79,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 
 	// A wildcard has no dependency on the names that it does not cover yet.
 	everyHost := sync.OnceValue(e.hostNames)
-	forSidecars = append(forSidecars, hosts...)
+	forManaged := slices.Concat([]string{resolve.NoHost}, routedTo, hosts)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.invalidating = false
@@ -83,8 +87,10 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 		switch {
 		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] || gatewaysChanged && s.client.IsGateway:
 			backlogOf(s).addUnexpanded(everyHost())
+		case s.client.IsSidecar && !beyondServices:
+			backlogOf(s).addUnexpanded(forManaged[1:])
 		case s.client.IsManaged():
-			backlogOf(s).addUnexpanded(forSidecars)
+			backlogOf(s).addUnexpanded(forManaged)
 		case len(hosts) > 0:
 			backlogOf(s).addUnexpanded(hosts)
 		}

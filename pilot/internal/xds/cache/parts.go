@@ -6,7 +6,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
 
-// A gateway's route table can have thousands of hosts. It is resolved in parts, each with dependencies of
+// A sidecar's or a gateway's route table can have thousands of hosts. It is resolved in parts, each with dependencies of
 // its own, and its next resolution takes over those that are still current.
 
 // composition ties a resolution to its parts, or a part to the resolutions that have it.

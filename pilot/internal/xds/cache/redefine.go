@@ -18,7 +18,7 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 		}
 	}
 	e.metrics.services.Add(float64(len(services) - len(e.current.Services.Of(h.name))))
-	keys := []resolve.Key{{Kind: resolve.HostKey, Name: h.name}}
+	keys := []resolve.Key{{Kind: resolve.HostKey, Name: h.name}, {Kind: resolve.DefinitionsKey, Name: h.name}}
 	if e.current.Index.HasRoutesFor(h.name) {
 		keys = append(keys, resolve.Key{Kind: resolve.UndefinedRoutesKey})
 	}
