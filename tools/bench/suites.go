@@ -172,7 +172,9 @@ func (b *bench) streams(t lab.T) {
 	s.services, s.clients = s.services*10, s.clients*100
 	title := fmt.Sprintf("%d streams, %d to a connection", s.clients, streamsPerConnection(t, s.clients))
 	c := startCluster(t, newWorkload(s))
-	b.measure(b.pilotd, c.workload, c, c.setup(), b.newTable(title).column(b.pilotd.name), endpointScenarios)
+	limited := b.pilotd
+	limited.env = []string{"GOMEMLIMIT=3686MiB"} // what pilotd gives itself in a container of 4 GiB
+	b.measure(limited, c.workload, c, c.setup(), b.newTable(title).column(b.pilotd.name), endpointScenarios)
 }
 
 // fanOut has no Kubernetes: both servers watch one etcd, and clients ask only for endpoints.

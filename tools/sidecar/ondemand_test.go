@@ -3,6 +3,8 @@
 package sidecar
 
 import (
+	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -92,6 +94,18 @@ func TestOnDemandSidecar(t *testing.T) {
 		expect(t, client.get("http://"+whole.Addr(80)+"/", "Host", "named."+s.Name+".test"), answeredBy("v2"))
 		s.alias("late")
 		expect(t, whole.get("http://late/"), answered)
+		probe, err := whole.Dial(t.Context(), "tcp", "late:80")
+		lab.Must(t, err)
+		defer probe.Close()
+		// This is what a replay looks like when its listener has not come.
+		conn, err := client.DialUnix("@pilotd/replay")
+		lab.Must(t, err)
+		defer conn.Close()
+		header := fmt.Sprintf("PROXY %s %s %s 1 80\r\n", map[bool]string{true: "TCP4", false: "TCP6"}[client.IP.Is4()], client.IP, probe.RemoteAddr().(*net.TCPAddr).IP)
+		expectAtOnce(t, "a replay without a listener", talkOn(conn, header+"GET / HTTP/1.1\r\nHost: late\r\n\r\n"), refused)
+		if client.holds(t, "late") {
+			t.Error("the replay was demanded again")
+		}
 		expectAtOnce(t, "a Service beside it", client.get("http://late/"), answered, calledBy(client))
 	})
 	t.Run("it keeps that without pilotd, and under the next", func(t *testing.T) {

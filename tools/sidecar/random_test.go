@@ -22,7 +22,9 @@ var (
 func TestEnvoyAcceptsRandomConfig(t *testing.T) {
 	alone(t)
 	s := newScene(t)
-	p := s.start(podSpec{Name: "a"})[0]
+	pods := s.start(podSpec{Name: "a"}, podSpec{Name: "on-demand", App: "a", Annotations: map[string]string{
+		"proxy.istio.io/config": `{concurrency: 1, proxyStatsMatcher: {inclusionRegexps: [".*"]}, proxyMetadata: {ISTIO_META_ON_DEMAND: "true"}}`,
+	}})
 	stored := map[[2]string]bool{}
 	t.Cleanup(func() {
 		for object := range stored {
@@ -50,13 +52,15 @@ func TestEnvoyAcceptsRandomConfig(t *testing.T) {
 		mesh.SyncServices(s.Namespace)
 		s.istio("ServiceEntry", "marker", `{hosts: [seed-%d.$NS.test], resolution: STATIC, ports: [{number: 1, name: http, protocol: HTTP}], endpoints: [{address: 192.0.2.1}]}`, seed)
 		stored[[2]string{"ServiceEntry", "marker"}] = true
-		lab.Eventually(t, func() error {
-			if rejection.MatchString(p.Log(proxy)) {
-				return nil
-			}
-			return p.settledOn(t, fmt.Sprintf("seed-%d.%s.test", seed, s.Name))
-		})
-		p.expectAllAccepted(t)
+		for _, p := range pods {
+			lab.Eventually(t, func() error {
+				if rejection.MatchString(p.Log(proxy)) {
+					return nil
+				}
+				return p.settledOn(t, fmt.Sprintf("seed-%d.%s.test", seed, s.Name))
+			})
+			p.expectAllAccepted(t)
+		}
 		if t.Failed() {
 			t.Fatalf("with -seed %d:\n%s", seed, strings.Join(manifests, "\n"))
 		}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
 // An on-demand sidecar starts without the Services that have a cluster IP. It holds a connection to an address among
@@ -16,6 +15,8 @@ import (
 type Demand struct {
 	readsNoEndpoints
 	Address netip.AddrPort
+	// Stray means that no service has the address and the port.
+	Stray bool
 }
 
 // ReplayListener hands the connections of Demand clusters to their listeners.
@@ -112,7 +113,7 @@ func (r Resolver) demand(address netip.AddrPort) ResourceSpec {
 	if !r.Client.OnDemand() {
 		return nil
 	}
-	return Demand{Address: address}
+	return Demand{Address: address, Stray: len(r.servicesOn(address.Port(), r.hostsAt(address.Addr()))) == 0}
 }
 
 // demanding has a listener for all addresses ask for those that may have one of their own.
@@ -127,20 +128,14 @@ func (r Resolver) demanding(l OutboundListener) OutboundListener {
 
 // demandedListener is for an address that is asked for, and turns out to be no Service's. It does what the listener for all addresses would.
 func (r Resolver) demandedListener(l OutboundListener) ResourceSpec {
-	if ip := l.Address.Addr(); !r.demandBlocks().cover(netip.PrefixFrom(ip, ip.BitLen())) {
+	if !r.MayDemand(l.Address.Addr()) {
 		return nil
 	}
 	l, _ = r.portListener(l)
 	return l
 }
 
-// Needs returns the clusters that a spec leads to, by way of its route table too.
-func (r Resolver) Needs(spec Leading) []xds.ClusterName {
-	clusters := spec.Clusters()
-	if l, isListener := spec.(OutboundListener); isListener && l.Routes != "" {
-		if table, exists := r.outboundRoutes(l.Routes).(Leading); exists {
-			clusters = append(clusters, table.Clusters()...)
-		}
-	}
-	return slices.DeleteFunc(clusters, func(name xds.ClusterName) bool { return !name.IsOutbound() })
+// MayDemand reports whether the client asks for an address that it has no listener for.
+func (r Resolver) MayDemand(ip netip.Addr) bool {
+	return r.demandBlocks().cover(netip.PrefixFrom(ip, ip.BitLen()))
 }

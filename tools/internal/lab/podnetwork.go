@@ -88,6 +88,15 @@ func (p *RunningPod) DialAs(ctx context.Context, uid int64, network, address str
 	return nil, errors.Join(errs...)
 }
 
+// DialUnix is Dial for an abstract socket.
+func (p *RunningPod) DialUnix(name string) (conn net.Conn, err error) {
+	err = p.network.enter(p.userOf(p.Spec.Containers[0]), func() (err error) {
+		conn, err = net.Dial("unix", name)
+		return err
+	})
+	return conn, err
+}
+
 // Listen opens a TCP port inside the pod until the test ends, for a server that runs in the test itself.
 func (p *RunningPod) Listen(port int) (listener net.Listener) {
 	p.ns.t.Helper()

@@ -63,6 +63,14 @@ func (s *Stream) Held(typ xds.Type) (names []string) {
 	return names
 }
 
+// Holds reports whether a delta client has some version of a resource.
+func (s *Stream) Holds(typ xds.Type, name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.watches[typ].entries[name]
+	return e != nil && e.sent != 0
+}
+
 // noteResumption reads a type's first request.
 func (w *watchState) noteResumption(r *request) {
 	const longest = 2 * (8 + 1 + maxDigests*digestBytes)
@@ -78,7 +86,7 @@ func (w *watchState) appendVersion(text []byte) []byte {
 	if w.delta || w.typ == xds.Endpoint || w.count() > maxDigests || w.version == 0 {
 		return text
 	}
-	var room [maxDigests]Version
+	var room [16]Version // Room for all would double the stack of every stream's sender.
 	versions := room[:0]
 	for _, e := range w.entries {
 		if e.sent != 0 {

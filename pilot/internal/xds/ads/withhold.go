@@ -41,7 +41,8 @@ func (s *Stream) Unconfirmed(typ xds.Type) (names []string) {
 	defer s.mu.Unlock()
 	w := &s.watches[typ]
 	for name, e := range w.entries {
-		if e.current == nil && (e.named || e.sent != 0) && w.silentOn(e) {
+		neverPut := e.nameFromRequest // One that was, and has gone, is known to be deleted.
+		if e.current == nil && (e.withheld || w.partial && neverPut) {
 			names = append(names, name)
 		}
 	}

@@ -54,6 +54,8 @@ type envoy struct {
 	// routes holds the route configurations that it asks for, and skips one cluster whose endpoints it does not.
 	routes []string
 	skips  string
+	// listenersFirst turns round the order of its first requests, as a warming cluster does.
+	listenersFirst bool
 
 	stream  grpc.ClientStream
 	hangUp  context.CancelFunc
@@ -101,6 +103,9 @@ func (c *envoy) connect(conn *grpc.ClientConn) {
 	c.hangUp, c.arrived, c.nonce = cancel, make(chan response, 64), [xds.NumTypes]string{}
 	go receive(c.stream, c.delta, c.arrived)
 	for typ := range xds.NumTypes {
+		if c.listenersFirst {
+			typ = xds.NumTypes - 1 - typ
+		}
 		if typ == xds.Cluster || typ == xds.Listener && c.client.IsSidecar || len(c.names[typ]) > 0 {
 			versions := map[string]string{}
 			for name, held := range c.held[typ] {

@@ -85,6 +85,7 @@ func (r *recorder) StopWaiting(xds.Type)                     {}
 func (r *recorder) Unconfirmed(xds.Type) []string            { return nil }
 func (r *recorder) Held(xds.Type) []string                   { return nil }
 func (r *recorder) Names(xds.Type, string) bool              { return true }
+func (r *recorder) Holds(xds.Type, string) bool              { return false }
 func (r *recorder) Resumed(xds.Type) ads.Resumption          { return ads.Resumption{} }
 
 // A recorder shares only clusters. The tests of shared sets use real streams.

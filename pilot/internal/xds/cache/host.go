@@ -14,6 +14,8 @@ import (
 type host struct {
 	name   string
 	shards map[string]model.EndpointShards // by namespace
+	// endpoints counts those of all shards.
+	endpoints int
 	// entries are those built from shards.
 	entries map[*cacheEntry]struct{}
 
@@ -48,21 +50,16 @@ func (e *Engine) releaseHost(h *host) {
 const largeEndpoints = 1000
 
 // isLarge reports whether a host, which may be nil, has at least largeEndpoints.
-func (h *host) isLarge() bool {
-	if h == nil {
-		return false
-	}
-	count := 0
-	for _, shards := range h.shards {
-		for _, shard := range shards {
-			count += len(shard.Endpoints)
-		}
-	}
-	return count >= largeEndpoints
-}
+func (h *host) isLarge() bool { return h != nil && h.endpoints >= largeEndpoints }
 
 func (h *host) setShards(namespace string, shards model.EndpointShards) {
 	h.changes++
+	for _, shard := range h.shards[namespace] {
+		h.endpoints -= len(shard.Endpoints)
+	}
+	for _, shard := range shards {
+		h.endpoints += len(shard.Endpoints)
+	}
 	if len(shards) == 0 {
 		delete(h.shards, namespace)
 		return

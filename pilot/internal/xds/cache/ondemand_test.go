@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -47,7 +48,7 @@ func checkOnDemand(t *testing.T, e *Engine, c *envoy) {
 		for name := range c.held[typ] {
 			expect(typ, name)
 			if spec, leads := resolver.Resolve(typ, name).(resolve.Leading); leads {
-				for _, cluster := range resolver.Needs(spec) {
+				for _, cluster := range spec.Clusters() {
 					expect(xds.Cluster, cluster.String())
 				}
 			}
@@ -69,6 +70,7 @@ func TestOnDemandSidecarsEndWithAllThatTheyNeed(t *testing.T) {
 			for range 100 {
 				switch c, n := clients[random.IntN(len(clients))], random.IntN(30); {
 				case n == 0:
+					c.listenersFirst = random.IntN(2) == 0
 					c.connect(conn)
 				case n < 3:
 					c.demand(random.IntN(6))
@@ -126,10 +128,12 @@ func TestADemandIsAnsweredLastAndBringsNothingElse(t *testing.T) {
 		converge(c)
 		received, clusters := c.received, len(c.held[xds.Cluster])
 		_, conn = serve(t, replicas[1])
-		c.connect(conn)
-		for c.answer(nil) {
-			if len(c.held[xds.Cluster]) != clusters || !holds(xds.Listener, listener) {
-				t.Fatal("another replica has taken something away")
+		for _, c.listenersFirst = range []bool{false, true} {
+			c.connect(conn)
+			for c.answer(nil) {
+				if len(c.held[xds.Cluster]) != clusters || !holds(xds.Listener, listener) {
+					t.Fatal("another replica has taken something away")
+				}
 			}
 		}
 		for _, number := range []int{0, 3, 4} {
@@ -139,6 +143,43 @@ func TestADemandIsAnsweredLastAndBringsNothingElse(t *testing.T) {
 		converge(c)
 		if c.received != received {
 			t.Errorf("it was sent %d resources as it reconnected and other services changed", c.received-received)
+		}
+	})
+}
+
+func TestADemandIsMetWhileASourceIsUnread(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before, after, c := newEngine(), newEngine(), newOnDemandSidecar("shop", "client")
+		after.ExpectSource(model.ShardKey{Provider: local.Provider, Cluster: "far"})
+		for _, e := range []*Engine{before, after} {
+			e.UpdateShards(sidecarService(1, "HTTP", 1))
+			_, conn := serve(t, e)
+			c.connect(conn)
+			converge(c)
+			c.names[xds.Cluster] = []string{xds.DemandName(addressOf(1))} // It is called while there is no stream.
+		}
+		checkOnDemand(t, after, c)
+	})
+}
+
+func TestAScanGetsABoundedNumberOfListeners(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, c := newEngine(), newOnDemandSidecar("shop", "client")
+		e.UpdateShards(sidecarService(1, "HTTP", 1))
+		_, conn := serve(t, e)
+		c.connect(conn)
+		converge(c)
+		own := len(c.held[xds.Listener])
+		var names []string
+		for port := range uint16(2 * maxStrays) {
+			names = append(names, xds.DemandName(netip.AddrPortFrom(addressOf(1).Addr(), 1+port)))
+		}
+		c.ask(xds.Cluster, append(names, xds.DemandName(addressOf(1)), xds.DemandName(addressOf(2))))
+		converge(c)
+		e.UpdateShards(sidecarService(2, "TCP", 1))
+		converge(c)
+		if got := len(c.held[xds.Listener]) - own; got != maxStrays+2 {
+			t.Errorf("it has learned %d listeners, want those of %d strays and of two services", got, maxStrays)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -32,6 +33,7 @@ type outlet interface {
 	SetPartial(typ xds.Type, partial bool)
 	StopWaiting(typ xds.Type)
 	Held(typ xds.Type) (names []string)
+	Holds(typ xds.Type, name string) bool
 	Names(typ xds.Type, name string) bool
 	Unconfirmed(typ xds.Type) (names []string)
 	Resumed(typ xds.Type) ads.Resumption
@@ -68,6 +70,8 @@ type session struct {
 	leads *sharedSet
 	// unknownNames counts the names that the client asks for and that do not exist.
 	unknownNames int
+	// strays holds the demands that were met, though they were for no service.
+	strays map[netip.AddrPort]struct{}
 	// rejections is nil while the client has rejected no cluster, unless its streams share them.
 	rejections *rejections
 

@@ -183,6 +183,8 @@ func TestAnEditSparesASidecarsRoutesToAnUnreadSource(t *testing.T) {
 			before.UpdateShards(sidecarService(1, "HTTP", 1))
 			after.ExpectSource(far)
 			after.UpdateShards(sidecarService(0, "HTTP", 1))
+			before.UpdateShards(sidecarService(2, "HTTP", 1))
+			after.UpdateShards(sidecarService(2, "HTTP", 1))
 			c := newSidecar("shop", "client", delta)
 			for _, e := range []*Engine{before, after} {
 				_, conn := serve(t, e)
@@ -190,6 +192,7 @@ func TestAnEditSparesASidecarsRoutesToAnUnreadSource(t *testing.T) {
 				converge(c)
 			}
 			leadsToUnread := func() bool { return c.mentions(xds.Route, "outbound|7070||"+serviceKey("s1").Host) }
+			after.UpdateShards(model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{serviceKey("s2"): nil}})
 
 			for _, name := range []string{"first-edit", "second-edit"} {
 				after.applyChanges([]config.Change{{New: rule(`VirtualService shop/s0 {hosts: [s0], http: [{name: ` + name + `, route: [{destination: {host: s0}}]}]}`)}})
@@ -197,6 +200,9 @@ func TestAnEditSparesASidecarsRoutesToAnUnreadSource(t *testing.T) {
 				if !c.mentions(xds.Route, name) || !leadsToUnread() {
 					t.Fatalf("delta %t: has the %s: %t; has the unread host: %t", delta, name, c.mentions(xds.Route, name), leadsToUnread())
 				}
+			}
+			if c.mentions(xds.Route, serviceKey("s2").Host) {
+				t.Errorf("delta %t: it has routes to a service that was seen to go", delta)
 			}
 			after.UpdateShards(model.ShardUpdate{Key: far, Complete: true})
 			converge(c)

@@ -42,7 +42,7 @@ func (s *session) resolve(sub *subscription, key resourceKey) {
 		s.beginInDoubt(sub, next)
 	}
 	if s.client.OnDemand {
-		s.meetDemand(sub, next)
+		next = s.meetDemand(sub, next)
 	}
 	e.move(sub, s.deferUpdate(sub, next))
 }

@@ -40,6 +40,14 @@ func demandChain(block netip.Prefix) *listenerv3.FilterChain {
 	}
 }
 
+// replayGuard closes a connection that was replayed and has found no listener of its own, which would otherwise go round again.
+func replayGuard(block netip.Prefix) *listenerv3.FilterChain {
+	match := streamMatch(resolve.StreamRule{Destination: block})
+	// Envoy matches a peer on a Unix socket as if it had this address.
+	match.DirectSourcePrefixRanges = []*corev3.CidrRange{{AddressPrefix: "255.255.255.255", PrefixLen: wrapperspb.UInt32(32)}}
+	return &listenerv3.FilterChain{FilterChainMatch: match, Filters: []*listenerv3.Filter{networkFilterNamed("tcp_proxy", tcpProxyTo(xds.BlackHole))}}
+}
+
 // Demand builds the cluster that brings a connection back into the sidecar, with the addresses that it had.
 func Demand(v resolve.Demand) *clusterv3.Cluster {
 	c := &clusterv3.Cluster{Name: xds.DemandName(v.Address), AltStatName: demandStats}

@@ -28,7 +28,7 @@ func OutboundListener(v resolve.OutboundListener) *listenerv3.Listener {
 	}
 	l.DefaultFilterChain = &listenerv3.FilterChain{Filters: outboundStream(v.Default, v.Telemetry)}
 	for block := range v.Demands.All() {
-		l.FilterChains = append(l.FilterChains, demandChain(block))
+		l.FilterChains = append(l.FilterChains, demandChain(block), replayGuard(block))
 	}
 	readsSNI := v.Default.LookupPort != 0
 	for rule := range v.Streams.All() {
