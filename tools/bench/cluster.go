@@ -109,7 +109,7 @@ func (c *cluster) store(key string, object runtime.Object) clientv3.Op {
 }
 
 func (c *cluster) storeService(svc *service, index int) clientv3.Op {
-	return c.store("services/specs/"+svc.namespace+"/"+svc.name, serviceObject(svc, index))
+	return c.store("services/specs/"+svc.namespace+"/"+svc.name, serviceObject(svc, clusterIP(index, c.captured)))
 }
 
 func (c *cluster) storePod(svc *service, p pod) clientv3.Op {

@@ -142,6 +142,9 @@ func (f *fleet) send(svc *service, typ lab.Type, marker string, w write) *change
 	f.latest.Store(t)
 	if err := w(f.t.Context()); err != nil {
 		f.t.Errorf("%v", err)
+		if c.awaited.Swap(0) > 0 { // It may never come.
+			close(c.done)
+		}
 	}
 	return c
 }

@@ -61,7 +61,7 @@ func startEdge(t lab.T, class string, backendPort, routes, backends int) edge {
 // storeHTTP stores a service with one pod, which speaks HTTP/1.1.
 func (e edge) storeHTTP(svc *service, index, port int) []clientv3.Op {
 	svc.namespace = edgeNamespace
-	object, slice := serviceObject(svc, index), sliceObjects(svc)[0]
+	object, slice := serviceObject(svc, clusterIP(index, false)), sliceObjects(svc)[0]
 	object.Spec.Ports = []corev1.ServicePort{{Name: "http", Port: int32(port), TargetPort: intstr.FromInt(svc.port)}}
 	slice.Ports[0].Name = new("http")
 	return []clientv3.Op{

@@ -25,13 +25,12 @@ func nodeObject(zone int) *corev1.Node {
 	}
 }
 
-// clusterIPs is not the lab's own range, which is on loopback, where nothing is captured.
-const clusterIPs = "10.97.0.0/16"
+// clusterIP is in the API server's range, which is on the lab's loopback, unless calls to it are to be captured.
+func clusterIP(index int, captured bool) string {
+	return fmt.Sprintf("10.%d.%d.%d", map[bool]int{false: 96, true: 97}[captured], 1+index/250, 1+index%250)
+}
 
-func clusterIP(index int) string { return fmt.Sprintf("10.97.%d.%d", 1+index/250, 1+index%250) }
-
-func serviceObject(svc *service, index int) *corev1.Service {
-	ip := clusterIP(index)
+func serviceObject(svc *service, ip string) *corev1.Service {
 	return &corev1.Service{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: objectMeta(svc.namespace, svc.name, nil),

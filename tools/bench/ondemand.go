@@ -21,6 +21,7 @@ func (b *bench) onDemand(t lab.T) {
 	for _, services := range []int{called, 5 * b.shape.services} {
 		b.scope(func(t lab.T) {
 			s := b.shape
+			s.captured = true
 			s.services, s.namespaces, s.hotPods, s.clients = services, min(s.namespaces, services), s.pods, 0
 			w := newWorkload(s)
 			for _, svc := range w.services[:called] {
@@ -36,12 +37,14 @@ func (b *bench) onDemand(t lab.T) {
 	}
 }
 
+const capturedIPs = "10.97.0.0/16"
+
 // captureClusterIPs changes only the lab's own network namespace. The bridge leads nowhere, and is there to give them a route.
 func captureClusterIPs(t lab.T, pilotd string) {
 	for _, command := range [][]string{
 		{lab.FindTool(t, "ip"), "link", "add", "services", "up", "type", "bridge"},
-		{lab.FindTool(t, "ip"), "address", "add", strings.Replace(clusterIPs, ".0/", ".1/", 1), "dev", "services"},
-		{pilotd, "capture", "--includeInboundPorts=", "--includeOutboundIPRanges=" + clusterIPs},
+		{lab.FindTool(t, "ip"), "address", "add", strings.Replace(capturedIPs, ".0/", ".1/", 1), "dev", "services"},
+		{pilotd, "capture", "--includeInboundPorts=", "--includeOutboundIPRanges=" + capturedIPs},
 	} {
 		if output, err := exec.Command(command[0], command[1:]...).CombinedOutput(); err != nil {
 			t.Fatalf("%q: %v: %s", command, err, output)
@@ -106,7 +109,7 @@ func (tr demandTrial) startCaller(t lab.T, onDemand bool, into *column) (envoy r
 // call gets one try, on a connection of its own.
 func (tr demandTrial) call(t lab.T, index int) time.Duration {
 	svc := tr.cluster.services[index]
-	conn, err := grpc.NewClient(fmt.Sprint("passthrough:///", clusterIP(index), ":", svc.port), append(plaintext(0), grpc.WithNoProxy(), grpc.WithAuthority(svc.target()))...)
+	conn, err := grpc.NewClient(fmt.Sprint("passthrough:///", clusterIP(index, true), ":", svc.port), append(plaintext(0), grpc.WithNoProxy(), grpc.WithAuthority(svc.target()))...)
 	lab.Must(t, err)
 	client, started := lab.NewClient(t, conn), time.Now()
 	defer client.Close()

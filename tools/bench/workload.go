@@ -17,6 +17,8 @@ type shape struct {
 	clients, others int
 	// injected marks the pods as having sidecars.
 	injected bool
+	// captured puts the cluster IPs among the capturedIPs.
+	captured bool
 	// churnRate is in changes a second.
 	churnRate int
 	// churnTime takes in two keepalive pings. longChurnTime, for ten times the size, takes in several garbage collections.
