@@ -16,8 +16,8 @@ const (
 	gcPercent = 60
 	// leastHeadroom spares a small heap a run of collections.
 	leastHeadroom = 20 << 20
-	// bytesPerStream is about what a client keeps on the heap. No collection could free it, so it adds to the headroom.
-	bytesPerStream = 32 << 10
+	// bytesPerStream is about what a client allocates as it connects. A collection could free little of that, so it adds to the headroom.
+	bytesPerStream = 48 << 10
 	// streamsPerStep spaces those additions, since each stops the world.
 	streamsPerStep = 64
 )

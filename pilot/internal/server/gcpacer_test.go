@@ -19,7 +19,7 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 		open++
 		p.streamOpened()
 	}
-	expect("in a rush of clients", 400)
+	expect("in a rush of clients", 500)
 	p.collected(100 << 20)
 	expect("a large heap", 60)
 	for range 640 {

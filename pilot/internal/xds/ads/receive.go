@@ -3,6 +3,7 @@ package ads
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -22,32 +23,56 @@ const (
 	maxNodeBytes = 512 << 10
 )
 
-// receiveLoop owns the session, and runs until the client or the handler ends the stream.
-func (s *Stream) receiveLoop(ctx context.Context) error {
-	var session Session
+// receive takes requests until one changes the subscriptions, and leaves the next to a new goroutine. To resolve names
+// grows a stack to several times what waiting needs, and each stream would keep that. The last receiver closes the session.
+func (s *Stream) receive(session Session) {
+	var err error
+	defer func() {
+		// What one client sends must not take down the others.
+		if fault := recover(); fault != nil {
+			s.server.log.Error("internal error on a stream", "panic", fault, "stack", string(debug.Stack()))
+			s.end(status.Error(codes.Internal, "internal error; pilotd's log has the cause"))
+		}
+	}()
+	handedOver := false
+	defer func() {
+		if !handedOver && session != nil {
+			session.Close()
+		}
+		if err != nil {
+			s.endReceiving(err)
+		}
+	}()
 	in := &inbox{fields: &sotwFields}
 	if s.delta {
 		in.fields = &deltaFields
 	}
-	for {
-		err := s.transport.RecvMsg(in)
-		if err != nil {
-			return err
+	for updated := false; !updated; {
+		if err = s.transport.RecvMsg(in); err != nil {
+			return
 		}
 		r := in.request
 		in.request = nil
 		if session == nil && r.node != nil {
-			if session, err = s.open(ctx, r.node); err != nil {
-				return err
+			if session, err = s.open(s.transport.Context(), r.node); err != nil {
+				return
 			}
-			defer session.Close() // Reached once: session is set from here on.
 		}
-		if err := s.handle(session, r); err != nil {
-			return err
+		if updated, err = s.handle(session, r); err != nil {
+			return
 		}
 		if session != nil {
 			session.Answered()
 		}
+	}
+	handedOver = true
+	go s.receive(session)
+}
+
+func (s *Stream) endReceiving(err error) {
+	s.end(err)
+	if code := status.Code(err); code == codes.ResourceExhausted || code == codes.InvalidArgument || code == codes.PermissionDenied {
+		s.server.warn("refused a stream", slog.String("node", s.nodeID), slog.String("cause", truncate(status.Convert(err).Message(), maxNameBytes)))
 	}
 }
 
@@ -65,22 +90,22 @@ func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
 	return s.server.source.Open(ctx, node, s)
 }
 
-func (s *Stream) handle(session Session, r *request) error {
+func (s *Stream) handle(session Session, r *request) (updated bool, err error) {
 	if s.onlyTypeURL != "" && len(r.typeURL) == 0 {
 		r.typeURL = []byte(s.onlyTypeURL)
 	}
 	typ, known := xds.TypeOf(r.typeURL)
 	switch {
 	case len(r.typeURL) == 0:
-		return status.Error(codes.InvalidArgument, "an ADS request must set type_url")
+		return false, status.Error(codes.InvalidArgument, "an ADS request must set type_url")
 	case s.onlyTypeURL != "" && string(r.typeURL) != s.onlyTypeURL:
-		return status.Errorf(codes.InvalidArgument, "this service serves only %s", s.onlyTypeURL)
+		return false, status.Errorf(codes.InvalidArgument, "this service serves only %s", s.onlyTypeURL)
 	case !known:
 		// Istio's agent sends its own types, one of them before the node.
 		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))
-		return nil
+		return false, nil
 	case session == nil:
-		return status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
+		return false, status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
 	}
 
 	// Only this goroutine writes the rejection, so it reads it without the lock.
@@ -94,10 +119,10 @@ func (s *Stream) handle(session Session, r *request) error {
 		s.server.warn("client rejected a response", slog.String("node", s.nodeID), slog.String("type", typ.String()), slog.String("message", now))
 	}
 	if err != nil || c.empty() {
-		return err
+		return false, err
 	}
 	if err := session.Update(typ, c.added, c.dropped); err != nil {
-		return err
+		return false, err
 	}
 	s.sendHeaders()
 	s.mu.Lock()
@@ -105,7 +130,7 @@ func (s *Stream) handle(session Session, r *request) error {
 	s.watches[typ].confirmGuesses()
 	s.mu.Unlock()
 	s.wakeSender()
-	return nil
+	return true, nil
 }
 
 // judge comes before the answer is recorded, so that nothing which waits for the answer mistakes a NACK for an ACK.

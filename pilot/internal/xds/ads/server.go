@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,10 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/grpc/status"
 
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -112,20 +109,7 @@ func (s *Server) serve(transport grpc.ServerStream, delta bool, only string) err
 	stream.mu.Unlock()
 	defer stream.watchdog.Stop()
 
-	go func() {
-		// What one client sends must not take down the others.
-		defer func() {
-			if fault := recover(); fault != nil {
-				s.log.Error("internal error on a stream", "panic", fault, "stack", string(debug.Stack()))
-				stream.end(status.Error(codes.Internal, "internal error; pilotd's log has the cause"))
-			}
-		}()
-		err := stream.receiveLoop(transport.Context())
-		stream.end(err)
-		if code := status.Code(err); code == codes.ResourceExhausted || code == codes.InvalidArgument || code == codes.PermissionDenied {
-			s.warn("refused a stream", slog.String("node", stream.nodeID), slog.String("cause", truncate(status.Convert(err).Message(), maxNameBytes)))
-		}
-	}()
+	go stream.receive(nil)
 	return stream.sendLoop()
 }
 
