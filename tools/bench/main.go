@@ -79,6 +79,9 @@ func (o *options) Run() int {
 	if o.peer != "" {
 		b.peers = []subject{{name: "istiod", path: o.peer}, {name: "istiod, tuned", path: o.peer, env: istiodTuning}}
 	}
+	for _, s := range append(b.peers, b.pilotd) {
+		b.scope(func(t lab.T) { lab.Must(t, evict(s.path)) })
+	}
 	for _, s := range suites {
 		if o.suites == "all" || slices.Contains(strings.Split(o.suites, ","), s.name) {
 			b.scope(func(t lab.T) { s.run(b, t) })

@@ -142,9 +142,6 @@ func blamedBy(verdict ads.Verdict) map[string]bool {
 // and would go on with the plaintext cluster that it had before.
 func (s *session) failClosed(name string, spec resolve.ResourceSpec) resolve.ResourceSpec {
 	r := s.rejections
-	if r == nil {
-		return spec
-	}
 	_, rejected := r.clusters[name]
 	switch v := spec.(type) {
 	case resolve.Assignment:

@@ -37,7 +37,14 @@ func (s *session) resolve(sub *subscription, key resourceKey) {
 		s.subscriptions[key.typ][r.name] = sub
 	}
 	e.setResolution(sub, r)
-	next := s.failClosed(r.name, s.presume(sub))
+	// Few sessions need these two, whose large frames would grow the stack of every stream.
+	next := r.spec
+	if len(s.presumed) > 0 || s.client.IsManaged() {
+		next = s.presume(sub)
+	}
+	if s.rejections != nil {
+		next = s.failClosed(r.name, next)
+	}
 	if isNew {
 		s.beginInDoubt(sub, next)
 	}
