@@ -65,7 +65,7 @@ func testInjection(t *testing.T, cluster *lab.APIServer) {
 		{istiods, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "true"`), false},
 		{shop, pod("", "", ""), false},
 		{shop, pod("sidecar", "", ""), true},
-		{shop, pod("gateway", "", ""), false},
+		{shop, pod("custom", "", ""), false},
 		{plain, pod("sidecar", "", ""), false},
 		{plain, pod("grpc-agent", "", ""), false},
 		{shop, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "false"`), false},

@@ -188,7 +188,8 @@ func TestRotationsLeaveNothingBehind(t *testing.T) {
 				p.local.Delete("Secret", "west")
 				expectConnections(t, p.relay, 0)
 				p.putWest("")
-				expectCluster(t, pilot, "west", hasSyncStatus("synced"))
+				// The status would not do: for a moment after its connections close, it is still that of the cluster that was removed.
+				expectNumber(t, "joins", float64(1+version/5), func() float64 { return float64(strings.Count(pilot.Log(), "remote cluster joined")) })
 			}
 			p.rotate(pilot, fmt.Sprintf("%s# %d\n", kubeconfig, version))
 		}
