@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 15m
+  timeout: 80m # In CI it gets only the time that the tests leave.
 
 linters:
   default: standard

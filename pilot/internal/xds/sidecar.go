@@ -37,7 +37,7 @@ func ParseListenerName(text string) (netip.AddrPort, bool) {
 // Replay names the listener through which an on-demand sidecar passes its first connections to an address.
 const Replay = "replay"
 
-// DemandPrefix, with an address and a port, names the cluster by which it asks for their listener.
+// DemandPrefix and an address name the cluster by which it asks for the listener of that address.
 const DemandPrefix = "on-demand|"
 
 // DemandName writes an address as Envoy does.
