@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -140,9 +141,12 @@ func TestAgent(t *testing.T) {
 		conn, talk := client.holdTCP(t, "web:9000")
 		expect(t, client.get("http://web:8081/"), answered) // The client's Envoy keeps this connection, idle.
 		lab.Must(t, web.PreStop("app"))
-		if !slices.ContainsFunc(web.seen(), func(r testapp.Reply) bool { return r.URI == "/goodbye" }) {
-			t.Error("the application's preStop hook did not reach it")
-		}
+		lab.Eventually(t, func() error { // Its log may come after its answer.
+			if !slices.ContainsFunc(web.seen(), func(r testapp.Reply) bool { return r.URI == "/goodbye" }) {
+				return errors.New("the application's preStop hook did not reach it")
+			}
+			return nil
+		})
 		lab.Must(t, web.PreStop(proxy))
 		lab.Must(t, saying("shutting down")([]outcome{web.readiness()()}))
 		// Each answer now closes its connection, and callers who have not heard are still served.

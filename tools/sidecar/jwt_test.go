@@ -167,7 +167,7 @@ func TestRequestAuthentication(t *testing.T) {
 	t.Run("one that cannot be served denies every request", func(t *testing.T) {
 		s.jwtRules(b.rule("outputClaimToHeaders: [{header: host, claim: sub}]"))
 		verdicts{[]call{client.tcp("web:9000")}, []call{bare, client.bearing(b.token("x"))}}.await(t, denied)
-		expectFindings(t, "the sidecars that it selects deny every HTTP request")
+		expectFindings(t, "the sidecars and gateways that it selects deny every HTTP request")
 		s.Delete("RequestAuthentication", "web")
 		expectOf(t, 1, client.bearing("deadbeef"), answered)
 	})

@@ -28,8 +28,10 @@ type sharedMesh struct {
 
 var mesh *sharedMesh
 
+const chartValues = "--set=shutdownDrainSeconds=1,gateways.enabled=true,gateways.ingress.enabled=true,gateways.ingress.secrets={shop}"
+
 func startMesh(t lab.T) *sharedMesh {
-	m := &sharedMesh{Release: lab.InstallChart(t, "--set=shutdownDrainSeconds=1,gateways.enabled=true,gateways.ingress.enabled=true,gateways.ingress.secrets={shop}")}
+	m := &sharedMesh{Release: lab.InstallChart(t, chartValues)}
 	m.System.Cluster.InstallGatewayCRDs(t, "standard")
 	m.Images["envoy"], m.Images["app"] = lab.FindTool(t, "envoy"), lab.Build(t, "./tools/sidecar/app")
 	m.System.Put(lab.Node{Name: nodeName})

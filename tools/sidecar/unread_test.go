@@ -21,7 +21,7 @@ import (
 func forbid(t *testing.T, plural string) (allow func()) {
 	t.Helper()
 	alone(t)
-	chart, err := lab.RenderChart(t, mesh.System.Name)
+	chart, err := lab.RenderChart(t, mesh.System.Name, chartValues)
 	lab.Must(t, err)
 	documents := strings.Split(chart, "\n---\n")
 	role := documents[slices.IndexFunc(documents, func(document string) bool {
