@@ -65,6 +65,7 @@ func testInjection(t *testing.T, cluster *lab.APIServer) {
 		{istiods, labelled(pod("grpc-agent", "", ""), `sidecar.istio.io/inject: "true"`), false},
 		{shop, pod("", "", ""), false},
 		{shop, pod("sidecar", "", ""), true},
+		{shop, pod("gateway", "", ""), true},
 		{shop, pod("custom", "", ""), false},
 		{plain, pod("sidecar", "", ""), false},
 		{plain, pod("grpc-agent", "", ""), false},

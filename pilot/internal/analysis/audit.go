@@ -69,16 +69,19 @@ func (a *auditor) auditAll() []model.Finding {
 	return model.SortFindings(a.findings)
 }
 
-// Concerns reports whether some edits can change an audit. It has nothing to say of the Gateway API's routes at gateways.
-func Concerns(before *resolve.ConfigIndex, edits ir.Edits) bool {
+// Concerns reports whether some edits hold routes that can change an audit, and whether they hold anything but routes.
+// An audit has nothing to say of the Gateway API's routes at gateways.
+func Concerns(before *resolve.ConfigIndex, edits ir.Edits) (routes, others bool) {
 	for key, next := range edits {
 		for _, object := range [...]ir.Object{before.Object(key), next} {
-			if set, routes := object.(*ir.RouteSet); object != nil && (!routes || !set.Merges || len(set.Services) > 0) {
-				return true
+			if set, isRoutes := object.(*ir.RouteSet); isRoutes {
+				routes = routes || !set.Merges || len(set.Services) > 0
+			} else if object != nil {
+				others = true
 			}
 		}
 	}
-	return false
+	return routes, others
 }
 
 // maxPreviewedHosts bounds a preview of a rule that covers many. The audit that follows looks at all.

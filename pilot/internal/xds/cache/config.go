@@ -9,7 +9,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
-	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
@@ -90,10 +89,10 @@ func (e *Engine) compile() []*session {
 	e.current.Index, e.invalidating = index, true
 	e.epoch++
 	e.mu.Unlock()
-	switch {
-	case gateways != nil || !onlyRoutes(before.Index, edits):
+	switch routes, others := analysis.Concerns(before.Index, edits); {
+	case gateways != nil || others:
 		e.auditSoon()
-	case analysis.Concerns(before.Index, edits):
+	case routes:
 		e.auditRoutesSoon()
 	}
 
@@ -105,15 +104,4 @@ func (e *Engine) compile() []*session {
 		e.endDoubt()
 	}
 	return behind
-}
-
-func onlyRoutes(before *resolve.ConfigIndex, edits ir.Edits) bool {
-	for key, next := range edits {
-		for _, object := range [...]ir.Object{before.Object(key), next} {
-			if _, routes := object.(*ir.RouteSet); object != nil && !routes {
-				return false
-			}
-		}
-	}
-	return true
 }

@@ -2,12 +2,10 @@ package cache
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -57,42 +55,9 @@ func checkOnDemand(t *testing.T, e *Engine, c *envoy) {
 }
 
 func TestOnDemandSidecarsEndWithAllThatTheyNeed(t *testing.T) {
-	for seed := range uint64(*setSeeds) {
-		synctest.Test(t, func(t *testing.T) {
-			t.Logf("seed %d", seed)
-			random, e := rand.New(rand.NewPCG(seed, 0)), newEngine()
-			_, conn := serve(t, e)
-			clients := []*envoy{newOnDemandSidecar("shop", "s0"), newOnDemandSidecar("shop", "s1"), newOnDemandSidecar("bank", "s0")}
-			for _, c := range clients {
-				c.connect(conn)
-			}
-			applied := map[string]*config.Object{}
-			for range 100 {
-				switch c, n := clients[random.IntN(len(clients))], random.IntN(30); {
-				case n == 0:
-					c.listenersFirst = random.IntN(2) == 0
-					c.connect(conn)
-				case n < 3:
-					c.demand(random.IntN(6))
-				case n < 12:
-					disturbSidecars(random, e, applied)
-				default:
-					c.answer(nil)
-				}
-			}
-			converge(clients...)
-			for _, c := range clients {
-				checkOnDemand(t, e, c)
-				c.hangUp()
-			}
-			time.Sleep(time.Minute)
-			e.locked(func() {
-				if left := len(e.entries) + len(e.resolutions) + len(e.dependencies) + e.unknownNames; left > 0 {
-					t.Errorf("%d things are left behind", left)
-				}
-			})
-		})
-	}
+	trySidecarHistories(t, 100, func() []*envoy {
+		return []*envoy{newOnDemandSidecar("shop", "s0"), newOnDemandSidecar("shop", "s1"), newOnDemandSidecar("bank", "s0")}
+	}, checkOnDemand)
 }
 
 func TestADemandIsAnsweredLastAndBringsNothingElse(t *testing.T) {

@@ -106,21 +106,25 @@ func checkSidecar(t *testing.T, e *Engine, c *envoy) {
 	}
 }
 
-func TestSidecarsEndWithWhatTheyWouldGetFromScratch(t *testing.T) {
+// trySidecarHistories takes some clients through a random history for each seed, checks them, and wants nothing left once they have gone.
+func trySidecarHistories(t *testing.T, steps int, newClients func() []*envoy, check func(*testing.T, *Engine, *envoy)) {
 	for seed := range uint64(*setSeeds) {
 		synctest.Test(t, func(t *testing.T) {
 			t.Logf("seed %d", seed)
 			random, e := rand.New(rand.NewPCG(seed, 0)), newEngine()
 			_, conn := serve(t, e)
-			clients := []*envoy{newSidecar("shop", "s0", true), newSidecar("shop", "s0", false), newSidecar("shop", "s1", true), newSidecar("bank", "s0", true)}
+			clients := newClients()
 			for _, c := range clients {
 				c.connect(conn)
 			}
 			applied := map[string]*config.Object{}
-			for range 80 {
+			for range steps {
 				switch c, n := clients[random.IntN(len(clients))], random.IntN(30); {
 				case n == 0:
+					c.listenersFirst = c.client.OnDemand && random.IntN(2) == 0
 					c.connect(conn)
+				case n < 3 && c.client.OnDemand:
+					c.demand(random.IntN(6))
 				case n < 12:
 					disturbSidecars(random, e, applied)
 				default:
@@ -129,17 +133,24 @@ func TestSidecarsEndWithWhatTheyWouldGetFromScratch(t *testing.T) {
 			}
 			converge(clients...)
 			for _, c := range clients {
-				checkSidecar(t, e, c)
+				check(t, e, c)
 				c.hangUp()
 			}
 			time.Sleep(time.Minute)
 			e.locked(func() {
-				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies) + len(e.leading.pieces) + len(e.leading.entries); left > 0 {
+				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies) +
+					len(e.leading.pieces) + len(e.leading.entries) + e.unknownNames; left > 0 {
 					t.Errorf("%d things are left behind", left)
 				}
 			})
 		})
 	}
+}
+
+func TestSidecarsEndWithWhatTheyWouldGetFromScratch(t *testing.T) {
+	trySidecarHistories(t, 80, func() []*envoy {
+		return []*envoy{newSidecar("shop", "s0", true), newSidecar("shop", "s0", false), newSidecar("shop", "s1", true), newSidecar("bank", "s0", true)}
+	}, checkSidecar)
 }
 
 // Envoy closes a connection, or answers 503, if a listener or a route leads to a cluster that it lacks.
