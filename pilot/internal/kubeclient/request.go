@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"reflect"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -100,6 +101,8 @@ func (c *Client) exchange(ctx context.Context, method, path string, object metav
 	if err != nil {
 		return transportError(ctx, err)
 	}
+	// Decoding writes through the pointers that it finds, and the caller's may lead to what others read.
+	reflect.ValueOf(object).Elem().SetZero()
 	return json.Unmarshal(answer, object)
 }
 

@@ -42,3 +42,16 @@ func TestAWriteIsTriedOnceAndItsRefusalToldApart(t *testing.T) {
 		t.Error("an object's content is in the log")
 	}
 }
+
+func TestAnAnswerLeavesAloneWhatTheObjectShared(t *testing.T) {
+	s := newScript(t)
+	object, shared, outcome := pod("a", ""), new("before"), make(chan error, 1)
+	object.Spec.RuntimeClassName = shared
+	go func() { outcome <- s.client.Create(t.Context(), Resource{Version: "v1", Plural: "pods"}, object) }()
+	call := s.expect("/api/v1/pods")
+	call.Header().Set("Content-Type", "application/json")
+	call.answer([]byte(`{"spec": {"runtimeClassName": "after"}}`))
+	if err := receive(t, outcome); err != nil || *shared != "before" || *object.Spec.RuntimeClassName != "after" {
+		t.Errorf("got the error %v, the shared text %q and the object's %q", err, *shared, *object.Spec.RuntimeClassName)
+	}
+}
