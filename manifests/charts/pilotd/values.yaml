@@ -69,6 +69,10 @@ validation:
   enabled: true
   # With Fail, nobody can write Istio's resources while pilotd is down or being installed.
   failurePolicy: Ignore
+# Writes Findings as events, and to the status of Istio's objects unless istiod shares the cluster.
+writeFindings: true
+# Has proxyless clients report their calls, for request metrics and the service graph.
+loadReports: false
 
 # The number of replicas, or with autoscaling the least number.
 replicas: 2

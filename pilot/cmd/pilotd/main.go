@@ -27,6 +27,9 @@ func main() {
 	if errors.Is(err, capture.ErrMissing) {
 		os.Exit(exitCaptureMissing)
 	}
+	if verdict, ok := errors.AsType[verdictError](err); ok {
+		os.Exit(verdictExitCodes[verdict.Outcome])
+	}
 	if err != nil {
 		os.Exit(1)
 	}

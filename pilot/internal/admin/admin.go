@@ -19,11 +19,13 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/replica"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
+	"github.com/pilotd/pilotd/pilot/internal/xds/loadreport"
 )
 
 // Options holds the parts that the pages show.
@@ -35,6 +37,8 @@ type Options struct {
 	Config   *config.Store
 	Clusters func() []multicluster.Status
 	Sources  func() []report.Source
+	Traffic  func() []loadreport.Edge
+	Replicas *replica.Set
 	// Ready returns what keeps the replica from serving, or nil.
 	Ready func() error
 
@@ -54,7 +58,9 @@ func Handler(options Options) http.Handler {
 		"/debug/configz":        jsonPage(options.configz),
 		"/debug/config_dump":    proxyPage(options, func(all map[string][]protoJSON) map[string][]protoJSON { return all }),
 		"/debug/edsz":           proxyPage(options, func(all map[string][]protoJSON) []protoJSON { return all[xds.Endpoint.String()] }),
-		"/debug/status":         jsonPage(options.status),
+		"/debug/status":         http.HandlerFunc(options.status),
+		"/debug/clients":        http.HandlerFunc(options.clients),
+		"/debug/traffic":        http.HandlerFunc(options.traffic),
 		"/debug/services":       jsonPage(options.services),
 		"/debug/latency":        jsonPage(options.XDS.Latency),
 		"/debug/gateways":       jsonPage(options.Engine.GatewayRoutes),

@@ -2,52 +2,94 @@ package admin
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/replica"
 )
 
+// explain asks the other replicas about a client that this one does not know, as it may be connected there.
 func (o Options) explain(w http.ResponseWriter, r *http.Request) {
-	query := r.URL.Query()
-	claimed, err := labels.ConvertSelectorToLabelsMap(query.Get("labels"))
-	if err != nil {
-		http.Error(w, "labels: "+err.Error(), http.StatusBadRequest)
+	explanation, err := o.ownExplanation(r.URL.Query())
+	if errors.Is(err, errBadQuestion) {
+		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	client := model.Proxy{
-		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"), IsSidecar: query.Get("sidecar") == "true",
-		Workload: model.Workload{Labels: model.NewLabels(claimed), Locality: model.ParseLocality(query.Get("locality"))},
-	}
-	// A pod may be written as kubectl or as istioctl does.
-	client.Name = query.Get("pod")
-	if namespace, name, ok := strings.Cut(client.Name, "/"); ok {
-		client.Namespace, client.Name = namespace, name
-	} else if pod := model.ParsePodKey(client.Name); client.Namespace == "" && pod.Namespace != "" {
-		client.Namespace, client.Name = pod.Namespace, pod.Name
-	}
-	client.Namespace = cmp.Or(client.Namespace, "default")
-	var explanation report.Explanation
-	if target, _ := url.Parse(query.Get("target")); target != nil && analysis.IsVisit(target) {
-		visit := analysis.Visit{URL: target, Method: query.Get("method"), Gateway: query.Get("gateway"), Headers: map[string]string{}}
-		for _, header := range query["header"] {
-			name, value, _ := strings.Cut(header, ":")
-			visit.Headers[strings.ToLower(name)] = strings.TrimSpace(value)
-		}
-		explanation, err = o.Engine.ExplainVisit(visit, client)
-	} else {
-		explanation, err = o.Engine.Explain(listenerName(query.Get("target")), client)
+	if err != nil {
+		othersOf(o, r, func(answer replica.Answer, theirs report.Explanation) {
+			if answer.Err == nil {
+				explanation, err = theirs, nil
+			}
+		})
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
 	writeJSON(w, explanation)
+}
+
+var errBadQuestion = errors.New("bad question")
+
+func (o Options) ownExplanation(query url.Values) (report.Explanation, error) {
+	client, err := clientIn(query)
+	if err != nil {
+		return report.Explanation{}, fmt.Errorf("%w: %w", errBadQuestion, err)
+	}
+	call, err := callIn(query)
+	if err != nil {
+		return report.Explanation{}, fmt.Errorf("%w: %w", errBadQuestion, err)
+	}
+	return o.Engine.Explain(call, client)
+}
+
+func clientIn(query url.Values) (model.Proxy, error) {
+	claimed, err := labels.ConvertSelectorToLabelsMap(query.Get("labels"))
+	if err != nil {
+		return model.Proxy{}, fmt.Errorf("labels: %w", err)
+	}
+	client := model.Proxy{
+		Cluster: query.Get("cluster"), Namespace: query.Get("namespace"), IsSidecar: query.Get("sidecar") == "true",
+		Workload: model.Workload{
+			Name: query.Get("pod"), Labels: model.NewLabels(claimed), Locality: model.ParseLocality(query.Get("locality")), ServiceAccount: query.Get("serviceAccount"),
+		},
+	}
+	// A pod may be written as kubectl or as istioctl does.
+	if namespace, name, ok := strings.Cut(client.Name, "/"); ok {
+		client.Namespace, client.Name = namespace, name
+	} else if pod := model.ParsePodKey(client.Name); client.Namespace == "" && pod.Namespace != "" {
+		client.Namespace, client.Name = pod.Namespace, pod.Name
+	}
+	client.Namespace = cmp.Or(client.Namespace, "default")
+	return client, nil
+}
+
+func callIn(query url.Values) (analysis.Call, error) {
+	call := analysis.Call{
+		Target: listenerName(query.Get("target")), Path: query.Get("path"), Method: strings.ToUpper(query.Get("method")),
+		Gateway: query.Get("gateway"), Headers: map[string]string{},
+	}
+	if call.Path != "" && !strings.HasPrefix(call.Path, "/") { // gRPC's tools write a method without it.
+		call.Path = "/" + call.Path
+	}
+	for _, header := range slices.DeleteFunc(query["header"], func(header string) bool { return header == "" }) {
+		name, value, ok := strings.Cut(header, ":")
+		if name = strings.ToLower(strings.TrimSpace(name)); !ok || !ir.IsHeaderName(name) {
+			return call, errors.New("write a header as NAME: VALUE")
+		}
+		call.Headers[name] = strings.TrimPrefix(call.Headers[name]+","+strings.TrimSpace(value), ",")
+	}
+	return call, nil
 }
 
 // listenerName drops a target's scheme and authority. The authority only chooses a control plane.

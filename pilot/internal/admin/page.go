@@ -9,7 +9,7 @@ import (
 //go:embed page
 var pageFiles embed.FS
 
-// statusPage serves the page and its two assets. Its policy allows nothing
+// statusPage serves the page and its assets. Its policy allows nothing
 // else, so even a fault in its escaping could run no script.
 func statusPage() http.Handler {
 	files, _ := fs.Sub(pageFiles, "page") // The name is valid.

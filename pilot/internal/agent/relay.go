@@ -18,6 +18,7 @@ import (
 
 const (
 	adsService = "envoy.service.discovery.v3.AggregatedDiscoveryService"
+	lrsService = "envoy.service.load_stats.v3.LoadReportingService"
 	// connectPatience is how long a new stream waits for pilotd. Waiting spares the client a backoff,
 	// but must end before the 15 s after which it takes silence to mean that a resource does not exist.
 	connectPatience = 10 * time.Second
@@ -25,7 +26,7 @@ const (
 	window = 1 << 20
 )
 
-// relay passes ADS streams from the workload to pilotd. It offers no other
+// relay passes ADS streams and load reports from the workload to pilotd. It offers no other
 // service, so the socket cannot be used to get a certificate.
 type relay struct {
 	upstream  *upstream
@@ -39,18 +40,25 @@ func (r *relay) serve(socket net.Listener) task {
 	// Limits on size are for pilotd and the client to set.
 	server := grpc.NewServer(grpc.ForceServerCodecV2(rawCodec{}), grpc.MaxRecvMsgSize(math.MaxInt32),
 		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window), grpc.WaitForHandlers(true))
-	service := grpc.ServiceDesc{ServiceName: adsService}
-	for _, name := range []string{"StreamAggregatedResources", "DeltaAggregatedResources"} {
-		service.Streams = append(service.Streams, grpc.StreamDesc{
-			StreamName: name, ClientStreams: true, ServerStreams: true,
-			Handler: func(_ any, client grpc.ServerStream) error { return r.pass(client, "/"+adsService+"/"+name) },
-		})
-	}
-	server.RegisterService(&service, nil)
+	// The fate of load reports says nothing of the workload's config.
+	reports := &relay{upstream: r.upstream, clusterID: r.clusterID, log: r.log}
+	r.register(server, adsService, "StreamAggregatedResources", "DeltaAggregatedResources")
+	reports.register(server, lrsService, "StreamLoadStats")
 	return func(ctx context.Context) error {
 		defer r.upstream.close()
 		return serveUntilDone(ctx, server, socket, "xDS")
 	}
+}
+
+func (r *relay) register(server *grpc.Server, name string, methods ...string) {
+	service := grpc.ServiceDesc{ServiceName: name}
+	for _, method := range methods {
+		service.Streams = append(service.Streams, grpc.StreamDesc{
+			StreamName: method, ClientStreams: true, ServerStreams: true,
+			Handler: func(_ any, client grpc.ServerStream) error { return r.pass(client, "/"+name+"/"+method) },
+		})
+	}
+	server.RegisterService(&service, nil)
 }
 
 // pass holds one message in each direction, so a slow reader slows its own sender and no other stream.

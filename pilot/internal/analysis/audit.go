@@ -34,6 +34,12 @@ type auditor struct {
 	sampled       map[sampledRules][]sample
 	peers         peerAudit
 	tlsMismatches map[mismatch][]string
+
+	// The rest is set only where a server's view of the workloads is at hand.
+	live      Live
+	residents *census
+	classes   map[servicePort]map[endpointClass]bool
+	vacancies map[subsetOf]vacancy
 }
 
 func newAuditor(snapshot resolve.Snapshot) *auditor {
@@ -149,7 +155,7 @@ func (a *auditor) checkOrphan(rule resolve.RouteSet) {
 	for range a.index.RootsOf(rule.ObjectName()) {
 		return
 	}
-	a.warn(rule.Source, "spec.hosts", "it has no hosts, and no VirtualService delegates to it", noEffect)
+	a.warn(model.CodeUnknownReference, rule.Source, "spec.hosts", "it has no hosts, and no VirtualService delegates to it", noEffect)
 }
 
 // conclude reports what takes more than one object or host to tell.
@@ -163,7 +169,7 @@ func (a *auditor) conclude() {
 	}
 	for m, targets := range a.tlsMismatches {
 		slices.Sort(targets)
-		a.warn(m.object, m.field, m.cause+": "+joinFirstFew(slices.Compact(targets)), m.effect)
+		a.warn(model.CodeTLSMismatch, m.object, m.field, m.cause+": "+joinFirstFew(slices.Compact(targets)), m.effect)
 	}
 }
 
@@ -175,8 +181,8 @@ func (a *auditor) resolver(client *model.TrackedProxy) resolve.Resolver {
 	return resolve.Resolver{Catalog: &a.catalog, Client: client, Lowering: gen.LoweringFor(true)}
 }
 
-func (a *auditor) warn(object *ir.Source, field, cause, effect string) {
-	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect))
+func (a *auditor) warn(code model.Code, object *ir.Source, field, cause, effect string) {
+	a.findings = append(a.findings, object.Finding(model.Warning, field, cause, effect).Coded(code))
 }
 
 // checkDefinitions reports services' unknown protocols and, for files, conflicting hosts. A server has HostConfig.Findings already, and
@@ -216,7 +222,7 @@ func ProtocolFinding(service *model.Service, port model.Port) (model.Finding, bo
 		cause = fmt.Sprintf("port %d has the appProtocol %.60q, which Istio does not know", port.Number, strings.ToLower(port.Protocol))
 	}
 	return model.Finding{
-		Severity: model.Warning, Object: service.Origin, Field: "spec.ports", Cause: cause,
+		Severity: model.Warning, Code: model.CodeUnknownProtocol, Object: service.Origin, Field: "spec.ports", Cause: cause,
 		Effect: "gRPC clients are served all the same, but a plain Envoy speaks HTTP/1.1 to it, and a sidecar sniffs each connection",
 	}, true
 }

@@ -19,9 +19,9 @@ func (a *auditor) provider(policy *ir.Authorization) {
 		return
 	}
 	if a.partial && a.mesh.Config == ir.DefaultMesh {
-		a.warn(policy.Source, field, "there is no MeshConfig to look the provider up in", "it is taken to exist (to check it, pass --meshConfig)")
+		a.warn(model.CodeUnknownReference, policy.Source, field, "there is no MeshConfig to look the provider up in", "it is taken to exist (to check it, pass --meshConfig)")
 	} else if cause := a.providerFault(name); cause != "" {
-		a.findings = append(a.findings, policy.Finding(model.Error, field, cause, effect))
+		a.findings = append(a.findings, policy.Finding(model.Error, field, cause, effect).Coded(model.CodeUnknownReference))
 	}
 }
 
@@ -90,7 +90,7 @@ func (a *auditor) identityTests(policy *ir.Authorization) {
 	}
 	for i, rule := range policy.Rules {
 		if slices.ContainsFunc(rule.Tests(), ir.Test.OfIdentity) {
-			a.warn(policy.Source, model.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
+			a.warn(model.CodeIdentityWithoutTLS, policy.Source, model.ItemPath("spec.rules", i), "it tests the caller's identity, but not all ports of the selected workloads are STRICT", effect)
 		}
 	}
 }

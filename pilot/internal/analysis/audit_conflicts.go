@@ -18,7 +18,7 @@ type override struct {
 
 func (a *auditor) reportOverrides(overrides map[override][]sample, all []sample) {
 	for d, clients := range overrides {
-		a.warn(d.loser, d.field, d.winner.Name()+" also "+d.what+", and comes first", "this one is ignored for "+audience(clients, all))
+		a.warn(model.CodeOverridden, d.loser, d.field, d.winner.Name()+" also "+d.what+", and comes first", "this one is ignored for "+audience(clients, all))
 	}
 }
 
@@ -87,7 +87,7 @@ func (a *auditor) conflictingPolicies(host string) {
 		if len(usual) > 0 && hostConfig.AppliesTo(rule, resolve.Stranger()) {
 			cause = usual[0].Name() + " also covers " + host + ", and its namespace comes first"
 		}
-		a.warn(rule.Source, "spec.host", cause, noEffect)
+		a.warn(model.CodeOverridden, rule.Source, "spec.host", cause, noEffect)
 	}
 }
 
@@ -136,6 +136,6 @@ func (a *auditor) scope(scope *ir.Scope) {
 	}
 	// A selector on topology is one that the sample may not meet.
 	if winner.Source != nil && winner.Object != scope {
-		a.warn(scope.Source, "spec.workloadSelector", winner.Name()+" covers the same workloads, and comes first", noEffect)
+		a.warn(model.CodeOverridden, scope.Source, "spec.workloadSelector", winner.Name()+" covers the same workloads, and comes first", noEffect)
 	}
 }

@@ -57,8 +57,7 @@ func (a *auditor) destinations(root resolve.RouteSet, hosts []string, branches [
 				if weighted.Weight == 0 && len(b.Route.Destinations) > 1 {
 					severity, effect = model.Warning, "once it has a weight, "+effect
 				}
-				path := model.ItemPath(routePath(b)+".route", i) + ".destination" + f.field
-				a.findings = append(a.findings, b.Owner.Finding(severity, path, f.cause, effect))
+				a.findings = append(a.findings, b.Owner.Finding(severity, destinationPath(routePath(b), i)+f.field, f.cause, effect).Coded(model.CodeMissingDestination))
 			}
 		}
 	}
@@ -87,7 +86,10 @@ func (a *auditor) dialledPorts(s sample, root resolve.RouteSet, hosts []string, 
 }
 
 func (a *auditor) destinationFault(s sample, owner resolve.RouteSet, host string, to ir.Destination, dialled []uint16) fault {
-	r := a.resolver(s.client())
+	return a.destinationFaultFor(a.resolver(s.client()), owner, host, to, dialled)
+}
+
+func (a *auditor) destinationFaultFor(r resolve.Resolver, owner resolve.RouteSet, host string, to ir.Destination, dialled []uint16) fault {
 	service := r.Service(host)
 	switch {
 	case service != nil:
@@ -95,13 +97,15 @@ func (a *auditor) destinationFault(s sample, owner resolve.RouteSet, host string
 	case a.mayExist(host):
 	case len(a.services.Of(host)) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
-	case a.hostConfig(host).ServiceFor(s.client()) != nil:
+	case a.hostConfig(host).ServiceFor(r.Client) != nil && !r.Imports(a.hostConfig(host).ServiceFor(r.Client).Namespace, host):
+		return fault{field: ".host", cause: resolve.NotImported + host}
+	case a.hostConfig(host).ServiceFor(r.Client) != nil:
 		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
 	default:
 		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
 	}
 	hostConfig := a.hostConfig(host)
-	rules := hostConfig.BackendPoliciesFor(r.Client, serviceNamespace(hostConfig, s.namespace, owner.Ref.Namespace))
+	rules := hostConfig.BackendPoliciesFor(r.Client, serviceNamespace(hostConfig, r.Client.Namespace(), owner.Ref.Namespace))
 	if name := to.Subset; name != "" && resolve.SubsetOf(rules, name) == nil {
 		f := fault{field: ".subset", cause: a.noSubset(hostConfig, name)}
 		f.possible = service == nil && len(hostConfig.BackendPolicies.Named(host)) == 0

@@ -18,7 +18,7 @@ func (a *auditor) mergingRoutes(set *ir.RouteSet) {
 			hostConfig = hostConfig.ForStreams()
 		}
 		if rivals := hostConfig.RouteSets.Named(service.Host); len(rivals) > 0 {
-			a.warn(set.Source, "spec.parentRefs", rivals[0].Name()+" routes "+service.Host+" too", "the clients that get that one ignore this route")
+			a.warn(model.CodeOverridden, set.Source, "spec.parentRefs", rivals[0].Name()+" routes "+service.Host+" too", "the clients that get that one ignore this route")
 		}
 	}
 }
@@ -30,9 +30,9 @@ func (a *auditor) gatewayRoutes(set resolve.RouteSet) {
 		switch gateways := a.index.GatewaysNamed(name); {
 		case name == "mesh" || len(gateways) == 0 && a.partial:
 		case len(gateways) == 0:
-			a.warn(set.Source, field, fmt.Sprintf("there is no Gateway %.120s", name), "the rule has no effect there")
+			a.warn(model.CodeUnknownReference, set.Source, field, fmt.Sprintf("there is no Gateway %.120s", name), "the rule has no effect there")
 		case !slices.ContainsFunc(gateways[0].Servers, func(server ir.Server) bool { return a.mesh.Takes(server, set) }):
-			a.warn(set.Source, field, "no server of "+gateways[0].Source.Name()+" has one of its hosts for this namespace", "the rule has no effect there")
+			a.warn(model.CodeUnknownReference, set.Source, field, "no server of "+gateways[0].Source.Name()+" has one of its hosts for this namespace", "the rule has no effect there")
 		}
 	}
 	if set.Object.Gateways.IncludeMesh() {
@@ -47,7 +47,7 @@ func (a *auditor) gatewayRoutes(set resolve.RouteSet) {
 				dialled = []uint16{to.Port}
 			}
 			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, a.mesh.FullHost(to.Host, set.Ref.Namespace), to.Destination, dialled); f != (fault{}) {
-				a.warn(set.Source, model.ItemPath(model.ItemPath("spec.http", i)+".route", j)+".destination"+f.field, f.cause, "gateways answer its share with status 503")
+				a.warn(model.CodeMissingDestination, set.Source, destinationPath(model.ItemPath("spec.http", i), j)+f.field, f.cause, "gateways answer its share with status 503")
 			}
 		}
 	}
@@ -80,12 +80,12 @@ func (a *auditor) conflictingServers() {
 				return first[key]
 			}
 			if earlier := claim(""); !server.SharesPortWith(earlier) || server.Bind != earlier.Bind {
-				a.warn(gateway.Source, field, fmt.Sprintf("%s has port %d for another protocol or address", earlier.Gateway.Source.Name(), server.Port), "this server is ignored")
+				a.warn(model.CodeOverridden, gateway.Source, field, fmt.Sprintf("%s has port %d for another protocol or address", earlier.Gateway.Source.Name(), server.Port), "this server is ignored")
 				continue
 			}
 			for j, own := range server.Hosts {
 				if earlier := claim(own.Host); server.TLS.IsSet() && server.HTTP && earlier != server {
-					a.warn(gateway.Source, model.ItemPath(field+".hosts", j), earlier.Gateway.Source.Name()+" has it on the same port", "that one gets its connections")
+					a.warn(model.CodeOverridden, gateway.Source, model.ItemPath(field+".hosts", j), earlier.Gateway.Source.Name()+" has it on the same port", "that one gets its connections")
 				}
 			}
 		}

@@ -17,11 +17,11 @@ func (a *auditor) backendPolicy(spec *ir.BackendPolicy) string {
 	switch {
 	case isWildcard(host):
 		if !a.partial && !a.anyService(host) {
-			a.warn(object, "spec.host", "no service matches "+host, noEffect)
+			a.warn(model.CodeUnknownReference, object, "spec.host", "no service matches "+host, noEffect)
 		}
 	case a.mayExist(host) || a.aliased(object, "spec.host", host):
 	case len(a.services.Of(host)) == 0:
-		a.warn(object, "spec.host", a.noService(host), noEffect)
+		a.warn(model.CodeUnknownReference, object, "spec.host", a.noService(host), noEffect)
 	default:
 		a.policyPorts(object, "spec.trafficPolicy", spec.Policy, host)
 		for i, subset := range spec.Subsets {
@@ -46,7 +46,7 @@ func (a *auditor) policyPorts(object *ir.Source, path string, policy *ir.PolicyB
 	for i, forPort := range policy.Ports {
 		number := forPort.Port
 		if !slices.ContainsFunc(services, func(s *model.Service) bool { _, ok := resolve.PortOf(s, number); return ok }) {
-			a.warn(object, model.ItemPath(path+".portLevelSettings", i)+".port", noPort(services[0], number), "these settings have no effect")
+			a.warn(model.CodeUnknownReference, object, model.ItemPath(path+".portLevelSettings", i)+".port", noPort(services[0], number), "these settings have no effect")
 		}
 	}
 }
@@ -72,7 +72,7 @@ func (a *auditor) aliased(object *ir.Source, field, host string) bool {
 	if service == nil || service.Host == host {
 		return false
 	}
-	a.warn(object, field, host+" is an alias of "+service.Host, "clients get the rules of that host, and not this one")
+	a.warn(model.CodeUnknownReference, object, field, host+" is an alias of "+service.Host, "clients get the rules of that host, and not this one")
 	return true
 }
 
@@ -82,6 +82,6 @@ func (a *auditor) routedHost(object *ir.Source, field, host string) {
 		return
 	}
 	if len(a.services.Of(resolve.ExpandShortName(host, "", a.mesh.Domain))) > 0 || resolve.NamespaceOf(host) != "" && !a.mayExist(host) {
-		a.warn(object, field, a.noService(host), "the routes apply to this name alone, and to no service")
+		a.warn(model.CodeUnknownReference, object, field, a.noService(host), "the routes apply to this name alone, and to no service")
 	}
 }

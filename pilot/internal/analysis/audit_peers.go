@@ -27,8 +27,10 @@ func newPeerAudit() peerAudit {
 	return peerAudit{map[projection]map[string][]resolve.PeerAuthentication{}, map[sample]*servers{}}
 }
 
-// knowsPeerModes is false for files without a PeerAuthentication, since a cluster may hold those.
-func (a *auditor) knowsPeerModes() bool { return !a.partial || a.index.PeerAuthentications != nil }
+// knowsPeerModes is false for files that have only rules, since a cluster may hold the PeerAuthentications. With services, they are taken for a whole mesh.
+func (a *auditor) knowsPeerModes() bool {
+	return !a.partial || a.index.PeerAuthentications != nil || !a.services.Empty()
+}
 
 // peerAuthentication reports a rule that gives way to an older one, or that Istio ignores.
 func (a *auditor) peerAuthentication(spec *ir.PeerAuthentication) {
@@ -37,7 +39,7 @@ func (a *auditor) peerAuthentication(spec *ir.PeerAuthentication) {
 	conflicts := []resolve.PeerAuthentication{a.index.PeerAuthentications.Of(namespace).NamespaceWide()}
 	if !selector.Empty() {
 		if namespace == a.mesh.RootNamespace() {
-			a.warn(object, field, "in the root namespace, only a PeerAuthentication without a selector counts", noEffect)
+			a.warn(model.CodeOverridden, object, field, "in the root namespace, only a PeerAuthentication without a selector counts", noEffect)
 			return
 		}
 		conflicts = a.overlapping(namespace, selector)
@@ -47,10 +49,10 @@ func (a *auditor) peerAuthentication(spec *ir.PeerAuthentication) {
 		case resolve.ByAge(older.Source, object) >= 0:
 			return
 		case selector.Contains(older.Selector):
-			a.warn(object, field, older.Name()+" covers the same workloads, and comes first", noEffect)
+			a.warn(model.CodeOverridden, object, field, older.Name()+" covers the same workloads, and comes first", noEffect)
 			return
 		default:
-			a.warn(object, field, older.Name()+" covers some of the same workloads, and comes first", "this one is ignored for those")
+			a.warn(model.CodeOverridden, object, field, older.Name()+" covers some of the same workloads, and comes first", "this one is ignored for those")
 		}
 	}
 }

@@ -45,18 +45,19 @@ func (a *auditor) routeSet(set resolve.RouteSet) []string {
 func (a *auditor) delegations(hostConfig resolve.HostConfig, root resolve.RouteSet) {
 	for i := range root.Object.HTTP {
 		route := &root.Object.HTTP[i]
-		delegate, ok := hostConfig.Delegate(root, route)
-		if ok || !route.Delegate.IsSet() {
-			continue
+		if _, ok := hostConfig.Delegate(root, route); !ok && route.Delegate.IsSet() {
+			finding := root.Finding(model.Error, model.ItemPath("spec.http", i)+".delegate", a.delegateFault(root, route), callsFail)
+			a.findings = append(a.findings, finding.Coded(model.CodeMissingDestination))
 		}
-		var cause string
-		if delegate.Source != nil {
-			cause = delegate.Name() + " is not exported to namespace " + root.Ref.Namespace
-		} else {
-			cause = a.noDelegate(route.Delegate.Get())
-		}
-		a.findings = append(a.findings, root.Finding(model.Error, model.ItemPath("spec.http", i)+".delegate", cause, callsFail))
 	}
+}
+
+// delegateFault says why a route's delegate is not at hand.
+func (a *auditor) delegateFault(root resolve.RouteSet, route *ir.HTTPRoute) string {
+	if delegate := a.resolver(nil).DelegateNamed(route.Delegate.Get()); delegate.Source != nil {
+		return delegate.Name() + " is not exported to namespace " + root.Ref.Namespace
+	}
+	return a.noDelegate(route.Delegate.Get())
 }
 
 // mirrors reports those that lead nowhere for the clients of the set's own namespace.
@@ -65,7 +66,7 @@ func (a *auditor) mirrors(set resolve.RouteSet) {
 		for j, mirror := range route.Mirrors {
 			host := a.mesh.FullHost(mirror.Host, set.Ref.Namespace)
 			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, host, mirror.Destination, nil); f != (fault{}) {
-				a.warn(set.Source, model.ItemPath(model.ItemPath("spec.http", i)+".mirrors", j)+".destination"+f.field, f.cause, "no copy is sent")
+				a.warn(model.CodeMissingDestination, set.Source, model.ItemPath(model.ItemPath("spec.http", i)+".mirrors", j)+".destination"+f.field, f.cause, "no copy is sent")
 			}
 		}
 	}
@@ -80,7 +81,7 @@ func (a *auditor) streams(set resolve.RouteSet, list string, routes []ir.StreamR
 				dialled = []uint16{to.Port}
 			}
 			if f := a.destinationFault(sample{namespace: set.Ref.Namespace}, set, a.mesh.FullHost(to.Host, set.Ref.Namespace), to.Destination, dialled); f != (fault{}) {
-				a.warn(set.Source, model.ItemPath(model.ItemPath(list, i)+".route", j)+".destination"+f.field, f.cause, "proxies close the connections that go this way")
+				a.warn(model.CodeMissingDestination, set.Source, destinationPath(model.ItemPath(list, i), j)+f.field, f.cause, "proxies close the connections that go this way")
 			}
 		}
 	}
@@ -143,7 +144,7 @@ func (a *auditor) liveBranches(hostConfig resolve.HostConfig, root resolve.Route
 		routes += len(alternatives)
 		if routes > ir.MaxRoutes || size > resolve.MaxRouteBytes {
 			cause := fmt.Sprintf("with its delegates it expands to more than %d routes, or than a client accepts in bytes", ir.MaxRoutes)
-			a.warn(root.Source, "spec.http", cause, "the later ones are left out")
+			a.warn(model.CodeIgnored, root.Source, "spec.http", cause, "the later ones are left out")
 			break
 		}
 		if len(alternatives) == 0 {
@@ -168,7 +169,7 @@ func (a *auditor) liveBranches(hostConfig resolve.HostConfig, root resolve.Route
 		delete(dead, own(b))
 	}
 	for b, cause := range dead {
-		a.warn(b.Owner.Source, matchPath(b), cause, "gRPC clients never use it")
+		a.warn(model.CodeOverridden, b.Owner.Source, matchPath(b), cause, "gRPC clients never use it")
 	}
 	return live
 }
@@ -182,7 +183,7 @@ func (a *auditor) hashKeys(hostConfig resolve.HostConfig, b resolve.Branch, used
 	for i, weighted := range b.Route.Destinations {
 		to, _ := r.DestinationOf(hostConfig, b.Owner, weighted.Destination, portOf(b))
 		if own := to.Hash(); own.IsSet() && own != used {
-			a.warn(b.Owner.Source, model.ItemPath(routePath(b)+".route", i),
+			a.warn(model.CodeOverridden, b.Owner.Source, model.ItemPath(routePath(b)+".route", i),
 				"a route has one hash key, and this destination's differs from an earlier one's", "the earlier key is used for both")
 		}
 	}

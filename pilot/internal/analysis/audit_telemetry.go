@@ -37,7 +37,7 @@ func (a *auditor) telemetry(object *ir.Telemetry) {
 		return
 	}
 	if first := a.resolver(nil).NamespaceTelemetry(object.Ref.Namespace); first != object {
-		a.warn(object.Source, "spec.selector", first.Name()+" is older, and has no selector either", noEffect)
+		a.warn(model.CodeOverridden, object.Source, "spec.selector", first.Name()+" is older, and has no selector either", noEffect)
 	}
 }
 
@@ -53,18 +53,18 @@ func (a *auditor) telemetryProviders(object *ir.Source, list string, names []str
 		field, effect := model.ItemPath(list, i), "sidecars send it no "+s.name
 		switch {
 		case !known && a.partial && a.mesh.Config == ir.DefaultMesh:
-			a.warn(object, field, "there is no MeshConfig to look the provider up in", "it is taken to exist (to check it, pass --meshConfig)")
+			a.warn(model.CodeUnknownReference, object, field, "there is no MeshConfig to look the provider up in", "it is taken to exist (to check it, pass --meshConfig)")
 		case !known:
 			defined := []string{ir.EnvoyProvider, ir.PrometheusProvider}
 			for _, other := range a.mesh.Config.Telemetry.Providers {
 				defined = append(defined, other.Name)
 			}
-			a.warn(object, field, fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, defined)), effect)
+			a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, defined)), effect)
 		case !s.takenBy(provider):
-			a.warn(object, field, fmt.Sprintf("provider %.80q is of the kind %q, and %s need a valid %s", name, provider.Kind, s.name, s.kinds), effect)
+			a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("provider %.80q is of the kind %q, and %s need a valid %s", name, provider.Kind, s.name, s.kinds), effect)
 		default:
 			if cause := a.collectorFault(provider); cause != "" {
-				a.warn(object, field, fmt.Sprintf("provider %.80q: %s", name, cause), "no "+s.name+" reach it")
+				a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("provider %.80q: %s", name, cause), "no "+s.name+" reach it")
 			}
 		}
 	}

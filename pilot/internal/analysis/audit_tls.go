@@ -40,7 +40,7 @@ func (a *auditor) transportsOf(object ir.Object) iter.Seq[string] {
 // transports notes the clusters of a host whose clients and servers disagree about TLS.
 func (a *auditor) transports(host string) {
 	hostConfig := a.index.HostConfig(host, a.services.Of(host))
-	if !a.knowsPeerModes() || len(hostConfig.BackendPolicies) == 0 && a.index.PeerAuthentications == nil {
+	if len(hostConfig.BackendPolicies) == 0 && a.index.PeerAuthentications == nil {
 		return
 	}
 	for _, s := range a.samples(nil, hostConfig) {
@@ -73,11 +73,15 @@ func (p placedPolicy) tlsField(port uint16) string {
 
 var claimsTLS = model.NewLabels(map[string]string{model.TLSModeLabel: "istio"})
 
-func (a *auditor) serviceTransports(service *model.Service, rules []resolve.BackendPolicy) {
-	var ofHost placedPolicy
+func hostPolicyOf(rules []resolve.BackendPolicy) placedPolicy {
 	if i := slices.IndexFunc(rules, func(rule resolve.BackendPolicy) bool { return rule.Object.Policy != nil }); i >= 0 {
-		ofHost = placedPolicy{rules[i].Object.Policy, rules[i].Source, "spec.trafficPolicy"}
+		return placedPolicy{rules[i].Object.Policy, rules[i].Source, "spec.trafficPolicy"}
 	}
+	return placedPolicy{}
+}
+
+func (a *auditor) serviceTransports(service *model.Service, rules []resolve.BackendPolicy) {
+	ofHost := hostPolicyOf(rules)
 	a.subsetTransports(service, rules, &ir.Subset{}, ofHost)
 	for _, rule := range rules {
 		for i := range rule.Object.Subsets {

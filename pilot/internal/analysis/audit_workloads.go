@@ -34,7 +34,7 @@ func WorkloadFindings(index *resolve.ConfigIndex, service *model.Service, shards
 	}
 	report := func(applies bool, cause, effect string) {
 		if applies {
-			findings = append(findings, model.Finding{Severity: model.Warning, Object: service.Origin, Cause: cause, Effect: effect})
+			findings = append(findings, model.Finding{Severity: model.Warning, Code: model.CodeTLSMismatch, Object: service.Origin, Cause: cause, Effect: effect})
 		}
 	}
 	const label = "the label " + model.TLSModeLabel

@@ -1,8 +1,12 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -13,44 +17,102 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/endpoints"
 )
 
-// Live is what only a running server knows of a client's clusters.
-type Live interface {
-	// Shards returns those of a service.
-	Shards(model.ServiceKey) model.EndpointShards
-	// FailedClosed reports whether the client has lost a cluster's endpoints for rejecting its TLS.
-	FailedClosed(xds.ClusterName) bool
+// Explain says what a client gets for a call's target, and what becomes of the call. It runs the very code that resolves and builds the resources.
+// A URL is asked of the gateways, unless the client is a sidecar or names a pod.
+func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, call Call) report.Explanation {
+	var f *follower
+	switch u := call.url(); {
+	case u != nil && (client.IsGateway || !client.IsSidecar && client.Name == ""):
+		f = visit(snapshot, live, client, call)
+	case client.IsGateway:
+		f = newFollower(snapshot, live, client, call)
+		f.unresolved(blame{cause: "a gateway is asked about a URL, such as https://shop.example.com/cart"})
+	case client.IsSidecar:
+		f = newFollower(snapshot, live, client, call)
+		f.explainSidecar(call)
+	default:
+		client.Proxyless = true
+		f = newFollower(snapshot, live, client, call)
+		f.explainGRPC(call)
+	}
+	f.out.Verdict.Conclude()
+	return *f.out
 }
 
-// Explain says what a sidecar, or else a gRPC client, gets for a target. It runs the very code that resolves and builds the resources.
-func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, target string) report.Explanation {
-	client.Proxyless = !client.IsSidecar
-	r := resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)}
-	explanation := report.Explanation{Target: target, Client: describeClient(client)}
-	if client.IsGateway {
-		explanation.Problem = "a gateway is asked about a URL, such as https://shop.example.com/cart"
-		return explanation
+func newFollower(snapshot resolve.Snapshot, live Live, client model.Proxy, call Call) *follower {
+	client.SDS = client.SDS || client.IsSidecar
+	f := &follower{
+		auditor: newLiveAuditor(snapshot, live), client: client, caller: live.Resident(client.Cluster, client.Namespace, &client.Workload),
+		r:   resolve.Resolver{Catalog: snapshot, Client: client.Track(), Lowering: gen.LoweringFor(client.Proxyless)},
+		out: &report.Explanation{Target: call.Target, Client: describeClient(client)}, compiled: ir.Regexps{},
 	}
-	whyUnknown := func() string { return r.WhyUnknown(target, slices.Collect(snapshot.Services.Matching("*"))) }
-	if client.IsSidecar {
-		return explainSidecar(r, live, explanation, whyUnknown)
+	if client.IsManaged() {
+		f.caller.Dataplane = model.Sidecar
 	}
-	listener, ok := r.Resolve(xds.Listener, target).(resolve.Listener)
+	return f
+}
+
+func (f *follower) unresolved(b blame) {
+	f.out.Problem = b.cause
+	f.fail(100, b)
+}
+
+// begin notes what is followed, and what the question has left open.
+func (f *follower) begin(call Call, req request) {
+	f.out.Call.Request = req.String()
+	if f.caller.Dataplane == model.NoDataplane {
+		f.assume("the caller is a gRPC client with an xDS bootstrap: its pod has no sidecar, and any other client ignores the mesh's routes")
+	} else {
+		f.out.Call.Identity = f.identityOf(f.caller)
+	}
+	if call.Path == "" && call.url() == nil && !req.isOpaque() {
+		f.assume("the path is /, since none was given")
+	}
+}
+
+// whyUnknown blames the client's Sidecar, if the target is known to a client without one.
+func (f *follower) whyUnknown(target string) blame {
+	cause := f.r.WhyUnknown(target, slices.Collect(f.services.Matching("*")))
+	if scope := f.r.ScopeSource(); scope != nil && strings.HasPrefix(cause, resolve.NotImported) {
+		return blameOn(scope, "spec.egress", cause)
+	}
+	return blame{cause: cause}
+}
+
+func (f *follower) explainGRPC(call Call) {
+	if u := call.url(); u != nil {
+		call.Target, call.Path = net.JoinHostPort(u.Hostname(), portOfURL(u)), cmp.Or(call.Path, u.EscapedPath())
+	}
+	listener, ok := f.r.Resolve(xds.Listener, call.Target).(resolve.Listener)
 	if !ok {
-		explanation.Problem = whyUnknown()
-		return explanation
+		f.unresolved(f.whyUnknown(call.Target))
+		return
 	}
-	if service := r.ServiceOf(listener.Route); service != nil {
-		explanation.Service = xds.HostPort(listener.Route.Host, listener.Route.Port) + ", from " + service.Origin.String()
+	if service := f.r.ServiceOf(listener.Route); service != nil {
+		f.out.Service = xds.HostPort(listener.Route.Host, listener.Route.Port) + ", from " + service.Origin.String()
 	}
-	explanation.VirtualServices = routeSetVerdicts(r, r.Host(listener.Route.Host), listener.Route)
-	route, _ := r.Resolve(xds.Route, listener.Route.String()).(resolve.RouteConfig)
-	for rule := range route.Rules.All() {
-		explanation.Routes = append(explanation.Routes, explainRule(rule, grpcAnswer))
+	f.out.VirtualServices = routeSetCandidates(f.r, f.r.Host(listener.Route.Host), listener.Route)
+	routes, _ := f.r.Resolve(xds.Route, listener.Route.String()).(resolve.RouteConfig)
+	for rule := range routes.Rules.All() {
+		f.out.Routes = append(f.out.Routes, explainRule(rule, grpcAnswer))
 	}
-	for _, name := range route.Clusters() {
-		explanation.Clusters = append(explanation.Clusters, explainCluster(r, live, name))
+	f.listClusters(routes.Clusters())
+
+	if f.caller.Dataplane != model.NoDataplane {
+		call.Method = "" // gRPC has only one.
 	}
-	return explanation
+	req := call.request(true)
+	f.begin(call, req)
+	f.followRoutes(listener.Route, routes, req)
+}
+
+func (f *follower) listClusters(names []xds.ClusterName) {
+	listed := map[xds.ClusterName]bool{}
+	for _, name := range names {
+		if !listed[name] {
+			f.out.Clusters, listed[name] = append(f.out.Clusters, explainCluster(f.r, f.live, name)), true
+		}
+	}
 }
 
 func describeClient(client model.Proxy) report.Client {
@@ -60,39 +122,96 @@ func describeClient(client model.Proxy) report.Client {
 	}
 }
 
-func explainSidecar(r resolve.Resolver, live Live, explanation report.Explanation, whyUnknown func() string) report.Explanation {
-	dialled := r.Dial(explanation.Target)
+func (f *follower) explainSidecar(call Call) {
+	target := call.Target
+	if u := call.url(); u != nil {
+		target = net.JoinHostPort(u.Hostname(), portOfURL(u))
+	}
+	dialled := f.r.Dial(target)
 	if !dialled.Name.IsOutbound() {
-		effect := map[bool]string{true: "refuses the connection, by outboundTrafficPolicy", false: "passes the connection on as it is, without mutual TLS"}
-		explanation.Problem = whyUnknown() + "; the sidecar " + effect[r.RefusesUnknown()]
-		return explanation
+		f.explainUnknown(f.whyUnknown(target))
+		return
 	}
 	if dialled.Service != nil {
-		explanation.Service = fmt.Sprintf("%s (%s), from %s", xds.HostPort(dialled.Name.Host, dialled.Name.Port), dialled.Protocol, dialled.Service.Origin)
+		f.out.Service = fmt.Sprintf("%s (%s), from %s", xds.HostPort(dialled.Name.Host, dialled.Name.Port), dialled.Protocol, dialled.Service.Origin)
 	}
-	hostConfig, clusters := r.Host(dialled.Name.Host), dialled.Routes.Clusters()
+	hostConfig, clusters := f.r.Host(dialled.Name.Host), dialled.Routes.Clusters()
 	if dialled.Protocol.MayBeHTTP() {
-		explanation.VirtualServices = routeSetVerdicts(r, hostConfig, dialled.Name)
+		f.out.VirtualServices = routeSetCandidates(f.r, hostConfig, dialled.Name)
 	}
 	for rule := range dialled.Routes.Rules.All() {
-		explanation.Routes = append(explanation.Routes, explainRule(rule, envoyAnswer))
+		f.out.Routes = append(f.out.Routes, explainRule(rule, envoyAnswer))
 	}
 	if len(dialled.Streams) > 0 {
-		explanation.VirtualServices = slices.Compact(append(explanation.VirtualServices, routeSetVerdicts(r, hostConfig.ForStreams(), dialled.Name)...))
+		f.out.VirtualServices = slices.Compact(append(f.out.VirtualServices, routeSetCandidates(f.r, hostConfig.ForStreams(), dialled.Name)...))
 	}
 	for _, rule := range dialled.Streams {
-		explanation.Routes = append(explanation.Routes, explainStream(rule, dialled.Protocol))
+		f.out.Routes = append(f.out.Routes, explainStream(rule, dialled.Protocol))
 		for target := range rule.Targets.All() {
 			clusters = append(clusters, target.Cluster)
 		}
 	}
-	listed := map[xds.ClusterName]bool{}
-	for _, name := range clusters {
-		if !listed[name] {
-			explanation.Clusters, listed[name] = append(explanation.Clusters, explainCluster(r, live, name)), true
-		}
+	f.listClusters(clusters)
+	f.followDialled(dialled, target, call)
+}
+
+// explainUnknown is for a target that no service stands for.
+func (f *follower) explainUnknown(b blame) {
+	if !f.r.RefusesUnknown() {
+		f.out.Problem = b.cause + "; the sidecar passes the connection on as it is, without mutual TLS"
+		f.fail(0, b)
+		f.assume(leavesMesh)
+		return
 	}
-	return explanation
+	b.cause += "; the sidecar refuses the connection, by outboundTrafficPolicy"
+	if b.object == (model.ObjectRef{}) {
+		b = blameOn(cmp.Or(f.r.RefusalSource(), f.mesh.Config.Source), "outboundTrafficPolicy", b.cause)
+	}
+	f.unresolved(b)
+}
+
+func (f *follower) followDialled(dialled resolve.Dialled, target string, call Call) {
+	var port model.Port
+	if dialled.Service != nil {
+		port, _ = dialled.Service.Port(dialled.Name.Port)
+	}
+	req := call.request(port.Protocol == "GRPC")
+	if call.url() == nil && call.Path == "" && call.Method == "" && len(call.Headers) == 0 { // It is then whatever the port is declared to carry.
+		req.hasOwnTLS, req.isRaw = dialled.Protocol == model.TLS, !dialled.Protocol.MayBeHTTP()
+	}
+	f.begin(call, req)
+	hostConfig := f.r.Host(dialled.Name.Host)
+	switch {
+	case dialled.Protocol.MayBeHTTP() && !req.isOpaque():
+		f.followRoutes(dialled.Name, dialled.Routes, req.normalized(f.mesh.Config.Sidecars.Paths))
+		return
+	case dialled.Service == nil:
+		f.fail(100, blame{cause: "the host has only HTTP routes"})
+		return
+	case dialled.Protocol.IsHTTP():
+		f.fail(100, notHTTP(dialled.Service, port.Number, req))
+		return
+	}
+	if set, routed := f.r.RouteSetOn(hostConfig, port.Number); routed && !req.isOpaque() {
+		cause := fmt.Sprintf("port %d is declared as %s, so the HTTP routes of %s do not apply", port.Number, dialled.Protocol, set.Name())
+		f.fail(0, blame{cause, dialled.Service.Origin, "spec.ports"})
+	}
+	host, _, _ := xds.SplitTarget(target)
+	taken := slices.IndexFunc(dialled.Streams, func(rule resolve.StreamRule) bool {
+		_, named := resolve.DomainFor(slices.Values([]string{rule.ServerName}), host)
+		return (rule.ServerName == "" || named && req.hasOwnTLS) && (!rule.Destination.IsValid() || reaches(rule.Destination, host, dialled.Service))
+	})
+	f.out.Routes[dialled.Routes.Rules.Len()+taken].Taken = true
+	set, _ := f.r.RouteSetOn(hostConfig.ForStreams(), port.Number)
+	f.followStream(set, dialled.Streams[taken].StreamAction, port.Number, req)
+}
+
+// reaches reports whether a dialled host has an address in a block.
+func reaches(block netip.Prefix, host string, service *model.Service) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return block.Contains(ip)
+	}
+	return slices.ContainsFunc(service.VIPs.Slice(), func(vip model.VIP) bool { return block.Overlaps(vip.Prefix) })
 }
 
 var transports = map[ir.TLSMode]string{ir.Plaintext: "plaintext", ir.SimpleTLS: "TLS", ir.MutualTLS: "mutual TLS", ir.MeshTLS: "mutual TLS"}
@@ -103,7 +222,7 @@ func explainCluster(r resolve.Resolver, live Live, name xds.ClusterName) report.
 	shards := live.Shards(assignment.Backends.Service)
 	explained := report.Cluster{
 		Name: name.String(), Balancer: cluster.Policy.Algorithm().String(), Transport: transports[gen.TLSMode(cluster, shards)],
-		Endpoints: endpoints.Explain(cluster, assignment, shards), DestinationRules: backendPolicyVerdicts(r, name),
+		Endpoints: endpoints.Explain(cluster, assignment, shards), DestinationRules: backendPolicyCandidates(r, name),
 	}
 	switch {
 	case cluster.Closed:

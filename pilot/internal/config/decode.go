@@ -35,17 +35,25 @@ func (k *Kind) Decode(data []byte, ref model.ObjectRef) Result {
 	}
 	// With a Spec, even a policy that cannot be decoded gets its fallback.
 	d := newDecoder(&Object{Ref: ref, Spec: k.newSpec()})
-	switch documents, err := parseJSON(data); {
+	var stored *Stored
+	documents, err := parseJSON(data)
+	if len(documents) == 1 {
+		stored = storedOf(k, documents[0])
+	}
+	switch {
 	case err != nil:
 		d.CannotServe("", "%s", err.cause)
 	case len(documents) != 1:
 		d.Refuse("", "expected one JSON object, found %d", len(documents))
 	case k.ignored:
-		return Result{Ref: ref, Findings: []model.Finding{ignoredObject(ref, k.Name)}, revision: revisionOf(documents[0])}
+		d.silence(silenceOf(documents[0]))
+		return Result{Ref: ref, Findings: append(d.Findings, ignoredObject(ref, k.Name)), revision: revisionOf(documents[0]), stored: stored}
 	default:
 		d.read(k, documents[0])
 	}
-	return d.result()
+	result := d.result()
+	result.stored = stored
+	return result
 }
 
 // read fills in the report's object, all but its Ref, and validates it.
@@ -145,4 +153,11 @@ func unhealthy(root *node) bool {
 
 func namespaceOf(root *node) string {
 	return cmp.Or(root.get("metadata").get("namespace").text, "default")
+}
+
+func silenceOf(root *node) string {
+	if root == nil {
+		return ""
+	}
+	return root.get("metadata").get("annotations").get(model.SilenceAnnotation).text
 }

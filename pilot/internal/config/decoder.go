@@ -46,7 +46,15 @@ func (d *decoder) locate(field string, line int) {
 	}
 }
 
+// silence puts the annotation for that into effect.
+func (d *decoder) silence(annotation string) {
+	for _, f := range model.Silences(annotation) {
+		d.Findings = append(d.Findings, d.object.Finding(f.Severity, f.Field, f.Cause, f.Effect).Coded(f.Code))
+	}
+}
+
 func (d *decoder) result() Result {
+	d.silence(silenceOf(d.root))
 	result := Result{Ref: d.object.Ref, Findings: d.Findings, Invalid: d.Invalid, revision: revisionOf(d.root)}
 	if d.Errors == 0 {
 		result.Object = d.object.translated(false)

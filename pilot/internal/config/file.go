@@ -148,9 +148,17 @@ func (f *File) add(ref model.ObjectRef, root *node) {
 		f.addObject(kind, ref, root)
 	case name == "Service" && apiVersion == "v1":
 		f.Services = append(f.Services, Manifest{ref, root})
+	case resemblesService(name, apiVersion, root):
+		cause := fmt.Sprintf("it looks like a Service, but has kind %.40q and apiVersion %.40q", name, apiVersion)
+		f.notes = append(f.notes, model.Finding{Severity: model.Warning, Object: ref, Cause: cause, Effect: "the object is ignored"})
 	case isIstioGroup(group) || looksLikePolicy(name, root):
 		f.addUnsupported(ref, root)
 	}
+}
+
+// resemblesService tells a misspelt one from another project's kind of the same name, which has a group with dots.
+func resemblesService(kind, apiVersion string, root *node) bool {
+	return suggest.Resembles(kind, "Service") && !strings.Contains(apiVersion, ".") && root.get("spec").typ == mapNode
 }
 
 // looksLikePolicy tells a policy under a wrong apiVersion from another project's kind of the same name.

@@ -81,7 +81,7 @@ func ignoredKind(group, name, plural, version string) *Kind {
 
 // ignoredObject is the Finding for each object of a kind that pilotd does not act on.
 func ignoredObject(ref model.ObjectRef, kind string) model.Finding {
-	return model.Finding{Severity: model.Warning, Object: ref, Cause: "pilotd does not act on kind " + strconv.Quote(kind), Effect: "the object is ignored"}
+	return model.Finding{Severity: model.Warning, Code: model.CodeUnsupportedKind, Object: ref, Cause: "pilotd does not act on kind " + strconv.Quote(kind), Effect: "the object is ignored"}
 }
 
 // FindKind returns one of Istio's kinds, or nil if pilotd does not act on it.

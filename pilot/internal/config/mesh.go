@@ -66,6 +66,7 @@ func ParseMeshConfig(path, cluster string, data []byte) File {
 	case len(documents) > 1:
 		d.Refuse("", "expected one document, found %d", len(documents))
 	case len(documents) == 0:
+		d.Warn("", "it has no fields", "the defaults are in force")
 	case documents[0].get("kind").text != "" || documents[0].get("meshConfig").typ != nullNode:
 		d.Refuse("", "expected MeshConfig's own fields at the top level, as under the key \"mesh\" of Istio's ConfigMap")
 	default:

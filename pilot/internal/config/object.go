@@ -97,4 +97,6 @@ type Result struct {
 
 	// revision is nil if the object is for all revisions.
 	revision *string
+	// stored is nil for an object of a file.
+	stored *Stored
 }

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 	strictjson "sigs.k8s.io/json"
 
@@ -64,7 +65,11 @@ func (k *Kind) decodeResource(data []byte, ref model.ObjectRef) Result {
 	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, d.object.Resource); err != nil {
 		d.CannotServe("", "%.200s", err)
 	}
-	return d.resourceResult()
+	result := d.resourceResult()
+	if typed, ok := d.object.Resource.(runtime.Object); ok {
+		result.stored = &Stored{Kind: k, Version: typed.GetObjectKind().GroupVersionKind().Version, UID: string(d.object.Resource.GetUID())}
+	}
+	return result
 }
 
 func (d *decoder) resourceResult() Result {
@@ -72,6 +77,7 @@ func (d *decoder) resourceResult() Result {
 	resource.SetManagedFields(nil)
 	delete(resource.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	d.object.Created = resource.GetCreationTimestamp().Time
+	d.silence(resource.GetAnnotations()[model.SilenceAnnotation])
 	result := d.result()
 	if policy, guards := resource.(*gatewayv1.BackendTLSPolicy); guards && result.Object == nil {
 		// With nothing to verify them by, its backends are not called.

@@ -29,7 +29,12 @@ func revisionOf(root *node) *string {
 
 // InRevision reports whether a control plane is to act on the object. One without the label is for all of them.
 func (r *Result) InRevision(revision string) bool {
-	return r.revision == nil || *r.revision == revision || *r.revision == ownRevision && revision == DefaultRevision
+	return r.revision == nil || IsForRevision(*r.revision, revision)
+}
+
+// IsForRevision reports whether a control plane answers to a value of the label.
+func IsForRevision(label, revision string) bool {
+	return label == revision || label == ownRevision && revision == DefaultRevision
 }
 
 // byRevision leaves out a cluster's objects of other revisions, unless they are policies: doing without those opens servers.

@@ -36,6 +36,7 @@ type Store struct {
 	localCluster string
 	revision     string
 	generations  atomic.Uint64
+	version      atomic.Uint64
 
 	// mu is held while observers run, which keeps their batches in order.
 	mu        sync.Mutex
@@ -213,6 +214,7 @@ func (c claim) effective() *Object {
 }
 
 func (s *Store) publish(touched []Key) {
+	s.version.Add(uint64(len(touched)))
 	slices.SortFunc(touched, compareKeys)
 	var changes []Change
 	for _, key := range touched {

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"path"
 	"reflect"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -60,6 +61,11 @@ func IsNotFound(err error) bool { return statusCode(err) == http.StatusNotFound 
 
 // IsForbidden reports whether the caller lacks the right.
 func IsForbidden(err error) bool { return statusCode(err) == http.StatusForbidden }
+
+// IsNamespaceEnding reports whether an object was refused because its namespace is being deleted.
+func IsNamespaceEnding(err error) bool {
+	return IsForbidden(err) && strings.Contains(err.Error(), "is being terminated")
+}
 
 // IsConflict reports whether err says that another writer came first.
 func IsConflict(err error) bool { return statusCode(err) == http.StatusConflict }

@@ -45,6 +45,7 @@ const (
 // Finding reports something that was refused, ignored or approximated.
 type Finding struct {
 	Severity Severity  `json:"severity"`
+	Code     Code      `json:"code"`
 	Object   ObjectRef `json:"object"`
 	// Field is a path such as spec.ports[0].number. It is empty for the object as a whole.
 	Field string `json:"field,omitempty"`
@@ -57,7 +58,10 @@ func (f Finding) String() string {
 	return joinSet(": ", f.Object.String(), f.Field, joinSet("; ", f.Cause, f.Effect))
 }
 
-// SortFindings orders findings by place, and drops repeats.
+// Tagged is String with the code, by which a reader can look the finding up or silence it.
+func (f Finding) Tagged() string { return f.String() + " [" + string(f.withDefaultCode().Code) + "]" }
+
+// SortFindings orders findings by place, drops repeats, and gives each a code.
 func SortFindings(findings []Finding) []Finding {
 	type worded struct {
 		*Finding
@@ -72,7 +76,7 @@ func SortFindings(findings []Finding) []Finding {
 	})
 	findings = slices.Clone(findings)
 	for i, next := range order {
-		findings[i] = *next.Finding
+		findings[i] = next.withDefaultCode()
 	}
 	return slices.Compact(findings)
 }
@@ -84,38 +88,68 @@ type Findings struct {
 
 	mu      sync.Mutex
 	byOwner map[string][]Finding
+	// silences counts the findings that hide others, and version the changes.
+	silences map[silence]int
+	version  uint64
 }
 
 // NewFindings returns an empty set that logs each finding when it first appears.
 func NewFindings(log *slog.Logger) *Findings {
-	return &Findings{log: log, byOwner: map[string][]Finding{}}
+	return &Findings{log: log, byOwner: map[string][]Finding{}, silences: map[silence]int{}}
 }
 
 // Set replaces an owner's findings.
 func (f *Findings) Set(owner string, findings ...Finding) {
-	f.mu.Lock()
-	previous := f.byOwner[owner]
-	if len(findings) == 0 {
-		delete(f.byOwner, owner)
-	} else {
-		f.byOwner[owner] = slices.Clone(findings)
-	}
-	f.mu.Unlock()
-
-	logged := make(map[Finding]bool, len(previous))
-	for _, finding := range previous {
-		logged[finding] = true
-	}
-	for _, finding := range findings {
-		if logged[finding] {
-			continue
-		}
+	for _, finding := range f.replace(owner, findings) {
 		level := slog.LevelWarn
 		if finding.Severity == Error {
 			level = slog.LevelError
 		}
-		f.log.Log(context.Background(), level, "finding", "detail", finding.String())
+		f.log.Log(context.Background(), level, "finding", "detail", finding.String(), "code", finding.withDefaultCode().Code)
 	}
+}
+
+// replace returns the findings that are new, and are to be shown.
+func (f *Findings) replace(owner string, findings []Finding) (added []Finding) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	previous := f.byOwner[owner]
+	if slices.Equal(previous, findings) {
+		return nil
+	}
+	f.remove(owner)
+	if len(findings) > 0 {
+		f.byOwner[owner] = slices.Clone(findings)
+	}
+	f.countSilences(findings, 1)
+	known := make(map[Finding]bool, len(previous))
+	for _, finding := range previous {
+		known[finding] = true
+	}
+	return slices.DeleteFunc(slices.Clone(findings), func(finding Finding) bool { return known[finding] || f.silences[finding.silence()] > 0 })
+}
+
+func (f *Findings) remove(owner string) {
+	f.countSilences(f.byOwner[owner], -1)
+	delete(f.byOwner, owner)
+	f.version++
+}
+
+func (f *Findings) countSilences(findings []Finding, step int) {
+	for _, finding := range findings {
+		if key := finding.silence(); finding.Severity == silencing {
+			if f.silences[key] += step; f.silences[key] == 0 {
+				delete(f.silences, key)
+			}
+		}
+	}
+}
+
+// Version differs whenever List may.
+func (f *Findings) Version() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.version
 }
 
 // Clear removes the findings of every owner whose name starts with prefix.
@@ -124,12 +158,12 @@ func (f *Findings) Clear(prefix string) {
 	defer f.mu.Unlock()
 	for owner := range f.byOwner {
 		if strings.HasPrefix(owner, prefix) {
-			delete(f.byOwner, owner)
+			f.remove(owner)
 		}
 	}
 }
 
-// List returns all findings, sorted.
+// List returns all findings that are not silenced, sorted.
 func (f *Findings) List() []Finding {
 	all := []Finding{}
 	f.mu.Lock()
@@ -137,7 +171,7 @@ func (f *Findings) List() []Finding {
 		all = append(all, findings...)
 	}
 	f.mu.Unlock()
-	return SortFindings(all)
+	return SortFindings(Unsilenced(all))
 }
 
 func joinSet(separator string, parts ...string) string {

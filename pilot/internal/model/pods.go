@@ -81,6 +81,19 @@ func (x *PodIndex) Select(namespace string, selector Labels) map[string][]*Pod {
 	return selected
 }
 
+// Each calls visit with every pod. visit must not call the index.
+func (x *PodIndex) Each(visit func(cluster, namespace string, pod *Pod)) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for cluster, namespaces := range x.pods {
+		for namespace, pods := range namespaces {
+			for _, pod := range pods {
+				visit(cluster, namespace, pod)
+			}
+		}
+	}
+}
+
 // UpdatePods implements PodSink.
 func (x *PodIndex) UpdatePods(update PodUpdate) {
 	if changes := x.apply(update); len(changes) > 0 {

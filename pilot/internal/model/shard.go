@@ -64,6 +64,41 @@ func (s *Shard) AllHave(labels Labels) bool {
 	return true
 }
 
+// ServesLike reports whether two shards, either of which may be nil, are known to have the same sorts of
+// endpoint: by port, by labels, and by whether they serve. Scaling and restarts leave those as they are.
+func (s *Shard) ServesLike(other *Shard) bool {
+	var own, others [16]endpointSort
+	count, known := s.sorts(own[:0])
+	otherCount, otherKnown := other.sorts(others[:0])
+	return known && otherKnown && count == otherCount &&
+		!slices.ContainsFunc(own[:count], func(sort endpointSort) bool { return !slices.Contains(others[:count], sort) })
+}
+
+type endpointSort struct {
+	port   uint16
+	serves bool
+	labels Labels
+}
+
+// sorts fills the room that a slice has, and reports false if that is too little.
+func (s *Shard) sorts(room []endpointSort) (count int, fits bool) {
+	if s == nil {
+		return 0, true
+	}
+	for _, e := range s.Endpoints {
+		sort := endpointSort{e.ServicePort, e.Health != Unready, e.Workload.Labels}
+		switch i := slices.IndexFunc(room, func(known endpointSort) bool { return known.port == sort.port && known.labels == sort.labels }); {
+		case i >= 0:
+			room[i].serves = room[i].serves || sort.serves
+		case len(room) == cap(room):
+			return 0, false
+		default:
+			room = append(room, sort)
+		}
+	}
+	return len(room), true
+}
+
 // ShardUpdate replaces some or all of one source's shards.
 type ShardUpdate struct {
 	Key ShardKey

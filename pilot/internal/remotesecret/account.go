@@ -11,6 +11,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 const (
@@ -98,6 +100,8 @@ func readerRules() []rbacv1.PolicyRule {
 		}
 		rules[i].Resources = append(rules[i].Resources, kind.plural)
 	}
+	// The roots that the cluster's workloads trust are compared with the local ones.
+	rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{ca.RootConfigMap}, Verbs: []string{"list", "watch"}})
 	// The CA asks a workload's own cluster whose token it holds.
 	return append(rules, rbacv1.PolicyRule{APIGroups: []string{"authentication.k8s.io"}, Resources: []string{"tokenreviews"}, Verbs: []string{"create"}})
 }

@@ -24,6 +24,9 @@ type Destination struct {
 // Hash returns the key that the destination balances by, if it does.
 func (to Destination) Hash() ir.Optional[ir.HashKey] { return to.policy.LoadBalancer.Get().Hash }
 
+// Subset returns the labels that its endpoints need.
+func (to Destination) Subset() model.Labels { return to.subset }
+
 // Destination reports false if the service, its port or the subset does not exist.
 func (r Resolver) Destination(name xds.ClusterName) (Destination, bool) {
 	service, hostname := r.serviceOrPod(name.Host, name.Port)
@@ -93,7 +96,7 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 		return nil
 	}
 	cluster.Policy, cluster.Resolution, cluster.AliasFor = r.Lowering.Policy(to.policy), to.Service.Resolution, to.Service.AliasFor
-	cluster.Sticky = to.Service.SessionCookie != ""
+	cluster.Sticky, cluster.ReportsLoad = to.Service.SessionCookie != "", cluster.Proxyless && to.Host.Mesh.LoadReports
 	if name.Member != "" && !r.hasMember(to) {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -71,6 +72,17 @@ func wildcardsOver(host string) (patterns []string) {
 
 // RefusesUnknown reports whether a sidecar keeps its application from destinations that no service stands for.
 func (r Resolver) RefusesUnknown() bool { return r.unknownTraffic() == xds.BlackHole }
+
+// ScopeSource returns where the client's Scope comes from, or nil.
+func (r Resolver) ScopeSource() *ir.Source { return r.scope().Source }
+
+// RefusalSource is ScopeSource, if it is the Scope that refuses unknown destinations.
+func (r Resolver) RefusalSource() *ir.Source {
+	if !r.scope().RefuseUnknown.Get() {
+		return nil
+	}
+	return r.ScopeSource()
+}
 
 // ForStreams returns a host's config with the RouteSets for TLS and TCP in place of those for HTTP.
 func (hostConfig HostConfig) ForStreams() HostConfig {

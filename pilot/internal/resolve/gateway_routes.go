@@ -55,14 +55,19 @@ func (r Resolver) GatewayBranches(host GatewayHost) (branches []Branch) {
 func (r Resolver) withDelegates(root RouteSet) HostConfig {
 	config := HostConfig{Mesh: r.Catalog.Mesh()}
 	for name := range delegateNames(root) {
-		if delegate := r.Catalog.Lookup(Key{Kind: DelegateKey, Name: name.String()}).(namedDelegate); delegate.Source != nil {
+		if delegate := r.DelegateNamed(name); delegate.Source != nil {
 			if config.delegates == nil {
 				config.delegates = map[ir.ObjectName]RouteSet{}
 			}
-			config.delegates[name] = delegate.RouteSet
+			config.delegates[name] = delegate
 		}
 	}
 	return config
+}
+
+// DelegateNamed returns a delegate, wherever it is exported to, or the zero value.
+func (r Resolver) DelegateNamed(name ir.ObjectName) RouteSet {
+	return r.Catalog.Lookup(Key{Kind: DelegateKey, Name: name.String()}).(namedDelegate).RouteSet
 }
 
 func (r Resolver) gatewayRules(host GatewayHost) model.List[RouteRule] {

@@ -14,6 +14,8 @@ type Settings struct {
 	Domain string
 	// Namespace is the control plane's. It holds mesh-wide rules unless the ir.Mesh names another.
 	Namespace string
+	// LoadReports has gRPC clients report their calls.
+	LoadReports bool
 }
 
 // Mesh is what applies to every host and client.

@@ -105,26 +105,46 @@ func (r Resolver) lowerRule(rule RouteRule) RouteRule {
 
 // routeRules resolves the RouteSets that the client gets, and reports whether any of their branches is for the client.
 func (r Resolver) routeRules(host HostConfig, name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule, selected bool) {
-	if sets := r.MergedRoutes(host, name.Port); len(sets) > 0 {
-		return r.rulesOf(host, slices.Values(mergedBranches(host, sets)), name, lower), true
+	if branches := r.branchesOn(host, name.Port, &selected); branches != nil {
+		rules = r.rulesOf(host, branches, name, lower)
 	}
-	root, ok := r.RouteSetOn(host, name.Port)
+	return rules, selected
+}
+
+// branchesOn returns nil if the client gets no RouteSet. It sets selected once it is known that one is for the client.
+func (r Resolver) branchesOn(host HostConfig, port uint16, selected *bool) iter.Seq[Branch] {
+	if sets := r.MergedRoutes(host, port); len(sets) > 0 {
+		*selected = true
+		return slices.Values(mergedBranches(host, sets))
+	}
+	root, ok := r.RouteSetOn(host, port)
 	if !ok {
-		return nil, false
+		return nil
 	}
-	forClient := func(yield func(Branch) bool) {
+	return func(yield func(Branch) bool) {
 		for b := range host.Branches(root) {
-			if !b.Selects(r.Client, name.Port) {
+			if !b.Selects(r.Client, port) {
 				continue
 			}
-			selected = true
+			*selected = true
 			if !yield(b) {
 				return
 			}
 		}
 	}
-	rules = r.rulesOf(host, forClient, name, lower)
-	return rules, selected
+}
+
+// RouteBranches yields what a RouteConfig's rules are made from, in their order: each branch, with the number of its rules.
+func (r Resolver) RouteBranches(name xds.ClusterName) iter.Seq2[Branch, int] {
+	host := r.Host(name.Host)
+	branches := r.branchesOn(host, name.Port, new(bool))
+	return func(yield func(Branch, int) bool) {
+		if branches != nil {
+			branches(func(b Branch) bool {
+				return yield(b, len(r.rulesOf(host, slices.Values([]Branch{b}), name, r.lowerRule)))
+			})
+		}
+	}
 }
 
 func (r Resolver) rulesOf(host HostConfig, branches iter.Seq[Branch], name xds.ClusterName, lower func(RouteRule) RouteRule) (rules []RouteRule) {

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -116,6 +117,17 @@ func (r Resolver) selectingServices() (ports []ingress) {
 		}
 	}
 	return ports
+}
+
+// TargetPorts yields each port of the client's that a service leads to, with the service's host and port.
+func (r Resolver) TargetPorts() iter.Seq2[uint16, xds.ClusterName] {
+	return func(yield func(uint16, xds.ClusterName) bool) {
+		for _, in := range r.selectingServices() {
+			if in.Port.Number != 0 && !yield(in.Port.Number, in.service.cluster()) {
+				return
+			}
+		}
+	}
 }
 
 func (r Resolver) ownPeerModes() PeerModes {

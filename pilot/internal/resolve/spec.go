@@ -75,6 +75,8 @@ type Cluster struct {
 	SystemRoots bool
 	// Sticky lets a session cookie choose the endpoint.
 	Sticky bool
+	// ReportsLoad has a gRPC client report its calls to the control plane.
+	ReportsLoad bool
 	// Closed leaves the cluster without endpoints.
 	Closed bool
 

@@ -12,6 +12,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
+// NotImported starts the cause where the client's Scope is at fault.
+const NotImported = "the client's Sidecar does not import "
+
 // WhyUnknown says why a target has no listener. Hosts holds every service's host, for a suggestion.
 func (r Resolver) WhyUnknown(target string, hosts []string) string {
 	host, port, ok := xds.SplitTarget(target)
@@ -31,9 +34,9 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 		case service == nil:
 			return candidate + " is an alias that leads round in a circle"
 		case !r.Imports(service.Namespace, service.Host):
-			return "the client's Sidecar does not import " + service.Host
+			return NotImported + service.Host
 		case port != 0 && !r.importsPort(service, port):
-			return "the client's Sidecar does not import this port of " + service.Host
+			return NotImported + "this port of " + service.Host
 		case len(service.Ports) == 0 && service.Resolution != model.Alias:
 			return service.Host + " has no ports"
 		default:

@@ -60,6 +60,8 @@ func (s *server) secureListener() listener {
 	})
 	server := s.xds.NewGRPCServer(guard.Credentials(), append(guard.ServerOptions(), ads.Keepalive(s.options.MaxConnectionAge))...)
 	s.authority.Register(server)
+	s.replicas.Register(server)
+	s.loadReports.Register(server)
 	return grpcListener("secureGRPCAddr", s.options.SecureGRPCAddr, server)
 }
 

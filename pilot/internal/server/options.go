@@ -21,6 +21,8 @@ import (
 // Options holds the flags of `pilotd discovery`, under the same names.
 type Options struct {
 	Kubeconfig string
+	// Context is empty for the kubeconfig's current one.
+	Context    string
 	MeshConfig string
 	ConfigDir  string
 	Namespace  string
@@ -65,6 +67,11 @@ type Options struct {
 	RemoteClusterTimeout time.Duration
 	RemoteClusterExpiry  time.Duration
 	AllowedExecPlugins   []string
+
+	Peers              []string
+	WriteFindings      bool
+	LoadReports        bool
+	LoadReportInterval time.Duration
 }
 
 var errNoSource = errors.New("no source of endpoints: give --kubeconfig FILE, --configDir DIR or --etcdEndpoints URLS, or run inside a Kubernetes cluster")
@@ -108,6 +115,15 @@ func (o *Options) validate() error {
 		return errors.New("--remoteClusterExpiry must not be negative")
 	case o.SecureGRPCAddr == "" && (o.CADir != "" || len(o.ServingNames) > 0):
 		return errors.New("--caDir and --servingNames need --secureGRPCAddr")
+	case o.SecureGRPCAddr == "" && len(o.Peers) > 0:
+		return errors.New("--peers needs --secureGRPCAddr")
+	case o.LoadReports && o.LoadReportInterval < time.Second:
+		return errors.New("--loadReportInterval must be at least 1s")
+	}
+	for _, peer := range o.Peers {
+		if host, _, _ := net.SplitHostPort(peer); !isHost(host) {
+			return fmt.Errorf("--peers %q: want HOST:PORT", peer)
+		}
 	}
 	for _, name := range o.ServingNames {
 		if !isHost(name) {
@@ -129,7 +145,7 @@ func (o *Options) localCluster() (*rest.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("--kubeconfig: %w", err)
 		}
-		config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+		config, err := clientcmd.NewDefaultClientConfig(*file, &clientcmd.ConfigOverrides{CurrentContext: o.Context}).ClientConfig()
 		if clientcmd.IsEmptyConfig(err) {
 			err = errors.New("it has no current context with a cluster")
 		}

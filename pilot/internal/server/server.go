@@ -19,13 +19,16 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
+	"github.com/pilotd/pilotd/pilot/internal/replica"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/security/credentials"
+	"github.com/pilotd/pilotd/pilot/internal/status"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
+	"github.com/pilotd/pilotd/pilot/internal/xds/loadreport"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
@@ -42,6 +45,11 @@ type server struct {
 	gateways      *gateway.Controller
 	secrets       *credentials.Store
 	authenticator *authn.Authenticator
+	replicas      *replica.Set
+	// loadReports is nil unless they are asked for.
+	loadReports *loadreport.Service
+	// surveying means that the sources are only read once, from anywhere.
+	surveying bool
 	// authority is nil if no listener needs a certificate.
 	authority *ca.Authority
 	// local and clusters are nil if Kubernetes is off.
@@ -59,6 +67,19 @@ type server struct {
 	background sync.WaitGroup
 }
 
+func newServer(options Options, log *slog.Logger) *server {
+	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1)}
+	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
+	s.metrics, s.replicas = newRegistry(s.findings), s.newReplicas()
+	s.engine = cache.New(cache.Options{
+		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace, LoadReports: options.LoadReports},
+		Secrets: s, Redefined: func(host string) { s.gateways.ServiceChanged(host) },
+		RootsDiffer: func(a, b string) bool { return s.clusters != nil && s.clusters.RootsDiffer(a, b) },
+		Pods:        &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
+	})
+	return s
+}
+
 // Run serves until ctx ends or a listener fails, and then shuts down gracefully.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := options.validate(); err != nil {
@@ -66,14 +87,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	}
 	log.Info("starting", "version", version.Tag(), "cluster", options.ClusterID)
 	limitMemory(log)
-	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1)}
-	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
-	s.metrics = newRegistry(s.findings)
-	s.engine = cache.New(cache.Options{
-		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace},
-		Secrets: s, Redefined: func(host string) { s.gateways.ServiceChanged(host) },
-		Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
-	})
+	s := newServer(options, log)
 	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
 	paceCollections(s.xds)
 
@@ -88,22 +102,44 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	s.firstSync.whenDone(func() {
 		s.gateways.Settle(sourcesCtx)
 		s.engine.MarkSynced()
-		if s.managesGateways() {
-			s.background.Go(func() { s.gateways.Lead(sourcesCtx, s.local, options.Namespace) })
-		}
+		s.startWriters(sourcesCtx)
 		log.Info("all sources have synced")
 		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
 	})
 
+	if options.LoadReports {
+		s.loadReports = loadreport.New(ctx, s.engine, options.LoadReportInterval, s.metrics)
+	}
+	plaintext := s.xds.NewGRPCServer(insecure.NewCredentials(), ads.Keepalive(options.MaxConnectionAge))
+	s.loadReports.Register(plaintext)
+	pages := admin.Options{
+		Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus, Replicas: s.replicas,
+		Config: s.config, Sources: s.sourceStatus, Traffic: s.loadReports.Edges, Ready: func() error { return s.ready(ctx) },
+		Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
+	}
+	s.replicas.Page = pages.OwnPage
 	return serve(ctx, log, s.fatal, func() { s.xds.Close(options.ShutdownDrain) },
-		grpcListener("grpcAddr", options.GRPCAddr, s.xds.NewGRPCServer(insecure.NewCredentials(), ads.Keepalive(options.MaxConnectionAge))),
+		grpcListener("grpcAddr", options.GRPCAddr, plaintext),
 		s.secureListener(),
 		s.startWebhooks(sourcesCtx),
 		httpListener(log, "httpAddr", options.HTTPAddr, s.probes(ctx)),
-		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(admin.Options{
-			Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus,
-			Config: s.config, Sources: s.sourceStatus, Ready: func() error { return s.ready(ctx) },
-			Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
-		})),
+		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(pages)),
 	)
+}
+
+// startWriters has the elected replicas write to the cluster. Without the secure port, pilotd only reads.
+func (s *server) startWriters(ctx context.Context) {
+	o := s.options
+	if s.managesGateways() {
+		s.background.Go(func() { s.gateways.Lead(ctx, s.local, o.Namespace) })
+	}
+	if o.WriteFindings && s.local != nil && o.SecureGRPCAddr != "" {
+		s.background.Go(func() {
+			s.engine.AuditNow() // Or else it would take back, for a moment, all that the last leader wrote.
+			status.Run(ctx, status.Options{
+				Client: s.local, Cluster: o.ClusterID, Namespace: o.Namespace, Revision: o.Revision, Pod: s.replicas.Name,
+				Config: s.config, Pods: &s.pods, Findings: s.findings, Log: s.log,
+			})
+		})
+	}
 }

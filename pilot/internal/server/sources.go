@@ -69,7 +69,9 @@ func (s *server) startSources(ctx context.Context) error {
 	to.config.Observe(func(changes []config.Change) {
 		edits := config.IREdits(changes)
 		s.engine.ApplyConfig(edits)
-		keys.ApplyConfig(edits)
+		if !s.surveying { // Their addresses are seldom in reach from outside the cluster.
+			keys.ApplyConfig(edits)
+		}
 	})
 
 	if s.options.MeshConfig != "" {
@@ -81,6 +83,7 @@ func (s *server) startSources(ctx context.Context) error {
 		if err := config.WatchDir(ctx, s.options.ConfigDir, to.config, s.findings, s.log); err != nil {
 			return fmt.Errorf("--configDir: %w", err)
 		}
+		s.registerFolderMetric()
 	}
 	if len(s.options.Etcd.Endpoints) > 0 {
 		if err := s.startEtcd(ctx, cluster == nil && s.options.ConfigDir == ""); err != nil {

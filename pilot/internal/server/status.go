@@ -20,7 +20,7 @@ func (s *server) sourceStatus() []report.Source {
 	var sources []report.Source
 	for _, c := range s.clusterStatus() {
 		name := model.ShardKey{Provider: model.Kubernetes, Cluster: c.ID}.String()
-		sources = append(sources, report.Source{Name: name, Up: c.Up, StaleSeconds: c.StaleSeconds, Error: c.LastError})
+		sources = append(sources, report.Source{Name: name, Up: c.Up, StaleSeconds: c.StaleSeconds, Error: c.LastError, Notes: notesOn(c)})
 	}
 	if s.etcd != nil {
 		source := report.Source{Name: etcd.ShardKey(s.options.ClusterID).String(), Up: true}
@@ -37,4 +37,17 @@ func (s *server) sourceStatus() []report.Source {
 		sources = append(sources, source)
 	}
 	return sources
+}
+
+func notesOn(cluster multicluster.Status) (notes []string) {
+	if cluster.Rotating {
+		notes = append(notes, "its secret has a new credential, which is not in use yet")
+	}
+	if !cluster.Expires.IsZero() {
+		notes = append(notes, "its credential expires at "+cluster.Expires.UTC().Format(time.RFC3339))
+	}
+	if cluster.RootsUnknown {
+		notes = append(notes, "its roots may not be read, so they are not compared; run pilotd remote-secret again")
+	}
+	return notes
 }

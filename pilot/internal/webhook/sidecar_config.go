@@ -16,6 +16,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/agent"
 )
 
+const noDNSCapture = "ISTIO_META_DNS_CAPTURE is ignored: the sidecar does not answer DNS queries"
+
 // configureProxy passes on the mesh's defaultConfig, with the pod's annotations over it.
 func (p *parts) configureProxy(mesh Mesh, pod *corev1.Pod) error {
 	var config agent.ProxyConfig
@@ -51,7 +53,7 @@ func (p *parts) configureProxy(mesh Mesh, pod *corev1.Pod) error {
 	// Of two variables with one name the later wins, and that must be the template's.
 	p.container.Env = append(environment(config.ProxyMetadata), p.container.Env...)
 	if config.ProxyMetadata["ISTIO_META_DNS_CAPTURE"] == "true" {
-		p.warn("ISTIO_META_DNS_CAPTURE is ignored: the sidecar does not answer DNS queries")
+		p.warn(noDNSCapture)
 	}
 	config.ProxyMetadata = nil
 	setJSON(&p.container, agent.ProxyConfigEnv, config)

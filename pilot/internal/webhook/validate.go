@@ -82,7 +82,7 @@ func check(kind *config.Kind, data []byte, ref model.ObjectRef) config.Result {
 
 func (v *validator) admit(findings []model.Finding) (outcome verdict) {
 	v.passed.Inc()
-	for _, finding := range model.SortFindings(findings) {
+	for _, finding := range model.SortFindings(model.Unsilenced(findings)) {
 		finding.Object.Cluster = ""
 		outcome.warnings = append(outcome.warnings, finding.String())
 	}

@@ -94,3 +94,8 @@ clientConfig:
     path: {{ last . }}
     port: 443
 {{- end }}
+
+{{/* Not empty unless it is turned off. An upgrade with --reuse-values brings no value for it. */}}
+{{- define "pilotd.writesFindings" -}}
+{{ if ne (toString .Values.writeFindings) "false" }}true{{ end }}
+{{- end }}

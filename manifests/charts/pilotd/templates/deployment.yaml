@@ -91,6 +91,12 @@ spec:
             {{- with .Values.repair }}
             - --repair={{ . }}
             {{- end }}
+            {{- if not (include "pilotd.writesFindings" .) }}
+            - --writeFindings=false
+            {{- end }}
+            {{- if .Values.loadReports }}
+            - --loadReports
+            {{- end }}
             - --shutdownDrain={{ .Values.shutdownDrainSeconds }}s
             - --keepaliveMaxServerConnectionAge={{ .Values.maxConnectionAge }}
             - --logLevel={{ .Values.logLevel }}
@@ -117,8 +123,11 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with $etcd.userSecret }}
           env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+          {{- with $etcd.userSecret }}
             - name: ETCD_USER
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: username}

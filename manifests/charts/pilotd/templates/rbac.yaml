@@ -46,6 +46,27 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
+  {{- if include "pilotd.writesFindings" . }}
+  # An event needs its Service's UID.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [networking.istio.io]
+    resources: [serviceentries/status, workloadentries/status, destinationrules/status, virtualservices/status, sidecars/status, gateways/status, envoyfilters/status]
+    verbs: [get, update]
+  - apiGroups: [security.istio.io]
+    resources: [peerauthentications/status, authorizationpolicies/status, requestauthentications/status]
+    verbs: [get, update]
+  - apiGroups: [telemetry.istio.io]
+    resources: [telemetries/status]
+    verbs: [get, update]
+  - apiGroups: [extensions.istio.io]
+    resources: [wasmplugins/status]
+    verbs: [get, update]
+  {{- end }}
   {{- if or (.Values.gateways).enabled ((.Values.gateways).ingress).enabled }}
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -111,10 +132,17 @@ rules:
     resources: [configmaps]
     resourceNames: [pilotd]
     verbs: [get]
-  {{- if or .Values.repair (.Values.gateways).enabled }}
+  {{- if include "pilotd.writesFindings" . }}
+  # These tell whether an istiod shares the cluster.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [istio-namespace-controller-election, istio-leader]
+    verbs: [get]
+  {{- end }}
+  {{- if or .Values.repair (.Values.gateways).enabled (include "pilotd.writesFindings" .) }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [pilotd-repair, pilotd-gateway]
+    resourceNames: [pilotd-repair, pilotd-gateway, pilotd-findings, pilotd-findings-{{ include "pilotd.revision" . }}]
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -1,63 +1,39 @@
 // @ts-check
-// Names and messages come from clients and users, so they only ever become text nodes.
+
+import { MOST_ROWS, el, matching, search, shape, show, table } from "./dom.js";
+import { renderGraph } from "./graph.js";
 
 /**
  * @typedef {Node | string} Content
- * @typedef {{severity: string, object: Record<string, string | number>, field?: string, cause: string, effect: string}} Finding
- * @typedef {{name: string, up: boolean, staleSeconds: number, error?: string}} Source
+ * @typedef {{severity: string, code: string, object: Record<string, string | number>, field?: string, cause: string, effect: string}} Finding
+ * @typedef {{name: string, up: boolean, staleSeconds: number, error?: string, notes?: string[]}} Source
+ * @typedef {{name: string, error?: string, version?: string, notReady?: string, streams: number, sources?: Source[]}} Replica
  * @typedef {{node: string, address: string, type: string, behindSeconds?: number, rejection?: string}} StreamIssue
- * @typedef {{version: string, notReady?: string, sources: Source[], streams: number, troubled: StreamIssue[], findings: Finding[]}} Status
+ * @typedef {{version: string, notReady?: string, sources: Source[], streams: number, troubled: StreamIssue[], findings: Finding[], replicas: Replica[]}} Status
  * @typedef {{shard: string, zone: string, ready: number, notReady?: number}} Group
  * @typedef {{host: string, ports: number[], groups: Group[]}} Service
- * @typedef {{proxy: string, address: string}} Stream
+ * @typedef {{proxy: string, address: string, replica: string}} Stream
  * @typedef {{start: string, count: number, p50: number, p99: number}} Point
- * @typedef {{rule: string, lostBecause?: string}} Verdict
- * @typedef {{name?: string, match: string, targets: {cluster: string, percent: number}[], policy?: string[]}} Route
+ * @typedef {{rule: string, lostBecause?: string}} Candidate
+ * @typedef {{name?: string, match: string, targets: {cluster: string, percent: number}[], policy?: string[], taken?: boolean}} Route
  * @typedef {{address: string, shard: string, workload?: string, locality?: string, priority: number, weight: number, leftOut?: string, transport?: string}} Endpoint
- * @typedef {{name: string, balancer: string, transport: string, destinationRules?: Verdict[], endpoints: Endpoint[] | null}} Cluster
+ * @typedef {{name: string, balancer: string, transport: string, destinationRules?: Candidate[], endpoints: Endpoint[] | null}} Cluster
  * @typedef {Route & {gateway: string, listener: string, host: string, url: string, rule?: string, endpoints: number[]}} GatewayRoute
- * @typedef {{problem?: string, path?: {of: string, chosen: string}[], service?: string, virtualServices?: Verdict[], routes?: Route[], clusters?: Cluster[]}} Explanation
+ * @typedef {{workloads: string[], count: number, percent: number, kind: string, clientSends: string, serverTakes?: string, authorization?: string}} Servers
+ * @typedef {{request: string, identity?: string, route?: string, servers?: Servers[]}} Call
+ * @typedef {{percent: number, cause: string, object?: Finding["object"], field?: string}} Cause
+ * @typedef {{outcome: string, failingPercent: number, causes?: Cause[], assumptions?: string[]}} Verdict
+ * @typedef {{call?: Call, verdict: Verdict, problem?: string, path?: {of: string, chosen: string}[], service?: string, virtualServices?: Candidate[], routes?: Route[], clusters?: Cluster[]}} Explanation
  */
 
-/** Lists are cut here, and search finds the rest. That keeps a large mesh quick. */
-const MOST_ROWS = 100;
 const REFRESH_MS = 10_000;
 const HISTORY_MS = 30 * 60_000;
 const ZONE_COLOURS = ["#2f6fd0", "#17855b", "#a5620c", "#8250c8", "#0d7f91", "#b8407e", "#667516", "#7a5a48"];
 
-const search = /** @type {HTMLInputElement} */ (document.getElementById("search"));
 const question = /** @type {HTMLFormElement} */ (document.getElementById("question"));
 
-/** @type {{status: Status, services: Service[], streams: Stream[], latency: Point[], gateways: GatewayRoute[]} | undefined} */
+/** @type {{status: Status, services: Service[], streams: Stream[], latency: Point[], gateways: GatewayRoute[], traffic: import("./graph.js").Edge[]} | undefined} */
 let state;
-
-/** @param {string} tag @param {string} className @param {...Content} content */
-function el(tag, className, ...content) {
-  const element = document.createElement(tag);
-  element.className = className;
-  element.append(...content);
-  return element;
-}
-
-/** @param {string} id @param {...Content} content */
-function show(id, ...content) {
-  document.getElementById(id)?.replaceChildren(...content);
-}
-
-/** @template T @param {string[]} headings @param {T[]} items @param {(item: T) => Content[]} cells @param {string} none */
-function table(headings, items, cells, none) {
-  if (items.length === 0) return el("p", "quiet", none);
-  const row = (/** @type {string} */ tag, /** @type {Content[]} */ all) => el("tr", "", ...all.map((cell) => el(tag, "", cell)));
-  const rows = items.slice(0, MOST_ROWS).map((item) => row("td", cells(item)));
-  const rest = items.length > MOST_ROWS ? el("p", "quiet", `and ${items.length - MOST_ROWS} more`) : "";
-  return el("div", "", el("table", "", row("th", headings), ...rows), rest);
-}
-
-/** @template T @param {T[]} items @param {(item: T) => string} text */
-function matching(items, text) {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  return words.length === 0 ? items : items.filter((item) => words.every((word) => text(item).toLowerCase().includes(word)));
-}
 
 /** @param {string} path */
 async function get(path) {
@@ -89,7 +65,7 @@ function renderGateways(all) {
   const found = matching(all, (r) => [r.gateway, r.host, r.rule, r.match, ...r.targets.map((t) => t.cluster)].join(" "));
   const route = (/** @type {GatewayRoute} */ r) => fork(
     el("div", "box route", explainLink(r.host, r.url), r.match, el("div", "quiet", [r.rule, ...(r.targets.length > 0 ? [] : r.policy ?? [])].filter(Boolean).join("; "))),
-    r.targets.map((t, i) => fork(el("div", "box backend", `${Number(t.percent.toFixed(2))}% ${t.cluster} `,
+    r.targets.map((t, i) => fork(el("div", "box backend", `${percent(t.percent)} ${t.cluster} `,
       el("span", r.endpoints[i] > 0 ? "good" : "error", `endpoints: ${r.endpoints[i]}`)), [])));
   /** @type {Map<string, GatewayRoute[]>} */
   const listeners = new Map();
@@ -131,12 +107,6 @@ function renderServices(services) {
 /** @param {Point[]} points */
 function renderLatency(points) {
   if (points.length === 0) return show("latency", el("p", "quiet", "No change has reached a client in the last 30 minutes."));
-  const shape = (/** @type {string} */ tag, /** @type {Record<string, string | number>} */ attributes, /** @type {Content[]} */ ...content) => {
-    const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-    element.append(...content);
-    return element;
-  };
   const [left, right, floor, now] = [48, 600, 112, Date.now()];
   const span = Math.min(HISTORY_MS, Math.max(120_000, now - Date.parse(points[0].start)));
   const y = (/** @type {number} */ seconds) => floor - (Math.log10(seconds) + 4) * 20;
@@ -166,26 +136,39 @@ function renderClients(status, streams) {
     problems.set(t.node + t.address, t.rejection ? `rejected ${t.type}: ${t.rejection}` : `${Math.round(t.behindSeconds ?? 0)} s behind on ${t.type}`);
   }
   const problem = (/** @type {Stream} */ s) => problems.get(s.proxy + s.address) ?? "";
-  const found = matching(streams, (s) => `${s.proxy} ${s.address} ${problem(s)}`).toSorted((a, b) => Number(!problem(a)) - Number(!problem(b)));
-  show("clients", table(["Node", "State"], found,
-    (s) => [s.proxy, problem(s) ? el("span", "error", problem(s)) : el("span", "good", "in\u00a0sync")], "No client matches."));
+  const found = matching(streams, (s) => `${s.proxy} ${s.address} ${s.replica} ${problem(s)}`).toSorted((a, b) => Number(!problem(a)) - Number(!problem(b)));
+  show("clients", table(["Node", "State", "Replica"], found,
+    (s) => [s.proxy, problem(s) ? el("span", "error", problem(s)) : el("span", "good", "in\u00a0sync"), s.replica], "No client matches."));
+}
+
+/** @param {Finding["object"]} o @param {...(string | undefined)} more */
+function placeText(o, ...more) {
+  const name = [o.kind, [o.namespace, o.name].filter(Boolean).join("/")].filter(Boolean).join(" ");
+  return [[o.file, o.line].filter(Boolean).join(":"), name, ...more].filter(Boolean).join(": ");
 }
 
 /** @param {Finding} finding */
-function findingText({ object: o, field, cause, effect }) {
-  const place = [o.file, o.line].filter(Boolean).join(":");
-  const name = [o.kind, [o.namespace, o.name].filter(Boolean).join("/")].filter(Boolean).join(" ");
-  return `${[place, name, field, cause].filter(Boolean).join(": ")}; ${effect}`;
+function findingText({ object, field, cause, effect, code }) {
+  return `${placeText(object, field, cause)}; ${effect} [${code}]`;
+}
+
+/** @param {Replica} replica */
+function replicaState({ error, notReady, sources = [] }) {
+  const stale = sources.filter((source) => !source.up).map((source) => `${source.name} is stale`);
+  const trouble = error ?? notReady ?? stale.join(", ");
+  return trouble ? el("span", "error", trouble) : el("span", "good", "ready");
 }
 
 function render() {
   if (!state) return;
-  const { status, services, streams, latency, gateways } = state;
+  const { status, services, streams, latency, gateways, traffic } = state;
   show("summary", status.notReady ? el("span", "error", status.notReady) : el("span", "good", "ready"),
     el("span", "quiet", ` · ${status.version} · services: ${services.length} · streams: ${status.streams}`));
   show("sources", table(["Source", "State", ""], status.sources, (s) => [
-    s.name, s.up ? el("span", "good", "up") : el("span", "error", `stale for ${Math.round(s.staleSeconds)} s`), s.error ?? "",
+    s.name, s.up ? el("span", "good", "up") : el("span", "error", `stale for ${Math.round(s.staleSeconds)} s`), [s.error, ...(s.notes ?? [])].filter(Boolean).join("; "),
   ], "None."));
+  show("replicas", table(["Replica", "Version", "Streams", "State"], status.replicas, (r) => [r.name, r.version ?? "", String(r.streams), replicaState(r)], "None."));
+  renderGraph(traffic);
   renderLatency(latency);
   renderServices(services);
   renderGateways(gateways);
@@ -194,21 +177,45 @@ function render() {
     (f) => [el("span", f.severity === "error" ? "error" : "warning", f.severity), findingText(f)], "None."));
 }
 
-/** @param {Verdict[] | undefined} verdicts */
-function verdictLines(verdicts = []) {
-  return verdicts.map((v) => (v.lostBecause ? el("p", "quiet", `Not by ${v.rule}: ${v.lostBecause}`) : el("p", "", `By ${v.rule}`)));
+/** @param {Candidate[] | undefined} candidates */
+function candidateLines(candidates = []) {
+  return candidates.map((v) => (v.lostBecause ? el("p", "quiet", `Not by ${v.rule}: ${v.lostBecause}`) : el("p", "", `By ${v.rule}`)));
+}
+
+/** @param {number} value */
+const percent = (value) => `${Number(value.toFixed(2))}%`;
+
+/** @param {Verdict} verdict */
+function verdictLines({ outcome, failingPercent, causes = [], assumptions = [] }) {
+  const colour = failingPercent === 0 ? "good" : failingPercent === 100 ? "error" : "warning";
+  return [
+    el("h3", colour, `The call ${outcome}${colour === "warning" ? `: ${percent(failingPercent)} of the time` : ""}`),
+    ...causes.map((c) => el("p", "", c.cause, c.object ? el("span", "quiet", ` (change ${placeText(c.object, c.field)})`) : "")),
+    ...assumptions.map((text) => el("p", "quiet", `Assuming that ${text}`)),
+  ];
+}
+
+/** @param {Call} call */
+function callLines({ request, identity, route, servers = [] }) {
+  const names = (/** @type {Servers} */ s) => s.workloads.join(", ") + (s.count > s.workloads.length ? ` and ${s.count - s.workloads.length} more` : "");
+  return [
+    el("h3", "", [request, identity].filter(Boolean).join(" as ")), route ? el("p", "", `By ${route}`) : "",
+    table(["Share", "Servers", "Client sends", "Server takes", "Authorization"], servers,
+      (s) => [percent(s.percent), `${names(s)} (${s.kind})`, s.clientSends, s.serverTakes ?? "", s.authorization ?? ""], "It reaches no server."),
+  ];
 }
 
 /** @param {Explanation} e @returns {Content[]} */
 function explanation(e) {
   if (e.problem) return [el("p", "error", e.problem)];
   return [
-    el("h3", "", e.path ? e.path.map((step) => step.chosen).join(" → ") : `Routes of ${e.service ?? "a host without a service"}`), ...verdictLines(e.virtualServices),
+    ...verdictLines(e.verdict), ...(e.call ? callLines(e.call) : []),
+    el("h3", "", e.path ? e.path.map((step) => step.chosen).join(" → ") : `Routes of ${e.service ?? "a host without a service"}`), ...candidateLines(e.virtualServices),
     table(["Match", "Goes to", "Policy"], e.routes ?? [], (r) => [
-      r.match, el("div", "", ...r.targets.map((t) => el("div", "", `${Number(t.percent.toFixed(2))}% ${t.cluster}`))), (r.policy ?? []).join("; "),
+      el(r.taken ? "b" : "span", "", r.match), el("div", "", ...r.targets.map((t) => el("div", "", `${percent(t.percent)} ${t.cluster}`))), (r.policy ?? []).join("; "),
     ], "None, so every call fails."),
     ...(e.clusters ?? []).flatMap((c) => [
-      el("h3", "", `${c.name}: ${c.balancer}, ${c.transport}`), ...verdictLines(c.destinationRules),
+      el("h3", "", `${c.name}: ${c.balancer}, ${c.transport}`), ...candidateLines(c.destinationRules),
       table(["Address", "Shard", "Workload", "Locality", "Traffic"], c.endpoints ?? [], (p) => [
         p.address, p.shard, p.workload ?? "", p.locality ?? "",
         p.leftOut ? el("span", "quiet", `none: ${p.leftOut}`) : el("span", "good", [`priority ${p.priority}, weight ${p.weight}`, p.transport].filter(Boolean).join(", ")),
@@ -220,8 +227,8 @@ function explanation(e) {
 async function refresh() {
   try {
     if (!state || !document.hidden) {
-      const [status, services, streams, latency, gateways] = await Promise.all(["status", "services", "syncz", "latency", "gateways"].map(get));
-      state = { status, services, streams, latency, gateways };
+      const [status, services, streams, latency, gateways, traffic] = await Promise.all(["status", "services", "clients", "latency", "gateways", "traffic"].map(get));
+      state = { status, services, streams, latency, gateways, traffic };
       render();
     }
   } catch (error) {

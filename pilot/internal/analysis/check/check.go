@@ -144,7 +144,7 @@ func defineServices(files []config.File, domain string) (model.ShardUpdate, Repo
 				findings = append(findings, portFindings(&object, service)...)
 			}
 			for _, f := range findings {
-				report.Findings = append(report.Findings, result.Object.Finding(f.Severity, f.Field, f.Cause, f.Effect))
+				report.Findings = append(report.Findings, result.Object.Finding(f.Severity, f.Field, f.Cause, f.Effect).Coded(f.Code))
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func (in *input) read(name string, from io.Reader, parse parser) {
 		in.findings = append(in.findings, config.Unreadable(name, err))
 	} else {
 		in.files = append(in.files, parse(name, "", data))
-		if len(data) == 0 && name != stdinName {
+		if len(data) == 0 && name != stdinName && len(in.files[len(in.files)-1].Results) == 0 {
 			in.findings = append(in.findings, config.Empty(name))
 		}
 	}

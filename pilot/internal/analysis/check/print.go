@@ -29,7 +29,7 @@ func (r Report) WriteText(w io.Writer) error {
 			place += ": "
 		}
 		finding.Object.File, finding.Object.Line = "", 0
-		text.WriteString(report.Printable(place+string(finding.Severity)+": "+finding.String()) + "\n")
+		text.WriteString(report.Printable(place+string(finding.Severity)+": "+finding.Tagged()) + "\n")
 	}
 	_, err := fmt.Fprintf(w, "%s%s checked: %s, %s\n", &text,
 		report.Counted(r.Objects, "object"), report.Counted(r.Errors(), "error"), report.Counted(len(r.Findings)-r.Errors(), "warning"))

@@ -14,14 +14,17 @@ import (
 type Explanation struct {
 	Target string `json:"target"`
 	Client Client `json:"client"`
-	// Problem is set if the target does not resolve. Nothing follows then.
+	// Problem is set if the target does not resolve. Only the verdict follows then.
 	Problem string `json:"problem,omitempty"`
 	Service string `json:"service,omitempty"`
 	// Path is set for a URL. It has the steps from a gateway's port to the one route that takes the request.
-	Path            []Step    `json:"path,omitempty"`
-	VirtualServices []Verdict `json:"virtualServices,omitempty"`
-	Routes          []Route   `json:"routes,omitempty"`
-	Clusters        []Cluster `json:"clusters,omitempty"`
+	Path            []Step      `json:"path,omitempty"`
+	VirtualServices []Candidate `json:"virtualServices,omitempty"`
+	Routes          []Route     `json:"routes,omitempty"`
+	Clusters        []Cluster   `json:"clusters,omitempty"`
+
+	Call    Call    `json:"call,omitzero"`
+	Verdict Verdict `json:"verdict"`
 }
 
 // Step is a choice that a gateway makes.
@@ -43,8 +46,8 @@ type Client struct {
 	Gateway bool `json:"gateway,omitempty"`
 }
 
-// Verdict is a rule that names the host. LostBecause is empty if it is in force.
-type Verdict struct {
+// Candidate is a rule that names the host. LostBecause is empty if it is in force.
+type Candidate struct {
 	Rule        string `json:"rule"`
 	LostBecause string `json:"lostBecause,omitempty"`
 }
@@ -56,6 +59,8 @@ type Route struct {
 	Targets []Target `json:"targets"`
 	// Policy lists the timeout, retries and faults.
 	Policy []string `json:"policy,omitempty"`
+	// Taken marks the one that the call takes.
+	Taken bool `json:"taken,omitempty"`
 }
 
 // Target is a cluster and its share of a route's calls.
@@ -66,11 +71,11 @@ type Target struct {
 
 // Cluster is a destination of some route.
 type Cluster struct {
-	Name             string     `json:"name"`
-	Balancer         string     `json:"balancer"`
-	Transport        string     `json:"transport"`
-	DestinationRules []Verdict  `json:"destinationRules,omitempty"`
-	Endpoints        []Endpoint `json:"endpoints"`
+	Name             string      `json:"name"`
+	Balancer         string      `json:"balancer"`
+	Transport        string      `json:"transport"`
+	DestinationRules []Candidate `json:"destinationRules,omitempty"`
+	Endpoints        []Endpoint  `json:"endpoints"`
 }
 
 // Endpoint is one of a service's endpoints. Priority and Weight count only if LeftOut is empty.
@@ -84,6 +89,16 @@ type Endpoint struct {
 	LeftOut  string `json:"leftOut,omitempty"`
 	// Transport is set where the endpoints of a cluster may differ in it.
 	Transport string `json:"transport,omitempty"`
+
+	Origin Origin `json:"-"`
+}
+
+// Origin is where an Endpoint comes from. It is unset for a gateway, and for a name that the service itself gives.
+type Origin struct {
+	Endpoint *model.Endpoint
+	Cluster  string
+	// Secured means that it is called with the mesh's certificates, and BehindGateway that this is done through one.
+	Secured, BehindGateway bool
 }
 
 // WriteText writes the explanation for a terminal.
@@ -91,6 +106,17 @@ func (e Explanation) WriteText(w io.Writer) error {
 	p := newPrinter(w)
 	p.line("Target", e.Target)
 	p.line("Client", e.Client.String())
+	if e.Problem == "" {
+		e.writeWay(p)
+	}
+	if e.Verdict.Outcome != "" {
+		p.line()
+		e.Verdict.write(p)
+	}
+	return p.Flush()
+}
+
+func (e Explanation) writeWay(p printer) {
 	for _, step := range e.Path {
 		p.line(step.Of, step.Chosen)
 	}
@@ -99,7 +125,7 @@ func (e Explanation) WriteText(w io.Writer) error {
 		heading = "Routes, of which the first that matches wins"
 		p.line("Service", cmp.Or(e.Service, "none"))
 	}
-	p.verdicts("Routed by", e.VirtualServices)
+	p.candidates("Routed by", e.VirtualServices)
 	p.line()
 	p.line(heading)
 	if len(e.Routes) == 0 {
@@ -119,7 +145,10 @@ func (e Explanation) WriteText(w io.Writer) error {
 		p.line()
 		cluster.write(p)
 	}
-	return p.Flush()
+	if e.Call.Request != "" {
+		p.line()
+		e.Call.write(p)
+	}
 }
 
 func (c Client) String() string {
@@ -140,19 +169,19 @@ func (c Client) String() string {
 	return strings.Join(parts, ", ")
 }
 
-func (p printer) verdicts(heading string, verdicts []Verdict) {
-	for _, verdict := range verdicts {
-		if verdict.LostBecause == "" {
-			p.line(heading, verdict.Rule)
+func (p printer) candidates(heading string, candidates []Candidate) {
+	for _, candidate := range candidates {
+		if candidate.LostBecause == "" {
+			p.line(heading, candidate.Rule)
 		} else {
-			p.line(strings.Repeat(" ", len(heading)-len(strings.TrimSpace(heading)))+"Not by", verdict.Rule+": "+verdict.LostBecause)
+			p.line(strings.Repeat(" ", len(heading)-len(strings.TrimSpace(heading)))+"Not by", candidate.Rule+": "+candidate.LostBecause)
 		}
 	}
 }
 
 func (c Cluster) write(p printer) {
 	p.line("Cluster " + c.Name + ": " + c.Balancer + ", " + c.Transport)
-	p.verdicts("  Set by", c.DestinationRules)
+	p.candidates("  Set by", c.DestinationRules)
 	if len(c.Endpoints) == 0 {
 		p.line("  no endpoints, so its calls fail")
 		return

@@ -3,12 +3,14 @@ package report
 import (
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Status is one replica's state at a glance.
+// Status is the control plane's state at a glance. Version, NotReady and Sources are those of the replica that was asked; the rest covers all.
 type Status struct {
 	Version string `json:"version"`
 	// NotReady says what the replica waits for, if it does.
@@ -18,6 +20,38 @@ type Status struct {
 	// Troubled holds the streams that are behind or have rejected something.
 	Troubled []StreamIssue   `json:"troubled"`
 	Findings []model.Finding `json:"findings"`
+	// Replicas starts with the one that was asked.
+	Replicas []Replica `json:"replicas"`
+}
+
+// Replica is one process. If Error is set, nothing else is known of it.
+type Replica struct {
+	Name     string   `json:"name"`
+	Instance string   `json:"instance,omitempty"`
+	Address  string   `json:"address,omitempty"`
+	Error    string   `json:"error,omitempty"`
+	Version  string   `json:"version,omitempty"`
+	NotReady string   `json:"notReady,omitempty"`
+	Streams  int      `json:"streams"`
+	Sources  []Source `json:"sources,omitempty"`
+}
+
+// Merge adds the replicas of another status that this one lacks.
+func (s *Status) Merge(other Status) {
+	for _, r := range other.Replicas {
+		if slices.ContainsFunc(s.Replicas, func(known Replica) bool {
+			return known.Instance == r.Instance && (r.Instance != "" || known.Address == r.Address)
+		}) {
+			continue
+		}
+		s.Replicas, s.Streams = append(s.Replicas, r), s.Streams+r.Streams
+		for _, t := range other.Troubled {
+			if t.Instance == r.Instance {
+				s.Troubled = append(s.Troubled, t)
+			}
+		}
+	}
+	s.Findings = model.SortFindings(append(s.Findings, other.Findings...))
 }
 
 // Source is the health of a cluster or of etcd.
@@ -27,12 +61,27 @@ type Source struct {
 	Up           bool    `json:"up"`
 	StaleSeconds float64 `json:"staleSeconds"`
 	Error        string  `json:"error,omitempty"`
+	// Notes is what is about to go wrong, or does without making the view stale.
+	Notes []string `json:"notes,omitempty"`
+}
+
+func (s Source) health() string {
+	if s.Up {
+		return "up"
+	}
+	return "stale for " + seconds(s.StaleSeconds)
+}
+
+func (s Source) remarks() string {
+	return strings.Join(slices.DeleteFunc(append([]string{s.Error}, s.Notes...), func(text string) bool { return text == "" }), "; ")
 }
 
 // StreamIssue is one type on one stream. Exactly one of BehindSeconds and Rejection is set.
 type StreamIssue struct {
 	Node          string  `json:"node"`
 	Address       string  `json:"address"`
+	Replica       string  `json:"replica"`
+	Instance      string  `json:"instance"`
 	Type          string  `json:"type"`
 	BehindSeconds float64 `json:"behindSeconds,omitempty"`
 	Rejection     string  `json:"rejection,omitempty"`
@@ -53,11 +102,14 @@ func (s Status) WriteText(w io.Writer) error {
 	p.line()
 	p.line(Counted(len(s.Sources), "source"))
 	for _, source := range s.Sources {
-		health := "up"
-		if !source.Up {
-			health = "stale for " + seconds(source.StaleSeconds)
+		p.line("  "+source.Name, source.health(), source.remarks())
+	}
+	if len(s.Replicas) > 1 {
+		p.line()
+		p.line(Counted(len(s.Replicas), "replica"))
+		for _, r := range s.Replicas {
+			p.line("  "+r.Name, r.Address, r.state())
 		}
-		p.line("  "+source.Name, health, source.Error)
 	}
 	p.line()
 	p.line(fmt.Sprintf("%s, with %s", Counted(s.Streams, "stream"), Counted(len(s.Troubled), "problem")))
@@ -66,12 +118,31 @@ func (s Status) WriteText(w io.Writer) error {
 		if t.Rejection != "" {
 			problem = "rejected " + t.Type + ": " + t.Rejection
 		}
+		if len(s.Replicas) > 1 {
+			problem = "at " + t.Replica + ", " + problem
+		}
 		p.line("  "+t.Node, t.Address, problem)
 	}
 	p.line()
 	p.line(Counted(len(s.Findings), "finding"))
 	for _, finding := range s.Findings {
-		p.line("  "+string(finding.Severity), finding.String())
+		p.line("  "+string(finding.Severity), finding.Tagged())
 	}
 	return p.Flush()
+}
+
+func (r Replica) state() string {
+	if r.Error != "" {
+		return "unknown: " + r.Error
+	}
+	state := []string{r.Version, "ready", Counted(r.Streams, "stream")}
+	if r.NotReady != "" {
+		state[1] = "not ready: " + r.NotReady
+	}
+	for _, source := range r.Sources {
+		if !source.Up {
+			state = append(state, source.Name+" "+source.health())
+		}
+	}
+	return strings.Join(state, ", ")
 }

@@ -64,3 +64,10 @@ func (p printer) line(cells ...string) {
 	}
 	fmt.Fprintln(p, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 }
+
+// field writes a line with a heading, unless its text is empty.
+func (p printer) field(heading, text string) {
+	if text != "" {
+		p.line(heading, text)
+	}
+}

@@ -9,8 +9,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// dataplaneOf goes by what injection leaves in a pod, be it pilotd's or istiod's.
-func dataplaneOf(pod *corev1.Pod) model.Dataplane {
+// DataplaneOf goes by what injection leaves in a pod, be it pilotd's or istiod's.
+func DataplaneOf(pod *corev1.Pod) model.Dataplane {
 	var injected, readsBootstrap bool
 	for _, containers := range [...][]corev1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
 		for i := range containers {

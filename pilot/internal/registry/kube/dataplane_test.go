@@ -26,7 +26,7 @@ func TestAPodTellsItsDataplane(t *testing.T) {
 	} {
 		pod := corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{c.app}, InitContainers: c.init}}
 		pod.Annotations = map[string]string{"inject.istio.io/templates": c.templates}
-		if got := dataplaneOf(&pod); got != c.want {
+		if got := DataplaneOf(&pod); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
 		}
 	}

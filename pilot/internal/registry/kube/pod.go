@@ -31,7 +31,7 @@ func slimPod(object *corev1.Pod) podFacts {
 		serviceAccount: unique.Make(object.Spec.ServiceAccountName),
 		node:           unique.Make(object.Spec.NodeName),
 		health:         podHealth(object),
-		dataplane:      dataplaneOf(object),
+		dataplane:      DataplaneOf(object),
 		ports:          namedPorts(&object.Spec),
 	}
 	for _, listed := range object.Status.PodIPs {

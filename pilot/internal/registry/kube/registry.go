@@ -35,8 +35,8 @@ var (
 		Group: discoveryv1.GroupName, Version: "v1", Plural: "endpointslices",
 		LabelSelector: discoveryv1.LabelServiceName,
 	}
-	// A finished pod still shows an IP, which may be another pod's by now.
-	podResource = kubeclient.Resource{
+	// PodResource leaves out finished pods. Such a pod still shows an IP, which may be another pod's by now.
+	PodResource = kubeclient.Resource{
 		Version: "v1", Plural: "pods",
 		FieldSelector: "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed),
 	}
@@ -44,7 +44,7 @@ var (
 
 // Resources returns the kinds that Run lists and watches.
 func Resources() []kubeclient.Resource {
-	return []kubeclient.Resource{serviceResource, podResource, nodeResource, namespaceResource, sliceResource}
+	return []kubeclient.Resource{serviceResource, PodResource, nodeResource, namespaceResource, sliceResource}
 }
 
 // Run publishes the cluster until ctx ends. Once all kinds have listed, it
@@ -63,7 +63,7 @@ func Run(ctx context.Context, options Options, synced func()) {
 	defer watches.Wait()
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, serviceResource, slimService, feed(r, r.state.applyServices)) })
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, sliceResource, slimSlice, feed(r, r.state.applySlices)) })
-	watches.Go(func() { kubeclient.Watch(ctx, r.Client, podResource, slimPod, feed(r, r.state.applyPods)) })
+	watches.Go(func() { kubeclient.Watch(ctx, r.Client, PodResource, slimPod, feed(r, r.state.applyPods)) })
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, nodeResource, slimNode, feed(r, r.state.applyNodes)) })
 	watches.Go(func() { r.watchNamespaces(ctx) })
 

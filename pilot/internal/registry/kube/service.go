@@ -28,6 +28,7 @@ type service struct {
 	session      sessionChoice
 	// gatewayFault says why a gateway is of no use.
 	gatewayFault model.List[model.Finding]
+	silences     model.List[model.Finding]
 }
 
 func slimService(object *corev1.Service) *service {
@@ -41,6 +42,7 @@ func slimService(object *corev1.Service) *service {
 		primary:     corev1.IPv4Protocol,
 		singleStack: len(spec.IPFamilies) == 1,
 		allReady:    spec.PublishNotReadyAddresses,
+		silences:    model.ListOf(model.Silences(object.Annotations[model.SilenceAnnotation])...),
 	}
 	slim.distribution = distributionChoice{ptr.Deref(spec.TrafficDistribution, ""), object.Annotations[model.DistributionAnnotation]}
 	slim.definition.Distribution = slim.distribution.value()
@@ -76,11 +78,11 @@ func clusterIPs(spec *corev1.ServiceSpec) model.List[netip.Prefix] {
 func (s *service) equal(other *service) bool {
 	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
 		s.distribution == other.distribution && s.session == other.session && s.gatewayFault == other.gatewayFault &&
-		s.definition.Equal(&other.definition)
+		s.silences == other.silences && s.definition.Equal(&other.definition)
 }
 
 func (s *service) findings() []model.Finding {
-	return slices.Concat(s.distribution.findings(), s.session.findings(), slices.Collect(s.gatewayFault.All()))
+	return slices.Concat(s.distribution.findings(), s.session.findings(), s.gatewayFault.Slice(), s.silences.Slice())
 }
 
 // Define returns what the registry makes of a Service. Its findings name no object.

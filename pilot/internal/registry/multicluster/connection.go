@@ -17,6 +17,7 @@ type connection struct {
 	gate   *gate
 
 	registry *task
+	roots    *rootsWatch
 	flushes  chan<- chan<- struct{}
 	failure  steadyError
 }
@@ -36,7 +37,7 @@ func (m *Manager) connect(c claim) (*connection, error) {
 			Shards: g, Pods: g, Findings: m.options.Findings, Flush: flushes,
 		}, synced)
 	})
-	return &connection{claim: c, client: client, gate: g, registry: registry, flushes: flushes}, nil
+	return &connection{claim: c, client: client, gate: g, registry: registry, roots: m.watchRoots(client), flushes: flushes}, nil
 }
 
 // working is true if the connection has listed everything and follows changes.
@@ -58,6 +59,7 @@ func (c *connection) reached(progress kubeclient.Progress) bool {
 func (c *connection) close() {
 	if c != nil {
 		c.registry.stop()
+		c.roots.stop()
 		c.client.Close()
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 // Options says where the secrets are and where the clusters' contents go.
@@ -63,12 +64,15 @@ type Manager struct {
 	secrets map[kubeclient.Key][]claim
 	remotes map[string]*remote
 	listing secretsListing
+	// localRoots is nil until there is a remote cluster to compare it with.
+	localRoots *rootsWatch
 }
 
 type report struct {
 	remotes []Status
 	// clients has every cluster that a secret names, with nil for one that has not joined.
 	clients map[string]*kubeclient.Client
+	roots   map[string]ca.RootSet
 	// unlisted means that the secrets may name clusters that are not known yet.
 	unlisted bool
 	// awaited is what the first sync still waits for, or nil.
@@ -127,6 +131,9 @@ func (m *Manager) Run(ctx context.Context, synced func()) {
 		case <-ctx.Done():
 			for _, r := range m.remotes {
 				r.disconnect()
+			}
+			if m.localRoots != nil {
+				m.localRoots.stop()
 			}
 			return
 		case update := <-updates:
@@ -199,17 +206,21 @@ func (m *Manager) applySecrets(update kubeclient.Update[[]claim]) {
 
 func (m *Manager) step() {
 	var (
-		next     = report{clients: map[string]*kubeclient.Client{}}
+		next     = report{clients: map[string]*kubeclient.Client{}, roots: map[string]ca.RootSet{}}
 		awaited  []string
 		findings []model.Finding
 	)
 	now := time.Now()
+	if m.localRoots == nil && len(m.remotes) > 0 {
+		m.localRoots = m.watchRoots(m.options.Local)
+	}
+	next.roots[m.options.LocalID] = m.localRoots.known()
 	for _, id := range slices.Sorted(maps.Keys(m.remotes)) {
 		r := m.remotes[id]
 		r.step(now)
 		next.clients[id] = nil
 		if r.active != nil {
-			next.clients[id] = r.active.client
+			next.clients[id], next.roots[id] = r.active.client, r.active.roots.known()
 		}
 		next.remotes = append(next.remotes, r.status(now))
 		findings = append(findings, r.findings()...)
@@ -225,10 +236,10 @@ func (m *Manager) step() {
 	next.unlisted = m.secrets == nil && !m.listing.forbidden
 	if err := m.secretsFailure.of(m.secretsClient); err != nil && (forbidden(m.secretsClient) || m.secrets == nil && m.listing.timedOut) {
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Object: model.ObjectRef{Kind: "Namespace", Name: m.options.Namespace},
+			Severity: model.Warning, Code: model.CodeSourceFailing, Object: model.ObjectRef{Kind: "Namespace", Name: m.options.Namespace},
 			Cause: err.Error(), Effect: "no remote cluster is added, changed or removed until a retry succeeds",
 		})
 	}
-	m.options.Findings.Set("multicluster/connections", findings...)
 	m.report.Store(&next)
+	m.options.Findings.Set("multicluster/connections", findings...)
 }

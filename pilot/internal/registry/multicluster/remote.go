@@ -167,10 +167,13 @@ func (r *remote) holdsUpReadiness() bool {
 }
 
 func (r *remote) findings() (findings []model.Finding) {
-	add := func(c claim, severity model.Severity, err error, effect string) {
+	addAs := func(code model.Code, c claim, severity model.Severity, err error, effect string) {
 		if err != nil {
-			findings = append(findings, c.finding(severity, err.Error(), effect))
+			findings = append(findings, c.finding(severity, err.Error(), effect).Coded(code))
 		}
+	}
+	add := func(c claim, severity model.Severity, err error, effect string) {
+		addAs(model.CodeSourceFailing, c, severity, err, effect)
 	}
 	effect := "the cluster joins when a retry succeeds"
 	if r.active != nil {
@@ -181,6 +184,8 @@ func (r *remote) findings() (findings []model.Finding) {
 		add(c.claim, model.Error, c.failure.of(c.client), effect)
 	}
 	if c := r.active; c != nil {
+		addAs(model.CodeRootMismatch, c.claim, model.Error, r.rootFault(), "calls with mutual TLS between them fail, or go only to the caller's own cluster")
+		addAs(model.CodeCredentialExpiring, c.claim, model.Warning, c.claim.expiryFault(), "the cluster's endpoints go stale then; replace it with pilotd remote-secret")
 		switch err := c.failure.of(c.client); {
 		case r.expired:
 			add(c.claim, model.Error, err, "the cluster has been stale for longer than --remoteClusterExpiry, so its endpoints are dropped until it recovers")

@@ -25,6 +25,8 @@ type claim struct {
 	// config is nil if the kubeconfig is refused, and refusal then says why.
 	config  *rest.Config
 	refusal error
+	// expires is zero unless the credential tells.
+	expires time.Time
 }
 
 func claimsOf(secret *corev1.Secret, allowedPlugins []string) []claim {
@@ -35,6 +37,7 @@ func claimsOf(secret *corev1.Secret, allowedPlugins []string) []claim {
 			created: secret.CreationTimestamp.Time, digest: sha256.Sum256(data),
 		}
 		c.config, c.refusal = parseKubeconfig(data, allowedPlugins)
+		c.expires = expiryOf(c.config)
 		claims = append(claims, c)
 	}
 	return claims

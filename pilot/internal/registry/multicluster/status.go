@@ -33,6 +33,10 @@ type Status struct {
 	// Rotating means that the secret holds another credential than the one in use.
 	Rotating  bool   `json:"rotating,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	// Expires is when the credential in use does, if it tells.
+	Expires time.Time `json:"expires,omitzero"`
+	// RootsUnknown means that the cluster's roots may not be read, and so are not compared with the local ones.
+	RootsUnknown bool `json:"rootsUnknown,omitempty"`
 }
 
 // Status describes every cluster, the local one first.
@@ -58,7 +62,8 @@ func (r *remote) status(now time.Time) Status {
 
 	status := describe(r.id, health, r.added, now)
 	status.SecretName = inUse.secret.Namespace + "/" + inUse.secret.Name
-	status.Rotating = inUse.digest != r.wanted.digest
+	status.Rotating, status.Expires = inUse.digest != r.wanted.digest, inUse.expires
+	status.RootsUnknown = r.active != nil && forbidden(r.active.roots.client)
 	switch {
 	case r.expired:
 		status.SyncStatus = statusExpired

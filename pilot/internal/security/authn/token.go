@@ -109,6 +109,14 @@ func (r *reviews) check(ctx context.Context, cluster, token string, ask func(con
 
 // lifeLeft reads the expiry of a token that a cluster has accepted.
 func lifeLeft(token string) time.Duration {
+	if expiry := ExpiryOf(token); !expiry.IsZero() {
+		return time.Until(expiry)
+	}
+	return rememberFor
+}
+
+// ExpiryOf returns when a token says that it expires, or zero.
+func ExpiryOf(token string) time.Time {
 	_, rest, _ := strings.Cut(token, ".")
 	payload, _, _ := strings.Cut(rest, ".")
 	var claims struct {
@@ -116,7 +124,7 @@ func lifeLeft(token string) time.Duration {
 	}
 	data, err := base64.RawURLEncoding.DecodeString(payload)
 	if err != nil || json.Unmarshal(data, &claims) != nil || claims.Expiry == 0 {
-		return rememberFor
+		return time.Time{}
 	}
-	return time.Until(time.Unix(claims.Expiry, 0))
+	return time.Unix(claims.Expiry, 0)
 }

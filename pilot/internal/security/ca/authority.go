@@ -227,7 +227,7 @@ func (s *state) findings(location Location) []model.Finding {
 	case s.err != nil:
 		finding.Cause, finding.Effect = s.err.Error(), "the CA that was last loaded stays in use"
 	case time.Until(s.signer.expiry) < expiryNotice:
-		finding.Severity = model.Warning
+		finding.Severity, finding.Code = model.Warning, model.CodeCredentialExpiring
 		finding.Cause = location.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
 		finding.Effect = "no certificate is valid past that time"
 	default:

@@ -169,7 +169,7 @@ func (p *publisher) shutOutOf(namespace string) bool {
 
 // mustWrite also settles which of two pilotds with different roots has
 // a namespace: the one that lives there, else that of istio-system, else the first.
-func (p *publisher) mustWrite(namespace string, have published, roots rootSet) bool {
+func (p *publisher) mustWrite(namespace string, have published, roots RootSet) bool {
 	own := p.options.Store.Namespace
 	switch {
 	case have.roots.hasAll(roots) && roots.hasAll(have.roots):
@@ -232,7 +232,7 @@ func (p *publisher) report(stale, foreign []string) {
 			names += " and other namespaces"
 		}
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
+			Severity: model.Warning, Code: model.CodeRootMismatch, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
 			Cause:  "in " + names + " it holds another CA's root and lacks one of pilotd's",
 			Effect: "it is left alone, and workloads there may not trust pilotd; " + foreignRootAdvice,
 		})

@@ -18,10 +18,10 @@ const (
 	fieldManager = "pilotd"
 )
 
-// rootSet holds the hashes of a bundle's certificates. Their order, and the text around them, do not count.
-type rootSet [][sha256.Size]byte
+// RootSet holds the hashes of a bundle's certificates. Their order, and the text around them, do not count.
+type RootSet [][sha256.Size]byte
 
-func rootSetOf(bundle []byte) (set rootSet) {
+func rootSetOf(bundle []byte) (set RootSet) {
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
 			set = append(set, sha256.Sum256(block.Bytes))
@@ -30,15 +30,23 @@ func rootSetOf(bundle []byte) (set rootSet) {
 	return set
 }
 
-func (s rootSet) has(root [sha256.Size]byte) bool { return slices.Contains(s, root) }
+func (s RootSet) has(root [sha256.Size]byte) bool { return slices.Contains(s, root) }
 
-func (s rootSet) hasAll(other rootSet) bool {
+func (s RootSet) hasAll(other RootSet) bool {
 	return !slices.ContainsFunc(other, func(root [sha256.Size]byte) bool { return !s.has(root) })
 }
 
+// Excludes reports whether two sets both have roots, and none in common.
+func (s RootSet) Excludes(other RootSet) bool {
+	return len(s) > 0 && len(other) > 0 && !slices.ContainsFunc(other, s.has)
+}
+
+// RootsIn returns those of a RootConfigMap.
+func RootsIn(configMap *corev1.ConfigMap) RootSet { return publishedIn(configMap).roots }
+
 // published is what a namespace's ConfigMap holds. The zero value is an absent or empty one.
 type published struct {
-	roots rootSet
+	roots RootSet
 	// writer is the namespace of the pilotd that wrote the roots, and foreign means that no pilotd did.
 	writer  string
 	foreign bool

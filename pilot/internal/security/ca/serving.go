@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 )
 
 // ServingCertificate returns a tls.Config.GetCertificate for DNS names and IP
@@ -34,6 +36,20 @@ func (a *Authority) ServingCertificate(names []string) func(*tls.ClientHelloInfo
 		}
 		return current, nil
 	}
+}
+
+// ClientTLS returns the settings for a connection that pilotd itself makes within the mesh, with a new certificate.
+func (a *Authority) ClientTLS(id authn.Identity) (*tls.Config, error) {
+	signer, err := a.Signer()
+	if err != nil {
+		return nil, err
+	}
+	key, _, err := NewKey()
+	if err != nil {
+		return nil, err
+	}
+	chain, err := signer.sign(key.Public(), time.Hour, workloadTemplate(id, a.options.TrustDomain()))
+	return &tls.Config{MinVersion: tls.VersionTLS13, RootCAs: signer.roots, Certificates: []tls.Certificate{{Certificate: chain, PrivateKey: key}}}, err
 }
 
 func (s *Signer) servingCertificate(names []string) (*tls.Certificate, error) {

@@ -60,14 +60,15 @@ func (s *Signer) Issue(key crypto.PublicKey, id authn.Identity, trustDomain stri
 	if err := errors.Join(id.Validate(), checkTTL(ttl)); err != nil {
 		return nil, err
 	}
-	chain, err := s.sign(key, ttl, &x509.Certificate{
-		URIs:        []*url.URL{id.SPIFFE(trustDomain)},
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	})
+	chain, err := s.sign(key, ttl, workloadTemplate(id, trustDomain))
 	for i, der := range chain {
 		chain[i] = certificatePEM(der)
 	}
 	return chain, err
+}
+
+func workloadTemplate(id authn.Identity, trustDomain string) *x509.Certificate {
+	return &x509.Certificate{URIs: []*url.URL{id.SPIFFE(trustDomain)}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}}
 }
 
 // sign completes template, and returns the certificate and the intermediates in DER.

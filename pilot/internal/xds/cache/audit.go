@@ -24,6 +24,8 @@ type auditScheduler struct {
 	mu sync.Mutex
 	// active means that a run is due or under way, or that the rest after one has not ended.
 	active, wanted bool
+	// running is held by the job, so that an earlier run cannot overwrite what a later one has found.
+	running sync.Mutex
 }
 
 func (p *auditScheduler) request(job func()) {
@@ -65,11 +67,40 @@ func (e *Engine) auditSoon() {
 func (e *Engine) auditRoutesSoon() {
 	if e.Synced() {
 		e.audits.request(e.audit)
+		e.auditLiveSoon()
 	}
+}
+
+// auditLiveSoon must follow every change of a rule, and of the sorts of workload that there are.
+func (e *Engine) auditLiveSoon() {
+	if e.Synced() {
+		e.liveAudits.request(e.auditLive)
+	}
+}
+
+// auditLive says nothing while a source is unread, since that may have what seems to be missing.
+func (e *Engine) auditLive() {
+	e.liveAudits.running.Lock()
+	defer e.liveAudits.running.Unlock()
+	var inDoubt bool
+	e.locked(func() { inDoubt = len(e.unread) > 0 || e.current.Index.MayLackTraffic() })
+	if !inDoubt {
+		e.options.Findings.Set("audit/live", model.SortFindings(analysis.AuditLive(e.snapshot(), liveView{engine: e}))...)
+	}
+}
+
+// AuditNow brings all findings up to date before it returns.
+func (e *Engine) AuditNow() {
+	e.Flush()
+	e.workloadsUnaudited.Store(true)
+	e.audit()
+	e.auditLive()
 }
 
 // audit brings the findings that span objects up to date.
 func (e *Engine) audit() {
+	e.audits.running.Lock()
+	defer e.audits.running.Unlock()
 	workloads, snapshot := e.workloadsUnaudited.Swap(false), e.snapshot()
 	if workloads {
 		e.options.Findings.Set("audit/workloads", e.auditWorkloads(snapshot)...)

@@ -94,6 +94,8 @@ func (e *Engine) compile() []*session {
 		e.auditSoon()
 	case routes:
 		e.auditRoutesSoon()
+	default:
+		e.auditLiveSoon()
 	}
 
 	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)

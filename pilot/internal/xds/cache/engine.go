@@ -36,9 +36,11 @@ type Options struct {
 	Secrets model.SecretSource
 	// Redefined, unless nil, hears of each host whose services change. It is called with the engine's mutex held.
 	Redefined func(host string)
-	Findings  *model.Findings
-	Log       *slog.Logger
-	Metrics   prometheus.Registerer
+	// RootsDiffer, unless nil, is as in analysis.Live.
+	RootsDiffer func(a, b string) bool
+	Findings    *model.Findings
+	Log         *slog.Logger
+	Metrics     prometheus.Registerer
 }
 
 // Engine is a model.ShardSink and an ads.Source.
@@ -48,7 +50,10 @@ type Engine struct {
 	// synced is closed when the sources have all reported.
 	synced chan struct{}
 	inbox  ruleInbox
-	audits auditScheduler
+	// audits follow the config, and liveAudits the workloads too.
+	audits, liveAudits auditScheduler
+	// podsListed means that Kubernetes is a source, so that a workload which is not known does not exist.
+	podsListed atomic.Bool
 	// workloadsUnaudited means that more than routes have changed since the last audit.
 	workloadsUnaudited atomic.Bool
 
@@ -149,7 +154,11 @@ func (e *Engine) UpdateShards(update model.ShardUpdate) {
 		e.setShard(service, update.Key, nil)
 	}
 	if update.Complete {
+		if update.Key.Provider == model.Kubernetes {
+			e.podsListed.Store(true)
+		}
 		e.markRead(update.Key)
+		e.auditLiveSoon()
 	}
 }
 
@@ -186,6 +195,9 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h.staleSince = cmp.Or(h.staleSince, now)
 	if redefines(old, shard, shards.Service()) {
 		e.redefine(h, now)
+	}
+	if !old.ServesLike(shard) {
+		e.auditLiveSoon()
 	}
 	if isHeadless(old) || isHeadless(shard) {
 		e.followPods(h, now)

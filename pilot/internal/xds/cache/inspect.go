@@ -18,32 +18,16 @@ import (
 
 const notSynced = "this replica serves nothing until its sources have synced; see pilotd status"
 
-// Explain says what a gRPC client or a sidecar would get for a target. A client that names a
-// pod is taken as it is connected or, failing that, as the registry knows it.
-func (e *Engine) Explain(target string, client model.Proxy) (report.Explanation, error) {
+// Explain follows a client's call. A client that names a pod is taken as it is connected or, failing that, as the registry knows it.
+func (e *Engine) Explain(call analysis.Call, client model.Proxy) (report.Explanation, error) {
 	if !e.Synced() {
-		return report.Explanation{Target: target, Problem: notSynced}, nil
+		return report.Explanation{Target: call.Target, Problem: notSynced}, nil
 	}
 	client, sessions, err := e.findClient(client)
 	if err != nil {
 		return report.Explanation{}, err
 	}
-	return analysis.Explain(e.snapshot(), liveClient{e, sessions}, client, target), nil
-}
-
-// ExplainVisit says where a gateway sends a request or a connection. A client that names a pod must be a connected gateway.
-func (e *Engine) ExplainVisit(visit analysis.Visit, client model.Proxy) (report.Explanation, error) {
-	if !e.Synced() {
-		return report.Explanation{Target: visit.URL.String(), Problem: notSynced}, nil
-	}
-	client, sessions, err := e.findClient(client)
-	if err == nil && client.Name != "" && !client.IsGateway {
-		err = fmt.Errorf("%s is no connected gateway; other clients are asked about HOST:PORT", client.Name)
-	}
-	if err != nil {
-		return report.Explanation{}, err
-	}
-	return analysis.ExplainVisit(e.snapshot(), liveClient{e, sessions}, client, visit), nil
+	return analysis.Explain(e.snapshot(), liveView{e, sessions}, client, call), nil
 }
 
 // GatewayRoutes lists the ways through each Gateway.
@@ -51,23 +35,7 @@ func (e *Engine) GatewayRoutes() []report.GatewayRoute {
 	if !e.Synced() {
 		return []report.GatewayRoute{}
 	}
-	return analysis.GatewayRoutes(e.snapshot(), liveClient{engine: e}, e.options.Cluster)
-}
-
-// liveClient implements analysis.Live for a client's open streams.
-type liveClient struct {
-	engine   *Engine
-	sessions []*session
-}
-
-func (c liveClient) Shards(service model.ServiceKey) model.EndpointShards {
-	return c.engine.shardsOfService(service)
-}
-
-func (c liveClient) FailedClosed(name xds.ClusterName) bool {
-	c.engine.mu.Lock()
-	defer c.engine.mu.Unlock()
-	return slices.ContainsFunc(c.sessions, func(s *session) bool { return s.failedClosed(name) })
+	return analysis.GatewayRoutes(e.snapshot(), liveView{engine: e}, e.options.Cluster)
 }
 
 // findClient completes the description of a client, and returns its open streams.
@@ -89,6 +57,7 @@ func (e *Engine) findClient(client model.Proxy) (model.Proxy, []*session, error)
 		return client, nil, fmt.Errorf("cluster %s has no pod %s in namespace %s, and no such client is connected", id.cluster, id.Name, id.Namespace)
 	}
 	client.Workload, client.IsSidecar = *pod.Workload, client.IsSidecar || pod.Workload.Dataplane == model.Sidecar
+	client.Families = model.FamiliesOf(pod.IP, pod.SecondIP)
 	return client, nil, nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/analysis/report"
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -54,7 +55,7 @@ func gist(e report.Explanation) (lines []string) {
 
 func expectGist(t *testing.T, e *Engine, target string, client model.Proxy, want ...string) {
 	t.Helper()
-	explanation, err := e.Explain(target, client)
+	explanation, err := e.Explain(analysis.Call{Target: target}, client)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -110,7 +111,7 @@ func TestExplainWeighsByTheDistribution(t *testing.T) {
 		`trafficPolicy: {loadBalancer: {localityLbSetting: {distribute: [{from: "r/*", to: {"r/z0/*": 80, "r/z1/*": 15, "r/z2/*": 5}}]}}}`)
 	e.UpdateShards(podsUpdate("echo", 0, 4))
 	for region, want := range map[string][]uint64{"r": {400_000, 400_000, 150_000, 50_000}, "elsewhere": {1, 1, 1, 1}} {
-		explanation, err := e.Explain("echo", model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: region}}})
+		explanation, err := e.Explain(analysis.Call{Target: "echo"}, model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: model.Locality{Region: region}}})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -26,6 +27,8 @@ func (e *Engine) bindPod(s *session) {
 	e.refreshClient(s)
 	if s.authenticated && s.client.Dataplane == model.NoDataplane {
 		e.auditSoon() // It has an agent after all.
+	} else if e.podsListed.Load() && s.client.Dataplane != model.Sidecar && s.client.Dataplane != model.Proxyless {
+		e.auditLiveSoon() // Its stream may be all that is known of it.
 	}
 }
 
@@ -50,6 +53,9 @@ func (e *Engine) unbindPod(s *session) {
 }
 
 func (e *Engine) podsChanged(changes []model.PodChange) {
+	if slices.ContainsFunc(changes, changesCensus) {
+		e.auditLiveSoon()
+	}
 	for _, change := range changes {
 		if change.New == nil || change.Old != nil && change.Old.Workload == change.New.Workload && change.Old.Ports == change.New.Ports {
 			continue
@@ -70,6 +76,10 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 			s.catchUp()
 		}
 	}
+}
+
+func changesCensus(change model.PodChange) bool {
+	return change.Old == nil || change.New == nil || change.Old.Workload != change.New.Workload
 }
 
 // refreshClient lets what the registry knows of a client's pod overrule what

@@ -34,9 +34,9 @@ func Findings(object ir.Object) []model.Finding {
 		return nil
 	}
 	notes := common.NewNotes(object.Origin())
-	grpc.Review(object, notes)
-	envoy.Review(object, notes)
-	sidecar.Review(object, notes)
+	grpc.Review(object, notes.Coded(model.CodeUnsupportedByGRPC))
+	envoy.Review(object, notes.Coded(model.CodeUnsupportedByEnvoy))
+	sidecar.Review(object, notes.Coded(model.CodeUnsupportedByEnvoy))
 	return notes.Findings()
 }
 

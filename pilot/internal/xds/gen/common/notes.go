@@ -18,6 +18,7 @@ const maxNotes = 500
 type Notes struct {
 	book *notebook
 	path string
+	code model.Code
 }
 
 type notebook struct {
@@ -28,6 +29,12 @@ type notebook struct {
 
 // NewNotes starts at the top of an object.
 func NewNotes(source *ir.Source) Notes { return Notes{book: &notebook{source: source}} }
+
+// Coded returns notes whose findings have a code.
+func (n Notes) Coded(code model.Code) Notes {
+	n.code = code
+	return n
+}
 
 // At goes down to a field, which may be "" for the same one.
 func (n Notes) At(field string) Notes {
@@ -50,7 +57,7 @@ func (n Notes) Warn(field, cause, effect string) {
 	switch {
 	case n.book == nil:
 	case len(n.book.findings) < maxNotes:
-		n.book.findings = append(n.book.findings, n.book.source.Finding(model.Warning, n.At(field).path, cause, effect))
+		n.book.findings = append(n.book.findings, n.book.source.Finding(model.Warning, n.At(field).path, cause, effect).Coded(n.code))
 	default:
 		n.book.extra++
 	}

@@ -41,6 +41,13 @@ type RuleTranslator struct {
 	// DoubtsPlaintext takes a caller without a certificate to be anyone, and so
 	// has no translation of its identity. Otherwise it is nobody, as in Istio.
 	DoubtsPlaintext bool
+	// DropsBlindRules has an ALLOW lose a whole rule for one test that it cannot evaluate, as in Istio, and not only the alternative that has it.
+	DropsBlindRules bool
+}
+
+// Keeps reports whether a rule is translated at all.
+func (t RuleTranslator) Keeps(rule ir.AuthorizationRule) bool {
+	return t.Denies || !t.DropsBlindRules || every(rule.Tests(), t.CanEvaluate)
 }
 
 // RuleName is Istio's for one rule of a policy. RBAC calls that a policy.

@@ -11,6 +11,9 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
+// GatewayShard stands for the shard of an east-west gateway.
+const GatewayShard = "gateway"
+
 // Explain says what becomes of each endpoint of a cluster's port. It runs the
 // very merge that builds the resource.
 func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShards) (rows []report.Endpoint) {
@@ -22,7 +25,9 @@ func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShard
 	if c.Resolution == model.Alias {
 		members = InlineOf(c, nil).members
 	}
+	origins := map[*model.Endpoint]report.Origin{}
 	for _, m := range members {
+		origins[m.origin] = report.Origin{Secured: m.secured, BehindGateway: len(m.gateways) > 0}
 		reasons[m.origin] = "the locality distribution gives its locality no share"
 		if c.Name.Lead() != "" {
 			reasons[m.origin] = "it is not a fallback of this share of the calls"
@@ -39,9 +44,10 @@ func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShard
 		for _, m := range g.members {
 			// This is the member's own weight, unless a distribution has set the group's.
 			weight := max(g.weight*m.weight/total, 1)
-			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: "gateway", Priority: g.priority, Weight: weight}
+			row := report.Endpoint{Address: addressText(m.Address, m.port), Shard: GatewayShard, Priority: g.priority, Weight: weight}
 			if m.origin != nil {
 				row.Shard, row.Workload, row.Locality = m.shard.String(), m.workload.Name, m.workload.Locality.String()
+				row.Origin = report.Origin{Endpoint: m.origin, Cluster: m.shard.Cluster, Secured: m.secured}
 			} else if m.Hostname != "" {
 				row.Shard = "DNS"
 			}
@@ -56,8 +62,10 @@ func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShard
 	for _, shard := range shards {
 		for i, e := range shard.Endpoints {
 			if reason := reasons[&shard.Endpoints[i]]; reason != "" {
+				origin := origins[&shard.Endpoints[i]]
+				origin.Endpoint, origin.Cluster = &shard.Endpoints[i], shard.Key.Cluster
 				rows = append(rows, report.Endpoint{
-					Address: addressText(e.Address, e.Port), Shard: shard.Key.String(),
+					Address: addressText(e.Address, e.Port), Shard: shard.Key.String(), Origin: origin,
 					Workload: e.Workload.Name, Locality: e.Workload.Locality.String(), LeftOut: reason,
 				})
 			}

@@ -94,7 +94,7 @@ func (mg merger) inHealth(health model.Health) []member {
 	}
 	members, taken := mg.scratch.take(size)
 	for _, shard := range mg.shards {
-		port := portInShard(mg.Backends, shard.Service)
+		port := PortInShard(mg.Backends, shard.Service)
 		for i := range shard.Endpoints {
 			e := &shard.Endpoints[i]
 			if e.ServicePort != port || e.Health < health { // A healthier one has had its turn.
@@ -162,8 +162,8 @@ func (mg merger) admit(m *member, health model.Health, taken addressSet) (refusa
 	return ""
 }
 
-// portInShard matches a port by number or else, as Istio does, by name.
-func portInShard(backends resolve.Backends, service *model.Service) uint16 {
+// PortInShard matches a port by number or else, as Istio does, by name.
+func PortInShard(backends resolve.Backends, service *model.Service) uint16 {
 	if service == nil || backends.PortName == "" {
 		return backends.Port
 	}

@@ -39,6 +39,9 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 	if len(parts) == 0 {
 		c.OutlierDetection = failurePercentageEjection(v, shards)
 	}
+	if len(parts) == 0 && v.ReportsLoad {
+		c.LrsServer = &corev3.ConfigSource{ConfigSourceSpecifier: &corev3.ConfigSource_Self{Self: &corev3.SelfConfigSource{}}}
+	}
 	// gRPC's own default is 1,024. Java before 1.68.3 takes a larger limit than this for a negative one.
 	c.CircuitBreakers = &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
 		MaxRequests: wrapperspb.UInt32(cmp.Or(v.Policy.ConnectionPool.Get().HTTP.MaxRequests, math.MaxInt32)),

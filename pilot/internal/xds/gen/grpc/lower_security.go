@@ -47,10 +47,14 @@ func reviewAuthorization(policy *ir.Authorization, n common.Notes) {
 		for test, n := range common.RuleTests(rule, n.Item("spec.rules", i)) {
 			if !canEvaluate(test) {
 				n.Warn("", "a gRPC server cannot evaluate JWTs, SNI, Envoy's metadata, or reserved and binary headers", effect)
+			} else if test.Attribute == ir.Header && test.Key == ":method" && !test.Negated && !slices.ContainsFunc(test.Values, takesPOST) {
+				n.Warn("", "every gRPC call is a POST", "at a gRPC server, this part of the rule matches no call")
 			}
 		}
 	}
 }
+
+func takesPOST(method string) bool { return common.WildcardMatch(method).Matches("POST", nil) }
 
 func reviewRequestAuthentication(policy *ir.RequestAuthentication, n common.Notes) {
 	if len(policy.Targets) == 0 {

@@ -48,15 +48,21 @@ type translatedRule struct {
 
 func translatedRules(v resolve.ServerRoute) iter.Seq[translatedRule] {
 	return func(yield func(translatedRule) bool) {
-		t := common.RuleTranslator{Enforcer: enforcer{v.BlindToIPs}, TrustDomains: v.TrustDomains.Slice(), DoubtsPlaintext: true}
 		for object := range v.Policies.All() {
-			t.Namespace, t.Denies = object.Ref.Namespace, denies(object)
+			t := RuleTranslator(v, object)
 			for i, rule := range object.Rules {
 				if !yield(translatedRule{common.RuleName(object, i), t.Denies, t.Policy(rule)}) {
 					return
 				}
 			}
 		}
+	}
+}
+
+// RuleTranslator returns the one for a policy of a server.
+func RuleTranslator(v resolve.ServerRoute, policy *ir.Authorization) common.RuleTranslator {
+	return common.RuleTranslator{
+		Enforcer: enforcer{v.BlindToIPs}, Namespace: policy.Ref.Namespace, TrustDomains: v.TrustDomains.Slice(), Denies: denies(policy), DoubtsPlaintext: true,
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	jwtv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/jwt_authn/v3"
 	"google.golang.org/protobuf/types/known/emptypb"
+	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/security/jwks"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
@@ -60,7 +62,7 @@ func jwtAuthentication(issuers []resolve.Issuer) *jwtv3.JwtAuthentication {
 
 func jwtProvider(issuer resolve.Issuer) *jwtv3.JwtProvider {
 	keys, _ := jwks.Usable(issuer.Keys) // reviewGuard and the fetcher report the fault.
-	split := append([]string{"permission", "scope"}, issuer.SpaceDelimitedClaims...)
+	split := spaceDelimitedClaims(issuer.JWTProvider)
 	slices.Sort(split)
 	provider := &jwtv3.JwtProvider{
 		Issuer: issuer.Issuer, Audiences: issuer.Audiences,
@@ -148,4 +150,22 @@ func requireAll(all []*jwtv3.JwtRequirement) *jwtv3.JwtRequirement {
 		return all[0]
 	}
 	return &jwtv3.JwtRequirement{RequiresType: &jwtv3.JwtRequirement_RequiresAll{RequiresAll: &jwtv3.JwtRequirementAndList{Requirements: all}}}
+}
+
+func spaceDelimitedClaims(provider *ir.JWTProvider) []string {
+	return append([]string{"permission", "scope"}, provider.SpaceDelimitedClaims...)
+}
+
+// TokenMetadata returns what Envoy tells RBAC of a token that it has verified. It takes ownership of the claims.
+func TokenMetadata(claims *structpb.Struct, provider *ir.JWTProvider) map[string]*structpb.Struct {
+	for _, name := range spaceDelimitedClaims(provider) {
+		if text := claims.GetFields()[name].GetStringValue(); text != "" {
+			words := &structpb.ListValue{}
+			for word := range strings.FieldsSeq(text) {
+				words.Values = append(words.Values, structpb.NewStringValue(word))
+			}
+			claims.Fields[name] = structpb.NewListValue(words)
+		}
+	}
+	return map[string]*structpb.Struct{jwtFilter: {Fields: map[string]*structpb.Value{jwtPayloadKey: structpb.NewStructValue(claims)}}}
 }

@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"net/netip"
-	"slices"
 	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -41,8 +40,7 @@ func (e enforcer) rules(guard resolve.Guard, chosen func(*ir.Authorization) bool
 		}
 		t := e.translator(policy, guard.TrustDomains.Slice())
 		for i, rule := range policy.Rules {
-			// As in Istio, an ALLOW loses a whole rule for one such test, and not only the alternative that has it.
-			if t.Denies || !slices.ContainsFunc(rule.Tests(), e.isBlindTo) {
+			if t.Keeps(rule) {
 				rules.Policies[common.RuleName(policy, i)] = t.Policy(rule)
 			}
 		}
@@ -51,7 +49,18 @@ func (e enforcer) rules(guard resolve.Guard, chosen func(*ir.Authorization) bool
 }
 
 func (e enforcer) translator(policy *ir.Authorization, trustDomains []string) common.RuleTranslator {
-	return common.RuleTranslator{Enforcer: e, Namespace: policy.Ref.Namespace, TrustDomains: trustDomains, Denies: policy.Action != ir.Allow}
+	return common.RuleTranslator{Enforcer: e, Namespace: policy.Ref.Namespace, TrustDomains: trustDomains, Denies: policy.Action != ir.Allow, DropsBlindRules: true}
+}
+
+// RuleTranslator returns the one for a policy, on a port where Envoy reads HTTP or on one where it does not.
+func RuleTranslator(guard resolve.Guard, policy *ir.Authorization, readsHTTP bool) common.RuleTranslator {
+	at := onConnections
+	if readsHTTP && policy.Action == ir.Custom {
+		at = beforeTokens
+	} else if readsHTTP {
+		at = onRequests
+	}
+	return at.translator(policy, guard.TrustDomains.Slice())
 }
 
 // refusesAll reports whether the outcome of some rules, which may be nil, is plainly the same for everyone.

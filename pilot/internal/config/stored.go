@@ -1,0 +1,70 @@
+package config
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/pilotd/pilotd/pilot/internal/model"
+)
+
+// ConditionSuffix ends the type of each condition that a pilotd writes.
+const ConditionSuffix = "pilotd.io/PassedAnalysis"
+
+// Stored is what it takes to write about an object of a cluster, be it valid or not.
+type Stored struct {
+	Kind         *Kind
+	Version, UID string
+	Generation   int64
+	// Conditions holds pilotd's own, by type.
+	Conditions map[string]Condition
+}
+
+// Condition is one entry of an Istio object's status.
+type Condition struct {
+	Status, Reason, Message string
+	ObservedGeneration      int64
+}
+
+func storedOf(kind *Kind, root *node) *Stored {
+	number := func(n *node) int64 { value, _ := strconv.ParseInt(n.text, 10, 64); return value }
+	_, version, _ := strings.Cut(root.get("apiVersion").text, "/")
+	// The texts would keep all of the object's JSON in memory.
+	stored := &Stored{Kind: kind, Version: strings.Clone(version), UID: strings.Clone(root.get("metadata").get("uid").text), Generation: number(root.get("metadata").get("generation"))}
+	for _, c := range root.get("status").get("conditions").items {
+		if typ := c.get("type").text; strings.HasSuffix(typ, ConditionSuffix) {
+			if stored.Conditions == nil {
+				stored.Conditions = map[string]Condition{}
+			}
+			stored.Conditions[typ] = Condition{c.get("status").text, c.get("reason").text, c.get("message").text, number(c.get("observedGeneration"))}
+		}
+	}
+	return stored
+}
+
+// HasIstioStatus reports whether the kind's status is a free list of conditions.
+func (k *Kind) HasIstioStatus() bool { return k.newSpec != nil }
+
+// Stored returns the local cluster's objects that pass a test.
+func (s *Store) Stored(passes func(model.ObjectID, *Stored) bool) map[model.ObjectID]*Stored {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := map[model.ObjectID]*Stored{}
+	for id, source := range s.sources {
+		if id.cluster != s.localCluster {
+			continue
+		}
+		for _, claim := range source.claims {
+			for _, results := range [...][]*Result{claim.results, claim.others} {
+				for _, result := range results {
+					if result.stored != nil && passes(result.Ref.ID(), result.stored) {
+						found[result.Ref.ID()] = result.stored
+					}
+				}
+			}
+		}
+	}
+	return found
+}
+
+// Version differs whenever Stored may.
+func (s *Store) Version() uint64 { return s.version.Load() }
