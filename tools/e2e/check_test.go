@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -74,7 +75,7 @@ func TestCheckCommand(t *testing.T) {
 func TestServerShowsWhatCheckFinds(t *testing.T) {
 	t.Parallel()
 	pilot, file := pilotOnFiles(t, checkedEntry, checkedRoute)
-	type finding struct{ Severity, Field, Cause, Effect string }
+	type finding struct{ Severity, Code, Field, Cause, Effect string }
 	agree := func(count int) {
 		t.Helper()
 		var want []finding
@@ -84,7 +85,9 @@ func TestServerShowsWhatCheckFinds(t *testing.T) {
 		}
 		lab.Eventually(t, func() error {
 			var got []finding
-			if pilot.GetJSON("/debug/findings", &got); !cmp.Equal(want, got) {
+			pilot.GetJSON("/debug/findings", &got)
+			// Files do not tell which endpoints there will be.
+			if got = slices.DeleteFunc(got, func(f finding) bool { return f.Code == "NoEndpoints" }); !cmp.Equal(want, got) {
 				return errors.New(cmp.Diff(want, got))
 			}
 			return nil

@@ -48,5 +48,27 @@ func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 	for i, name := range names {
 		names[i] = "\n" + name
 	}
-	lab.NewNamespace(t).StartPilot("--etcdEndpoints", lab.StartEtcd(t).URL).ExpectBody("/metrics", names...)
+	p := newClusterPair(t)
+	p.putWest("")
+	pilot, _ := p.start("--etcdEndpoints", lab.StartEtcd(t).URL, "--configDir", t.TempDir())
+	pilot.ExpectBody("/metrics", names...)
+}
+
+func TestDashboardAlertForNoReplica(t *testing.T) {
+	t.Parallel()
+	rules, err := filepath.Abs(dashboardsDir + "alerts.yaml")
+	lab.Must(t, err)
+	file := filepath.Join(t.TempDir(), "test.yaml")
+	lab.Must(t, os.WriteFile(file, fmt.Appendf(nil, `rule_files: [%q]
+tests:
+- input_series:
+  - {series: 'pilotd_encoded_resources{job="kubernetes-pods"}', values: 1x10 stale}
+  - {series: 'up{job="istiod"}', values: 1x20}
+  promql_expr_test:
+  - {expr: 'ALERTS{alertname="PilotdDown"}', eval_time: 9m, exp_samples: []}
+  - {expr: 'count(ALERTS{alertname="PilotdDown", alertstate="firing"})', eval_time: 15m, exp_samples: [{labels: '{}', value: 1}]}
+`, rules), 0o644))
+	if out, err := exec.Command(lab.FindTool(t, "promtool"), "test", "rules", file).CombinedOutput(); err != nil {
+		t.Errorf("promtool: %v\n%s", err, out)
+	}
 }

@@ -96,7 +96,7 @@ func TestRotationKeepsTheWorkingCredentialUntilTheNewOneWorks(t *testing.T) {
 	slow.Restore()
 	expectCluster(t, pilot, "west", func(row clusterRow) bool { return row.Up && !row.Rotating })
 	expectConnections(t, p.relay, 0)
-	expectAbsent(t, pilot, "/debug/findings", "data.west")
+	expectAbsent(t, pilot, "/debug/findings", "stays in use")
 
 	p.remote.Delete("ServiceAccount", "first")
 	slow.Cut()

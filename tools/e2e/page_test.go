@@ -4,15 +4,22 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	lrsv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
@@ -118,7 +125,8 @@ func TestStatusPage(t *testing.T) {
 	page.do(chromedp.Click(`//div[@id="gateways"]//button`))
 	page.expect("explanation", "Gateway shop/edge", "rule 2", "catalog-0")
 	page.do(chromedp.Click(`//tr[td="echo.shop.svc.cluster.local"]//button`))
-	page.expect("explanation", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
+	page.expect("replicas", "ready")
+	page.expect("explanation", "The call works", "Client sends", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
 	if *screenshot != "" {
 		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
@@ -157,4 +165,56 @@ func TestStatusPageWithALargeMeshAndHostileText(t *testing.T) {
 func registrationOf(service, ip, locality string) clientv3.Op {
 	return clientv3.OpPut(fmt.Sprint("/pilotd/v1/endpoints/shop/", service, "/", lab.Port, "/vm"),
 		fmt.Sprintf(`{"Addr": "%s:%d", "Metadata": {"locality": %q}}`, ip, lab.Port, locality))
+}
+
+// The reports are made up here, since a thousand real clients would take minutes. tools/interop has real ones.
+func TestStatusPageDrawsAThousandServices(t *testing.T) {
+	t.Parallel()
+	const services = 1000
+	name := func(i int) string { return fmt.Sprint("svc-", i%services) }
+	var hosts []string
+	for i := range services {
+		hosts = append(hosts, name(i)+".ns"+fmt.Sprint(i%10)+".svc.cluster.local")
+	}
+	file := filepath.Join(t.TempDir(), "mesh.yaml")
+	saveFile(t, file, meshObject("ServiceEntry", "shop/many", fmt.Sprintf("hosts: [%s], resolution: STATIC, ports: [{name: grpc, number: %d}]", strings.Join(hosts, ", "), lab.Port)))
+	pilot := lab.StartPilot(t, "--configDir", filepath.Dir(file), "--loadReports")
+	conn, err := grpc.NewClient(pilot.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	lab.Must(t, err)
+	defer conn.Close()
+	for i := range services {
+		report := &lrsv3.LoadStatsRequest{Node: lab.GRPCNode(fmt.Sprint("ns", i%10))}
+		report.Node.Metadata, err = structpb.NewStruct(map[string]any{"LABELS": map[string]any{"app": name(i)}})
+		lab.Must(t, err)
+		for _, callee := range []int{2*i + 1, 2*i + 2, 7 * i} {
+			calls := &endpointv3.UpstreamLocalityStats{TotalSuccessfulRequests: uint64(100_000 / (i + 1))}
+			if callee%services == 777 {
+				calls.TotalErrorRequests = calls.GetTotalSuccessfulRequests()
+			}
+			report.ClusterStats = append(report.ClusterStats, &endpointv3.ClusterStats{
+				ClusterName: lab.ClusterName(hosts[callee%services]), UpstreamLocalityStats: []*endpointv3.UpstreamLocalityStats{calls},
+			})
+		}
+		stream, err := lrsv3.NewLoadReportingServiceClient(conn).StreamLoadStats(t.Context())
+		lab.Must(t, err)
+		lab.Must(t, errors.Join(stream.Send(report), stream.CloseSend()))
+		for err == nil {
+			_, err = stream.Recv()
+		}
+	}
+
+	page := openStatusPage(t, pilot)
+	page.expect("graph", "40 of 2", "svc-0.ns0", "svc-388.ns8 → svc-777.ns7", "50% fail")
+	const overlaps = `(() => { const boxes = [...document.querySelectorAll("#graph .node rect")].map((box) => box.getBoundingClientRect());
+		return boxes.filter((a) => a.height < 20 || boxes.some((b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).length })()`
+	if nodes, unreadable := page.count("#graph .node"), fromBrowser(page, chromedp.Evaluate[int](overlaps)); nodes > 80 || unreadable > 0 || page.count("#graph path.error") != 3 {
+		t.Errorf("the graph has %d nodes, of which %d are too small or overlap, and %d failing edges", nodes, unreadable, page.count("#graph path.error"))
+	}
+	if *screenshot != "" {
+		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
+	}
+	page.do(chromedp.SendKeys("#search", "svc-601."))
+	page.expect("graph", "svc-300.ns0")
+	page.do(chromedp.Click(`//*[@role="button"][*[text()="svc-300.ns0"]]`))
+	page.expect("graph", "svc-149.ns9 → svc-300.ns0", "svc-300.ns0 → svc-602.ns2", "Show all")
 }

@@ -45,6 +45,8 @@ var scenarios = []struct {
 	{"outlier failover by DNS", outlierFailoverByDNS},
 	{"request limit", requestLimit},
 	{"no hidden limit", noHiddenLimit},
+	{"load reports", loadReports},
+	{"reported drops", reportedDrops},
 	{"locality", locality},
 	{"nearest tier", nearestTier},
 	{"IPv6-only client", ipv6OnlyClient},

@@ -65,12 +65,13 @@ type Answer struct {
 // Register adds the service to a server that authenticates its callers.
 func (s *Set) Register(server grpc.ServiceRegistrar) {
 	server.RegisterService(&grpc.ServiceDesc{ServiceName: serviceName, Streams: []grpc.StreamDesc{{
-		StreamName: methodName, Handler: func(_ any, stream grpc.ServerStream) error { return s.answer(stream) },
+		// grpc-go runs the stream interceptor, which authenticates, only for a method that streams.
+		StreamName: methodName, ServerStreams: true, Handler: func(_ any, stream grpc.ServerStream) error { return s.answer(stream) },
 	}}}, nil)
 }
 
 func (s *Set) answer(stream grpc.ServerStream) error {
-	if caller, _ := authn.CallerOf(stream.Context()); caller.Namespace != s.Namespace {
+	if caller, known := authn.CallerOf(stream.Context()); !known || caller.Namespace != s.Namespace {
 		return status.Errorf(codes.PermissionDenied, "debug pages are served only to service accounts of namespace %s", s.Namespace)
 	}
 	var (

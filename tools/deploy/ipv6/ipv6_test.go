@@ -43,7 +43,7 @@ func TestTwoClustersAndAVM(t *testing.T) {
 	west.System.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: istio-ca-secret}, stringData: {ca-cert.pem: %q, ca-key.pem: %q}}",
 		root.Data["ca-cert.pem"], root.Data["ca-key.pem"]))
 	west.RunPilotd()
-	east.System.Apply(pilotd(t, "remote-secret", "--kubeconfig", west.Kubeconfig(), "--name", "west", "--server", "https://"+west.APIAddr, "--duration", "1h"))
+	east.System.Apply(pilotd(t, "remote-secret", "--kubeconfig", west.Kubeconfig(), "--name", "west", "--server", "https://"+west.APIAddr, "--duration", "720h"))
 
 	west.RunWorkload(west.ApplySample("two-clusters/west.yaml"), "Deployment", "echo")
 	shop := east.ApplySample("two-clusters/east.yaml", "vm/call.yaml")

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -166,6 +167,7 @@ func (n *Namespace) StartPilot(flags ...string) *Pilot {
 }
 
 // NewPilot returns a pilotd that runs as the chart's service account. It dials the API server at via, unless that is empty.
+// It sees the objects of other tests, so it writes no Findings unless its flags say so.
 func (n *Namespace) NewPilot(via string, flags ...string) *Pilot {
 	n.t.Helper()
 	home := systemNamespace
@@ -173,5 +175,13 @@ func (n *Namespace) NewPilot(via string, flags ...string) *Pilot {
 		home = flags[i+1]
 	}
 	access := Access{Addr: via, Token: n.Cluster.chartToken(n.t, home)}
-	return NewPilot(n.t, append([]string{"--kubeconfig", n.Cluster.Kubeconfig(n.t, access)}, flags...)...)
+	return NewPilot(n.t, append([]string{"--kubeconfig", n.Cluster.Kubeconfig(n.t, access), "--writeFindings=false"}, flags...)...)
+}
+
+// Events returns all of the namespace's.
+func (n *Namespace) Events() []corev1.Event {
+	n.t.Helper()
+	var events corev1.EventList
+	Must(n.t, n.Cluster.do(http.MethodGet, "/api/v1/namespaces/"+n.Name+"/events", nil, &events))
+	return events.Items
 }

@@ -142,7 +142,17 @@ rules:
   {{- if or .Values.repair (.Values.gateways).enabled (include "pilotd.writesFindings" .) }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [pilotd-repair, pilotd-gateway, pilotd-findings, pilotd-findings-{{ include "pilotd.revision" . }}]
+    resourceNames:
+      {{- if .Values.repair }}
+      - pilotd-repair
+      {{- end }}
+      {{- if (.Values.gateways).enabled }}
+      - pilotd-gateway
+      {{- end }}
+      {{- if include "pilotd.writesFindings" . }}
+      - pilotd-findings
+      - pilotd-findings-{{ include "pilotd.revision" . }}
+      {{- end }}
     verbs: [get, update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

@@ -27,7 +27,7 @@ func TestSecurityFindings(t *testing.T) {
 	openPort := strict + peers("shop/p", ofEcho+"portLevelMtls: {8080: {mode: DISABLE}}")
 	for name, c := range map[string]struct{ text, want string }{
 		"agreeing TLS":               {text: strict + tls("ISTIO_MUTUAL")},
-		"modes that are not given":   {text: tls("ISTIO_MUTUAL") + policy("shop/a", byNamespace)},
+		"modes that are not given":   {tls("ISTIO_MUTUAL") + policy("shop/a", byNamespace), "tls.mode…leaves servers in plaintext\nrules[1]…identity"},
 		"TLS of the server's own":    {text: open + tls("SIMPLE")},
 		"plaintext to STRICT":        {strict + tls("DISABLE"), "tls.mode…DISABLE…STRICT: " + echo + ":7070"},
 		"SIMPLE to STRICT":           {strict + tls("SIMPLE"), "tls.mode…SIMPLE…no certificate"},
