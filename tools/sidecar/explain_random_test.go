@@ -45,7 +45,7 @@ func TestVerdictsAgreeWithRealCalls(t *testing.T) {
 		stored = s.replaceRules(stored, m.callRules(seed))
 		for _, a := range askers {
 			header := m.pick("a", "b", "c")
-			// A client acknowledges a change a moment before it is in force, so a disagreement may pass, and is then logged.
+			// A connection that drains keeps the old rules for a moment, so a disagreement may pass. It is logged.
 			lab.Eventually(t, func() error {
 				outcome, err := a.compare(t, header)
 				if err != nil {
