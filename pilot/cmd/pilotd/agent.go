@@ -41,7 +41,10 @@ its metrics with Envoy's.
 
 With --etcdEndpoints and --service, it also keeps the workload registered in etcd
 while the workload's probe passes, and deregisters it at once on SIGTERM. With no
-probe given, each registered port must accept a TCP connection.`,
+probe given, each registered port must accept a TCP connection.
+
+With --workloadGroup, pilotd keeps a WorkloadEntry for the workload instead. The
+agent runs the group's probe, unless a flag gives another.`,
 		Example: `  # In a pod that has the environment and mounts of Istio's grpc-agent template
   pilotd agent --server pilotd.istio-system.svc:15012
 
@@ -102,6 +105,7 @@ probe given, each registered port must accept a TCP connection.`,
 	flags.BoolVar(&options.Sidecar.Gateway, "gateway", false, "have --envoy serve the Gateways that select this workload, and not be its sidecar")
 	flags.StringVar(&options.Sidecar.LogLevel, "proxyLogLevel", "warning", "lowest `level` that --envoy logs")
 	flags.StringVar(&options.Sidecar.ComponentLogLevel, "proxyComponentLogLevel", "misc:error", "levels for parts of --envoy, as `COMPONENT:LEVEL,...`")
+	flags.StringVar(&workload.Group, "workloadGroup", "", "`name` of the WorkloadGroup to register in (default $ISTIO_META_AUTO_REGISTER_GROUP)")
 	etcd.addFlags(cmd, "`URLs` of the etcd to register the workload in")
 	addRegistrationFlags(cmd, &options.Registration)
 	logging.addFlags(cmd)

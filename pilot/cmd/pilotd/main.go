@@ -51,7 +51,8 @@ them to proxyless gRPC clients and Envoy. It uses istiod's names and conventions
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newProbeCommand(), newAgentCommand(), newCaptureCommand(), newIssueCertCommand(), newRemoteSecretCommand(), newCheckCommand(), newStatusCommand(), newExplainCommand(), newVersionCommand())
+	root.AddCommand(newDiscoveryCommand(), newBootstrapCommand(), newProbeCommand(), newAgentCommand(), newCaptureCommand(), newIssueCertCommand(), newCACommand(),
+		newRemoteSecretCommand(), newOnboardCommand(), newCheckCommand(), newStatusCommand(), newExplainCommand(), newVersionCommand())
 	root.AddCommand(newIstioAgentCommands()...)
 	return root
 }

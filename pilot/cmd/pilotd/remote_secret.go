@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/pilot/internal/remotesecret"
@@ -29,6 +31,40 @@ Apply the Secret in the cluster where pilotd runs. It is safe to run this again.
 			return err
 		},
 	}
+	addRemoteFlags(cmd, &options)
+	cmd.Flags().BoolVar(&options.Serve, "serve", false, "the cluster has no control plane, so have pilotd publish its root there; see pilotd onboard")
+	return cmd
+}
+
+func newOnboardCommand() *cobra.Command {
+	var options remotesecret.Onboarding
+	cmd := &cobra.Command{
+		Use:   "onboard --name CLUSTER --context REMOTE --primary PRIMARY",
+		Short: "Make pilotd the control plane of another cluster",
+		Long: `Make the pilotd of one cluster the control plane of another, which has none. That
+pilotd then injects the cluster's pods, publishes its root there, signs for its
+service accounts and serves its clients.
+
+It creates an account in the remote cluster, applies its Secret in the primary, waits
+for the root to arrive, and gives the remote cluster a Service and webhooks that lead
+to pilotd. It is safe to run this again.`,
+		Example: `  pilotd onboard --name west --context west --primary east`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return remotesecret.Onboard(cmd.Context(), options, cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Primary, "primary", "", "the `context` of the cluster where pilotd runs (required)")
+	flags.StringVar(&options.Address, "address", "", "`host` at which the remote cluster reaches pilotd (default: the outside address of its Service)")
+	flags.Int32Var(&options.WebhookPort, "webhookPort", 443, "`port` of pilotd's webhooks at that address")
+	flags.StringVar(&options.Network, "network", "", "the remote cluster's `network`, if its pods cannot be reached directly")
+	flags.DurationVar(&options.Wait, "wait", time.Minute, "how long the root gets to arrive, or 0 not to wait")
+	addRemoteFlags(cmd, &options.Options)
+	return cmd
+}
+
+func addRemoteFlags(cmd *cobra.Command, options *remotesecret.Options) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&options.Name, "name", "", "the remote cluster's `ID`, which its workloads give as CLUSTER_ID (required)")
@@ -41,5 +77,5 @@ Apply the Secret in the cluster where pilotd runs. It is safe to run this again.
 	flags.StringVar(&options.ServiceAccount, "service-account", "pilotd-reader", "`name` of the remote account")
 	flags.BoolVar(&options.CreateServiceAccount, "create-service-account", true, "create the account if need be, and grant it what pilotd needs")
 	flags.DurationVar(&options.Duration, "duration", 0, "ask for a token that expires after this long (default: one that does not, where the cluster can issue it)")
-	return cmd
+	flags.StringVar(&options.WebhookConfigName, "webhookConfigName", "", "`name` of pilotd's webhook configuration, for a cluster that it serves (default pilotd-NAMESPACE)")
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/replica"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/security/trust"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
@@ -38,6 +39,8 @@ type Options struct {
 	Clusters func() []multicluster.Status
 	Sources  func() []report.Source
 	Traffic  func() []loadreport.Edge
+	Expiries func() []report.Expiry
+	Trust    func() trust.Progress
 	Replicas *replica.Set
 	// Ready returns what keeps the replica from serving, or nil.
 	Ready func() error
@@ -61,6 +64,7 @@ func Handler(options Options) http.Handler {
 		"/debug/status":         http.HandlerFunc(options.status),
 		"/debug/clients":        http.HandlerFunc(options.clients),
 		"/debug/traffic":        http.HandlerFunc(options.traffic),
+		"/debug/trust":          http.HandlerFunc(options.trustProgress),
 		"/debug/services":       jsonPage(options.services),
 		"/debug/latency":        jsonPage(options.XDS.Latency),
 		"/debug/gateways":       jsonPage(options.Engine.GatewayRoutes),

@@ -21,6 +21,8 @@ func (o Options) OwnPage(page *url.URL) ([]byte, error) {
 		return json.Marshal(o.ownClients())
 	case "/debug/traffic":
 		return json.Marshal(o.Traffic())
+	case "/debug/trust":
+		return json.Marshal(o.Trust())
 	case "/debug/explain":
 		explanation, err := o.ownExplanation(page.Query())
 		if err != nil {

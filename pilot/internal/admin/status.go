@@ -17,6 +17,7 @@ func (o Options) ownStatus() report.Status {
 	streams := o.XDS.Status()
 	status := report.Status{
 		Version: version.Tag(), Sources: o.Sources(), Streams: len(streams), Troubled: []report.StreamIssue{}, Findings: o.Findings.List(),
+		Expiries: o.Expiries(),
 	}
 	if err := o.Ready(); err != nil {
 		status.NotReady = err.Error()

@@ -81,7 +81,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		}
 		services = append(services, secrets.serve(socket))
 	}
-	if options.Registration.wanted() {
+	if options.Registration.wanted() && workload.Group == "" {
 		registrar, err := newRegistrar(options.Registration, options.Workload, log)
 		if err != nil {
 			return err
@@ -105,6 +105,25 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		log.Info("listening", "statusAddr", socket.Addr().String())
 		services = append(services, port.serve(socket))
 	}
+	var server *upstream
+	if certificates != nil {
+		server = &upstream{addr: certificates.standing.addr, security: security, identity: certificates.identity}
+		follower := &trustFollower{upstream: server, rotator: certificates, readDelay: 2 * refreshInterval(security.TTL)}
+		if sidecar != nil {
+			follower.readDelay = sdsDelay
+		}
+		services = append(services, follower.run)
+	}
+	if workload.Group != "" {
+		member, err := newGroupMember(options, server, certificates, log)
+		if err != nil {
+			return err
+		}
+		if sidecar != nil {
+			member.sidecar = sidecar.ready
+		}
+		tasks = append(tasks, member.run)
+	}
 	xds := workload.ServerURI
 	if !security.Plaintext {
 		path, err := filepath.Abs(cmp.Or(security.Socket, filepath.Join(filepath.Dir(file.path), "XDS")))
@@ -118,7 +137,6 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		defer socket.Close()
 		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
 		xds, file.workload.ServerURI = path, (&url.URL{Scheme: "unix", Path: path}).String()
-		server := &upstream{addr: workload.ServerURI, security: security, identity: certificates.identity}
 		services = append(services, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
 	}
 

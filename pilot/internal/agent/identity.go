@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
 // identity is a key, its certificate chain and the mesh's roots, checked against each other.
@@ -16,6 +18,8 @@ type identity struct {
 	pair tls.Certificate
 	// received stands in for NotBefore, which a CA backdates by more than a short life.
 	received time.Time
+	// bundle and root are as in ca.Wanted.
+	bundle, root string
 }
 
 // pemFiles is the content of the three files.
@@ -36,9 +40,10 @@ func (f pemFiles) verify(w Workload, received time.Time) (*identity, error) {
 		return nil, errors.New("the roots hold no PEM certificate")
 	}
 	options.Intermediates.AppendCertsFromPEM(f.chain)
+	var paths [][]*x509.Certificate
 	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth} {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
-		if _, err := pair.Leaf.Verify(options); err != nil {
+		if paths, err = pair.Leaf.Verify(options); err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +55,7 @@ func (f pemFiles) verify(w Workload, received time.Time) (*identity, error) {
 	if !ok || w.ServiceAccount != "" && account != w.ServiceAccount {
 		return nil, fmt.Errorf("it names %s, but the workload has --namespace %q and --serviceAccount %q", uris[0], w.Namespace, w.ServiceAccount)
 	}
-	return &identity{pemFiles: f, pair: pair, received: received}, nil
+	return &identity{pemFiles: f, pair: pair, received: received, bundle: ca.RootSetOf(f.roots).Digest(), root: ca.KeyID(paths[0][len(paths[0])-1])}, nil
 }
 
 func (id *identity) expires() time.Time { return id.pair.Leaf.NotAfter }

@@ -7,12 +7,14 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc/metadata"
 	securityapi "istio.io/api/security/v1alpha1"
 
+	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
@@ -47,7 +49,7 @@ func (rotator *certRotator) request(ctx context.Context) (*identity, error) {
 
 // ask uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
 func (rotator *certRotator) ask(ctx context.Context, present *identity) (*identity, error) {
-	keyPEM, csrPEM, err := newKeyAndRequest()
+	keyPEM, csrPEM, err := newKeyAndRequest(rotator.security.TrustDomain, rotator.workload)
 	if err != nil {
 		return nil, err
 	}
@@ -83,12 +85,16 @@ func joinPEM(parts []string) (joined []byte) {
 	return joined
 }
 
-// newKeyAndRequest names nobody in the request: the CA takes the identity from the credential.
-func newKeyAndRequest() (keyPEM, csrPEM []byte, err error) {
+// newKeyAndRequest names the workload if it can. pilotd and istiod go by the credential alone, but istio-csr wants both to agree.
+func newKeyAndRequest(trustDomain string, w Workload) (keyPEM, csrPEM []byte, err error) {
 	key, keyPEM, err := ca.NewKey()
 	if err != nil {
 		return nil, nil, err
 	}
-	der, err := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{}, key)
+	request := &x509.CertificateRequest{}
+	if trustDomain != "" && w.ServiceAccount != "" {
+		request.URIs = []*url.URL{authn.Identity{Namespace: w.Namespace, ServiceAccount: w.ServiceAccount}.SPIFFE(trustDomain)}
+	}
+	der, err := x509.CreateCertificateRequest(rand.Reader, request, key)
 	return keyPEM, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der}), err
 }

@@ -40,6 +40,8 @@ type certRotator struct {
 
 	current atomic.Pointer[identity]
 	failure atomic.Pointer[error]
+	// outdated holds a token when the certificate is to be renewed before its time.
+	outdated chan struct{}
 
 	// Only run's goroutine uses these.
 	due time.Time
@@ -61,7 +63,7 @@ func (rotator *certRotator) identity() (*identity, error) {
 }
 
 func newCertRotator(security Security, workload Workload, announce func(time.Duration) error, log *slog.Logger) *certRotator {
-	rotator := &certRotator{security: security, workload: workload, log: log, announce: announce, settled: make(chan struct{})}
+	rotator := &certRotator{security: security, workload: workload, log: log, announce: announce, settled: make(chan struct{}), outdated: make(chan struct{}, 1)}
 	rotator.standing = standing{addr: workload.ServerURI, security: security, workload: workload}
 	if security.Plaintext {
 		rotator.standing.addr = security.CAAddr
@@ -114,8 +116,17 @@ func (rotator *certRotator) run(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
+		case <-rotator.outdated:
+			rotator.due = time.Time{}
 		case <-time.After(pause):
 		}
+	}
+}
+
+func (rotator *certRotator) renewNow() {
+	select {
+	case rotator.outdated <- struct{}{}:
+	default:
 	}
 }
 

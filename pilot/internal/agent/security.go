@@ -28,6 +28,8 @@ type Security struct {
 	Plaintext bool
 	// CAAddr is empty if the workload gets no certificates.
 	CAAddr string
+	// TrustDomain, unless it is empty, goes into certificate requests.
+	TrustDomain string
 	// ServerName is the name to expect in pilotd's certificate, if not the host dialled.
 	ServerName                           string
 	CertDir, TokenFile, RootFile, Socket string
@@ -43,7 +45,7 @@ func (s *Security) Complete(getenv func(string) string, server string) (err erro
 	s.inPod = getenv("KUBERNETES_SERVICE_HOST") != ""
 	s.Plaintext = s.Plaintext || strings.HasSuffix(server, plaintextPort)
 	s.CAAddr = cmp.Or(s.CAAddr, getenv("CA_ADDR"))
-	s.CertDir = cmp.Or(s.CertDir, getenv("OUTPUT_CERTS"))
+	s.CertDir, s.TrustDomain = cmp.Or(s.CertDir, getenv("OUTPUT_CERTS")), getenv("TRUST_DOMAIN")
 	if !s.Plaintext {
 		if !isHostPort(server) {
 			return fmt.Errorf("server address %q: want HOST:PORT, or give --plaintext", server)

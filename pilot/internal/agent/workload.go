@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotd/pilotd/bootstrap"
+	"github.com/pilotd/pilotd/pilot/internal/autoregistration"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -25,6 +26,8 @@ const DefaultLabelsFile = "/etc/istio/pod/labels"
 type Workload struct {
 	bootstrap.Options
 	ServiceAccount, Network string
+	// Group is the WorkloadGroup to register in, if any.
+	Group string
 }
 
 // Complete fills the empty fields from the environment that Istio gives its
@@ -62,6 +65,8 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 	w.ClusterID = cmp.Or(w.ClusterID, w.metadataText("CLUSTER_ID"), env["CLUSTER_ID"])
 	w.ServiceAccount = cmp.Or(w.ServiceAccount, env["SERVICE_ACCOUNT"], w.metadataText("SERVICE_ACCOUNT"))
 	w.Network = cmp.Or(w.Network, w.metadataText("NETWORK"), labels[model.NetworkLabel])
+	w.Group = cmp.Or(w.Group, w.metadataText(autoregistration.GroupKey))
+	delete(w.Metadata, autoregistration.GroupKey) // The application's own streams must not register it.
 	w.Locality = cmp.Or(w.Locality, bootstrap.Locality(model.ParseLocality(model.LabelledLocality(model.NewLabels(labels)))))
 	// Istio's templates pass NAMESPACE.svc.SUFFIX as the domain.
 	w.Domain = strings.TrimPrefix(w.Domain, w.Namespace+".svc.")

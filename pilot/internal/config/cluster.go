@@ -7,6 +7,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
 )
 
 // WatchCluster feeds a cluster's objects of the given kinds to store until ctx
@@ -24,7 +25,7 @@ func WatchCluster(ctx context.Context, client *kubeclient.Client, cluster string
 				synced()
 			}
 		})
-		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions, Optional: kind.Optional}
+		resource := kubeclient.CustomResource{Group: kind.Group, Plural: kind.Plural, Versions: kind.Versions, Optional: kind.Optional, Scoped: kind.isScoped()}
 		watches.Go(func() {
 			kubeclient.WatchCustom(ctx, client, resource, func(objects kubeclient.Update[[]byte]) {
 				store.apply(kind.decodeUpdate(cluster, generation, objects))
@@ -52,3 +53,7 @@ func (k *Kind) decodeUpdate(cluster string, generation uint64, objects kubeclien
 	}
 	return u
 }
+
+// isScoped reports whether discoverySelectors hold for the kind. They do not for security policy,
+// or else a namespace that lost its label would lay its running workloads open.
+func (k *Kind) isScoped() bool { return k.Group != securityGroup && k.Name != gatewayapi.ClassKind }

@@ -81,7 +81,11 @@ func ignoredKind(group, name, plural, version string) *Kind {
 
 // ignoredObject is the Finding for each object of a kind that pilotd does not act on.
 func ignoredObject(ref model.ObjectRef, kind string) model.Finding {
-	return model.Finding{Severity: model.Warning, Code: model.CodeUnsupportedKind, Object: ref, Cause: "pilotd does not act on kind " + strconv.Quote(kind), Effect: "the object is ignored"}
+	cause := "pilotd does not act on kind " + strconv.Quote(kind)
+	if kind == "WorkloadGroup" {
+		cause = "pilotd acts on a WorkloadGroup only in its cluster, and with --autoRegister"
+	}
+	return model.Finding{Severity: model.Warning, Code: model.CodeUnsupportedKind, Object: ref, Cause: cause, Effect: "the object is ignored"}
 }
 
 // FindKind returns one of Istio's kinds, or nil if pilotd does not act on it.

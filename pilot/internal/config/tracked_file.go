@@ -131,7 +131,7 @@ func (t *trackedFile) adopt(file File, now time.Time) {
 		}
 	}
 	for _, old := range t.results {
-		if file.Partial && !listed[keyOf(old.Ref)] && (old.Ref.Namespace != "" || old.Ref.Kind == meshConfigKind) {
+		if file.Partial && !listed[keyOf(old.Ref)] && (old.Ref.Namespace != "" || old.Ref.Kind == meshConfigKind || old.Ref.Kind == meshNetworksKind) {
 			results = append(results, old)
 		}
 	}

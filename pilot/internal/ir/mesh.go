@@ -53,6 +53,8 @@ type SidecarSettings struct {
 	SniffTimeout time.Duration
 	// OnlyTLS13 holds for the mesh's mutual TLS.
 	OnlyTLS13 bool
+	// PeerTrustDomains holds those of other meshes whose workloads may call.
+	PeerTrustDomains model.List[string]
 	// These hold where a ConnectionPool does not say.
 	ConnectTimeout Optional[time.Duration]
 	Keepalive      Optional[TCPKeepalive]

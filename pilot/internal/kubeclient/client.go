@@ -25,6 +25,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/connrotation"
+
+	"github.com/pilotd/pilotd/pilot/internal/live"
 )
 
 // timing holds the intervals that tests shorten.
@@ -55,6 +57,7 @@ type connection struct {
 	progress  progressTracker
 	recovery  recoverySignal
 	newest    newestVersion
+	selection live.Value[Selection]
 
 	ctx        context.Context // ends with Close
 	cancel     context.CancelFunc

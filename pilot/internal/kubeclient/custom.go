@@ -20,13 +20,15 @@ type CustomResource struct {
 	Versions []string
 	// Optional makes a kind that may not be listed count as one that is not served.
 	Optional bool
+	// Scoped is as in Resource.
+	Scoped bool
 }
 
 // WatchCustom is like Watch, but gives each object as JSON, in the first of
 // r.Versions that is served. Once it is certain that none is, the kind has no objects.
 func WatchCustom(ctx context.Context, c *Client, r CustomResource, apply func(Update[[]byte])) {
 	w := &customWatcher{
-		watcher: watcher[[]byte]{client: c, resource: Resource{Group: r.Group, Plural: r.Plural}, format: jsonFormat{}, apply: apply},
+		watcher: watcher[[]byte]{client: c, resource: Resource{Group: r.Group, Plural: r.Plural, Scoped: r.Scoped}, format: jsonFormat{}, apply: apply},
 		kind:    r,
 	}
 	w.run(ctx, w.listWhenServed)

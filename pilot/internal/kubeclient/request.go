@@ -52,8 +52,17 @@ func (c *Client) Apply(ctx context.Context, r Resource, object metav1.Object) er
 
 // Delete removes an object, unless another has taken its name.
 func (c *Client) Delete(ctx context.Context, r Resource, object metav1.Object) error {
-	options := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": map[string]any{"uid": object.GetUID()}}}
-	return c.exchange(ctx, http.MethodDelete, path.Join(r.path(), object.GetName()), options)
+	return c.deleteIf(ctx, r, object.GetName(), "uid", string(object.GetUID()))
+}
+
+// DeleteUnchanged removes an object only if nothing has written it since it was read.
+func (c *Client) DeleteUnchanged(ctx context.Context, r Resource, object metav1.Object) error {
+	return c.deleteIf(ctx, r, object.GetName(), "resourceVersion", object.GetResourceVersion())
+}
+
+func (c *Client) deleteIf(ctx context.Context, r Resource, name, field, value string) error {
+	options := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": map[string]any{field: value}}}
+	return c.exchange(ctx, http.MethodDelete, path.Join(r.path(), name), options)
 }
 
 // IsNotFound reports whether err says that an object, or its namespace, does not exist.

@@ -27,6 +27,8 @@ type Resource struct {
 	Group, Version, Plural string
 	// Namespace and the selectors narrow the watch, and may be empty.
 	Namespace, LabelSelector, FieldSelector string
+	// Scoped leaves out the namespaces that are not in the client's Selection.
+	Scoped bool
 }
 
 func (r Resource) String() string {

@@ -57,7 +57,7 @@ func (w *watcher[T]) checkHistory(ctx context.Context) error {
 	if !newest.asked.After(w.brokenAt) {
 		asked, query := time.Now(), w.resource.query()
 		query.Set("limit", "1")
-		meta, _, err := w.page(ctx, query, new(bytes.Buffer))
+		meta, _, err := w.page(ctx, w.resource, query, new(bytes.Buffer))
 		if err != nil {
 			return err
 		}

@@ -53,6 +53,9 @@ type watcher[T any] struct {
 	check           *check
 	resourceVersion string
 	objects         int // how many the receiver holds
+	// selection is the one that those come from, and rescoped is closed once the client has another.
+	selection Selection
+	rescoped  <-chan struct{}
 
 	pause backoff
 	// recovered is closed when the API server answers again after an outage.
@@ -121,34 +124,52 @@ func (w *watcher[T]) awaitRetry(ctx context.Context, failure error) bool {
 // list delivers a whole listing, or nothing. It names no resource version, so
 // that a lagging API server cannot take the receiver back in time.
 func (w *watcher[T]) list(ctx context.Context) error {
-	query := w.resource.query()
-	query.Set("limit", strconv.Itoa(pageSize))
-	objects := map[Key]T{}
+	if err := w.awaitSelection(ctx); err != nil {
+		return err
+	}
+	objects, version, err := w.read(ctx, w.resource, "", w.selection)
+	if err == nil {
+		w.resourceVersion = version
+		w.replace(objects)
+	}
+	return err
+}
+
+// read returns the selected objects as they were at a version, or for "" as they are.
+func (w *watcher[T]) read(ctx context.Context, r Resource, at string, selection Selection) (objects map[Key]T, version string, err error) {
+	query := r.query()
+	if at != "" {
+		query.Set("resourceVersion", at)
+		query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchExact))
+	}
+	objects = map[Key]T{}
 	var buffer bytes.Buffer
 	for {
-		meta, items, err := w.page(ctx, query, &buffer)
+		query.Set("limit", strconv.Itoa(pageSize))
+		meta, items, err := w.page(ctx, r, query, &buffer)
 		if err != nil {
-			return err
+			return nil, "", err
 		}
 		for _, item := range items {
 			object, err := w.format.Object(item)
 			if err != nil {
-				return fmt.Errorf("decode list: %w", err)
+				return nil, "", fmt.Errorf("decode list: %w", err)
 			}
-			objects[object.key] = object.record
+			if selection.Has(object.key.Namespace) {
+				objects[object.key] = object.record
+			}
 		}
 		if meta.Continue == "" {
-			w.resourceVersion = meta.ResourceVersion
-			w.replace(objects)
-			return nil
+			return objects, meta.ResourceVersion, nil
 		}
+		query = r.query()
 		query.Set("continue", meta.Continue)
 	}
 }
 
 // page returns items that are valid until buffer is used again.
-func (w *watcher[T]) page(ctx context.Context, query url.Values, buffer *bytes.Buffer) (meta metav1.ListMeta, items [][]byte, err error) {
-	if err := w.client.readInto(ctx, buffer, w.resource.path(), query, w.format.MediaType()); err != nil {
+func (w *watcher[T]) page(ctx context.Context, r Resource, query url.Values, buffer *bytes.Buffer) (meta metav1.ListMeta, items [][]byte, err error) {
+	if err := w.client.readInto(ctx, buffer, r.path(), query, w.format.MediaType()); err != nil {
 		return meta, nil, fmt.Errorf("list: %w", err)
 	}
 	if meta, items, err = w.format.Page(buffer.Bytes()); err != nil {
@@ -171,7 +192,9 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 	var pause backoff
 	for {
 		started := time.Now()
-		if err := w.watch(ctx); err != nil {
+		if err := w.watchUntilRescoped(ctx); errors.Is(err, errRescoped) {
+			continue
+		} else if err != nil {
 			return fmt.Errorf("watch: %w", err)
 		}
 		if time.Since(started) > shortWatch {
@@ -239,6 +262,9 @@ func (w *watcher[T]) handle(eventType watch.EventType, data []byte) error {
 	object, err := w.format.Object(data)
 	if err != nil {
 		return err
+	}
+	if !w.selection.Has(object.key.Namespace) {
+		eventType = watch.Bookmark
 	}
 	switch eventType {
 	case watch.Added:

@@ -1,6 +1,9 @@
 package model
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // NetworkGateway is an east-west gateway: it passes mutual TLS on to the workloads of its network, by SNI.
 type NetworkGateway struct {
@@ -39,4 +42,38 @@ func FamiliesOf(ips ...netip.Addr) (f Families) {
 // Reach reports whether the client may be able to dial an address.
 func (f Families) Reach(ip netip.Addr) bool {
 	return f == Families{} || f.IPv4 && ip.Is4() || f.IPv6 && ip.Is6()
+}
+
+// Network is one that the mesh's settings declare, as Istio's MeshNetworks does.
+type Network struct {
+	Name string
+	// Clusters and Ranges say which pods are in it.
+	Clusters []string
+	Ranges   []netip.Prefix
+	Gateways []DeclaredGateway
+}
+
+// DeclaredGateway has an address, which may be a DNS name, or else the host name of a Service in its network's clusters.
+type DeclaredGateway struct {
+	Address, Service string
+	Port             uint16
+}
+
+// Networks is immutable, and in order of name.
+type Networks []Network
+
+// Of returns the network that names a cluster, else the one with the narrowest range around an address, else "".
+func (all Networks) Of(cluster string, ip netip.Addr) (name string) {
+	bits := -1
+	for _, network := range all {
+		if slices.Contains(network.Clusters, cluster) {
+			return network.Name
+		}
+		for _, prefix := range network.Ranges {
+			if prefix.Bits() > bits && prefix.Contains(ip) {
+				name, bits = network.Name, prefix.Bits()
+			}
+		}
+	}
+	return name
 }

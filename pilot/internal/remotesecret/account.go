@@ -41,7 +41,7 @@ func (j *job) ensureAccount(ctx context.Context) error {
 		}
 		return nil
 	}
-	if err := j.ensureRole(ctx); err != nil {
+	if err := j.ensureRole(ctx, roleName, readerRules()); err != nil {
 		return err
 	}
 	if _, err := ensure(ctx, j, "/api/v1/namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: j.Namespace}}); err != nil {
@@ -56,13 +56,40 @@ func (j *job) ensureAccount(ctx context.Context) error {
 	if account.Labels[managedByLabel] != manager {
 		j.say("warning: ServiceAccount %s/%s is not pilotd's own; the token also has whatever other rights it was given", j.Namespace, j.ServiceAccount)
 	}
-	// A binding for each account lets several control planes read one cluster.
-	_, err = ensure(ctx, j, bindingsPath, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: managed(roleName + ":" + j.Namespace + ":" + j.ServiceAccount),
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: roleName},
+	if j.Serve {
+		name := "pilotd-primary:" + j.WebhookConfigName
+		if err := j.ensureRole(ctx, name, primaryRules(j.WebhookConfigName)); err != nil {
+			return err
+		}
+		if err := j.bind(ctx, name); err != nil {
+			return err
+		}
+	}
+	return j.bind(ctx, roleName)
+}
+
+// bind makes a binding for each account, which lets several control planes read one cluster.
+func (j *job) bind(ctx context.Context, role string) error {
+	_, err := ensure(ctx, j, bindingsPath, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: managed(role + ":" + j.Namespace + ":" + j.ServiceAccount),
+		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: j.Namespace, Name: j.ServiceAccount}},
 	})
 	return err
+}
+
+// primaryRules are what a control plane needs beyond reading, to be that of the cluster.
+func primaryRules(webhookConfig string) []rbacv1.PolicyRule {
+	core := []string{""}
+	return []rbacv1.PolicyRule{
+		{APIGroups: core, Resources: []string{"namespaces"}, Verbs: []string{"get"}},
+		{APIGroups: core, Resources: []string{"configmaps"}, Verbs: []string{"create"}}, // Kubernetes cannot limit this to a name.
+		{APIGroups: core, Resources: []string{"configmaps"}, ResourceNames: []string{ca.RootConfigMap}, Verbs: []string{"get", "update"}},
+		{
+			APIGroups: []string{"admissionregistration.k8s.io"}, Resources: []string{"mutatingwebhookconfigurations"},
+			ResourceNames: []string{webhookConfig}, Verbs: []string{"get", "list", "watch", "update"},
+		},
+	}
 }
 
 // warnOfIstiod is needed because istiod reads the same Secret, and lists kinds that pilotd's role does not allow.
@@ -74,20 +101,19 @@ func (j *job) warnOfIstiod(ctx context.Context) {
 }
 
 // ensureRole brings pilotd's own role up to date, and neither changes nor uses anyone else's.
-func (j *job) ensureRole(ctx context.Context) error {
-	rules := readerRules()
-	role, err := ensure(ctx, j, rolesPath, &rbacv1.ClusterRole{ObjectMeta: managed(roleName), Rules: rules})
+func (j *job) ensureRole(ctx context.Context, name string, rules []rbacv1.PolicyRule) error {
+	role, err := ensure(ctx, j, rolesPath, &rbacv1.ClusterRole{ObjectMeta: managed(name), Rules: rules})
 	if err != nil || role.AggregationRule == nil && reflect.DeepEqual(role.Rules, rules) {
 		return err
 	}
 	if role.Labels[managedByLabel] != manager {
-		return fmt.Errorf("ClusterRole %s has other rules and is not pilotd's own: delete it, or bring an account with --create-service-account=false", roleName)
+		return fmt.Errorf("ClusterRole %s has other rules and is not pilotd's own: delete it, or bring an account with --create-service-account=false", name)
 	}
 	role.Rules, role.AggregationRule = rules, nil
-	if _, err := send(ctx, j.admin, http.MethodPut, rolesPath+"/"+roleName, role); err != nil {
-		return fmt.Errorf("update ClusterRole %s: %w", roleName, err)
+	if _, err := send(ctx, j.admin, http.MethodPut, rolesPath+"/"+name, role); err != nil {
+		return fmt.Errorf("update ClusterRole %s: %w", name, err)
 	}
-	j.say("updated ClusterRole %s", roleName)
+	j.say("updated ClusterRole %s", name)
 	return nil
 }
 

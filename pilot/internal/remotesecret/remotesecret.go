@@ -2,6 +2,7 @@
 package remotesecret
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,9 +14,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
+
+	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 )
 
 // Options holds the flags of `pilotd remote-secret`, which its errors name.
@@ -31,6 +35,9 @@ type Options struct {
 	CreateServiceAccount      bool
 	// Duration, if set, asks for a token that expires.
 	Duration time.Duration
+	// Serve has the control plane publish its root in the cluster, and keep the caBundle of the webhook configuration WebhookConfigName there.
+	Serve             bool
+	WebhookConfigName string
 }
 
 func (o Options) validate() error {
@@ -59,11 +66,16 @@ func (o Options) validate() error {
 // credential has been seen to work. It writes its progress to messages.
 func Create(ctx context.Context, options Options, messages io.Writer) ([]byte, error) {
 	j := &job{Options: options, messages: messages}
-	manifest, err := j.run(ctx)
+	admin, err := j.connect()
+	var secret *corev1.Secret
+	if err == nil {
+		secret, err = j.makeSecret(ctx, admin)
+	}
 	if err != nil {
 		return nil, errors.New(j.redact(err.Error()))
 	}
-	return manifest, nil
+	document, err := yaml.Marshal(secret)
+	return append(document, "---\n"...), err
 }
 
 // job is one run of Create.
@@ -75,25 +87,37 @@ type job struct {
 	credentials []string
 }
 
-func (j *job) run(ctx context.Context) ([]byte, error) {
+// connect reaches the remote cluster as its administrator.
+func (j *job) connect() (admin *rest.Config, err error) {
 	if err := j.validate(); err != nil {
 		return nil, err
 	}
+	j.WebhookConfigName = cmp.Or(j.WebhookConfigName, "pilotd-"+j.Namespace)
+	admin, j.admin, err = j.open(j.Context)
+	return admin, err
+}
+
+func (j *job) open(contextName string) (*rest.Config, api, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = j.Kubeconfig, nil
-	admin, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: j.Context}).ClientConfig()
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: contextName}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: name the remote one with --kubeconfig and --context")
+		return nil, api{}, errors.New("no cluster is configured: name the remote one with --kubeconfig and --context")
 	} else if err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
+		return nil, api{}, fmt.Errorf("kubeconfig: %w", err)
 	}
-	j.credentials = append(j.credentials, admin.BearerToken, admin.Password)
+	j.credentials = append(j.credentials, config.BearerToken, config.Password)
+	client, err := newAPI(config)
+	if err != nil {
+		return nil, api{}, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return config, client, nil
+}
+
+func (j *job) makeSecret(ctx context.Context, admin *rest.Config) (*corev1.Secret, error) {
 	cluster, err := j.cluster(admin)
 	if err != nil {
 		return nil, err
-	}
-	if j.admin, err = newAPI(admin); err != nil {
-		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	if err := j.ensureAccount(ctx); err != nil {
 		return nil, explain(err, admin.Host, "check the kubeconfig")
@@ -117,12 +141,12 @@ func (j *job) run(ctx context.Context) ([]byte, error) {
 	if err := j.prove(ctx, kubeconfig); err != nil {
 		return nil, explain(err, cluster.Server, "check --server, --tls-server-name and --certificate-authority")
 	}
-	return j.manifest(kubeconfig)
+	return j.secret(kubeconfig), nil
 }
 
-// manifest writes the Secret as istioctl does, so that either's replaces the other's.
-func (j *job) manifest(kubeconfig []byte) ([]byte, error) {
-	document, err := yaml.Marshal(corev1.Secret{
+// secret is as istioctl's, so that either replaces the other.
+func (j *job) secret(kubeconfig []byte) *corev1.Secret {
+	secret := &corev1.Secret{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: "istio-remote-secret-" + strings.ToLower(j.Name), Namespace: j.Namespace,
@@ -130,8 +154,11 @@ func (j *job) manifest(kubeconfig []byte) ([]byte, error) {
 			Annotations: map[string]string{"networking.istio.io/cluster": j.Name},
 		},
 		StringData: map[string]string{j.Name: string(kubeconfig)},
-	})
-	return append(document, "---\n"...), err
+	}
+	if j.Serve {
+		secret.Annotations[multicluster.ServeAnnotation] = "true"
+	}
+	return secret
 }
 
 func (j *job) say(format string, args ...any) {

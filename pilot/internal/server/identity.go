@@ -3,43 +3,90 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/security/secureport"
+	"github.com/pilotd/pilotd/pilot/internal/security/trust"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 )
 
+// certificateSource is pilotd's own CA, or the files from an outside one.
+type certificateSource interface {
+	Run(ctx context.Context, tried func())
+	Check(context.Context) error
+	Roots() (*x509.CertPool, error)
+	CurrentRoots() ([]byte, error)
+	ServingCertificate(names []string) func(*tls.ClientHelloInfo) (*tls.Certificate, error)
+	ClientTLS(authn.Identity) (*tls.Config, error)
+	Expiries() []ca.Expiry
+}
+
 // startIdentity starts the CA if a listener needs it. If none does, pilotd writes nothing to its cluster.
-func (s *server) startIdentity(ctx context.Context) {
-	s.authenticator = &authn.Authenticator{TrustDomains: s.engine.TrustDomains, Cluster: s.reviewingCluster, LocalCluster: s.options.ClusterID}
-	if s.options.SecureGRPCAddr == "" && s.webhookAddr() == "" {
+// running ends when the shutdown begins, and ctx when it is over.
+func (s *server) startIdentity(ctx, running context.Context) {
+	defer close(s.identityStarted)
+	o := s.options
+	s.authenticator = &authn.Authenticator{TrustDomains: s.engine.TrustDomains, Cluster: s.reviewingCluster, LocalCluster: o.ClusterID}
+	switch {
+	case o.SecureGRPCAddr == "" && s.webhookAddr() == "":
 		return
+	case o.CAAddress != "":
+		s.certificates = &ca.External{CertFile: o.TLSCertFile, KeyFile: o.TLSKeyFile, RootsFile: o.CACertFile, Findings: s.findings}
+	default:
+		s.engine.Flush() // The mesh's trust domain goes into a new root.
+		s.authority = ca.New(ca.Options{
+			Store: o.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
+			ReplaceForeignRoots: o.ReplaceForeignRoots, Findings: s.findings, Log: s.log, Metrics: s.metrics,
+		})
+		s.certificates, s.agents = s.authority, trust.NewService(running, s.authority.Wanted, o.ClusterID, s.metrics)
 	}
-	s.engine.Flush() // The mesh's trust domain goes into a new root.
-	authority := ca.New(ca.Options{
-		Store: s.options.caStore(s.local), TrustDomain: func() string { return s.engine.TrustDomains()[0] },
-		ReplaceForeignRoots: s.options.ReplaceForeignRoots, Findings: s.findings, Log: s.log, Metrics: s.metrics,
-	})
-	s.authority, s.authenticator.Roots = authority, authority.Roots
-	s.checks.Add("ca", authority.Check)
+	s.authenticator.Roots = s.certificates.Roots
+	s.checks.Add("ca", s.certificates.Check)
+	s.metrics.MustRegister(expiryCollector{s.certificates})
+	s.config.Observe(s.notePeerRoots)
 	// Readiness waits for one attempt and not for success, since plaintext xDS needs no CA.
 	tried := s.firstSync.expect("the CA", func() error { return nil })
 	s.background.Go(func() {
-		authority.Run(ctx, func() {
+		s.certificates.Run(ctx, func() {
 			// The API server calls a ready replica's webhooks, so it must trust them first.
-			if s.options.WebhookConfigName != "" {
-				s.bundles().WriteOnce(ctx)
+			if o.WebhookConfigName != "" {
+				s.bundlesIn(o.ClusterID, s.local).WriteOnce(ctx)
+			}
+			if s.local != nil {
+				s.background.Go(func() { s.publishRoots(ctx, o.ClusterID, s.local) })
 			}
 			tried()
 		})
 	})
+}
+
+// publishRoots keeps the roots in a cluster's namespaces and webhooks until ctx ends.
+func (s *server) publishRoots(ctx context.Context, cluster string, client *kubeclient.Client) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-s.identityStarted:
+	}
+	var both sync.WaitGroup
+	defer both.Wait()
+	if s.authority != nil {
+		both.Go(func() { s.authority.Publish(ctx, cluster, client) })
+	}
+	if s.options.WebhookConfigName != "" {
+		bundles := s.bundlesIn(cluster, client)
+		s.bundles.Store(cluster, bundles)
+		defer s.bundles.Delete(cluster)
+		bundles.Run(ctx)
+	}
 }
 
 func (s *server) servingCertificate() func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
@@ -48,7 +95,7 @@ func (s *server) servingCertificate() func(*tls.ClientHelloInfo) (*tls.Certifica
 	if host := s.options.discoveryHost(); !slices.Contains(names, host) {
 		names = append(names, host)
 	}
-	return s.authority.ServingCertificate(names)
+	return s.certificates.ServingCertificate(names)
 }
 
 func (s *server) secureListener() listener {
@@ -59,7 +106,10 @@ func (s *server) secureListener() listener {
 		Certificate: s.servingCertificate(), Authenticate: s.authenticator.Authenticate, Log: s.log, Metrics: s.metrics,
 	})
 	server := s.xds.NewGRPCServer(guard.Credentials(), append(guard.ServerOptions(), ads.Keepalive(s.options.MaxConnectionAge))...)
-	s.authority.Register(server)
+	if s.authority != nil {
+		s.authority.Register(server)
+		s.agents.Register(server)
+	}
 	s.replicas.Register(server)
 	s.loadReports.Register(server)
 	return grpcListener("secureGRPCAddr", s.options.SecureGRPCAddr, server)

@@ -22,12 +22,13 @@ import (
 type Options struct {
 	Kubeconfig string
 	// Context is empty for the kubeconfig's current one.
-	Context    string
-	MeshConfig string
-	ConfigDir  string
-	Namespace  string
-	ClusterID  string
-	Domain     string
+	Context        string
+	MeshConfig     string
+	NetworksConfig string
+	ConfigDir      string
+	Namespace      string
+	ClusterID      string
+	Domain         string
 	// Revision is this control plane's value of the label istio.io/rev. Empty means "default".
 	Revision string
 
@@ -59,6 +60,8 @@ type Options struct {
 	CADir               string
 	ServingNames        []string
 	ReplaceForeignRoots bool
+	// CAAddress names an outside CA, whose operator keeps the three files.
+	CAAddress, TLSCertFile, TLSKeyFile, CACertFile string
 
 	AckTimeout       time.Duration
 	ShutdownDrain    time.Duration
@@ -70,6 +73,7 @@ type Options struct {
 
 	Peers              []string
 	WriteFindings      bool
+	AutoRegister       bool
 	LoadReports        bool
 	LoadReportInterval time.Duration
 }
@@ -117,6 +121,8 @@ func (o *Options) validate() error {
 		return errors.New("--caDir and --servingNames need --secureGRPCAddr")
 	case o.SecureGRPCAddr == "" && len(o.Peers) > 0:
 		return errors.New("--peers needs --secureGRPCAddr")
+	case o.SecureGRPCAddr == "" && o.AutoRegister:
+		return errors.New("--autoRegister needs --secureGRPCAddr")
 	case o.LoadReports && o.LoadReportInterval < time.Second:
 		return errors.New("--loadReportInterval must be at least 1s")
 	}
@@ -130,7 +136,21 @@ func (o *Options) validate() error {
 			return fmt.Errorf("--servingNames: %q is neither a DNS name in lower case nor an IP address", name)
 		}
 	}
-	return o.validateEtcd()
+	return cmp.Or(o.validateOutsideCA(), o.validateEtcd())
+}
+
+func (o *Options) validateOutsideCA() error {
+	host, _, _ := net.SplitHostPort(o.CAAddress)
+	switch given := []string{o.CAAddress, o.TLSCertFile, o.TLSKeyFile, o.CACertFile}; {
+	case cmp.Or(given...) == "":
+	case slices.Contains(given, ""):
+		return errors.New("an outside CA needs all of --caAddress, --tlsCertFile, --tlsKeyFile and --caCertFile")
+	case !isHost(host):
+		return fmt.Errorf("--caAddress %q: want HOST:PORT", o.CAAddress)
+	case o.CADir != "" || o.ReplaceForeignRoots || len(o.ServingNames) > 0:
+		return errors.New("with --caAddress pilotd signs and publishes nothing, so it takes no --caDir, --replaceForeignRoots or --servingNames")
+	}
+	return nil
 }
 
 func isHost(name string) bool {

@@ -65,9 +65,13 @@ func (s *server) peerTLS() (*tls.Config, error) {
 	if s.options.SecureGRPCAddr == "" {
 		return nil, errors.New("replicas ask each other on the secure port, which is off")
 	}
-	config, err := s.authority.ClientTLS(authn.Identity{Namespace: s.options.Namespace, ServiceAccount: "pilotd"})
-	if err == nil {
-		config.ServerName = "pilotd." + s.options.Namespace + ".svc"
+	config, err := s.certificates.ClientTLS(authn.Identity{Namespace: s.options.Namespace, ServiceAccount: "pilotd"})
+	if err != nil {
+		return nil, err
 	}
-	return config, err
+	config.ServerName = "pilotd." + s.options.Namespace + ".svc"
+	if s.authority == nil { // It is the one name that an outside CA must put in.
+		config.ServerName = s.options.discoveryHost()
+	}
+	return config, nil
 }

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
-	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/credentials/insecure"
@@ -16,6 +16,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/gateway"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/live"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/registry/etcd"
 	"github.com/pilotd/pilotd/pilot/internal/registry/multicluster"
@@ -24,6 +25,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/security/credentials"
+	"github.com/pilotd/pilotd/pilot/internal/security/trust"
 	"github.com/pilotd/pilotd/pilot/internal/status"
 	"github.com/pilotd/pilotd/pilot/internal/version"
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
@@ -39,7 +41,9 @@ type server struct {
 	findings      *model.Findings
 	pods          model.PodIndex
 	config        *config.Store
-	meshConfig    atomic.Pointer[meshv1.MeshConfig]
+	meshConfig    live.Value[*meshv1.MeshConfig]
+	selectors     live.Value[kubeclient.Selectors]
+	networks      live.Value[model.Networks]
 	engine        *cache.Engine
 	xds           *ads.Server
 	gateways      *gateway.Controller
@@ -50,8 +54,14 @@ type server struct {
 	loadReports *loadreport.Service
 	// surveying means that the sources are only read once, from anywhere.
 	surveying bool
-	// authority is nil if no listener needs a certificate.
-	authority *ca.Authority
+	// certificates is nil if no listener needs any. authority and agents are nil then too, and with an outside CA.
+	certificates certificateSource
+	authority    *ca.Authority
+	agents       *trust.Service
+	// identityStarted is closed once those are set.
+	identityStarted chan struct{}
+	// bundles maps a cluster's ID to the webhook.Bundles that are being kept there.
+	bundles sync.Map
 	// local and clusters are nil if Kubernetes is off.
 	local    *kubeclient.Client
 	clusters *multicluster.Manager
@@ -59,6 +69,7 @@ type server struct {
 	etcd *etcd.Registry
 
 	firstSync firstSync
+	syncedAt  live.Value[time.Time]
 	// checks are served under /readyz. Each source adds one for its present health.
 	checks probe.Set
 	// fatal takes the one error that ends the server without a listener failing.
@@ -68,7 +79,7 @@ type server struct {
 }
 
 func newServer(options Options, log *slog.Logger) *server {
-	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1)}
+	s := &server{options: options, log: log, findings: model.NewFindings(log), fatal: make(chan error, 1), identityStarted: make(chan struct{})}
 	s.config = config.NewRevisionStore(s.findings, options.ClusterID, options.Revision)
 	s.metrics, s.replicas = newRegistry(s.findings), s.newReplicas()
 	s.engine = cache.New(cache.Options{
@@ -98,10 +109,12 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := s.startSources(sourcesCtx); err != nil {
 		return err
 	}
-	s.startIdentity(sourcesCtx)
+	s.startIdentity(sourcesCtx, ctx)
+	s.startSideChannels(sourcesCtx, ctx)
 	s.firstSync.whenDone(func() {
 		s.gateways.Settle(sourcesCtx)
 		s.engine.MarkSynced()
+		s.syncedAt.Store(time.Now())
 		s.startWriters(sourcesCtx)
 		log.Info("all sources have synced")
 		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
@@ -115,13 +128,14 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	pages := admin.Options{
 		Engine: s.engine, XDS: s.xds, Findings: s.findings, Metrics: s.metrics, Clusters: s.clusterStatus, Replicas: s.replicas,
 		Config: s.config, Sources: s.sourceStatus, Traffic: s.loadReports.Edges, Ready: func() error { return s.ready(ctx) },
+		Expiries: s.expiries, Trust: s.trustProgress,
 		Authenticate: s.authenticator.Authenticate, SystemNamespace: options.Namespace,
 	}
 	s.replicas.Page = pages.OwnPage
 	return serve(ctx, log, s.fatal, func() { s.xds.Close(options.ShutdownDrain) },
 		grpcListener("grpcAddr", options.GRPCAddr, plaintext),
 		s.secureListener(),
-		s.startWebhooks(sourcesCtx),
+		s.webhookListener(),
 		httpListener(log, "httpAddr", options.HTTPAddr, s.probes(ctx)),
 		httpListener(log, "monitoringAddr", options.MonitoringAddr, admin.Handler(pages)),
 	)

@@ -49,6 +49,9 @@ func (s *server) startSources(ctx context.Context) error {
 		return errors.New("--repair needs a cluster: give --kubeconfig FILE, or run inside one")
 	}
 
+	if cluster == nil && s.options.AutoRegister {
+		return errors.New("--autoRegister needs a cluster: give --kubeconfig FILE, or run inside one")
+	}
 	var events kubeclient.EventCounter
 	if cluster != nil {
 		events = newEventCounter(s.metrics)
@@ -65,6 +68,7 @@ func (s *server) startSources(ctx context.Context) error {
 	to.entries = serviceentry.New(serviceentry.Options{Shards: s.engine, Pods: to.pods, Findings: s.findings})
 	to.config.Observe(to.entries.ApplyConfig)
 	to.config.Observe(s.noteMeshConfig)
+	to.config.Observe(s.noteNetworks(gateways))
 	keys := jwks.NewFetcher(ctx, s.engine.ApplyConfig, s.findings)
 	to.config.Observe(func(changes []config.Change) {
 		edits := config.IREdits(changes)
@@ -77,6 +81,11 @@ func (s *server) startSources(ctx context.Context) error {
 	if s.options.MeshConfig != "" {
 		if err := config.WatchMeshConfig(ctx, s.options.MeshConfig, to.config, s.findings, s.log); err != nil {
 			return fmt.Errorf("--meshConfig: %w", err)
+		}
+	}
+	if s.options.NetworksConfig != "" {
+		if err := config.WatchMeshNetworks(ctx, s.options.NetworksConfig, to.config, s.findings, s.log); err != nil {
+			return fmt.Errorf("--networksConfig: %w", err)
 		}
 	}
 	if s.options.ConfigDir != "" {
@@ -99,6 +108,7 @@ func (s *server) startSources(ctx context.Context) error {
 
 func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to sinks, keys *jwks.Fetcher, events kubeclient.EventCounter) error {
 	id, client := s.options.ClusterID, s.local
+	client.Select(&s.selectors)
 	cause := func() error { return client.Health().Err }
 	s.checks.Add("kubernetes", func(context.Context) error { return cause() })
 
@@ -106,7 +116,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	s.background.Go(func() {
 		kube.Run(ctx, kube.Options{
 			Client: client, Cluster: id, Domain: s.options.Domain, SystemNamespace: s.options.Namespace,
-			Shards: to, Pods: to.pods, Findings: s.findings,
+			Networks: &s.networks, Shards: to, Pods: to.pods, Findings: s.findings,
 		}, endpointsSynced)
 	})
 	configSynced := s.firstSync.expect("Istio resources", cause)
@@ -122,7 +132,7 @@ func (s *server) startLocalCluster(ctx context.Context, cluster *rest.Config, to
 	s.clusters = multicluster.New(multicluster.Options{
 		Local: client, LocalID: id, Namespace: s.options.Namespace, Domain: s.options.Domain,
 		Timeout: s.options.RemoteClusterTimeout, Expiry: s.options.RemoteClusterExpiry, AllowedPlugins: s.options.AllowedExecPlugins,
-		Expect: s.engine.ExpectSource,
+		Expect: s.engine.ExpectSource, Serve: s.publishRoots, Selectors: &s.selectors, Networks: &s.networks,
 		Shards: to, Pods: to.pods, Config: to.config, Findings: s.findings, Log: s.log, Metrics: s.metrics, Events: events,
 	})
 	remotesSynced := s.firstSync.expect("remote clusters", s.clusters.Awaited)

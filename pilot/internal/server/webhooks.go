@@ -1,14 +1,13 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
+	"fmt"
 	"net"
 	"net/netip"
 	"time"
 
-	meshv1 "istio.io/api/mesh/v1alpha1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
@@ -25,42 +24,67 @@ func (s *server) webhookAddr() string {
 	return ""
 }
 
-// startWebhooks returns the listener of the webhooks, and keeps the API server trusting it.
-func (s *server) startWebhooks(ctx context.Context) listener {
+// webhookListener returns the listener of the webhooks.
+func (s *server) webhookListener() listener {
 	o := s.options
 	if s.webhookAddr() == "" {
 		return listener{}
 	}
-	if o.WebhookConfigName != "" {
-		s.background.Go(func() { s.bundles().Run(ctx) })
-	}
 	l := httpListener(s.log, "httpsAddr", o.HTTPSAddr, webhook.Handler(webhook.Options{
-		Mesh: s.meshForPods(), DefaultTemplate: o.DefaultTemplate, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.IR) }, Metrics: s.metrics,
+		Mesh: s.meshForPods(o.ClusterID, s.local), MeshIn: s.meshForRemotePods, DefaultTemplate: o.DefaultTemplate, Audit: func(object *config.Object) []model.Finding { return s.engine.Preview(object.IR) }, Metrics: s.metrics,
 	}))
 	config, serve := &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.servingCertificate()}, l.serve
 	l.serve = func(socket net.Listener) error { return serve(tls.NewListener(socket, config)) }
 	return l
 }
 
-func (s *server) bundles() webhook.Bundles {
-	return webhook.Bundles{Client: s.local, Name: s.options.WebhookConfigName, Roots: s.authority.CurrentRoots, Findings: s.findings}
+func (s *server) bundlesIn(cluster string, client *kubeclient.Client) webhook.Bundles {
+	bundles := webhook.Bundles{Client: client, Name: s.options.WebhookConfigName, Roots: s.certificates.CurrentRoots, Findings: s.findings}
+	if cluster != s.options.ClusterID {
+		bundles.Remote = cluster
+	}
+	return bundles
 }
 
-func (s *server) meshForPods() webhook.Mesh {
+func (s *server) meshForRemotePods(cluster string) (webhook.Mesh, error) {
+	client, err := s.reviewingCluster(cluster)
+	return s.meshForPods(cluster, client), err
+}
+
+// meshForPods takes a nil client if Kubernetes is off.
+func (s *server) meshForPods(cluster string, client *kubeclient.Client) webhook.Mesh {
 	mesh := s.meshWithoutCA()
-	mesh.TrustedIn = s.authority.TrustedIn
-	if s.local != nil {
-		mesh.LabelsOf = s.namespaceLabels
+	mesh.ClusterID = cluster
+	if client == nil {
+		return mesh
+	}
+	mesh.LabelsOf = func(namespace string) (map[string]string, error) { return namespaceLabels(client, namespace) }
+	mesh.TrustedIn = func(namespace string) error {
+		if err := s.checkSelected(client, namespace); err != nil || s.authority == nil {
+			return err
+		}
+		return s.authority.TrustedIn(cluster, namespace)
 	}
 	return mesh
 }
 
+func (s *server) checkSelected(client *kubeclient.Client, namespace string) error {
+	if selection, _ := client.Selection(); selection.Has(namespace) {
+		return nil
+	}
+	labels, err := namespaceLabels(client, namespace)
+	if err == nil && !s.selectors.Get().Match(namespace, labels) {
+		return fmt.Errorf("the mesh's discoverySelectors leave out the namespace %s, so it gets no root and its Services are not read", namespace)
+	}
+	return err
+}
+
 // namespaceLabels asks the API server, since a namespace's first pod may come before a watch would tell of it.
-func (s *server) namespaceLabels(name string) (map[string]string, error) {
+func namespaceLabels(client *kubeclient.Client, name string) (map[string]string, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
 	defer cancel()
 	var namespace corev1.Namespace
-	err := s.local.Get(ctx, kubeclient.Resource{Version: "v1", Plural: "namespaces"}, name, &namespace)
+	err := client.Get(ctx, kubeclient.Resource{Version: "v1", Plural: "namespaces"}, name, &namespace)
 	return namespace.Labels, err
 }
 
@@ -68,7 +92,7 @@ func (s *server) meshWithoutCA() webhook.Mesh {
 	o := s.options
 	mesh := webhook.Mesh{
 		ClusterID: o.ClusterID, Domain: o.Domain, Revision: o.Revision, AgentImage: o.AgentImage, EnvoyImage: o.EnvoyImage, CNI: o.CNI,
-		Config: s.meshConfig.Load,
+		CAAddress: o.CAAddress, Config: s.meshConfig.Get,
 	}
 	if o.SecureGRPCAddr != "" {
 		mesh.SecureAddress = o.DiscoveryAddress
@@ -77,20 +101,6 @@ func (s *server) meshWithoutCA() webhook.Mesh {
 		mesh.PlaintextAddress = net.JoinHostPort(o.discoveryHost(), port)
 	}
 	return mesh
-}
-
-// noteMeshConfig keeps the MeshConfig for the injector.
-func (s *server) noteMeshConfig(changes []config.Change) {
-	for _, change := range changes {
-		spec, isMesh := cmp.Or(change.New, change.Old).Spec.(*meshv1.MeshConfig)
-		if change.New == nil {
-			spec = nil
-		}
-		if isMesh {
-			s.meshConfig.Store(spec)
-			s.gateways.PodsChanged()
-		}
-	}
 }
 
 func (o *Options) discoveryHost() string {

@@ -1,8 +1,10 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
+	"fmt"
 	"sync"
 	"time"
 
@@ -21,6 +23,8 @@ const rewriteInterval = time.Second
 type Bundles struct {
 	Client *kubeclient.Client
 	Name   string
+	// Remote is the ID of a cluster with no control plane, which has only the mutating one. It is empty for the local cluster.
+	Remote string
 	// Roots returns PEM, or an error if this replica may be behind the others.
 	Roots    func() ([]byte, error)
 	Findings *model.Findings
@@ -31,6 +35,33 @@ var (
 	validatingConfigs = kubeclient.Resource{Group: registrationv1.GroupName, Version: "v1", Plural: "validatingwebhookconfigurations"}
 )
 
+func (b Bundles) resources() []kubeclient.Resource {
+	if b.Remote != "" {
+		return []kubeclient.Resource{mutatingConfigs}
+	}
+	return []kubeclient.Resource{mutatingConfigs, validatingConfigs}
+}
+
+// Check says why the API server might not trust one of the roots.
+func (b Bundles) Check(ctx context.Context) error {
+	roots, err := b.Roots()
+	if err != nil {
+		return err
+	}
+	for _, resource := range b.resources() {
+		var config registrationv1.ValidatingWebhookConfiguration // The other kind has these fields too.
+		if err := b.Client.Get(ctx, resource, b.Name, &config); err != nil && !kubeclient.IsNotFound(err) {
+			return err
+		}
+		for _, hook := range config.Webhooks {
+			if !bytes.Equal(hook.ClientConfig.CABundle, roots) {
+				return fmt.Errorf("%s/%s has another caBundle", resource.Plural, b.Name)
+			}
+		}
+	}
+	return nil
+}
+
 // WriteOnce makes one attempt at both configurations, if there are roots.
 func (b Bundles) WriteOnce(ctx context.Context) {
 	roots, err := b.Roots()
@@ -38,7 +69,7 @@ func (b Bundles) WriteOnce(ctx context.Context) {
 		return
 	}
 	var both sync.WaitGroup
-	for _, resource := range []kubeclient.Resource{mutatingConfigs, validatingConfigs} {
+	for _, resource := range b.resources() {
 		both.Go(func() { _ = writeBundles(ctx, b.Client, resource, b.Name, roots) }) // Run retries, and reports a failure.
 	}
 	both.Wait()
@@ -55,14 +86,16 @@ func (b Bundles) Run(ctx context.Context) {
 			return bundles
 		})
 	})
-	both.Go(func() {
-		keep(ctx, b, "ValidatingWebhookConfiguration", validatingConfigs, func(c *registrationv1.ValidatingWebhookConfiguration) (bundles []string) {
-			for _, hook := range c.Webhooks {
-				bundles = append(bundles, string(hook.ClientConfig.CABundle))
-			}
-			return bundles
+	if b.Remote == "" {
+		both.Go(func() {
+			keep(ctx, b, "ValidatingWebhookConfiguration", validatingConfigs, func(c *registrationv1.ValidatingWebhookConfiguration) (bundles []string) {
+				for _, hook := range c.Webhooks {
+					bundles = append(bundles, string(hook.ClientConfig.CABundle))
+				}
+				return bundles
+			})
 		})
-	})
+	}
 	both.Wait()
 }
 
@@ -98,11 +131,11 @@ func keep[A any, P kubeclient.Object[A]](ctx context.Context, b Bundles, kind st
 		var findings []model.Finding
 		if failure != nil && ctx.Err() == nil {
 			findings = append(findings, model.Finding{
-				Severity: model.Warning, Object: model.ObjectRef{Kind: kind, Name: b.Name},
+				Severity: model.Warning, Object: model.ObjectRef{Kind: kind, Name: b.Name, Cluster: b.Remote},
 				Cause: failure.Error(), Effect: "the API server may not trust the webhook until a retry succeeds",
 			})
 		}
-		b.Findings.Set("webhook/"+resource.Plural, findings...)
+		b.Findings.Set("webhook/"+b.Remote+"/"+resource.Plural, findings...)
 	}
 }
 

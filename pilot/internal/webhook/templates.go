@@ -15,6 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotd/pilotd/pilot/internal/agent"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
@@ -36,6 +38,10 @@ type Mesh struct {
 	ClusterID, Domain, AgentImage, EnvoyImage string
 	// Revision is empty for the default one.
 	Revision string
+	// Network is for pods that name none. It is usually empty, since the registry knows.
+	Network string
+	// CAAddress is empty unless another CA than pilotd signs.
+	CAAddress string
 	// CNI says that something else sets the capture rules.
 	CNI bool
 	// Config returns the MeshConfig, which may be nil.
@@ -118,6 +124,13 @@ func (p *parts) addAgent(template string, mesh Mesh, pod *corev1.Pod, resources 
 	}
 	c.Args = []string{"agent", "--server=" + mesh.SecureAddress, "--clusterID=" + mesh.ClusterID, "--domain=" + mesh.Domain}
 	c.Env = append(c.Env, fromField("SERVICE_ACCOUNT", "spec.serviceAccountName"))
+	if mesh.Network != "" && pod.Labels[model.NetworkLabel] == "" {
+		c.Args = append(c.Args, "--network="+mesh.Network)
+	}
+	if mesh.CAAddress != "" {
+		c.Args = append(c.Args, "--caAddr="+mesh.CAAddress)
+		c.Env = append(c.Env, corev1.EnvVar{Name: "TRUST_DOMAIN", Value: cmp.Or(mesh.Config().GetTrustDomain(), ir.DefaultTrustDomain)})
+	}
 	// This makes it a sidecar, which outlives the application and keeps no Job from ending.
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	ready := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: agent.ReadyPath, Port: intstr.FromInt32(readinessPort)}}

@@ -25,6 +25,8 @@ const maxReviewBytes = 7 << 20
 // Options configures the webhooks.
 type Options struct {
 	Mesh
+	// MeshIn returns the Mesh for the pods of another cluster.
+	MeshIn func(cluster string) (Mesh, error)
 	// DefaultTemplate, unless it is empty, is for pods that name none.
 	DefaultTemplate string
 	// Audit returns the findings that an object would have among the mesh's others.
@@ -40,17 +42,17 @@ type verdict struct {
 	patch    patch
 }
 
-// Handler serves /inject and /validate. As in istiod, a suffix after /inject/ is accepted.
+// Handler serves /inject and /validate. As in istiod, /inject/cluster/ID/net/NETWORK is for the pods of another cluster.
 func Handler(options Options) http.Handler {
 	register := promauto.With(options.Metrics)
 	counter := func(name, help string) prometheus.Counter {
 		return register.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	inject := reviewer((&injector{
+	inject := injector{
 		mesh: options.Mesh, defaultTemplate: options.DefaultTemplate,
 		successes: counter("sidecar_injection_success_total", "Pods that were injected."),
 		failures:  counter("sidecar_injection_failure_total", "Pods that asked for injection and were refused."),
-	}).review)
+	}
 	validate := reviewer((&validator{
 		cluster: options.ClusterID, revision: options.Revision, audit: options.Audit,
 		passed: counter("galley_validation_passed", "Istio objects that were admitted."),
@@ -58,8 +60,10 @@ func Handler(options Options) http.Handler {
 	}).review)
 
 	mux := http.NewServeMux()
-	mux.Handle("POST /inject", inject)
-	mux.Handle("POST /inject/", inject)
+	mux.Handle("POST /inject", reviewer(inject.review))
+	mux.HandleFunc("POST /inject/{place...}", func(w http.ResponseWriter, r *http.Request) {
+		inject.placed(r.PathValue("place"), options.MeshIn).ServeHTTP(w, r)
+	})
 	mux.Handle("POST /validate", validate)
 	return mux
 }

@@ -10,18 +10,28 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Status is the control plane's state at a glance. Version, NotReady and Sources are those of the replica that was asked; the rest covers all.
+// Status is the control plane's state at a glance. Version, NotReady, Sources and Expiries are those of the replica that was asked; the rest covers all.
 type Status struct {
 	Version string `json:"version"`
 	// NotReady says what the replica waits for, if it does.
 	NotReady string   `json:"notReady,omitempty"`
 	Sources  []Source `json:"sources"`
+	Expiries []Expiry `json:"expiries,omitempty"`
 	Streams  int      `json:"streams"`
 	// Troubled holds the streams that are behind or have rejected something.
 	Troubled []StreamIssue   `json:"troubled"`
 	Findings []model.Finding `json:"findings"`
 	// Replicas starts with the one that was asked.
 	Replicas []Replica `json:"replicas"`
+}
+
+// Expiry says when a certificate ends.
+type Expiry struct {
+	Role    string    `json:"role"`
+	Subject string    `json:"subject"`
+	KeyID   string    `json:"key,omitempty"`
+	At      time.Time `json:"at"`
+	Note    string    `json:"note,omitempty"`
 }
 
 // Replica is one process. If Error is set, nothing else is known of it.
@@ -103,6 +113,13 @@ func (s Status) WriteText(w io.Writer) error {
 	p.line(Counted(len(s.Sources), "source"))
 	for _, source := range s.Sources {
 		p.line("  "+source.Name, source.health(), source.remarks())
+	}
+	if len(s.Expiries) > 0 {
+		p.line()
+		p.line(Counted(len(s.Expiries), "certificate"))
+		for _, e := range s.Expiries {
+			p.line("  "+e.Role, e.Subject, "expires "+e.At.UTC().Format(time.RFC3339), e.Note)
+		}
 	}
 	if len(s.Replicas) > 1 {
 		p.line()

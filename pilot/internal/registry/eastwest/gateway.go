@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -56,6 +57,27 @@ func New(ctx context.Context, options Options) *Registry {
 // UpdateShards implements model.ShardSink. Gateways come before the endpoints of
 // their update and go after them, or else those would pass for direct in between.
 func (r *Registry) UpdateShards(update model.ShardUpdate) {
+	r.around(update, func() { r.options.Shards.UpdateShards(update) })
+}
+
+// Declare takes the gateways of the mesh's settings. It calls assign, which moves workloads to their networks, at the same point.
+// A gateway that is a Service has no address here, which keeps its network from passing for direct while that Service is missing.
+func (r *Registry) Declare(networks model.Networks, assign func()) {
+	update := model.ShardUpdate{Shards: map[model.ServiceKey]*model.Shard{}, Complete: true}
+	for _, network := range networks {
+		for i, gateway := range network.Gateways {
+			role := model.GatewayRole{Network: network.Name}
+			if gateway.Address != "" {
+				role.Port, role.Hosts = gateway.Port, model.ListOf(gateway.Address)
+			}
+			key := model.ServiceKey{Namespace: network.Name, Host: strconv.Itoa(i)}
+			update.Shards[key] = &model.Shard{Service: &model.Service{Gateway: role, Origin: model.ObjectRef{Kind: "MeshNetworks", Name: network.Name}}}
+		}
+	}
+	r.around(update, assign)
+}
+
+func (r *Registry) around(update model.ShardUpdate, passOn func()) {
 	changed, gone := r.note(update)
 	if changed {
 		// A first listing is served whole. Later, endpoints do not wait for DNS.
@@ -66,7 +88,7 @@ func (r *Registry) UpdateShards(update model.ShardUpdate) {
 		}
 		r.publish()
 	}
-	r.options.Shards.UpdateShards(update)
+	passOn()
 	if len(gone) == 0 {
 		return
 	}

@@ -77,24 +77,15 @@ func (s *state) applyNamespaces(update kubeclient.Update[namespaceFacts]) {
 	}
 
 	// These defaults change so seldom that a scan is cheaper than an index.
-	moved := network != s.network()
-	if moved {
-		for _, p := range s.pods {
-			s.refresh(p)
-		}
-	}
-	if moved || len(redistributed) > 0 {
+	if network != s.network() {
+		s.reassignNetworks()
+	} else if len(redistributed) > 0 {
 		for key := range s.services {
-			if _, affected := redistributed[key.Namespace]; affected || moved {
+			if _, affected := redistributed[key.Namespace]; affected {
 				s.stale.add(key)
 			}
 		}
 	}
-}
-
-// network is that of the workloads that name none.
-func (s *state) network() string {
-	return s.namespaces[kubeclient.Key{Name: s.systemNamespace}].network
 }
 
 // definition completes a service's definition with its namespace's defaults.

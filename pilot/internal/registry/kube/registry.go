@@ -10,16 +10,18 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/live"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// Options says which cluster to read and where the results go. All fields but Flush are required.
+// Options says which cluster to read and where the results go. All fields but Networks and Flush are required.
 type Options struct {
 	Client *kubeclient.Client
 	// Cluster is the cluster's ID, and Domain its DNS suffix, such as cluster.local.
 	Cluster, Domain string
 	// SystemNamespace is the one whose label gives the network of workloads that name none.
 	SystemNamespace string
+	Networks        *live.Value[model.Networks]
 	Shards          model.ShardSink
 	Pods            model.PodSink
 	Findings        *model.Findings
@@ -28,16 +30,16 @@ type Options struct {
 }
 
 var (
-	serviceResource   = kubeclient.Resource{Version: "v1", Plural: "services"}
+	serviceResource   = kubeclient.Resource{Version: "v1", Plural: "services", Scoped: true}
 	namespaceResource = kubeclient.Resource{Version: "v1", Plural: "namespaces"}
 	nodeResource      = kubeclient.Resource{Version: "v1", Plural: "nodes"}
 	sliceResource     = kubeclient.Resource{
-		Group: discoveryv1.GroupName, Version: "v1", Plural: "endpointslices",
+		Group: discoveryv1.GroupName, Version: "v1", Plural: "endpointslices", Scoped: true,
 		LabelSelector: discoveryv1.LabelServiceName,
 	}
 	// PodResource leaves out finished pods. Such a pod still shows an IP, which may be another pod's by now.
 	PodResource = kubeclient.Resource{
-		Version: "v1", Plural: "pods",
+		Version: "v1", Plural: "pods", Scoped: true,
 		FieldSelector: "status.phase!=" + string(corev1.PodSucceeded) + ",status.phase!=" + string(corev1.PodFailed),
 	}
 )
@@ -59,6 +61,7 @@ func Run(ctx context.Context, options Options, synced func()) {
 	r.findingsOwner = fmt.Sprintf("kube/%p/", r)
 	defer r.Findings.Clear(r.findingsOwner)
 
+	redeclared := r.takeNetworks()
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watches.Go(func() { kubeclient.Watch(ctx, r.Client, serviceResource, slimService, feed(r, r.state.applyServices)) })
@@ -73,6 +76,8 @@ func Run(ctx context.Context, options Options, synced func()) {
 		case <-ctx.Done():
 			return
 		case <-r.wake:
+		case <-redeclared:
+			redeclared = r.takeNetworks()
 		case flushed = <-r.Flush:
 		}
 		if r.publish() {

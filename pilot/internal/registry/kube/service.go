@@ -27,8 +27,9 @@ type service struct {
 	distribution distributionChoice
 	session      sessionChoice
 	// gatewayFault says why a gateway is of no use.
-	gatewayFault model.List[model.Finding]
-	silences     model.List[model.Finding]
+	gatewayFault  model.List[model.Finding]
+	externalHosts model.List[string]
+	silences      model.List[model.Finding]
 }
 
 func slimService(object *corev1.Service) *service {
@@ -49,6 +50,7 @@ func slimService(object *corev1.Service) *service {
 	slim.session = sessionChoice{object.Labels[sessionCookieLabel], object.Labels[sessionHeaderLabel]}
 	slim.definition.SessionCookie = slim.session.value()
 	slim.definition.Gateway, slim.gatewayFault = gatewayRole(object, &slim.definition)
+	slim.externalHosts = model.ListOf(externalHosts(object)...)
 	if len(spec.IPFamilies) > 0 {
 		slim.primary = spec.IPFamilies[0]
 	}
@@ -78,7 +80,7 @@ func clusterIPs(spec *corev1.ServiceSpec) model.List[netip.Prefix] {
 func (s *service) equal(other *service) bool {
 	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
 		s.distribution == other.distribution && s.session == other.session && s.gatewayFault == other.gatewayFault &&
-		s.silences == other.silences && s.definition.Equal(&other.definition)
+		s.silences == other.silences && s.externalHosts == other.externalHosts && s.definition.Equal(&other.definition)
 }
 
 func (s *service) findings() []model.Finding {

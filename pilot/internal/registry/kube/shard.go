@@ -15,7 +15,7 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 	if service == nil {
 		return nil
 	}
-	shard := &model.Shard{Service: s.definition(service)}
+	shard := &model.Shard{Service: s.withDeclaredGateway(s.definition(service), service)}
 	if service.definition.Resolution == model.Alias {
 		return shard
 	}
@@ -107,7 +107,7 @@ func (s *state) workload(slice *slice, m member) *model.Workload {
 		described.Node = cmp.Or(described.Node, m.node.Value())
 		described.Locality = cmp.Or(described.Locality, model.Locality{Zone: m.zone.Value()})
 	} else {
-		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value()), Network: s.network()}
+		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value()), Network: s.networkOf(m.ip)}
 		described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
 	}
 	return new(described)

@@ -14,6 +14,7 @@ type state struct {
 	cluster, domain, systemNamespace string
 	listed                           struct{ services, slices, pods, nodes, namespaces bool }
 	flushed                          bool
+	networks                         model.Networks
 
 	services   map[kubeclient.Key]*service
 	slices     map[kubeclient.Key]*slice
@@ -220,7 +221,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 // change of address or health leaves them alone.
 func (s *state) refresh(p *pod) {
 	view := model.Pod{Address: p.facts.address, Health: p.facts.health, Ports: p.facts.ports}
-	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()), s.network())
+	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()), s.networkOf(p.facts.address.IP))
 	if p.view != nil && *p.view.Workload == workload {
 		view.Workload = p.view.Workload
 	} else {

@@ -18,8 +18,10 @@ type connection struct {
 
 	registry *task
 	roots    *rootsWatch
-	flushes  chan<- chan<- struct{}
-	failure  steadyError
+	// serving is nil unless the connection is the active one of a cluster that has no control plane.
+	serving *task
+	flushes chan<- chan<- struct{}
+	failure steadyError
 }
 
 // connect starts to read the cluster, behind a closed gate.
@@ -29,12 +31,13 @@ func (m *Manager) connect(c claim) (*connection, error) {
 		return nil, err
 	}
 	client.OnHealthChange(m.wake)
+	client.Select(m.options.Selectors)
 	g := &gate{cluster: c.cluster, shardsTo: m.options.Shards, podsTo: m.options.Pods}
 	flushes := make(chan chan<- struct{})
 	registry := m.start(func(ctx context.Context, synced func()) {
 		kube.Run(ctx, kube.Options{
 			Client: client, Cluster: c.cluster, Domain: m.options.Domain, SystemNamespace: m.options.Namespace,
-			Shards: g, Pods: g, Findings: m.options.Findings, Flush: flushes,
+			Networks: m.options.Networks, Shards: g, Pods: g, Findings: m.options.Findings, Flush: flushes,
 		}, synced)
 	})
 	return &connection{claim: c, client: client, gate: g, registry: registry, roots: m.watchRoots(client), flushes: flushes}, nil
@@ -60,6 +63,7 @@ func (c *connection) close() {
 	if c != nil {
 		c.registry.stop()
 		c.roots.stop()
+		c.stopServing()
 		c.client.Close()
 	}
 }

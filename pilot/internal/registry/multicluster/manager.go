@@ -21,6 +21,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/live"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
@@ -39,13 +40,17 @@ type Options struct {
 	// Expect hears of each source that serving may start without. Shards later gets a complete update for it.
 	Expect func(model.ShardKey)
 
-	Shards   model.ShardSink
-	Pods     model.PodSink
-	Config   *config.Store
-	Findings *model.Findings
-	Log      *slog.Logger
-	Metrics  prometheus.Registerer
-	Events   kubeclient.EventCounter
+	// Serve runs for each cluster whose secret has ServeAnnotation, once for each connection to it.
+	Serve     func(ctx context.Context, cluster string, client *kubeclient.Client)
+	Selectors *live.Value[kubeclient.Selectors]
+	Networks  *live.Value[model.Networks]
+	Shards    model.ShardSink
+	Pods      model.PodSink
+	Config    *config.Store
+	Findings  *model.Findings
+	Log       *slog.Logger
+	Metrics   prometheus.Registerer
+	Events    kubeclient.EventCounter
 }
 
 // Manager runs the remote clusters.

@@ -58,6 +58,7 @@ func (r *remote) step(now time.Time) {
 	if r.entries != nil {
 		r.followEntries()
 	}
+	r.followServing()
 	timeout := r.options.Timeout
 	if !r.settled && !r.timedOut && r.wanted.refusal == nil && timeout > 0 && now.Sub(r.added) >= timeout {
 		r.timedOut = true

@@ -27,6 +27,7 @@ type claim struct {
 	refusal error
 	// expires is zero unless the credential tells.
 	expires time.Time
+	served  bool
 }
 
 func claimsOf(secret *corev1.Secret, allowedPlugins []string) []claim {
@@ -34,7 +35,7 @@ func claimsOf(secret *corev1.Secret, allowedPlugins []string) []claim {
 	for cluster, data := range secret.Data {
 		c := claim{
 			cluster: cluster, secret: kubeclient.Key{Namespace: secret.Namespace, Name: secret.Name},
-			created: secret.CreationTimestamp.Time, digest: sha256.Sum256(data),
+			created: secret.CreationTimestamp.Time, digest: sha256.Sum256(data), served: secret.Annotations[ServeAnnotation] == "true",
 		}
 		c.config, c.refusal = parseKubeconfig(data, allowedPlugins)
 		c.expires = expiryOf(c.config)

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
+	"github.com/pilotd/pilotd/pilot/internal/live"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -43,17 +44,24 @@ type Options struct {
 type Authority struct {
 	options Options
 	state   atomic.Pointer[state]
-	// storeChanged wakes the loader, and publishDue the publisher.
-	storeChanged, publishDue signal
-	loading                  sync.Mutex
-	// publisher is nil if Kubernetes is off.
-	publisher *publisher
+	// storeChanged wakes the loader.
+	storeChanged signal
+	loading      sync.Mutex
+	// publishers maps each cluster to its *publisher.
+	publishers sync.Map
+
+	peerRoots  live.Value[[]*x509.Certificate]
+	announcing sync.Mutex
+	wanted     live.Value[*Wanted]
 }
 
 // state is the outcome of the last load. A signer may outlast its store's health.
 type state struct {
-	signer *Signer
-	err    error
+	signer   *Signer
+	location Location
+	err      error
+	// unrenewed is why a root that is due has not been renewed.
+	unrenewed error
 }
 
 // signal holds a token while there is work for the loop that reads it.
@@ -68,11 +76,8 @@ func (s signal) raise() {
 
 // New returns an authority that signs nothing until Run has loaded it.
 func New(options Options) *Authority {
-	a := &Authority{options: options, storeChanged: make(signal, 1), publishDue: make(signal, 1)}
+	a := &Authority{options: options, storeChanged: make(signal, 1)}
 	a.state.Store(&state{err: errors.New("not loaded yet")})
-	if options.Store.Cluster != nil {
-		a.publisher = newPublisher(a)
-	}
 	expiry := func(name, help string, of func(*Signer) time.Time) {
 		promauto.With(options.Metrics).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
 			if signer := a.state.Load().signer; signer != nil {
@@ -81,7 +86,7 @@ func New(options Options) *Authority {
 			return 0
 		})
 	}
-	expiry("citadel_server_root_cert_expiry_timestamp", "When the root expires, in Unix seconds.", func(s *Signer) time.Time { return s.rootExpiry })
+	expiry("citadel_server_root_cert_expiry_timestamp", "When the root expires, in Unix seconds.", func(s *Signer) time.Time { return s.root.NotAfter })
 	expiry("citadel_server_cert_chain_expiry_timestamp", "When the first certificate between signer and root expires, in Unix seconds.", func(s *Signer) time.Time { return s.expiry })
 	return a
 }
@@ -114,8 +119,8 @@ func (a *Authority) CurrentRoots() ([]byte, error) {
 }
 
 // TrustedIn says why the pods of a namespace cannot trust this CA, if that is known and will last.
-func (a *Authority) TrustedIn(namespace string) error {
-	if a.publisher == nil || !a.publisher.shutOutOf(namespace) {
+func (a *Authority) TrustedIn(cluster, namespace string) error {
+	if p, runs := a.publishers.Load(cluster); !runs || !p.(*publisher).shutOutOf(namespace) {
 		return nil
 	}
 	return fmt.Errorf("the ConfigMap %s/%s holds another CA's root, so the agent could not trust pilotd; %s", namespace, RootConfigMap, foreignRootAdvice)
@@ -132,14 +137,11 @@ func (a *Authority) Check(context.Context) error {
 
 // Run follows the store until ctx ends. It calls tried after the first attempt, whatever came of it.
 func (a *Authority) Run(ctx context.Context, tried func()) {
-	location := a.load(ctx)
+	a.load(ctx)
 	tried()
 	var background sync.WaitGroup
 	defer background.Wait()
 	store := a.options.Store
-	if a.publisher != nil {
-		background.Go(func() { a.publisher.run(ctx) })
-	}
 	if store.Cluster != nil && store.Dir == "" {
 		for _, name := range []string{pluggedSecret, selfSignedSecret, separateSecret} {
 			secret := store.secrets()
@@ -151,41 +153,60 @@ func (a *Authority) Run(ctx context.Context, tried func()) {
 		}
 	}
 	for {
-		pause := pollInterval
-		if a.state.Load().err == nil && location.watched {
-			pause = time.Minute // Only to notice that time has passed.
-		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.storeChanged:
-		case <-time.After(pause):
+		case <-time.After(a.state.Load().pause()):
 		}
-		location = a.load(ctx)
+		a.load(ctx)
 	}
 }
 
-// load reads the store, and returns where it looked last.
-func (a *Authority) load(ctx context.Context) Location {
+// pause returns how long to go without reading the store.
+func (s *state) pause() time.Duration {
+	if s.err != nil || s.location.secret == "" {
+		return pollInterval
+	}
+	// A secret is watched, so this is only to notice that time has passed.
+	if due := time.Until(s.signer.renewsAt(s.location)); due > 0 {
+		return min(due, time.Minute)
+	}
+	return time.Minute
+}
+
+// load reads the store, and renews its root if that is due.
+func (a *Authority) load(ctx context.Context) {
 	a.loading.Lock()
 	defer a.loading.Unlock()
-	last := a.state.Load()
-	signer, location, err := a.openOrCreate(ctx, last.signer)
+	last, next := a.state.Load(), &state{}
+	next.signer, next.location, next.err = a.openOrCreate(ctx, last.signer)
+	if next.err == nil {
+		next.renewIfDue(ctx, a.options.Store)
+	}
 	if ctx.Err() != nil {
-		return location
+		return
 	}
-	if err != nil || signer.equal(last.signer) {
-		signer = last.signer
+	if next.err != nil || next.signer.equal(last.signer) {
+		next.signer = last.signer
 	} else {
-		a.options.Log.Info("loaded the CA", "from", location.name, "subject", signer.cert.Subject.String(), "expires", signer.expiry)
+		a.options.Log.Info("loaded the CA", "from", next.location.name, "subject", next.signer.cert.Subject.String(), "expires", next.signer.expiry)
 	}
-	next := &state{signer: signer, err: err}
 	a.state.Store(next)
-	a.options.Findings.Set("ca/store", next.findings(location)...)
-	if err == nil && (signer != last.signer || last.err != nil) {
-		a.publishDue.raise()
+	a.options.Findings.Set("ca/store", next.findings()...)
+	if next.err == nil && (next.signer != last.signer || last.err != nil) {
+		a.announce()
 	}
-	return location
+}
+
+func (s *state) renewIfDue(ctx context.Context, store Store) {
+	if due := s.signer.renewsAt(s.location); due.IsZero() || time.Now().Before(due) {
+		return
+	}
+	if s.unrenewed = store.renew(ctx, s.signer); s.unrenewed == nil || errors.Is(s.unrenewed, errChanged) {
+		s.unrenewed = nil
+		s.signer, s.location, s.err = store.Open(ctx)
+	}
 }
 
 func (a *Authority) openOrCreate(ctx context.Context, last *Signer) (*Signer, Location, error) {
@@ -219,16 +240,19 @@ func (a *Authority) openOrCreate(ctx context.Context, last *Signer) (*Signer, Lo
 	return store.Open(ctx)
 }
 
-func (s *state) findings(location Location) []model.Finding {
+func (s *state) findings() []model.Finding {
 	finding := model.Finding{Severity: model.Error, Object: model.ObjectRef{Kind: "CA"}}
 	switch {
 	case s.signer == nil:
 		finding.Cause, finding.Effect = s.err.Error(), "the secure port refuses every caller until a retry succeeds"
 	case s.err != nil:
 		finding.Cause, finding.Effect = s.err.Error(), "the CA that was last loaded stays in use"
-	case time.Until(s.signer.expiry) < expiryNotice:
+	case time.Until(s.signer.expiry) < expiryNotice || s.unrenewed != nil:
 		finding.Severity, finding.Code = model.Warning, model.CodeCredentialExpiring
-		finding.Cause = location.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
+		finding.Cause = s.location.name + " expires at " + s.signer.expiry.Format(time.RFC3339)
+		if s.unrenewed != nil {
+			finding.Cause += ": " + s.unrenewed.Error()
+		}
 		finding.Effect = "no certificate is valid past that time"
 	default:
 		return nil

@@ -11,8 +11,9 @@ import (
 	"slices"
 	"time"
 
-	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/pilotd/pilotd/pilot/internal/security/material"
 )
 
 // layout names the parts of a stored CA, as a secret's keys or a folder's files.
@@ -32,17 +33,28 @@ type keyCertBundle map[string][]byte
 
 const rootLifetime = 10 * 365 * 24 * time.Hour
 
+func rootTemplate() *x509.Certificate {
+	return &x509.Certificate{
+		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(rootLifetime),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+}
+
+func (b keyCertBundle) layout() layout {
+	if len(b[tlsLayout.key]) > 0 && len(b[istioLayout.key]) == 0 {
+		return tlsLayout
+	}
+	return istioLayout
+}
+
 // newRoot makes a self-signed CA.
 func newRoot(trustDomain string) (keyCertBundle, error) {
 	key, keyPEM, err := NewKey()
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{trustDomain}},
-		NotBefore: time.Now().Add(-clockSkew), NotAfter: time.Now().Add(rootLifetime),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
+	template := rootTemplate()
+	template.Subject = pkix.Name{Organization: []string{trustDomain}}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return nil, err
@@ -53,10 +65,7 @@ func newRoot(trustDomain string) (keyCertBundle, error) {
 
 // signer checks that the parts make a CA whose certificates would be accepted now.
 func (b keyCertBundle) signer() (*Signer, error) {
-	names := istioLayout
-	if len(b[tlsLayout.key]) > 0 && len(b[istioLayout.key]) == 0 {
-		names = tlsLayout
-	}
+	names := b.layout()
 	own, err := b.certificates(names.cert)
 	if err != nil {
 		return nil, err
@@ -64,7 +73,7 @@ func (b keyCertBundle) signer() (*Signer, error) {
 	if len(own) == 0 {
 		return nil, fmt.Errorf("%s is missing or empty", names.cert)
 	}
-	s := &Signer{cert: own[0], roots: x509.NewCertPool()}
+	s := &Signer{cert: own[0], rotating: b.standbyRole() != ""}
 	if !s.cert.IsCA || s.cert.KeyUsage != 0 && s.cert.KeyUsage&x509.KeyUsageCertSign == 0 {
 		return nil, fmt.Errorf("%s may not sign certificates", names.cert)
 	}
@@ -85,16 +94,15 @@ func (b keyCertBundle) signer() (*Signer, error) {
 	if err := s.findPath(slices.Concat(own[1:], chain), roots); err != nil {
 		return nil, fmt.Errorf("%s has no valid path to %s: %w", names.cert, names.roots, err)
 	}
+	if roots, err = b.withStandbyRoots(roots); err != nil {
+		return nil, err
+	}
+	s.trusted = trusting(roots)
 	return s, nil
 }
 
 func (s *Signer) findPath(intermediates, roots []*x509.Certificate) error {
-	options := x509.VerifyOptions{Roots: s.roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
-	for _, root := range roots {
-		s.roots.AddCert(root)
-		// Encoded afresh, so that a key which strayed into the bundle is not published with it.
-		s.rootsPEM = append(s.rootsPEM, certificatePEM(root.Raw)...)
-	}
+	options := x509.VerifyOptions{Roots: trusting(roots).roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
 	for _, intermediate := range intermediates {
 		options.Intermediates.AddCert(intermediate)
 	}
@@ -103,7 +111,7 @@ func (s *Signer) findPath(intermediates, roots []*x509.Certificate) error {
 		return err
 	}
 	path := paths[0]
-	s.intermediates, s.rootExpiry = path[:len(path)-1], path[len(path)-1].NotAfter
+	s.intermediates, s.root = path[:len(path)-1], path[len(path)-1]
 	s.expiry = slices.MinFunc(path, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 	return nil
 }
@@ -112,13 +120,9 @@ func (b keyCertBundle) certificates(name string) ([]*x509.Certificate, error) {
 	if len(bytes.TrimSpace(b[name])) == 0 {
 		return nil, nil
 	}
-	certs, err := certutil.ParseCertsPEM(b[name])
+	certs, err := material.ParseCertificates(b[name])
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	// The PEM decoder passes over a damaged block, and a root would silently go missing.
-	if len(certs) != bytes.Count(b[name], []byte("-----BEGIN CERTIFICATE-----")) {
-		return nil, fmt.Errorf("%s has a damaged certificate", name)
 	}
 	return certs, nil
 }

@@ -50,11 +50,11 @@ func TestBrokenMaterialIsNamed(t *testing.T) {
 	good, other := must(newRoot("a")), must(newRoot("b"))
 	damaged := bytes.Replace(other["ca-cert.pem"], []byte("MII"), []byte("!!!"), 1)
 	for want, change := range map[string]keyCertBundle{
-		"ca-cert.pem is missing":           {"ca-cert.pem": nil},
-		"ca-key.pem is missing":            {"ca-key.pem": nil},
-		"is not the key of ca-cert.pem":    {"ca-key.pem": other["ca-key.pem"]},
-		"no valid path to root-cert.pem":   {"root-cert.pem": other["ca-cert.pem"]},
-		"root-cert.pem has a damaged cert": {"root-cert.pem": slices.Concat(good["ca-cert.pem"], damaged)},
+		"ca-cert.pem is missing":               {"ca-cert.pem": nil},
+		"ca-key.pem is missing":                {"ca-key.pem": nil},
+		"is not the key of ca-cert.pem":        {"ca-key.pem": other["ca-key.pem"]},
+		"no valid path to root-cert.pem":       {"root-cert.pem": other["ca-cert.pem"]},
+		"root-cert.pem: it has a damaged cert": {"root-cert.pem": slices.Concat(good["ca-cert.pem"], damaged)},
 	} {
 		stored := maps.Clone(good)
 		maps.Copy(stored, change)

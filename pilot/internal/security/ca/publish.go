@@ -47,9 +47,12 @@ type attempt struct {
 // want the same content, and write only what differs.
 type publisher struct {
 	*Authority
-	client   *kubeclient.Client
-	writes   *rate.Limiter
-	attempts map[string]attempt
+	cluster string
+	client  *kubeclient.Client
+	// publishDue wakes its loop.
+	publishDue signal
+	writes     *rate.Limiter
+	attempts   map[string]attempt
 	// emptySince has the namespaces that had no root at the last pass.
 	emptySince map[string]time.Time
 
@@ -59,11 +62,57 @@ type publisher struct {
 	configMaps map[kubeclient.Key]published
 }
 
-func newPublisher(a *Authority) *publisher {
-	return &publisher{
-		Authority: a, client: a.options.Store.Cluster.Aside(),
+// Publish keeps the roots in a cluster's selected namespaces until ctx ends.
+func (a *Authority) Publish(ctx context.Context, cluster string, client *kubeclient.Client) {
+	p := &publisher{
+		Authority: a, cluster: cluster, client: client.Aside(), publishDue: make(signal, 1),
 		writes: rate.NewLimiter(writesPerSecond, writesPerSecond), attempts: map[string]attempt{},
 	}
+	a.publishers.Store(cluster, p)
+	defer a.publishers.CompareAndDelete(cluster, p)
+	defer a.options.Findings.Set(p.owner())
+	p.run(ctx)
+}
+
+func (p *publisher) owner() string { return "ca/publish/" + p.cluster }
+
+// Unpublished says where a pod that starts now would lack one of the roots, or that this is not known.
+func (a *Authority) Unpublished() (places []string) {
+	for _, p := range a.publishers.Range {
+		if place := p.(*publisher).unpublished(); place != "" {
+			places = append(places, "in cluster "+p.(*publisher).cluster+", "+place)
+		}
+	}
+	return places
+}
+
+func (p *publisher) unpublished() string {
+	bundle, _ := p.CurrentRoots() // The caller reports a CA that has not loaded.
+	roots := RootSetOf(bundle)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.active == nil || p.configMaps == nil {
+		return "the ConfigMaps " + RootConfigMap + " are not listed yet"
+	}
+	for _, namespace := range p.namespaces() {
+		// One with only other roots is another mesh's.
+		if have := p.configMaps[kubeclient.Key{Namespace: namespace, Name: RootConfigMap}].roots; !have.trustsAll(roots) && !have.Excludes(roots) {
+			return "the ConfigMap " + namespace + "/" + RootConfigMap + " lacks a root"
+		}
+	}
+	return ""
+}
+
+// namespaces returns those to publish in, sorted. It needs the mutex.
+func (p *publisher) namespaces() (names []string) {
+	selected, _ := p.client.Selection()
+	for namespace, active := range p.active {
+		if active && selected.Has(namespace.Name) {
+			names = append(names, namespace.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (p *publisher) run(ctx context.Context) {
@@ -80,6 +129,8 @@ func (p *publisher) run(ctx context.Context) {
 	})
 	for {
 		var again <-chan time.Time
+		_, reloaded := p.Wanted()
+		_, rescoped := p.client.Selection()
 		if !p.publish(ctx) {
 			again = time.After(2 * firstRewritePause)
 		}
@@ -87,6 +138,8 @@ func (p *publisher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-p.publishDue:
+		case <-reloaded:
+		case <-rescoped:
 		case <-again:
 		}
 	}
@@ -138,33 +191,30 @@ func (p *publisher) survey() (stale, foreign []string) {
 	if err != nil || p.configMaps == nil {
 		return nil, nil
 	}
-	roots, emptySince := rootSetOf(bundle), map[string]time.Time{}
-	for namespace, active := range p.active {
-		switch have := p.configMaps[kubeclient.Key{Namespace: namespace.Name, Name: RootConfigMap}]; {
-		case !active:
-		case p.mustWrite(namespace.Name, have, roots):
-			stale = append(stale, namespace.Name)
+	roots, emptySince := RootSetOf(bundle), map[string]time.Time{}
+	for _, namespace := range p.namespaces() {
+		switch have := p.configMaps[kubeclient.Key{Namespace: namespace, Name: RootConfigMap}]; {
+		case p.mustWrite(namespace, have, roots):
+			stale = append(stale, namespace)
 			if len(have.roots) == 0 {
-				emptySince[namespace.Name] = cmp.Or(p.emptySince[namespace.Name], time.Now())
+				emptySince[namespace] = cmp.Or(p.emptySince[namespace], time.Now())
 			}
-		case have.foreign && !have.roots.hasAll(roots):
-			foreign = append(foreign, namespace.Name)
+		case have.foreign && !have.roots.trustsAll(roots):
+			foreign = append(foreign, namespace)
 		}
 	}
 	p.emptySince = emptySince
-	slices.Sort(stale)
-	slices.Sort(foreign)
 	return stale, foreign
 }
 
 // shutOutOf reports whether a namespace has none of the mesh's roots, and will get none.
 func (p *publisher) shutOutOf(namespace string) bool {
 	bundle, err := p.CurrentRoots()
-	roots := rootSetOf(bundle)
+	roots := RootSetOf(bundle)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	have := p.configMaps[kubeclient.Key{Namespace: namespace, Name: RootConfigMap}]
-	return err == nil && !slices.ContainsFunc(roots, have.roots.has) && !p.mustWrite(namespace, have, roots)
+	return err == nil && !slices.ContainsFunc(roots, have.roots.trusts) && !p.mustWrite(namespace, have, roots)
 }
 
 // mustWrite also settles which of two pilotds with different roots has
@@ -172,7 +222,7 @@ func (p *publisher) shutOutOf(namespace string) bool {
 func (p *publisher) mustWrite(namespace string, have published, roots RootSet) bool {
 	own := p.options.Store.Namespace
 	switch {
-	case have.roots.hasAll(roots) && roots.hasAll(have.roots):
+	case slices.Equal(have.roots, roots):
 		return false
 	case have.foreign:
 		return p.options.ReplaceForeignRoots
@@ -193,7 +243,7 @@ func (p *publisher) write(ctx context.Context, namespace string) error {
 		return err
 	}
 	bundle, err := p.CurrentRoots()
-	if err != nil || !p.mustWrite(namespace, publishedIn(configMap), rootSetOf(bundle)) {
+	if err != nil || !p.mustWrite(namespace, publishedIn(configMap), RootSetOf(bundle)) {
 		return nil //nolint:nilerr // the CA has a finding of its own
 	}
 	if configMap.Data == nil {
@@ -221,7 +271,7 @@ func (p *publisher) report(stale, foreign []string) {
 	var findings []model.Finding
 	if cause != nil {
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
+			Severity: model.Warning, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap, Cluster: p.cluster},
 			Cause: cause.Error(), Effect: "workloads may lack the mesh's root until a retry succeeds",
 		})
 	}
@@ -232,10 +282,10 @@ func (p *publisher) report(stale, foreign []string) {
 			names += " and other namespaces"
 		}
 		findings = append(findings, model.Finding{
-			Severity: model.Warning, Code: model.CodeRootMismatch, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap},
+			Severity: model.Warning, Code: model.CodeRootMismatch, Object: model.ObjectRef{Kind: "ConfigMap", Name: RootConfigMap, Cluster: p.cluster},
 			Cause:  "in " + names + " it holds another CA's root and lacks one of pilotd's",
 			Effect: "it is left alone, and workloads there may not trust pilotd; " + foreignRootAdvice,
 		})
 	}
-	p.options.Findings.Set("ca/publish", findings...)
+	p.options.Findings.Set(p.owner(), findings...)
 }

@@ -3,9 +3,6 @@ package ca
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/pem"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,29 +14,6 @@ const (
 	// fieldManager is the API server's name for pilotd, from its user agent.
 	fieldManager = "pilotd"
 )
-
-// RootSet holds the hashes of a bundle's certificates. Their order, and the text around them, do not count.
-type RootSet [][sha256.Size]byte
-
-func rootSetOf(bundle []byte) (set RootSet) {
-	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type == "CERTIFICATE" {
-			set = append(set, sha256.Sum256(block.Bytes))
-		}
-	}
-	return set
-}
-
-func (s RootSet) has(root [sha256.Size]byte) bool { return slices.Contains(s, root) }
-
-func (s RootSet) hasAll(other RootSet) bool {
-	return !slices.ContainsFunc(other, func(root [sha256.Size]byte) bool { return !s.has(root) })
-}
-
-// Excludes reports whether two sets both have roots, and none in common.
-func (s RootSet) Excludes(other RootSet) bool {
-	return len(s) > 0 && len(other) > 0 && !slices.ContainsFunc(other, s.has)
-}
 
 // RootsIn returns those of a RootConfigMap.
 func RootsIn(configMap *corev1.ConfigMap) RootSet { return publishedIn(configMap).roots }
@@ -54,7 +28,7 @@ type published struct {
 
 func publishedIn(configMap *corev1.ConfigMap) published {
 	text := strings.TrimSpace(cmp.Or(configMap.Data[istioLayout.roots], string(configMap.BinaryData[istioLayout.roots])))
-	roots, writer := rootSetOf([]byte(text)), configMap.Annotations[writerAnnotation]
+	roots, writer := RootSetOf([]byte(text)), configMap.Annotations[writerAnnotation]
 	if text != "" && writer == "" || len(roots) > 0 && takenOver(configMap) {
 		return published{roots: roots, foreign: true}
 	}

@@ -107,7 +107,7 @@ func (s *service) issue(key crypto.PublicKey, id authn.Identity, ttl time.Durati
 		return nil, err
 	}
 	var chain []string
-	for _, cert := range append(certs, signer.rootsPEM) {
+	for _, cert := range append(certs, s.authority.workloadRoots(signer)) {
 		chain = append(chain, string(cert))
 	}
 	return chain, nil

@@ -37,11 +37,35 @@ type Signer struct {
 	cert *x509.Certificate
 	// intermediates lead from the signing certificate, which is the first, to a root, which is left out.
 	intermediates []*x509.Certificate
-	rootsPEM      []byte
-	roots         *x509.CertPool
-	// expiry is the earliest on the path, and rootExpiry the root's.
-	expiry, rootExpiry time.Time
+	root          *x509.Certificate
+	// trusted has that root, any others of the store, and those of its standby if it is rotating.
+	trusted
+	rotating bool
+	// expiry is the earliest on the path.
+	expiry time.Time
 }
+
+// trusted is a set of roots in each form that is needed.
+type trusted struct {
+	rootCerts []*x509.Certificate
+	roots     *x509.CertPool
+	rootsPEM  []byte
+}
+
+func trusting(roots []*x509.Certificate) trusted {
+	t := trusted{roots: x509.NewCertPool()}
+	for _, root := range roots {
+		if !slices.ContainsFunc(t.rootCerts, root.Equal) {
+			t.roots.AddCert(root)
+			// Encoded afresh, so that a key which strayed into the bundle is not published with it.
+			t.rootCerts, t.rootsPEM = append(t.rootCerts, root), append(t.rootsPEM, certificatePEM(root.Raw)...)
+		}
+	}
+	return t
+}
+
+// State is the same wherever the same key signs and the same roots are trusted.
+func (s *Signer) State() string { return KeyID(s.cert) + "-" + RootSetOf(s.rootsPEM).Digest() }
 
 // RootsPEM returns the bundle that workloads must trust.
 func (s *Signer) RootsPEM() []byte { return s.rootsPEM }
@@ -97,7 +121,7 @@ func (s *Signer) sign(key crypto.PublicKey, ttl time.Duration, template *x509.Ce
 }
 
 func (s *Signer) equal(other *Signer) bool {
-	return other != nil && s.cert.Equal(other.cert) && slices.Equal(s.rootsPEM, other.rootsPEM) &&
+	return other != nil && s.rotating == other.rotating && s.cert.Equal(other.cert) && slices.Equal(s.rootsPEM, other.rootsPEM) &&
 		slices.EqualFunc(s.intermediates, other.intermediates, (*x509.Certificate).Equal)
 }
 

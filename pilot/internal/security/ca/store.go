@@ -1,9 +1,13 @@
 package ca
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,12 +41,12 @@ type Store struct {
 // Location is a folder or a secret.
 type Location struct {
 	name string
-	// watched means that a change there is announced, and need not be looked for.
-	watched bool
+	// dir is set for a folder that pilotd may write to, and secret for a secret.
+	dir, secret string
 }
 
 func (s Store) secretLocation(name string) Location {
-	return Location{name: "secret " + s.Namespace + "/" + name, watched: true}
+	return Location{name: "secret " + s.Namespace + "/" + name, secret: name}
 }
 
 // Open returns the stored CA and where it was found. It writes nothing, and
@@ -60,8 +64,8 @@ func (s Store) Open(ctx context.Context) (signer *Signer, location Location, err
 
 func (s Store) read(ctx context.Context) (stored keyCertBundle, location Location, err error) {
 	if s.Dir != "" {
-		stored, err = readOwnDir(s.Dir)
-		return stored, Location{name: "folder " + s.Dir}, err
+		stored, err = readSettledDir(s.Dir)
+		return stored, Location{name: "folder " + s.Dir, dir: s.Dir}, err
 	}
 	if stored, err = readDir(mountedDir); !errors.Is(err, ErrNoRoot) || s.Cluster == nil {
 		return stored, Location{name: "folder " + mountedDir}, err
@@ -103,13 +107,47 @@ func (s Store) create(ctx context.Context, root keyCertBundle) error {
 	if err != nil {
 		return err
 	}
-	err = s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: name}, Type: "istio.io/ca-root", Data: root,
-	})
-	if err != nil && !kubeclient.IsConflict(err) {
+	if err := s.createSecret(ctx, name, root); err != nil && !kubeclient.IsConflict(err) {
 		return fmt.Errorf("creating secret %s/%s: %w", s.Namespace, name, err)
 	}
 	return nil
+}
+
+func (s Store) createSecret(ctx context.Context, name string, content keyCertBundle) error {
+	return s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: "istio.io/ca-root", Data: content})
+}
+
+var errChanged = errors.New("something else has changed it meanwhile")
+
+// isLike reports whether two readings of a store have the same CAs in the same roles.
+func (b keyCertBundle) isLike(other keyCertBundle) bool {
+	return !slices.ContainsFunc([]string{istioLayout.cert, standbyPrefix + istioLayout.cert, standbyRoleName}, func(name string) bool {
+		return !bytes.Equal(b[name], other[name])
+	})
+}
+
+// replace writes some parts of a store in one step, if it still holds last.
+func (s Store) replace(ctx context.Context, location Location, last, parts keyCertBundle) error {
+	if location.dir != "" {
+		return replaceDir(location.dir, last, parts)
+	}
+	var secret corev1.Secret
+	if err := s.Cluster.Get(ctx, s.secrets(), location.secret, &secret); err != nil || !last.isLike(secret.Data) {
+		return cmp.Or(err, errChanged)
+	}
+	for name, data := range parts {
+		if len(data) > 0 || len(secret.Data[name]) > 0 {
+			secret.Data[name] = data
+		}
+		if len(data) == 0 && strings.HasPrefix(name, standbyPrefix) {
+			delete(secret.Data, name)
+		}
+	}
+	err := s.Cluster.Replace(ctx, s.secrets(), &secret)
+	if kubeclient.IsConflict(err) {
+		return errChanged
+	}
+	return err
 }
 
 // nameForNewRoot takes Istio's name only if it is known that no other CA serves the namespace.

@@ -12,6 +12,8 @@ import (
 	"encoding/pem"
 	"errors"
 
+	certutil "k8s.io/client-go/util/cert"
+
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -74,4 +76,14 @@ func Roots(data []byte) ([]byte, error) {
 // EncodePEM writes one block.
 func EncodePEM(kind string, der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
+}
+
+// ParseCertificates reads PEM that holds one at least.
+func ParseCertificates(text []byte) ([]*x509.Certificate, error) {
+	certs, err := certutil.ParseCertsPEM(text)
+	// The PEM decoder passes over a damaged block, and a root would silently go missing.
+	if err == nil && len(certs) != bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")) {
+		return nil, errors.New("it has a damaged certificate")
+	}
+	return certs, err
 }

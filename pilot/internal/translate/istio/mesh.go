@@ -41,9 +41,10 @@ func sidecarSettings(spec *meshv1.MeshConfig) ir.SidecarSettings {
 	settings := ir.SidecarSettings{
 		RefuseUnknown: spec.GetOutboundTrafficPolicy() != nil && spec.GetOutboundTrafficPolicy().GetMode() == meshv1.MeshConfig_OutboundTrafficPolicy_REGISTRY_ONLY,
 		Paths:         pathNormalizations[spec.GetPathNormalization().GetNormalization()], SniffTimeout: max(spec.GetProtocolDetectionTimeout().AsDuration(), 0),
-		TrustedProxies: spec.GetDefaultConfig().GetGatewayTopology().GetNumTrustedProxies(),
-		OnlyTLS13:      spec.GetMeshMTLS().GetMinProtocolVersion() == meshv1.MeshConfig_TLSConfig_TLSV1_3,
-		Keepalive:      pool.TCP.Keepalive, UpgradeToHTTP2: spec.GetH2UpgradePolicy() == meshv1.MeshConfig_UPGRADE,
+		TrustedProxies:   spec.GetDefaultConfig().GetGatewayTopology().GetNumTrustedProxies(),
+		OnlyTLS13:        spec.GetMeshMTLS().GetMinProtocolVersion() == meshv1.MeshConfig_TLSConfig_TLSV1_3,
+		PeerTrustDomains: peerTrustDomains(spec),
+		Keepalive:        pool.TCP.Keepalive, UpgradeToHTTP2: spec.GetH2UpgradePolicy() == meshv1.MeshConfig_UPGRADE,
 	}
 	if spec.GetConnectTimeout().AsDuration() >= time.Millisecond {
 		settings.ConnectTimeout = duration(spec.GetConnectTimeout())

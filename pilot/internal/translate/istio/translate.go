@@ -43,6 +43,8 @@ func Validate(r *Report, spec proto.Message) {
 	case *meshv1.MeshConfig:
 		validateMeshConfig(r, spec)
 		reportUnsupported(r, "", spec.ProtoReflect())
+	case *meshv1.MeshNetworks:
+		validateMeshNetworks(r, spec)
 	}
 }
 

@@ -19,7 +19,7 @@ var support = map[string]messageSupport{
 			"serviceSettings trustDomain trustDomainAliases enableAutoMtls h2UpgradePolicy pathNormalization meshMTLS",
 		// validateMeshConfig reports on these, or the generators do. An extension provider
 		// does nothing until a policy names it, and the audit reports on that.
-		elsewhere: "defaultConfig discoverySelectors configSources serviceEntryVisibility " +
+		elsewhere: "defaultConfig discoverySelectors caCertificates configSources serviceEntryVisibility " +
 			"localityLbSetting zoneAwareLbSetting defaultHttpRetryPolicy defaultTrafficPolicy extensionProviders " +
 			"outboundTrafficPolicy protocolDetectionTimeout connectTimeout tcpKeepalive " +
 			"enableTracing accessLogFile accessLogFormat accessLogEncoding enableEnvoyAccessLogService disableEnvoyListenerLog " +
@@ -30,7 +30,8 @@ var support = map[string]messageSupport{
 			{"defaultInboundHttpRetryPolicy", "sidecars retry only a request that the application never got", ignored},
 			{"dnsRefreshRate", "sidecars go by each record's TTL, and other clients by their own defaults", ignored},
 			{"ingressClass ingressService ingressControllerMode ingressSelector", "pilotd does not serve Ingress objects", ignored},
-			{"ca caCertificates certificates verifyCertificateAtClient tlsDefaults", "clients take their roots from their agent, and keep their own TLS parameters", ignored},
+			{"ca", "an outside CA is named by --caAddress", ignored},
+			{"certificates verifyCertificateAtClient tlsDefaults", "clients take their roots from their agent, and keep their own TLS parameters", ignored},
 			{"serviceScopeConfigs", "it is for ambient mode", "only serviceSettings keeps a host to its cluster"},
 			{"hboneIdleTimeout", "it is for ambient mode", ignored},
 		},

@@ -35,9 +35,8 @@ func validateMeshConfig(r *Report, spec *meshv1.MeshConfig) {
 		}
 	}
 	reportProxyDefaults(r, spec.GetDefaultConfig())
-	if len(spec.GetDiscoverySelectors()) > 0 {
-		r.Warn("discoverySelectors", "pilotd does not filter namespaces", "every namespace is part of the mesh")
-	}
+	validateDiscoverySelectors(r, spec)
+	validatePeerRoots(r, spec)
 	if len(spec.GetConfigSources()) > 0 {
 		r.Warn("configSources", "pilotd reads config only from its cluster and from --configDir", "these sources are not read")
 	}

@@ -87,7 +87,21 @@ func (s *Stream) open(ctx context.Context, encoded []byte) (Session, error) {
 	s.mu.Lock()
 	s.nodeID = truncate(node.GetId(), maxNameBytes)
 	s.mu.Unlock()
-	return s.server.source.Open(ctx, node, s)
+	session, err := s.server.source.Open(ctx, node, s)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.session = session
+	s.mu.Unlock()
+	if s.server.Attach == nil {
+		return session, nil
+	}
+	attachment, err := s.server.Attach(ctx, node, s)
+	if attachment != nil {
+		session = attachedSession{session, attachment}
+	}
+	return session, err
 }
 
 func (s *Stream) handle(session Session, r *request) (updated bool, err error) {
@@ -102,8 +116,7 @@ func (s *Stream) handle(session Session, r *request) (updated bool, err error) {
 		return false, status.Errorf(codes.InvalidArgument, "this service serves only %s", s.onlyTypeURL)
 	case !known:
 		// Istio's agent sends its own types, one of them before the node.
-		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))
-		return false, nil
+		return false, s.handleOtherType(session, r)
 	case session == nil:
 		return false, status.Error(codes.InvalidArgument, "the first request on a stream must carry the node")
 	}

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
 	clusterservice "github.com/envoyproxy/go-control-plane/envoy/service/cluster/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	endpointservice "github.com/envoyproxy/go-control-plane/envoy/service/endpoint/v3"
@@ -39,6 +41,8 @@ const (
 type Server struct {
 	// OnStream, if it is set before serving begins, is called for each new stream.
 	OnStream func()
+	// Attach, likewise, is called once a stream has a Session. It returns nil for most. An error ends the stream.
+	Attach func(ctx context.Context, node *corev3.Node, stream *Stream) (Attachment, error)
 
 	source     Source
 	ackTimeout time.Duration

@@ -19,6 +19,8 @@ type StreamStatus struct {
 	// Types and Rejections are keyed by "cds", "eds", "lds" and "rds".
 	Types      map[string]TypeStatus `json:"types"`
 	Rejections map[string]string     `json:"rejections,omitempty"`
+	// Session is nil until the Source has opened one.
+	Session Session `json:"-"`
 }
 
 // TypeStatus is the state of one type on one stream.
@@ -46,7 +48,7 @@ func (s *Stream) status() StreamStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	result := StreamStatus{
-		NodeID: s.nodeID, Delta: s.delta, Connected: s.opened,
+		NodeID: s.nodeID, Delta: s.delta, Connected: s.opened, Session: s.session,
 		Types: map[string]TypeStatus{}, Rejections: map[string]string{},
 	}
 	if p, ok := peer.FromContext(s.transport.Context()); ok {

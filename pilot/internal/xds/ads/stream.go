@@ -5,7 +5,10 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 
 	"google.golang.org/grpc"
 
@@ -25,9 +28,11 @@ type Stream struct {
 	wake chan struct{}
 	// headersSent is the receiver's alone.
 	headersSent bool
+	aside       atomic.Pointer[discoveryv3.DiscoveryResponse]
 
 	mu      sync.Mutex
 	nodeID  string
+	session Session
 	watches [xds.NumTypes]watchState
 	// batching counts the calls of Together under way.
 	batching int
@@ -46,6 +51,13 @@ func (s *Stream) LimitResponseSize(onOversize func(typ xds.Type, leftOut []strin
 	for typ := range xds.NumTypes {
 		s.watches[typ].forGRPC = true
 	}
+}
+
+// Session returns nil until the Source has opened one.
+func (s *Stream) Session() Session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.session
 }
 
 // Aggregated reports whether the stream is ADS, and not a service for one type.
@@ -149,6 +161,11 @@ func (s *Stream) sendLoop() error {
 		}
 	}()
 	for {
+		if aside := s.aside.Swap(nil); aside != nil {
+			if err := s.transport.SendMsg(aside); err != nil {
+				return err
+			}
+		}
 		r, err := s.next()
 		switch {
 		case r != nil:

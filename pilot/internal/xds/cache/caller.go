@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/security/authn"
+	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 )
 
 // identify returns the client behind a stream. If the stream is authenticated,
@@ -43,4 +44,12 @@ func (e *Engine) identify(ctx context.Context, node *corev3.Node) (client model.
 
 func runsAs(pod *model.Pod, account string) bool {
 	return cmp.Or(pod.Workload.ServiceAccount, "default") == account
+}
+
+// ClientOf returns what the client of one of the engine's sessions says of itself, and whether a credential backs that.
+func ClientOf(opened ads.Session) (client model.Proxy, authenticated bool) {
+	if s, isOurs := opened.(*session); isOurs {
+		return s.claimed, s.authenticated
+	}
+	return client, false
 }

@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"slices"
 	"strings"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -36,10 +37,10 @@ func clientALPN(v resolve.Cluster) []string {
 	}
 }
 
-// downstreamTLS takes the mesh's certificates that have one of some names or, without any, one of its trust domains.
+// downstreamTLS takes the mesh's certificates that have one of some names or, without any, one of its own or its peers' trust domains.
 func downstreamTLS(trustDomains model.List[string], settings ir.SidecarSettings, names ...ir.TextMatch) *corev3.TransportSocket {
 	if len(names) == 0 {
-		for domain := range trustDomains.All() {
+		for _, domain := range slices.Concat(trustDomains.Slice(), settings.PeerTrustDomains.Slice()) {
 			names = append(names, ir.TextMatch{Kind: ir.Prefix, Value: "spiffe://" + domain + "/"})
 		}
 	}

@@ -1,0 +1,68 @@
+package trust
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+)
+
+// AnyCluster stands in a WorkloadID where the cluster is not known for certain.
+const AnyCluster = "-"
+
+// WorkloadID returns CLUSTER/NAMESPACE/NAME. The escapes keep an agent from naming itself into another namespace.
+func WorkloadID(cluster, namespace, name string) string {
+	return url.PathEscape(cluster) + "/" + namespace + "/" + url.PathEscape(name)
+}
+
+// Progress is what one replica knows of how far the mesh has followed its CA.
+type Progress struct {
+	Replica string `json:"replica"`
+	// State is the ca.Signer's.
+	State string `json:"state,omitempty"`
+	// Obstacles holds what the replica itself has not done, or does not know.
+	Obstacles []string `json:"obstacles,omitempty"`
+	// Lags is as from Service.Lags.
+	Lags map[string]string `json:"lags,omitempty"`
+	// Expected holds the WorkloadIDs of ready pods with an agent, and of authenticated clients. Each must report to some replica.
+	Expected []string `json:"expected,omitempty"`
+}
+
+// Awaited lists what keeps replicas, and their workloads, from all being at the given states.
+// It passes over workloads whose NAMESPACE/NAME matches a pattern.
+func Awaited(replicas []Progress, states, ignored []string) (awaited []string) {
+	lags, reporting := map[string]string{}, map[string]bool{}
+	for _, r := range replicas {
+		if len(r.Obstacles) == 0 && !slices.Contains(states, r.State) {
+			awaited = append(awaited, "replica "+r.Replica+": it has not loaded this CA")
+		}
+		for _, obstacle := range r.Obstacles {
+			awaited = append(awaited, "replica "+r.Replica+": "+obstacle)
+		}
+		for id, lag := range r.Lags {
+			_, name, _ := strings.Cut(id, "/")
+			lags[id], reporting[id], reporting[AnyCluster+"/"+name] = cmp.Or(lags[id], lag), true, true
+		}
+	}
+	for _, state := range states {
+		if len(awaited) == 0 && !slices.ContainsFunc(replicas, func(r Progress) bool { return r.State == state }) {
+			awaited = append(awaited, "no --server leads to a replica that has one of the CAs")
+		}
+	}
+	for _, r := range replicas {
+		for _, id := range r.Expected {
+			if !reporting[id] {
+				lags[id] = "its agent does not report; it is down, older, Istio's, or served by a pilotd that no --server names"
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(lags)) {
+		_, name, _ := strings.Cut(id, "/")
+		if lags[id] != "" && !slices.ContainsFunc(ignored, func(pattern string) bool { matched, _ := path.Match(pattern, name); return matched }) {
+			awaited = append(awaited, strings.TrimPrefix(id, AnyCluster+"/")+": "+lags[id])
+		}
+	}
+	return awaited
+}
