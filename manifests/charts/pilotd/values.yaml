@@ -12,10 +12,25 @@ domain: cluster.local
 # pilotd's value of the label istio.io/rev. Beside istiod, give it one, such as "pilotd". Empty means "default",
 # which also injects where istio-injection=enabled.
 revision: ""
+# For a further release in the namespace: ends each object's name with the revision, and installs no CRDs and no etcd.
+revisionedNames: false
 # Overwrites each istio-ca-root-cert that holds other roots, also if no pilotd wrote it. Never set it beside istiod.
 replaceForeignRoots: false
 # Fields of Istio's MeshConfig. pilotd follows changes without a restart.
 meshConfig: {}
+# Fields of Istio's MeshNetworks.
+meshNetworks: {}
+# Makes a WorkloadEntry for each VM that connects as a member of a WorkloadGroup.
+autoRegister: false
+
+# A CA that speaks Istio's certificate API, as istio-csr does. pilotd then holds no signing key, and publishes no root.
+externalCA:
+  # Its HOST:PORT.
+  address: ""
+  # A Secret with pilotd's own tls.crt and tls.key, from that CA.
+  tlsSecret: ""
+  # A ConfigMap with that CA's root-cert.pem.
+  rootConfigMap: istio-ca-root-cert
 
 crds:
   # Turn this off where Istio owns its CRDs. Uninstalling never removes them.
@@ -92,10 +107,26 @@ maxConnectionAge: 30m
 logLevel: info
 # More flags for "pilotd discovery", such as --remoteClusterExpiry=1h.
 extraArgs: []
+# More variables, volumes and mounts for pilotd, each as in a pod's spec.
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+podLabels: {}
 podAnnotations: {}
+# For pilotd's pods alone. The three values below it also place etcd and the chart's gateways.
+affinity: {}
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""
+serviceAccount:
+  annotations: {}
+# Needs the Prometheus Operator's CRDs.
+serviceMonitor:
+  enabled: false
+  # Empty means Prometheus's own.
+  interval: ""
+  # Those by which your Prometheus selects monitors.
+  labels: {}
 
 etcd:
   # The URLs of an etcd of yours, in which workloads register.
@@ -106,7 +137,7 @@ etcd:
   clientSecret: ""
   # A Secret with a username and a password.
   userSecret: ""
-  # Instead of endpoints: one member, with no TLS and no authentication.
+  # Instead of endpoints: one member, with no TLS and no authentication. With revisionedNames, the first release's.
   bundled:
     enabled: false
     image: registry.k8s.io/etcd:3.6.4-0

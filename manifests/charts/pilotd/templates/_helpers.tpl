@@ -1,6 +1,40 @@
+{{/* Ends the name of each object, so that releases can share a namespace. Empty without revisionedNames. */}}
+{{- define "pilotd.suffix" -}}
+{{- if .Values.revisionedNames }}
+{{- $revision := .Values.revision | default "" }}
+{{- if not (regexMatch "^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$" $revision) }}
+{{- fail (printf "revisionedNames needs a revision of 1 to 32 lower-case letters, digits and inner dashes, not %q" $revision) }}
+{{- end }}
+{{- if has $revision (list "default" "pilotd") }}
+{{- fail (printf "revisionedNames needs another revision than %q, which a release without a revision answers to" $revision) }}
+{{- end }}
+{{- if regexMatch "^(reader$|(etcd|ingressgateway|eastwestgateway)(-|$))" $revision }}
+{{- fail (printf "revisionedNames needs another revision than %q, since pilotd-%s may name another object" $revision $revision) }}
+{{- end }}
+{{- print "-" $revision }}
+{{- end }}
+{{- end }}
+
+{{- define "pilotd.name" -}}
+pilotd{{ include "pilotd.suffix" . }}
+{{- end }}
+
+{{/* Istio's dashboards select pods named istiod-*. */}}
+{{- define "pilotd.deploymentName" -}}
+istiod-{{ include "pilotd.name" . }}
+{{- end }}
+
+{{- define "pilotd.serviceName" -}}
+{{ .Values.service.name }}{{ include "pilotd.suffix" . }}
+{{- end }}
+
+{{- define "pilotd.discoveryAddress" -}}
+{{ include "pilotd.serviceName" . }}.{{ .Release.Namespace }}.svc:15012
+{{- end }}
+
 {{/* Names what is cluster-wide, so that each namespace can have a control plane. */}}
 {{- define "pilotd.clusterWideName" -}}
-pilotd-{{ .Release.Namespace }}
+pilotd-{{ .Release.Namespace }}{{ include "pilotd.suffix" . }}
 {{- end }}
 
 {{- define "pilotd.image" -}}
@@ -16,9 +50,14 @@ pilotd-{{ .Release.Namespace }}
 app: {{ .Values.service.name }}
 {{- end }}
 
+{{/* A Deployment's selector cannot change, so another revision differs in a value. With one more label it would still match. */}}
+{{- define "pilotd.component" -}}
+app.kubernetes.io/component: discovery{{ include "pilotd.suffix" . }}
+{{- end }}
+
 {{- define "pilotd.selector" -}}
 app.kubernetes.io/name: pilotd
-app.kubernetes.io/component: discovery
+{{ include "pilotd.component" . }}
 {{- end }}
 
 {{- define "pilotd.etcdSelector" -}}
@@ -89,7 +128,7 @@ sideEffects: None
 timeoutSeconds: 10
 clientConfig:
   service:
-    name: {{ $root.Values.service.name }}
+    name: {{ include "pilotd.serviceName" $root }}
     namespace: {{ $root.Release.Namespace | quote }}
     path: {{ last . }}
     port: 443

@@ -5,11 +5,27 @@
 {{- if and (or $etcd.caSecret $etcd.clientSecret $etcd.userSecret) (not $etcd.endpoints) }}
 {{- fail "etcd's Secrets need etcd.endpoints" }}
 {{- end }}
+{{- $ca := .Values.externalCA | default dict }}
+{{- if and $ca.address (not $ca.tlsSecret) }}
+{{- fail "externalCA.address needs externalCA.tlsSecret, the Secret with pilotd's own certificate" }}
+{{- end }}
+{{- if and $ca.tlsSecret (not $ca.address) }}
+{{- fail "externalCA.tlsSecret needs externalCA.address" }}
+{{- end }}
+{{- range list "app" "app.kubernetes.io/name" "app.kubernetes.io/component" "sidecar.istio.io/inject" }}
+{{- if hasKey ($.Values.podLabels | default dict) . }}
+{{- fail (printf "podLabels may not have %s, which the chart sets" .) }}
+{{- end }}
+{{- end }}
+{{- range .Values.env }}
+{{- if has .name (list "POD_NAME" "REVISION" "ETCD_USER") }}
+{{- fail (printf "env may not have %s, which the chart sets" .name) }}
+{{- end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- /* Istio's dashboards select pods named istiod-* and the container "discovery". */}}
-  {{- include "pilotd.metadata" (list . "istiod-pilotd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (include "pilotd.deploymentName" .)) | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
@@ -28,14 +44,20 @@ spec:
         {{- /* Without istio=pilot or istio.io/rev, no Service of a real istiod selects these pods. */}}
         {{- include "pilotd.appLabel" . | nindent 8 }}
         sidecar.istio.io/inject: "false"
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       annotations:
         {{- mergeOverwrite (dict "prometheus.io/scrape" "true" "prometheus.io/port" "15014") .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: pilotd
+      serviceAccountName: {{ include "pilotd.name" . }}
       terminationGracePeriodSeconds: {{ add .Values.shutdownDrainSeconds 15 }}
       securityContext:
         {{- include "pilotd.podSecurity" . | nindent 8 }}
       {{- include "pilotd.scheduling" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       topologySpreadConstraints:
         {{- range list "topology.kubernetes.io/zone" "kubernetes.io/hostname" }}
         - topologyKey: {{ . }}
@@ -46,6 +68,7 @@ spec:
               {{- include "pilotd.selector" $ | nindent 14 }}
         {{- end }}
       containers:
+        {{- /* Istio's dashboards select this name. */}}
         - name: discovery
           image: {{ include "pilotd.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -61,6 +84,18 @@ spec:
             - --replaceForeignRoots
             {{- end }}
             - --meshConfig=/etc/istio/config/mesh
+            {{- if .Values.meshNetworks }}
+            - --networksConfig=/etc/istio/config/meshNetworks
+            {{- end }}
+            {{- with $ca.address }}
+            - {{ print "--caAddress=" . | quote }}
+            - --tlsCertFile=/etc/external-ca/tls/tls.crt
+            - --tlsKeyFile=/etc/external-ca/tls/tls.key
+            - --caCertFile=/etc/external-ca/root/root-cert.pem
+            {{- end }}
+            {{- if .Values.autoRegister }}
+            - --autoRegister
+            {{- end }}
             - --grpcAddr={{ if .Values.plaintext }}:15010{{ end }}
             - --secureGRPCAddr=:15012
             - --httpAddr=:8080
@@ -77,9 +112,10 @@ spec:
             {{- else }}
             - --httpsAddr=
             {{- end }}
-            {{- if or (include "pilotd.hasWebhooks" .) (.Values.gateways).enabled }}
+            {{- /* The discovery address also puts a revision's Service in the certificate. */}}
+            {{- if or (include "pilotd.hasWebhooks" .) (.Values.gateways).enabled .Values.revisionedNames }}
             - {{ print "--agentImage=" (include "pilotd.image" .) | quote }}
-            - --discoveryAddress={{ .Values.service.name }}.{{ .Release.Namespace }}.svc:15012
+            - --discoveryAddress={{ include "pilotd.discoveryAddress" . }}
             {{- with .Values.injection.envoyImage }}
             - {{ print "--envoyImage=" . | quote }}
             {{- end }}
@@ -127,10 +163,17 @@ spec:
             - name: POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+          {{- if .Values.revisionedNames }}
+            {{- /* By this, issue-cert finds the release's ConfigMap. */}}
+            - {name: REVISION, value: {{ quote .Values.revision }}}
+          {{- end }}
           {{- with $etcd.userSecret }}
             - name: ETCD_USER
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: username}
+          {{- end }}
+          {{- range .Values.env }}
+            - {{ toJson . }}
           {{- end }}
           ports:
             {{- if .Values.plaintext }}
@@ -170,12 +213,30 @@ spec:
             - {name: etcd-{{ $use }}, mountPath: /etc/etcd/{{ $use }}, readOnly: true}
             {{- end }}
             {{- end }}
+            {{- if $ca.address }}
+            - {name: external-ca-tls, mountPath: /etc/external-ca/tls, readOnly: true}
+            - {name: external-ca-root, mountPath: /etc/external-ca/root, readOnly: true}
+            {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
         - name: mesh
-          configMap: {name: pilotd}
+          configMap: {name: {{ include "pilotd.name" . }}}
         {{- range $use, $secret := $secrets }}
         {{- if $secret }}
         - name: etcd-{{ $use }}
           secret: {secretName: {{ quote $secret }}}
         {{- end }}
+        {{- end }}
+        {{- if $ca.address }}
+        - name: external-ca-tls
+          secret: {secretName: {{ quote $ca.tlsSecret }}}
+        - name: external-ca-root
+          configMap:
+            name: {{ $ca.rootConfigMap | default "istio-ca-root-cert" | quote }}
+            items: [{key: root-cert.pem, path: root-cert.pem}]
+        {{- end }}
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
         {{- end }}

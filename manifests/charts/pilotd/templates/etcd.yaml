@@ -1,5 +1,7 @@
 {{- $etcd := .Values.etcd.bundled }}
 {{- if $etcd.enabled }}
+{{- /* Workloads register in one etcd, so a further revision only lets its own pods reach the first release's. */}}
+{{- if not .Values.revisionedNames }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -69,11 +71,12 @@ spec:
     {{- include "pilotd.etcdSelector" . | nindent 4 }}
   ports:
     - {name: tcp-client, port: 2379}
+{{- end }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd-etcd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (print "pilotd-etcd" (include "pilotd.suffix" .))) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:

@@ -1,4 +1,5 @@
 {{- $revision := ternary "pilotd" .Values.revision (eq (include "pilotd.revision" .) "default") }}
+{{- $suffix := include "pilotd.suffix" . }}
 {{- $gateways := dict "ingressgateway" (.Values.gateways).ingress "eastwestgateway" (.Values.gateways).eastWest }}
 {{- $ports := dict "ingressgateway" (dict "http" 80 "https" 443) "eastwestgateway" (dict "tls" 15443) }}
 {{- range $role, $gateway := $gateways }}
@@ -6,7 +7,7 @@
 {{- if not $.Values.injection.enabled }}
 {{- fail "the chart's gateways need injection.enabled" }}
 {{- end }}
-{{- $name := print "pilotd-" $role }}
+{{- $name := print "pilotd-" $role $suffix }}
 {{- $labels := dict "app" $name "istio" $role }}
 {{- $network := dict }}
 {{- if eq $role "eastwestgateway" }}
@@ -59,7 +60,7 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd-ingressgateway") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (print "pilotd-ingressgateway" $suffix)) | nindent 2 }}
 rules:
   {{- with .Values.gateways.ingress.secrets }}
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson . }}, verbs: [get]}
@@ -69,19 +70,19 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd-ingressgateway") | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pilotd-ingressgateway}
+  {{- include "pilotd.metadata" (list . (print "pilotd-ingressgateway" $suffix)) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pilotd-ingressgateway{{ $suffix }}}
 subjects:
-  - {kind: ServiceAccount, name: pilotd-ingressgateway, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: pilotd-ingressgateway{{ $suffix }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 {{- if ((.Values.gateways).eastWest).enabled }}
 ---
 apiVersion: networking.istio.io/v1
 kind: Gateway
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd-eastwestgateway") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (print "pilotd-eastwestgateway" $suffix)) | nindent 2 }}
 spec:
-  selector: {app: pilotd-eastwestgateway}
+  selector: {app: pilotd-eastwestgateway{{ $suffix }}}
   servers:
     - port: {number: 15443, name: tls, protocol: TLS}
       tls: {mode: AUTO_PASSTHROUGH}

@@ -1,8 +1,13 @@
-{{- $name := include "pilotd.clusterWideName" . -}}
+{{- $name := include "pilotd.clusterWideName" . }}
+{{- $local := include "pilotd.name" . }}
+{{- $ownCA := not (.Values.externalCA).address -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . $local) | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -41,11 +46,18 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [istio-ca-root-cert]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch{{ if $ownCA }}, update{{ end }}]
+  {{- if $ownCA }}
   # Kubernetes cannot limit creation by name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
+  {{- end }}
+  {{- if .Values.autoRegister }}
+  - apiGroups: [networking.istio.io]
+    resources: [workloadentries, workloadentries/status]
+    verbs: [create, update, patch, delete]
+  {{- end }}
   {{- if include "pilotd.writesFindings" . }}
   # An event needs its Service's UID.
   - apiGroups: [""]
@@ -116,21 +128,38 @@ metadata:
     {{- include "pilotd.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects:
-  - {kind: ServiceAccount, name: pilotd, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $local }}, namespace: {{ .Release.Namespace | quote }}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . $local) | nindent 2 }}
 rules:
+  {{- if $ownCA }}
   # The CA, and remote secrets.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create]
+  # To replace a self-signed root.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [istio-ca-secret, pilotd-ca-secret]
+    verbs: [update]
+  {{- else }}
+  # Remote secrets. Kubernetes cannot limit this by their label.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.autoRegister }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, create, update, delete]
+  {{- end }}
   # The trust domain, for issue-cert in pilotd's pod.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [pilotd]
+    resourceNames: [{{ $local }}]
     verbs: [get]
   {{- if include "pilotd.writesFindings" . }}
   # These tell whether an istiod shares the cluster.
@@ -162,7 +191,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: pilotd}
+  {{- include "pilotd.metadata" (list . $local) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $local }}}
 subjects:
-  - {kind: ServiceAccount, name: pilotd, namespace: {{ .Release.Namespace | quote }}}
+  - {kind: ServiceAccount, name: {{ $local }}, namespace: {{ .Release.Namespace | quote }}}

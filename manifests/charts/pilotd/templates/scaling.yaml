@@ -1,7 +1,7 @@
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (include "pilotd.name" .)) | nindent 2 }}
 spec:
   # Unlike minAvailable, this lets a node with the only replica be drained.
   maxUnavailable: 1
@@ -17,9 +17,9 @@ spec:
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
-  {{- include "pilotd.metadata" (list . "pilotd") | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (include "pilotd.name" .)) | nindent 2 }}
 spec:
-  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: istiod-pilotd}
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "pilotd.deploymentName" . }}}
   minReplicas: {{ .Values.replicas }}
   maxReplicas: {{ .Values.autoscaling.maxReplicas }}
   metrics:

@@ -1,7 +1,8 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "pilotd.metadata" (list . .Values.service.name) | nindent 2 }}
+  {{- include "pilotd.metadata" (list . (include "pilotd.serviceName" .)) | nindent 2 }}
+    {{- include "pilotd.component" . | nindent 4 }}
     {{- include "pilotd.appLabel" . | nindent 4 }}
   annotations: {{ toJson .Values.service.annotations }}
 spec:
