@@ -11,10 +11,34 @@ func TestValuesRenderWhatAnAPIServerAccepts(t *testing.T) {
 	t.Parallel()
 	cluster := lab.StartAPIServer(t)
 	for namespace, tc := range map[string]struct{ set, has, lacks []string }{
-		"defaults": {has: []string{"- --grpcAddr=\n", "https-dns", "https-webhook,", "PodDisruptionBudget", "HorizontalPodAutoscaler"}, lacks: []string{"15010", "CustomResourceDefinition"}},
+		"defaults": {has: []string{"- --grpcAddr=\n", "https-dns", "https-webhook,", "PodDisruptionBudget", "HorizontalPodAutoscaler"}, lacks: []string{"15010", "CustomResourceDefinition", "--caAddress", "--autoRegister", "ServiceMonitor"}},
 		"takeover": {set: []string{"service.name=istiod", "plaintext=true"}, has: []string{"istiod.takeover.svc:15012", "{name: grpc-xds, port: 15010}"}},
 		"dual":     {set: []string{"ipFamilyPolicy=RequireDualStack", "ipFamilies={IPv6,IPv4}", "etcd.bundled.enabled=true"}, has: []string{`["IPv6","IPv4"]`, "NetworkPolicy"}},
 		"bare":     {set: []string{"injection.enabled=false", "validation.enabled=false", "autoscaling.enabled=false"}, has: []string{"replicas: 2"}, lacks: []string{"ebhook", "Autoscaler"}},
+		"operator": {
+			set: []string{
+				"affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].topologyKey=rack", "podLabels.team=mesh", "serviceAccount.annotations.role=reader",
+				"env[0].name=GOGC", "env[0].value=off", "extraVolumes[0].name=more", "extraVolumes[0].secret.secretName=s", "extraVolumeMounts[0].name=more", "extraVolumeMounts[0].mountPath=/more",
+			},
+			has: []string{`"topologyKey":"rack"`, "team: mesh", `annotations: {"role":"reader"}`, `{"name":"GOGC","value":"off"}`, `"secretName":"s"`, `"mountPath":"/more"`},
+		},
+		"revision": {
+			set:   []string{"revision=next", "revisionedNames=true", "crds.install=true", "etcd.bundled.enabled=true", "gateways.ingress.enabled=true"},
+			has:   []string{"--discoveryAddress=pilotd-next.revision.svc:15012", "discoveryAddress: pilotd-next.revision.svc:15012", "--etcdEndpoints=http://pilotd-etcd.revision.svc:2379", "NetworkPolicy"},
+			lacks: []string{"CustomResourceDefinition", "StatefulSet"},
+		},
+		"networks": {
+			set: []string{"meshNetworks.networks.east.gateways[0].port=15443"},
+			has: []string{"meshNetworks: |\n    networks:\n      east:", "--networksConfig=/etc/istio/config/meshNetworks"},
+		},
+		"external-ca": {
+			set: []string{"externalCA.address=csr.certs.svc:443", "externalCA.tlsSecret=own"},
+			has: []string{
+				"--caAddress=csr.certs.svc:443", "--tlsCertFile=/etc/external-ca/tls/tls.crt", "--tlsKeyFile=/etc/external-ca/tls/tls.key",
+				"--caCertFile=/etc/external-ca/root/root-cert.pem", `secretName: "own"`, `name: "istio-ca-root-cert"`,
+			},
+		},
+		"auto-register": {set: []string{"autoRegister=true"}, has: []string{"- --autoRegister\n"}},
 		"own-etcd": {
 			set: []string{"etcd.endpoints={https://a:2379,https://b:2379}", "etcd.caSecret=ca", "etcd.clientSecret=client", "etcd.userSecret=user"},
 			has: []string{"--etcdEndpoints=https://a:2379,https://b:2379", "--etcdPasswordFile"},
@@ -43,6 +67,18 @@ func TestValuesRenderWhatAnAPIServerAccepts(t *testing.T) {
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
+		"revisionedNames=true":                                   "needs a revision",
+		"revisionedNames=true,revision=1.2":                      "lower-case letters",
+		"revisionedNames=true,revision=pilotd":                   "another revision",
+		"revisionedNames=true,revision=etcd":                     "may name another object",
+		"podLabels.app=mine":                                     "podLabels may not have app",
+		"env[0].name=POD_NAME":                                   "env may not have POD_NAME",
+		"affinity.node.a=b":                                      "affinity",
+		"serviceMonitor.interval=often":                          "serviceMonitor/interval",
+		"meshNetworks.east.a=b":                                  "meshNetworks",
+		"externalCA.address=ca:443":                              "needs externalCA.tlsSecret",
+		"externalCA.tlsSecret=own":                               "needs externalCA.address",
+		"externalCA.address=https://ca,externalCA.tlsSecret=own": "externalCA/address",
 		"replica=3":          "replica",
 		"replicas=9":         "maxReplicas",
 		"ipFamilies={IPv5}":  "ipFamilies",
