@@ -40,6 +40,7 @@ cert-chain.pem and root-cert.pem. The workload's agent renews them from then on.
 			if cmd.Flags().Changed("trustDomain") && len(validation.IsDNS1123Subdomain(trustDomain)) > 0 {
 				return fmt.Errorf("--trustDomain %q is not a DNS name such as cluster.local", trustDomain)
 			}
+			control.Revision = os.Getenv("REVISION")
 			issuer, err := server.OpenIssuer(cmd.Context(), control, trustDomain)
 			if err != nil {
 				return err

@@ -70,7 +70,11 @@ func (o *Options) findTrustDomain(ctx context.Context, local *kubeclient.Client,
 		return DefaultTrustDomain, nil
 	}
 	// These are the ConfigMaps of pilotd's chart and of Istio's.
-	for _, name := range []string{"pilotd", "istio"} {
+	names := []string{"pilotd", "istio"}
+	if o.Revision != "" && o.Revision != "default" {
+		names = append([]string{"pilotd-" + o.Revision}, names...)
+	}
+	for _, name := range names {
 		var configMap corev1.ConfigMap
 		err := local.Get(ctx, kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: o.Namespace}, name, &configMap)
 		place := "ConfigMap " + o.Namespace + "/" + name
