@@ -13,10 +13,16 @@ import (
 // RenderChart runs helm template on the packaged chart. The error holds what helm printed.
 func RenderChart(t T, namespace string, helmArgs ...string) (string, error) {
 	t.Helper()
-	helm := FindTool(t, "helm")
+	helm, chart := FindTool(t, "helm"), Chart(t)
+	return output(exec.Command(helm, append([]string{"template", "pilotd", chart, "--namespace", namespace}, helmArgs...)...))
+}
+
+// Chart returns the path of the packaged chart.
+func Chart(t T) string {
+	t.Helper()
 	chart, err := packagedChart()
 	Must(t, err)
-	return output(exec.Command(helm, append([]string{"template", "pilotd", chart, "--namespace", namespace}, helmArgs...)...))
+	return chart
 }
 
 var packagedChart = sync.OnceValues(func() (string, error) {

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 )
 
@@ -16,12 +17,40 @@ func InstallChart(t T, helmArgs ...string) *Release {
 	t.Helper()
 	manifest, err := RenderChart(t, systemNamespace, helmArgs...)
 	Must(t, err)
-	cluster := StartAPIServer(t)
-	r := &Release{Kubelet: cluster.StartKubelet(t), System: cluster.Namespace(t, systemNamespace)}
-	r.Images["smoke"] = Build(t, "./tools/smoke")
+	r := StartRelease(t)
 	r.System.Apply(manifest)
 	r.System.awaitChartRBAC()
 	return r
+}
+
+// StartRelease starts the cluster and its kubelet, and leaves the chart to [Release.Helm].
+func StartRelease(t T) *Release {
+	t.Helper()
+	cluster := StartAPIServer(t)
+	r := &Release{Kubelet: cluster.StartKubelet(t), System: cluster.Namespace(t, systemNamespace)}
+	r.Images["smoke"] = Build(t, "./tools/smoke")
+	return r
+}
+
+// Helm runs helm on the cluster's istio-system as an administrator, and returns its output. It runs no pod.
+func (r *Release) Helm(args ...string) string {
+	r.t.Helper()
+	out, err := r.TryHelm(args...)
+	Must(r.t, err)
+	return out
+}
+
+// TryHelm is Helm for a command that may fail. The error holds what helm printed.
+func (r *Release) TryHelm(args ...string) (string, error) {
+	r.t.Helper()
+	// The lab reads only kinds that it has met, and it does not see what helm applies.
+	for kind, apiVersion := range map[string]string{"Deployment": "apps/v1", "Service": "v1"} {
+		_, err := r.cluster.discover(apiVersion, kind)
+		Must(r.t, err)
+	}
+	cmd := exec.Command(FindTool(r.t, "helm"), slices.Concat(args, []string{"--namespace", systemNamespace, "--kubeconfig", r.Kubeconfig()})...)
+	cmd.Env = []string{"HOME=" + r.t.TempDir()} // The user's own settings might name another cluster.
+	return output(cmd)
 }
 
 // RunPilotd runs one replica of the chart's Deployment.
