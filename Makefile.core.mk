@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
 .PHONY: chart manifests
-.PHONY: build run test test-interop test-sidecar conformance test-ui test-node robustness fuzz bench lint kube-apiserver clean help
+.PHONY: build run test test-interop test-sidecar conformance test-ui test-node test-upgrade robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 # Through GOFLAGS the linters get the flag too, and so reuse what the tests compile.
@@ -35,7 +35,7 @@ test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, 
 
 TEST_SIDECAR = go test -vet=off -tags interop -count=1 -parallel 3 -timeout 30m ./tools/sidecar
 # These need IPv4, or have nothing to do with the family.
-IPV4_ONLY = DualStack|WithoutKubernetes|PlaintextPort|TwoNetworks|StatusSpares|GatewayCertificates|BeatsAMeshRoute|VerdictsAgree
+IPV4_ONLY = DualStack|WithoutKubernetes|PlaintextPort|TwoNetworks|StatusSpares|GatewayCertificates|BeatsAMeshRoute|VerdictsAgree|BetweenRevisions
 test-sidecar: kube-apiserver ## Run injected pods with real capture rules and Envoy, and again without IPv4 (RACE and ARGS as for test)
 	@tools/install.sh helm envoy iproute2
 	$(TEST_SIDECAR) $(ARGS)
@@ -54,6 +54,18 @@ test-node: kube-apiserver ## Install the chart on a real kubelet, in a QEMU gues
 	@tools/node/install.sh
 	$(MAKE) image sample-image chart out/node/pause-image.tar out/node/modes-image.tar VERSION=node ARCH=amd64
 	go test -vet=off -tags node -count=1 -timeout 1h -v ./tools/node $(ARGS)
+
+# The commit of the last release.
+RELEASED ?= b484b2d
+test-upgrade: kube-apiserver ## Upgrade the chart and binary of the commit RELEASED under calls (builds that commit, so not in CI)
+	@tools/install.sh helm iproute2
+	rm -rf out/released && mkdir -p out/released/out
+	git archive --output out/released/out/source.tar '$(RELEASED)'
+	tar -xf out/released/out/source.tar -C out/released
+	ln -s ../../tools out/released/out/tools
+	go -C out/released build -buildvcs=false -ldflags=-w -o out/pilotd ./pilot/cmd/pilotd
+	out/released/manifests/charts/package.sh v0.0.0-released out/released/out
+	go test -vet=off -tags upgrade -count=1 -timeout 20m ./tools/upgrade $(ARGS)
 
 robustness: kube-apiserver ## Break a real mesh at random and check what clients see (ARGS=-h lists the options)
 	@tools/install.sh envoy iproute2
@@ -80,8 +92,8 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
 lint: ## Run golangci-lint, go vet, shellcheck and Checkstyle
 	@tools/install.sh golangci-lint shellcheck
-	out/tools/bin/golangci-lint run --build-tags interop,ui,node,conformance ./...
-	go vet -tags interop,ui,node,conformance ./...
+	out/tools/bin/golangci-lint run --build-tags interop,ui,node,conformance,upgrade ./...
+	go vet -tags interop,ui,node,conformance,upgrade ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 	tools/interop/java/lint.sh
 
