@@ -35,7 +35,7 @@ test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, 
 
 TEST_SIDECAR = go test -vet=off -tags interop -count=1 -parallel 3 -timeout 30m ./tools/sidecar
 # These need IPv4, or have nothing to do with the family.
-IPV4_ONLY = DualStack|WithoutKubernetes|PlaintextPort|TwoNetworks|StatusSpares|GatewayCertificates|BeatsAMeshRoute|VerdictsAgree|BetweenRevisions
+IPV4_ONLY = Fleet|DualStack|WithoutKubernetes|PlaintextPort|TwoNetworks|StatusSpares|GatewayCertificates|BeatsAMeshRoute|VerdictsAgree|BetweenRevisions
 test-sidecar: kube-apiserver ## Run injected pods with real capture rules and Envoy, and again without IPv4 (RACE and ARGS as for test)
 	@tools/install.sh helm envoy iproute2
 	$(TEST_SIDECAR) $(ARGS)

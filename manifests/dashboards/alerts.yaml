@@ -113,4 +113,18 @@ groups:
     expr: citadel_server_root_cert_expiry_timestamp > 0 and citadel_server_root_cert_expiry_timestamp - time() < 30 * 86400
     labels: {severity: critical}
     annotations:
-      summary: The mesh's root certificate expires within 30 days, and pilotd does not renew it.
+      summary: The mesh's root certificate expires within 30 days. Replace it with "pilotd ca rotate".
+  - alert: PilotdCertificateExpiring
+    # An outside CA's certificate for pilotd may live for only an hour.
+    expr: >-
+      min by (role, key) (pilotd_certificate_expiry_timestamp_seconds{role!="serving"}) - time() < 14 * 86400
+      or min by (role, key) (pilotd_certificate_expiry_timestamp_seconds{role="serving"}) - time() < 600
+    labels: {severity: warning}
+    annotations:
+      summary: A certificate in the role "{{ $labels.role }}" expires in {{ $value | humanizeDuration }}. "pilotd status" names it.
+  - alert: PilotdWorkloadCertificateOverdue
+    expr: sum(pilotd_workload_certificates_overdue) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: An agent has not renewed its certificate in time. "pilotd status" names the first to expire.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -124,4 +125,45 @@ func TestGatewayStandsInForItsNetwork(t *testing.T) {
 
 	p.remote.Delete("Service", "eastwest")
 	p.expectEcho(withoutSNI, append(far, p.near)...)
+}
+
+func TestMeshNetworksAreFollowedLive(t *testing.T) {
+	t.Parallel()
+	p := &networkPair{clusterPair: newClusterPair(t)}
+	p.home, p.away = p.local.Name+"-home", p.local.Name+"-away"
+	p.setMode("STRICT")
+	p.putWest("")
+	file := filepath.Join(t.TempDir(), "networks")
+	declare := func(endpoints, gateway string) {
+		saveFile(t, file, fmt.Sprintf("networks: {%s: {endpoints: [{fromRegistry: east}]}, %s: {endpoints: [{%s}], gateways: [{%s}]}}", p.home, p.away, endpoints, gateway))
+	}
+	saveFile(t, file, "networks: {}")
+	p.local.Deploy("echo")
+	pilot := p.newPilot("--networksConfig", file)
+	pilot.Start()
+	p.shareRoot()
+	server := p.remote.StartWorkload(pilot, lab.WorkloadOptions{Name: "server", ServiceAccount: "echo", ClusterID: "west"}).Serve(lab.Port)
+	p.remote.Deploy("echo", server)
+	watcher, cluster := p.watchFrom(pilot, "NETWORK", p.home), lab.ClusterName(p.local.Host("echo"))
+	watcher.ExpectEndpoints(cluster, server.Addr())
+
+	first, _ := startHAProxy(t, p.local.Host("echo"), server)
+	declare("fromCidr: "+server.IP().String()+"/32", "port: 15443, address: "+first.Addr().String())
+	watcher.ExpectEndpoints(cluster, first.String())
+	caller := p.local.StartWorkload(pilot, lab.WorkloadOptions{ClusterID: "east", Metadata: map[string]string{"XDS_SNI": "true"}})
+	expect := startSNIClient(t, caller, p.local.Target("echo"))
+	expect("server")
+
+	declare("fromCidr: 10.0.0.0/33", "port: 15443, address: "+first.Addr().String())
+	pilot.ExpectBody("/debug/findings", "10.0.0.0/33")
+	watcher.ExpectEndpoints(cluster, first.String())
+
+	// While a gateway's Service is missing, its network is out of reach and not direct.
+	declare("fromRegistry: west", "port: 15443, registryServiceName: "+p.remote.Host("door"))
+	watcher.ExpectEndpoints(cluster)
+	second, _ := startHAProxy(t, p.local.Host("echo"), server)
+	p.remote.Apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: door},
+ spec: {type: LoadBalancer, allocateLoadBalancerNodePorts: false, ports: [{name: tls, port: 15443}]}, status: {loadBalancer: {ingress: [{ip: %q}]}}}`, second.Addr()))
+	watcher.ExpectEndpoints(cluster, second.String())
+	expect("server")
 }

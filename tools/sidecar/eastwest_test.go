@@ -4,62 +4,34 @@ package sidecar
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-// site is a cluster with its own pilotd, network and east-west gateway.
-type site struct {
-	*lab.Release
-	name    string
-	shop    *lab.Namespace
-	gateway *pod
-}
-
-func installSite(t *testing.T, name string) *site {
-	s := &site{name: name, Release: lab.InstallChart(t, fmt.Sprintf("--set=shutdownDrainSeconds=0,clusterID=%[1]s,gateways.eastWest.enabled=true,gateways.eastWest.network=%[1]s", name))}
-	maps.Copy(s.Images, mesh.Images)
-	s.System.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: istio-system, labels: {topology.istio.io/network: " + name + "}}}")
-	s.shop = s.ApplySample()
+// installNetwork gives a site a network and an east-west gateway. East's pods are in theirs by a label, and west's by meshNetworks.
+func installNetwork(t *testing.T, name string) *site {
+	s := installSite(t, name, "--set=gateways.eastWest.enabled=true,meshNetworks.networks.west.endpoints[0].fromRegistry=west,gateways.eastWest.network="+name)
+	if name == "east" {
+		s.System.Apply("{apiVersion: v1, kind: Namespace, metadata: {name: istio-system, labels: {topology.istio.io/network: east}}}")
+	}
 	return s
-}
-
-// run runs one injected pod with one container in the namespace shop.
-func (s *site) run(t *testing.T, name, template string, app corev1.Container) *pod {
-	app.Name, app.SecurityContext = "app", &corev1.SecurityContext{RunAsUser: new(int64(appUID))}
-	p := &pod{s.CreatePod(s.shop, corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name + "-" + s.name, Labels: map[string]string{"app": name, "security.istio.io/tlsMode": "istio"}, Annotations: map[string]string{
-			"inject.istio.io/templates": template, "proxy.istio.io/config": `{concurrency: 1, proxyMetadata: {ISTIO_META_XDS_SNI: "true"}}`,
-		}},
-		Spec: corev1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []corev1.Container{app}},
-	})}
-	lab.Must(t, p.Start())
-	t.Cleanup(func() { p.expectAllAccepted(t) })
-	return p
 }
 
 func TestTwoNetworksCallEachOther(t *testing.T) {
 	t.Parallel()
-	east, west := installSite(t, "east"), installSite(t, "west")
+	east, west := installNetwork(t, "east"), installNetwork(t, "west")
 	sites := map[*site]*site{east: west, west: east}
 	east.RunPilotd()
-	var root corev1.Secret
-	east.System.Get("Secret", "istio-ca-secret", &root)
-	west.System.Apply(fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: istio-ca-secret}, stringData: {ca-cert.pem: %q, ca-key.pem: %q}}",
-		root.Data["ca-cert.pem"], root.Data["ca-key.pem"]))
+	west.takeRootOf(east)
 	west.RunPilotd()
 
 	webs := map[*site]*pod{}
 	for s, other := range sites {
-		secret := lab.RunPilotd(t, "remote-secret", "--kubeconfig", s.Kubeconfig(), "--name", s.name, "--server", "https://"+s.APIAddr, "--duration", "1h")
-		other.System.Apply(secret.Stdout)
+		other.read(t, s)
 		s.gateway = runDeployment(t, s.Release, s.System, "pilotd-eastwestgateway")
 		var service corev1.Service
 		s.System.Get("Service", "pilotd-eastwestgateway", &service)

@@ -28,7 +28,7 @@ type sharedMesh struct {
 
 var mesh *sharedMesh
 
-const chartValues = "--set=shutdownDrainSeconds=1,gateways.enabled=true,gateways.ingress.enabled=true,gateways.ingress.secrets={shop}"
+const chartValues = "--set=shutdownDrainSeconds=1,autoRegister=true,gateways.enabled=true,gateways.ingress.enabled=true,gateways.ingress.secrets={shop}"
 
 func startMesh(t lab.T) *sharedMesh {
 	m := &sharedMesh{Release: lab.InstallChart(t, chartValues)}
@@ -61,7 +61,7 @@ func writeMeshConfig(t *testing.T, fields string) {
 	want.RootNamespace = mesh.System.Name
 	text, err = protojson.Marshal(want)
 	lab.Must(t, err)
-	systemNamespace(t).Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: pilotd}, data: {mesh: %q}}", text))
+	systemNamespace(t).Apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: pilotd}, data: {mesh: %q, meshNetworks: '{}'}}", text))
 	mesh.pilotd.RefreshConfigMaps()
 	lab.Eventually(t, func() error {
 		var objects []struct {

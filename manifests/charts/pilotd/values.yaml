@@ -6,6 +6,14 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# "remote" is for a cluster whose control plane runs in another. It installs only a Service and webhooks that lead there,
+# the CRDs and the gateways. Give it the primary's values for revision, service.name and injection.
+profile: ""
+remote:
+  # The IP address or DNS name at which this cluster reaches the primary's pilotd.
+  address: ""
+  webhookPort: 443
+
 # This cluster's id in the mesh.
 clusterID: Kubernetes
 domain: cluster.local

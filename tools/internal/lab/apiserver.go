@@ -14,6 +14,9 @@ import (
 	"path/filepath"
 	"sync"
 
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
@@ -213,4 +216,17 @@ func (n *Namespace) Token(serviceAccount string, audiences ...string) string {
 	path := "/api/v1/namespaces/" + n.Name + "/serviceaccounts/" + serviceAccount + "/token"
 	Must(n.t, n.Cluster.do(http.MethodPost, path, request, &request))
 	return request.Status.Token
+}
+
+// JoinKubeconfigs writes one with an administrator's context for each cluster, under its name.
+func JoinKubeconfigs(t T, clusters map[string]*APIServer) string {
+	t.Helper()
+	joined := clientcmdapi.NewConfig()
+	for name, a := range clusters {
+		joined.Clusters[name] = &clientcmdapi.Cluster{Server: "https://" + a.Addr, CertificateAuthorityData: a.certPEM}
+		joined.AuthInfos[name], joined.Contexts[name] = &clientcmdapi.AuthInfo{Token: a.adminToken}, &clientcmdapi.Context{Cluster: name, AuthInfo: name}
+	}
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	Must(t, clientcmd.WriteToFile(*joined, path))
+	return path
 }

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 )
 
 // clusterDNS answers for Services from what the API server holds at that moment, so a test never waits for a cache.
@@ -124,12 +123,8 @@ func (d *clusterDNS) lookUp(name string) []netip.Addr {
 
 // readyPods returns the addresses of a Service's pods with a hostname, or of all for "".
 func (d *clusterDNS) readyPods(service corev1.Service, hostname string) (ips []netip.Addr) {
-	var list discoveryv1.EndpointSliceList
-	path := "/apis/discovery.k8s.io/v1/namespaces/" + service.Namespace + "/endpointslices?labelSelector=" + discoveryv1.LabelServiceName + "%3D" + service.Name
-	if d.cluster.do(http.MethodGet, path, nil, &list) != nil {
-		return nil
-	}
-	for _, slice := range list.Items {
+	stored, _ := d.cluster.storedSlices(service) // While the API server is down, there are none.
+	for _, slice := range stored {
 		for _, e := range slice.Endpoints {
 			if (e.Conditions.Ready == nil || *e.Conditions.Ready) && (hostname == "" || e.Hostname != nil && *e.Hostname == hostname) {
 				ips = append(ips, netip.MustParseAddr(e.Addresses[0]))

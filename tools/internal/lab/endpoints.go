@@ -5,9 +5,13 @@ import (
 	"net/http"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/utils/ptr"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -55,6 +59,7 @@ func (k *Kubelet) SyncServices(ns *Namespace) {
 	current := map[string]EndpointSlice{}
 	for _, service := range services.Items {
 		if len(service.Spec.Selector) == 0 {
+			k.routeByStoredSlices(ns, service)
 			continue
 		}
 		for i, family := range service.Spec.IPFamilies {
@@ -79,6 +84,36 @@ func (k *Kubelet) SyncServices(ns *Namespace) {
 		}
 	}
 	set.slices = current
+}
+
+// routeByStoredSlices serves a Service whose EndpointSlices somebody else writes.
+func (k *Kubelet) routeByStoredSlices(ns *Namespace, service corev1.Service) {
+	ns.t.Helper()
+	ip, err := netip.ParseAddr(service.Spec.ClusterIP)
+	if err != nil { // It is headless, or an ExternalName.
+		return
+	}
+	stored, err := k.cluster.storedSlices(service)
+	Must(ns.t, err)
+	for _, port := range service.Spec.Ports {
+		var addrs []netip.AddrPort
+		for _, slice := range stored {
+			i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == port.Name })
+			for _, e := range slice.Endpoints {
+				if to := netip.MustParseAddr(e.Addresses[0]); i >= 0 && ptr.Deref(e.Conditions.Ready, true) && to.Is4() == ip.Is4() {
+					addrs = append(addrs, netip.AddrPortFrom(to, uint16(*slice.Ports[i].Port)))
+				}
+			}
+		}
+		Must(ns.t, k.proxy.route(netip.AddrPortFrom(ip, uint16(port.Port)), addrs))
+	}
+}
+
+func (a *APIServer) storedSlices(service corev1.Service) ([]discoveryv1.EndpointSlice, error) {
+	var list discoveryv1.EndpointSliceList
+	path := "/apis/discovery.k8s.io/v1/namespaces/" + service.Namespace + "/endpointslices?labelSelector=" + discoveryv1.LabelServiceName + "%3D" + service.Name
+	err := a.do(http.MethodGet, path, nil, &list)
+	return list.Items, err
 }
 
 // slicesOf returns an EndpointSlice for each pod that the Service selects, since a named port may differ from pod to pod.

@@ -182,3 +182,17 @@ func (l countingListener) Accept() (net.Conn, error) {
 	}
 	return conn, err
 }
+
+// VM returns a workload with no Pod, whose agent has not started. Its first certificate comes from issue-cert with the given flags.
+func VM(t T, pilot *Pilot, namespace, account string, issuerFlags []string, agentFlags ...string) *Workload {
+	t.Helper()
+	w := &Workload{Name: newClientName(), IPs: newIPs(nil), Identity: "spiffe://cluster.local/ns/" + namespace + "/sa/" + account, CertDir: t.TempDir()}
+	if result := RunPilotd(t, append([]string{"issue-cert", "-n", namespace, "--serviceAccount", account, "-o", w.CertDir}, issuerFlags...)...); result.ExitCode != 0 {
+		t.Fatalf("issue-cert: %s", result.Stderr)
+	}
+	w.Agent = NewAgent(t, append([]string{
+		"--server", pilot.SecureAddr, "--serverName", "localhost", "-n", namespace, "--name", w.Name, "--serviceAccount", account, "--ip", w.IPs[0].String(), "--certDir", w.CertDir,
+	}, agentFlags...)...)
+	w.Bootstrap = w.BootstrapFile
+	return w
+}

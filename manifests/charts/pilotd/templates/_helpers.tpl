@@ -138,3 +138,8 @@ clientConfig:
 {{- define "pilotd.writesFindings" -}}
 {{ if ne (toString .Values.writeFindings) "false" }}true{{ end }}
 {{- end }}
+
+{{/* Not empty in a cluster whose control plane runs in another. */}}
+{{- define "pilotd.isRemote" -}}
+{{ if eq (toString .Values.profile) "remote" }}true{{ end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 {{- $mesh := dict "rootNamespace" .Release.Namespace }}
 {{- if .Values.revisionedNames }}
 {{- /* This keeps the revision's Service cluster-local, as pilotd and istiod are by their names. */}}
@@ -12,3 +13,4 @@ data:
     {{- mergeOverwrite $mesh .Values.meshConfig | toYaml | nindent 4 }}
   meshNetworks: |
     {{- .Values.meshNetworks | default dict | toYaml | nindent 4 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 {{- $etcd := .Values.etcd }}
 {{- if and $etcd.bundled.enabled $etcd.endpoints }}
 {{- fail "set etcd.endpoints or etcd.bundled.enabled, not both" }}
@@ -84,9 +85,7 @@ spec:
             - --replaceForeignRoots
             {{- end }}
             - --meshConfig=/etc/istio/config/mesh
-            {{- if .Values.meshNetworks }}
             - --networksConfig=/etc/istio/config/meshNetworks
-            {{- end }}
             {{- with $ca.address }}
             - {{ print "--caAddress=" . | quote }}
             - --tlsCertFile=/etc/external-ca/tls/tls.crt
@@ -240,3 +239,4 @@ spec:
         {{- range .Values.extraVolumes }}
         - {{ toJson . }}
         {{- end }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 {{- $etcd := .Values.etcd.bundled }}
 {{- if $etcd.enabled }}
 {{- /* Workloads register in one etcd, so a further revision only lets its own pods reach the first release's. */}}
@@ -92,4 +93,5 @@ spec:
         {{- range $etcd.allowFrom }}
         - {{ toJson . }}
         {{- end }}
+{{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- define "pilotd.injectionWebhook" -}}
-{{ include "pilotd.webhook" (list . "/inject") }}
+{{ include "pilotd.webhook" (list . (ternary (print "/inject/cluster/" .Values.clusterID) "/inject" (eq (include "pilotd.isRemote" .) "true"))) }}
 # A pod that is to have the agent must not start without it. No other pod waits for pilotd.
 failurePolicy: Fail
 rules:

@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 {{- $monitor := .Values.serviceMonitor | default dict }}
 {{- if $monitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
@@ -17,4 +18,5 @@ spec:
       {{- with $monitor.interval }}
       interval: {{ . }}
       {{- end }}
+{{- end }}
 {{- end }}

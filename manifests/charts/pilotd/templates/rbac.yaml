@@ -1,6 +1,7 @@
+{{- if not (include "pilotd.isRemote" .) }}
 {{- $name := include "pilotd.clusterWideName" . }}
 {{- $local := include "pilotd.name" . }}
-{{- $ownCA := not (.Values.externalCA).address -}}
+{{- $ownCA := not (.Values.externalCA).address }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -56,7 +57,10 @@ rules:
   {{- if .Values.autoRegister }}
   - apiGroups: [networking.istio.io]
     resources: [workloadentries, workloadentries/status]
-    verbs: [create, update, patch, delete]
+    verbs: [create, update, delete]
+  - apiGroups: [networking.istio.io]
+    resources: [workloadgroups]
+    verbs: [list, watch]
   {{- end }}
   {{- if include "pilotd.writesFindings" . }}
   # An event needs its Service's UID.
@@ -140,7 +144,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create]
-  # To replace a self-signed root.
+  # To renew a self-signed root.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [istio-ca-secret, pilotd-ca-secret]
@@ -154,7 +158,7 @@ rules:
   {{- if .Values.autoRegister }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, create, update, delete]
+    verbs: [get, list, watch, create, patch, delete]
   {{- end }}
   # The trust domain, for issue-cert in pilotd's pod.
   - apiGroups: [""]
@@ -195,3 +199,4 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $local }}}
 subjects:
   - {kind: ServiceAccount, name: {{ $local }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -27,4 +28,5 @@ spec:
       resource:
         name: cpu
         target: {type: Utilization, averageUtilization: {{ .Values.autoscaling.cpuUtilization }}}
+{{- end }}
 {{- end }}

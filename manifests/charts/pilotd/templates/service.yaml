@@ -1,3 +1,4 @@
+{{- if not (include "pilotd.isRemote" .) }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -19,3 +20,4 @@ spec:
     - {name: https-webhook, port: 443, targetPort: 15017}
     {{- end }}
     - {name: http-monitoring, port: 15014}
+{{- end }}

@@ -14,7 +14,7 @@ rules:
     resources: [telemetries]
     operations: [CREATE, UPDATE]
 {{- end }}
-{{- if .Values.validation.enabled }}
+{{- if and .Values.validation.enabled (not (include "pilotd.isRemote" .)) }}
 {{- $revision := include "pilotd.revision" . }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
