@@ -42,9 +42,11 @@ func loadReports(s *scene) {
 
 func reportedDrops(s *scene) {
 	a := lab.StartBackend(s, "a")
-	s.save(static("echo", at(a)), policy("echo", "connectionPool: {http: {http2MaxRequests: 1}}"), routes("retries: {attempts: 0}, route: [{destination: {host: echo}}]"))
+	// grpc-go counts requests by the cluster's name, across all of a process's channels.
+	s.save(static("counted", at(a)), policy("counted", "connectionPool: {http: {http2MaxRequests: 1}}"),
+		object("VirtualService", "counted", "hosts: [counted], http: [{retries: {attempts: 0}, route: [{destination: {host: counted}}]}]"))
 	s.pilot = lab.StartPilot(s, "--configDir", s.dir, "--loadReports", "--loadReportInterval=1s")
-	echo := s.dial("echo")
+	echo := s.dial("counted")
 	echo.expectNext("a")
 	release := a.Block()
 	held := echo.start(1)
