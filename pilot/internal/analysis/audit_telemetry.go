@@ -14,12 +14,14 @@ import (
 type signal struct {
 	name, kinds string
 	takenBy     func(ir.TelemetryProvider) bool
+	// lacking holds the kinds that take it only under istiod.
+	lacking []string
 }
 
 var (
-	logSignal    = signal{"access logs", "envoyFileAccessLog or envoyOtelAls", func(p ir.TelemetryProvider) bool { return p.Log.IsSet() }}
-	spanSignal   = signal{"spans", "opentelemetry", func(p ir.TelemetryProvider) bool { return p.Tracer.IsSet() }}
-	metricSignal = signal{"metrics", "prometheus", func(p ir.TelemetryProvider) bool { return p.Prometheus }}
+	logSignal    = signal{"access logs", "envoyFileAccessLog or envoyOtelAls", func(p ir.TelemetryProvider) bool { return p.Log.IsSet() }, []string{"envoyHttpAls", "envoyTcpAls", "stackdriver"}}
+	spanSignal   = signal{"spans", "opentelemetry", func(p ir.TelemetryProvider) bool { return p.Tracer.IsSet() }, []string{"zipkin", "datadog", "skywalking", "lightstep", "opencensus", "stackdriver"}}
+	metricSignal = signal{"metrics", "prometheus", func(p ir.TelemetryProvider) bool { return p.Prometheus }, []string{"stackdriver"}}
 )
 
 // telemetry reports the providers that lead nowhere, and an object that loses to another.
@@ -61,7 +63,11 @@ func (a *auditor) telemetryProviders(object *ir.Source, list string, names []str
 			}
 			a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("MeshConfig's extensionProviders has no %.80q%s", name, suggest.Hint(name, defined)), effect)
 		case !s.takenBy(provider):
-			a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("provider %.80q is of the kind %q, and %s need a valid %s", name, provider.Kind, s.name, s.kinds), effect)
+			code := model.CodeUnknownReference
+			if slices.Contains(s.lacking, provider.Kind) {
+				code = model.CodeUnsupportedByEnvoy
+			}
+			a.warn(code, object, field, fmt.Sprintf("provider %.80q is of the kind %q, and %s need a valid %s", name, provider.Kind, s.name, s.kinds), effect)
 		default:
 			if cause := a.collectorFault(provider); cause != "" {
 				a.warn(model.CodeUnknownReference, object, field, fmt.Sprintf("provider %.80q: %s", name, cause), "no "+s.name+" reach it")

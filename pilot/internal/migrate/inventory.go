@@ -50,7 +50,9 @@ func (c *checker) listObjects(ctx context.Context) error {
 type meshObject struct {
 	Metadata metav1.ObjectMeta `json:"metadata"`
 	Spec     struct {
-		GatewayClassName string `json:"gatewayClassName"`
+		GatewayClassName string         `json:"gatewayClassName"`
+		ExportTo         model.ExportTo `json:"exportTo"`
+		WorkloadSelector *struct{}      `json:"workloadSelector"`
 	} `json:"spec"`
 }
 
@@ -60,11 +62,13 @@ func (c *checker) judgeObject(kind kubeclient.ServedKind, ref model.ObjectRef, o
 		return
 	}
 	c.namespace(ref.Namespace).Objects++
+	c.noteExport(ref, object)
 	revision, labelled := object.Metadata.Labels["istio.io/rev"]
 	switch class := object.Spec.GatewayClassName; {
 	case !slices.ContainsFunc(config.Kinds, func(k *config.Kind) bool { return k.Group == kind.Group && k.Plural == kind.Plural }):
 		c.block(ref, "", fmt.Sprintf("pilotd does not read kind %q", kind.Name), "the object is ignored")
 	case labelled && !config.IsForRevision(revision, c.revision):
+		c.lost[ref.ID()] = true
 		c.block(ref, model.ChildPath("metadata.labels", "istio.io/rev"), fmt.Sprintf("it is for revision %.63q, and --revision is %q", revision, c.revision), "the object is ignored")
 	case strings.HasPrefix(class, "istio-") && class != "istio-remote":
 		c.block(ref, "spec.gatewayClassName", fmt.Sprintf("the class %.63q belongs to ambient mode, which pilotd lacks", class), "nothing serves the Gateway")
@@ -90,25 +94,39 @@ const noAmbient = "pilotd has no ambient mode"
 
 // podVerdict is what becomes of a pod's successor.
 type podVerdict struct {
-	dataplane model.Dataplane
-	warnings  []string
-	fault     string
+	sidecar, proxyless, needsPlaintext bool
+	warnings                           []string
+	fault                              string
+}
+
+const needsPlaintext = "grpc-simple needs pilotd's plaintext port, which only the chart's plaintext=true opens"
+
+func (c *checker) judgePod(pod *corev1.Pod) podVerdict {
+	if pod.Labels[ambientLabel] == "ambient" || pod.Annotations["ambient.istio.io/redirection"] == "enabled" {
+		return podVerdict{fault: noAmbient}
+	}
+	dataplane := kube.DataplaneOf(pod)
+	// Such a pod has no agent, and is a client of xDS all the same.
+	simple := dataplane == model.NoDataplane && strings.Contains(pod.Annotations["inject.istio.io/templates"], "grpc-simple")
+	v := podVerdict{sidecar: dataplane == model.Sidecar}
+	v.proxyless = simple || !v.sidecar && dataplane != model.NoDataplane
+	if simple || v.sidecar || dataplane == model.Proxyless {
+		var fault error
+		if v.warnings, fault = webhook.Rehearse(c.Mesh, pod); fault != nil {
+			v.fault = fault.Error()
+		}
+	}
+	v.needsPlaintext = simple
+	return v
 }
 
 func (c *checker) listPods(ctx context.Context) error {
-	pods, err := kubeclient.List(ctx, c.Client, kube.PodResource, func(pod *corev1.Pod) podVerdict {
-		v := podVerdict{dataplane: kube.DataplaneOf(pod)}
-		if pod.Labels[ambientLabel] == "ambient" || pod.Annotations["ambient.istio.io/redirection"] == "enabled" {
-			return podVerdict{dataplane: model.NoDataplane, fault: noAmbient}
-		}
-		if v.dataplane == model.Sidecar || v.dataplane == model.Proxyless {
-			var fault error
-			if v.warnings, fault = webhook.Rehearse(c.Mesh, pod); fault != nil {
-				v.fault = fault.Error()
-			}
-		}
-		return v
-	})
+	pods, err := kubeclient.List(ctx, c.Client, kube.PodResource, c.judgePod)
+	c.countPods(pods)
+	return err
+}
+
+func (c *checker) countPods(pods map[kubeclient.Key]podVerdict) {
 	// The first pod by name stands for all of a namespace that have the same fault.
 	told := map[[2]string]bool{}
 	for _, key := range sortedKeys(pods) {
@@ -118,14 +136,17 @@ func (c *checker) listPods(ctx context.Context) error {
 			told[[2]string{key.Namespace, cause}] = true
 			return !known && cause != ""
 		}
-		if v.dataplane == model.Sidecar {
+		if v.sidecar {
 			c.namespace(key.Namespace).Sidecars++
-		} else if v.dataplane != model.NoDataplane {
+		} else if v.proxyless {
 			c.namespace(key.Namespace).Proxyless++
 			c.anyProxyless = true
 		}
 		if isNew(v.fault) {
 			c.block(ref, "", v.fault, "pods like this one would not work")
+		}
+		if v.needsPlaintext && isNew(needsPlaintext) {
+			c.change(model.Finding{Severity: model.Warning, Object: ref, Cause: needsPlaintext, Effect: "without it, pods like this one are refused"})
 		}
 		for _, warning := range v.warnings {
 			if isNew(warning) {
@@ -133,5 +154,4 @@ func (c *checker) listPods(ctx context.Context) error {
 			}
 		}
 	}
-	return err
 }

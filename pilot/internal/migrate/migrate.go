@@ -24,28 +24,43 @@ type checker struct {
 	namespaces   map[string]*Namespace
 	// meshWide holds what concerns every namespace.
 	meshWide Namespace
+	// exports is by object, for those that other namespaces may see. lost holds the objects that pilotd would go without.
+	exports map[model.ObjectRef]model.ExportTo
+	lost    map[model.ObjectID]bool
+}
+
+func newChecker(options server.Options, survey server.Survey) *checker {
+	return &checker{
+		Survey: survey, cluster: options.ClusterID, revision: cmp.Or(options.Revision, config.DefaultRevision),
+		rootNamespace: cmp.Or(survey.Mesh.Config().GetRootNamespace(), options.Namespace), namespaces: map[string]*Namespace{},
+		exports: map[model.ObjectRef]model.ExportTo{}, lost: map[model.ObjectID]bool{},
+	}
 }
 
 // Check reads the cluster of a kubeconfig.
 func Check(ctx context.Context, options server.Options) (report Report, err error) {
 	err = server.RunSurvey(ctx, options, func(survey server.Survey) error {
-		c := &checker{
-			Survey: survey, cluster: options.ClusterID, revision: cmp.Or(options.Revision, config.DefaultRevision),
-			rootNamespace: cmp.Or(survey.Mesh.Config().GetRootNamespace(), options.Namespace), namespaces: map[string]*Namespace{},
-		}
+		c := newChecker(options, survey)
 		if err := errors.Join(c.listObjects(ctx), c.listNamespaces(ctx), c.listPods(ctx)); err != nil {
 			return err
 		}
-		for _, finding := range survey.Findings {
-			c.judgeFinding(finding)
-		}
-		for _, object := range survey.Objects {
-			c.compareWithIstiod(object.IR)
-		}
-		report = c.report()
+		report = c.conclude()
 		return nil
 	})
 	return report, err
+}
+
+// conclude must follow the inventory.
+func (c *checker) conclude() Report {
+	// To silence a finding changes nothing of what a move does.
+	for _, finding := range c.WithSilenced {
+		c.judgeFinding(finding)
+	}
+	for _, object := range c.Objects {
+		c.compareWithIstiod(object.IR)
+	}
+	c.judgeExports()
+	return c.report()
 }
 
 func (c *checker) namespace(name string) *Namespace {
@@ -78,6 +93,9 @@ func (c *checker) change(finding model.Finding) {
 
 // judgeFinding leaves out what is as wrong under istiod, such as a route to nowhere.
 func (c *checker) judgeFinding(finding model.Finding) {
+	if finding.Code == model.CodeUnusable {
+		c.lost[finding.Object.ID()] = true
+	}
 	switch finding.Code {
 	case model.CodeUnusable, model.CodeUnsupportedKind, model.CodeTLSMismatch, model.CodeSourceFailing:
 		c.concerned(finding.Object).block(finding)

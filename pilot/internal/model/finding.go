@@ -164,14 +164,21 @@ func (f *Findings) Clear(prefix string) {
 }
 
 // List returns all findings that are not silenced, sorted.
-func (f *Findings) List() []Finding {
+func (f *Findings) List() []Finding { return SortFindings(Unsilenced(f.all())) }
+
+// ListWithSilenced is List as it would be without any annotation.
+func (f *Findings) ListWithSilenced() []Finding {
+	return SortFindings(slices.DeleteFunc(f.all(), func(finding Finding) bool { return finding.Severity == silencing }))
+}
+
+func (f *Findings) all() []Finding {
 	all := []Finding{}
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, findings := range f.byOwner {
 		all = append(all, findings...)
 	}
-	f.mu.Unlock()
-	return SortFindings(Unsilenced(all))
+	return all
 }
 
 func joinSet(separator string, parts ...string) string {

@@ -18,7 +18,8 @@ import (
 
 // Survey is what a server makes of a cluster.
 type Survey struct {
-	Findings []model.Finding
+	// Findings are those that a server lists. WithSilenced adds those that an annotation hides.
+	Findings, WithSilenced []model.Finding
 	// Objects holds the config in force.
 	Objects []*config.Object
 	// Mesh is what its pods would be injected with.
@@ -57,7 +58,7 @@ func RunSurvey(ctx context.Context, options Options, use func(Survey) error) err
 	s.engine.AuditNow()
 	mesh := s.meshWithoutCA()
 	mesh.SecureAddress, mesh.PlaintextAddress = s.options.DiscoveryAddress, s.options.DiscoveryAddress
-	return use(Survey{Findings: s.findings.List(), Objects: s.config.Objects(), Mesh: mesh, Client: s.local.Aside()})
+	return use(Survey{Findings: s.findings.List(), WithSilenced: s.findings.ListWithSilenced(), Objects: s.config.Objects(), Mesh: mesh, Client: s.local.Aside()})
 }
 
 func (s *server) awaitFirstSync(ctx context.Context) error {

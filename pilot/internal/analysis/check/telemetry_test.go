@@ -45,14 +45,17 @@ func TestMeshTelemetryFindings(t *testing.T) {
 	}
 	const collector = "service: " + echo + ", port: 7070"
 	for mesh, want := range map[string]string{
-		"accessLogFile: /dev/stdout\naccessLogEncoding: JSON":                             "",
-		"accessLogFile: /var/log/access.log":                                              "accessLogFile: Envoy rejects",
-		"accessLogFormat: '%FILTER_STATE%'":                                               "accessLogFormat: \"%FILTER_STATE%\"",
-		"accessLogEncoding: JSON\naccessLogFormat: '%DURATION%'":                          "expected a JSON object",
-		"extensionProviders: [{name: l, envoyFileAccessLog: {logFormat: {labels: [a]}}}]": "expected a mapping",
-		"defaultProviders: {accessLogging: [envy]}":                                       `did you mean "envoy"`,
-		"defaultConfig: {tracing: {zipkin: {address: 'z:9411'}}}":                         "this tracer gets none",
-		"defaultConfig: {tracing: {sampling: 200}}":                                       "from 0 to 100",
+		"accessLogFile: /dev/stdout\naccessLogEncoding: JSON":                                              "",
+		"accessLogFile: /var/log/access.log":                                                               "accessLogFile: Envoy rejects",
+		"accessLogFormat: '%FILTER_STATE%'":                                                                "accessLogFormat: \"%FILTER_STATE%\"",
+		"accessLogEncoding: JSON\naccessLogFormat: '%DURATION%'":                                           "expected a JSON object",
+		"extensionProviders: [{name: l, envoyFileAccessLog: {logFormat: {labels: [a]}}}]":                  "expected a mapping",
+		"defaultProviders: {accessLogging: [envy]}":                                                        `did you mean "envoy"`,
+		"defaultConfig: {tracing: {zipkin: {address: 'z:9411'}}}":                                          "this tracer gets none",
+		"defaultConfig: {tracing: {sampling: 200}}":                                                        "from 0 to 100",
+		"defaultProviders: {tracing: [z]}\nextensionProviders: [{name: z, zipkin: {service: z, port: 1}}]": "no spans [UnsupportedByEnvoy]",
+		"defaultProviders: {metrics: [s]}\nextensionProviders: [{name: s, stackdriver: {}}]":               "no metrics [UnsupportedByEnvoy]",
+		"defaultProviders: {tracing: [prometheus]}":                                                        "no spans [UnknownReference]",
 		tracer(collector):                                                         "",
 		tracer("service: " + echo + ", port: 1"):                                  "has no port 1",
 		tracer("service: " + echo + ", port: 70000"):                              "a port from 1 to 65535",
@@ -71,7 +74,7 @@ func TestMeshTelemetryFindings(t *testing.T) {
 			Settings: resolve.Settings{Domain: "cluster.local", Namespace: "istio-system"}, MeshConfig: file,
 			Paths: []string{"-"}, Stdin: strings.NewReader(services + object("Service", "shop/web", "ports: [{name: http, port: 80}]")),
 		}).Findings {
-			got += finding.String() + "\n"
+			got += finding.Tagged() + "\n"
 			if finding.Severity != model.Warning {
 				t.Errorf("%s\nis refused: %s", mesh, finding)
 			}
