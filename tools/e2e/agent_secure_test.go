@@ -20,11 +20,11 @@ type agentMesh struct {
 	target  string
 }
 
-func newAgentMesh(t *testing.T, ttl time.Duration) *agentMesh {
+func newAgentMesh(t *testing.T, ttl time.Duration, flags ...string) *agentMesh {
 	t.Helper()
 	ns := lab.NewNamespace(t)
 	ns.Apply("{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict}, spec: {mtls: {mode: STRICT}}}")
-	m := &agentMesh{ns: ns, pilot: ns.StartPilot(), target: ns.Target("echo")}
+	m := &agentMesh{ns: ns, pilot: ns.StartPilot(flags...), target: ns.Target("echo")}
 	m.server = ns.StartWorkload(m.pilot, lab.WorkloadOptions{Name: "echo", ServiceAccount: "echo", TTL: ttl})
 	m.backend = m.server.Serve(lab.Port)
 	ns.Deploy("echo", m.backend)
@@ -111,6 +111,25 @@ func TestAgentRecoversFromAnOutageLongerThanItsCertificate(t *testing.T) {
 	second := m.ns.StartWorkload(m.pilot, lab.WorkloadOptions{ServiceAccount: "echo"}).Serve(lab.Port)
 	m.ns.Deploy("echo", m.backend, second)
 	client.Expect(m.backend, second)
+}
+
+func TestAgentRelaysLoadReports(t *testing.T) {
+	t.Parallel()
+	const calls = 20
+	m := newAgentMesh(t, 0, "--loadReports", "--loadReportInterval=1s")
+	client := m.ns.StartWorkload(m.pilot, lab.WorkloadOptions{Labels: map[string]string{"app": "web"}}).Dial(m.target)
+	lab.Eventually(t, func() error { _, err := client.Call(); return err })
+	for range calls - 1 {
+		_, err := client.Call()
+		lab.Must(t, err)
+	}
+	labels := []string{"source_workload=web", "source_workload_namespace=" + m.ns.Name, "destination_service=" + m.ns.Host("echo"), "outcome=success"}
+	lab.Eventually(t, func() error {
+		if got := m.pilot.Metric("pilotd_grpc_requests_total", labels...); got != calls {
+			return fmt.Errorf("%v calls are reported with %q, want %d", got, labels, calls)
+		}
+		return nil
+	})
 }
 
 func TestAgentRelaysManyStreamsOverOneConnection(t *testing.T) {

@@ -25,17 +25,17 @@ func (e *Engine) Identify(ctx context.Context, node *corev3.Node) (model.Proxy, 
 	return client, err
 }
 
-// Localities returns those of a cluster's service, and whether the client has such a cluster.
-func (e *Engine) Localities(client model.Proxy, name xds.ClusterName) (map[model.Locality]bool, bool) {
+// Destination implements loadreport.Mesh. A pod's name gives its headless Service, since that name resolves whether or not the pod exists.
+func (e *Engine) Destination(client model.Proxy, name xds.ClusterName) (host string, localities map[model.Locality]bool) {
 	to, exists := resolve.Resolver{Catalog: e.snapshot(), Client: client.Track()}.Destination(name)
 	if !exists {
-		return nil, false
+		return "", nil
 	}
-	localities := map[model.Locality]bool{}
+	localities = map[model.Locality]bool{}
 	for _, shard := range e.shardsOfService(to.Service.ServiceKey) {
 		for _, endpoint := range shard.Endpoints {
 			localities[endpoint.Workload.Locality] = true
 		}
 	}
-	return localities, true
+	return to.Service.Host, localities
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// maxSeries bounds the combinations of labels, and maxPerCaller those of one workload. What is past either counts under "other".
-	maxSeries, maxPerCaller = 20_000, 2_000
-	// maxCallersPerNamespace keeps one namespace from using up the series with made-up names.
+	// maxSeries bounds the combinations of labels, and the others those of one namespace's callers and of one workload. What is past any counts under "other".
+	maxSeries, maxPerNamespace, maxPerCaller = 20_000, 5_000, 2_000
+	// maxCallersPerNamespace keeps made-up names from using up a namespace's series.
 	maxCallersPerNamespace = 500
 	// forgetAfter is how long a series outlives its last call.
 	forgetAfter = time.Hour
@@ -49,19 +49,22 @@ type count struct {
 	updated        time.Time
 }
 
+// usage is what one namespace has of the table.
+type usage struct{ callers, series int }
+
 // counts adds up the reports. It is a prometheus.Collector.
 type counts struct {
 	mu       sync.Mutex
 	bySeries map[series]*count
-	// perCaller counts each caller's series, and perNamespace each namespace's callers.
+	// perCaller counts each caller's series.
 	perCaller    map[Caller]int
-	perNamespace map[string]int
+	perNamespace map[string]usage
 	// The present window began at turned, and the one before at since.
 	since, turned time.Time
 }
 
 func newCounts(now time.Time) *counts {
-	return &counts{bySeries: map[series]*count{}, perCaller: map[Caller]int{}, perNamespace: map[string]int{}, since: now, turned: now}
+	return &counts{bySeries: map[series]*count{}, perCaller: map[Caller]int{}, perNamespace: map[string]usage{}, since: now, turned: now}
 }
 
 func (c *counts) add(now time.Time, key series, calls tally) {
@@ -85,11 +88,14 @@ func (c *counts) add(now time.Time, key series, calls tally) {
 
 // bounded returns the series under which a new one is counted.
 func (c *counts) bounded(key series) series {
-	if c.perCaller[key.caller] == 0 && c.perNamespace[key.caller.Namespace] >= maxCallersPerNamespace {
+	if c.perCaller[key.caller] == 0 && c.perNamespace[key.caller.Namespace].callers >= maxCallersPerNamespace {
 		key.caller.Workload = other
 	}
 	if c.bySeries[key] == nil && c.perCaller[key.caller] >= maxPerCaller {
 		key = series{caller: key.caller, service: other}
+	}
+	if c.bySeries[key] == nil && c.perNamespace[key.caller.Namespace].series >= maxPerNamespace {
+		key = series{caller: Caller{other, key.caller.Namespace}, service: other}
 	}
 	if c.bySeries[key] == nil && len(c.bySeries) >= maxSeries {
 		key = series{caller: Caller{other, other}, service: other}
@@ -100,11 +106,12 @@ func (c *counts) bounded(key series) series {
 func (c *counts) register(caller Caller, step int) {
 	before := c.perCaller[caller]
 	c.perCaller[caller] += step
-	c.perNamespace[caller.Namespace] += min(c.perCaller[caller], 1) - min(before, 1)
+	used := c.perNamespace[caller.Namespace]
+	c.perNamespace[caller.Namespace] = usage{used.callers + min(c.perCaller[caller], 1) - min(before, 1), used.series + step}
 	if c.perCaller[caller] == 0 {
 		delete(c.perCaller, caller)
 	}
-	if c.perNamespace[caller.Namespace] == 0 {
+	if c.perNamespace[caller.Namespace].series == 0 {
 		delete(c.perNamespace, caller.Namespace)
 	}
 }

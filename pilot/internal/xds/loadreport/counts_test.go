@@ -31,6 +31,20 @@ func TestMadeUpNamesAreBoundedAndStillCounted(t *testing.T) {
 	}
 }
 
+func TestOneNamespaceCannotFillTheTable(t *testing.T) {
+	now := time.Now()
+	c := newCounts(now)
+	for i := range 2 * maxSeries {
+		c.add(now, series{caller: Caller{fmt.Sprint(i % 100), "rude"}, service: fmt.Sprint(i)}, tally{succeeded: 1})
+	}
+	if own := (series{caller: Caller{"web", "shop"}, service: "cart"}); c.bounded(own) != own || len(c.bySeries) != maxPerNamespace+1 {
+		t.Fatalf("one namespace has made %d series, and another counts as %v", len(c.bySeries), c.bounded(own))
+	}
+	if rest := c.bySeries[series{caller: Caller{other, "rude"}, service: other}]; rest.total.succeeded != 2*maxSeries-maxPerNamespace {
+		t.Errorf("%d calls count as other", rest.total.succeeded)
+	}
+}
+
 func TestRatesFollowTheRecentCalls(t *testing.T) {
 	start := time.Now()
 	c := newCounts(start)

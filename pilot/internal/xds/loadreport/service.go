@@ -26,8 +26,8 @@ import (
 type Mesh interface {
 	// Identify returns the client behind a stream, or the status to end it with.
 	Identify(context.Context, *corev3.Node) (model.Proxy, error)
-	// Localities returns those of a cluster's endpoints, and whether the client has such a cluster.
-	Localities(model.Proxy, xds.ClusterName) (map[model.Locality]bool, bool)
+	// Destination returns the host of a cluster's service, and the localities of its endpoints. The host is "" if the client has no such cluster.
+	Destination(model.Proxy, xds.ClusterName) (host string, localities map[model.Locality]bool)
 }
 
 // Service is the load reporting service.
@@ -86,7 +86,7 @@ func (s *Service) StreamLoadStats(stream lrsv3.LoadReportingService_StreamLoadSt
 }
 
 func (s *Service) receive(stream lrsv3.LoadReportingService_StreamLoadStatsServer, client model.Proxy, request *lrsv3.LoadStatsRequest) (err error) {
-	reporter := reporter{Service: s, client: client, caller: callerOf(client), known: map[xds.ClusterName]map[model.Locality]bool{}}
+	reporter := reporter{Service: s, client: client, caller: callerOf(client), known: map[xds.ClusterName]destination{}}
 	for ; err == nil; request, err = stream.Recv() {
 		for _, stats := range request.GetClusterStats() {
 			reporter.add(stats)
@@ -103,7 +103,9 @@ func callerOf(client model.Proxy) Caller {
 	const longestName = 63
 	labels := client.Labels
 	name := cmp.Or(labels.Get("service.istio.io/canonical-name"), labels.Get("app.kubernetes.io/name"), labels.Get("app"), client.ServiceAccount, unknown)
-	clip := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), longestName)], "") }
+	clip := func(text string) string {
+		return strings.Clone(strings.ToValidUTF8(text[:min(len(text), longestName)], "")) // A series outlives the client's labels.
+	}
 	return Caller{clip(name), clip(client.Namespace)}
 }
 
@@ -114,8 +116,29 @@ type reporter struct {
 	*Service
 	client model.Proxy
 	caller Caller
-	// known has the localities that each cluster has had. A report may come after its cluster has gone.
-	known map[xds.ClusterName]map[model.Locality]bool
+	// known has what each cluster has led to. A report may come after its cluster has gone.
+	known map[xds.ClusterName]destination
+}
+
+// destination is unset for a cluster that does not exist.
+type destination struct {
+	service, subset string
+	localities      map[model.Locality]bool
+}
+
+// longestHost is DNS's limit. Under a headless Service, a name of any length would resolve.
+const longestHost = 253
+
+// learn asks the mesh about a cluster, and keeps the answer if there is such a one.
+func (r reporter) learn(name xds.ClusterName) {
+	if _, known := r.known[name]; !name.IsOutbound() || len(name.Host) > longestHost || !known && len(r.known) >= maxPerCaller {
+		return
+	}
+	if host, localities := r.mesh.Destination(r.client, name); host != "" {
+		// These are parts of the client's text, and would keep all of it in memory.
+		name.Host, name.Subset = strings.Clone(name.Host), strings.Clone(name.Subset)
+		r.known[name] = destination{host, name.Subset, localities}
+	}
 }
 
 func (r reporter) add(stats *endpointv3.ClusterStats) {
@@ -123,25 +146,23 @@ func (r reporter) add(stats *endpointv3.ClusterStats) {
 	name, now := name.Whole(), time.Now()
 	var asked bool
 	// has asks the mesh at most once for each report, and only about something new.
-	has := func(holds func(map[model.Locality]bool) bool) bool {
-		if !holds(r.known[name]) && !asked && name.IsOutbound() && len(r.known) < maxPerCaller {
+	has := func(holds func(destination) bool) bool {
+		if !holds(r.known[name]) && !asked {
 			asked = true
-			if localities, exists := r.mesh.Localities(r.client, name); exists {
-				r.known[name] = localities
-			}
+			r.learn(name)
 		}
 		return holds(r.known[name])
 	}
 	key := series{caller: r.caller, service: unknown}
-	if has(func(localities map[model.Locality]bool) bool { return localities != nil }) {
-		key.service, key.subset = name.Host, name.Subset
+	if has(func(to destination) bool { return to.service != "" }) {
+		key.service, key.subset = r.known[name].service, r.known[name].subset
 	}
 	r.counts.add(now, key, tally{dropped: stats.GetTotalDroppedRequests()})
 	for _, part := range stats.GetUpstreamLocalityStats() {
 		// The rest of a sub-zone is pilotd's own, for weights and priorities.
 		subZone, _, _ := strings.Cut(part.GetLocality().GetSubZone(), "~")
 		locality, placed := model.Locality{Region: part.GetLocality().GetRegion(), Zone: part.GetLocality().GetZone(), SubZone: subZone}, key
-		if locality != (model.Locality{}) && has(func(localities map[model.Locality]bool) bool { return localities[locality] }) {
+		if locality != (model.Locality{}) && has(func(to destination) bool { return to.localities[locality] }) {
 			placed.locality = locality.String()
 		}
 		r.counts.add(now, placed, tally{succeeded: part.GetTotalSuccessfulRequests(), failed: part.GetTotalErrorRequests()})
