@@ -36,6 +36,28 @@ func TestStatusCoversAllReplicas(t *testing.T) {
 	}, "4 replicas", "3 streams, with 1 problem")
 }
 
+func TestExplainAsksTheReplicaThatHasTheClient(t *testing.T) {
+	t.Parallel()
+	m, silent := newAgentMesh(t, 0), lab.NewAddr()
+	asked := m.ns.StartPilot("--peers", m.pilot.SecureAddr+","+silent)
+	web := m.ns.StartWorkload(m.pilot, lab.WorkloadOptions{Name: "web"})
+	explain := func(flags ...string) func() lab.Result {
+		return func() lab.Result {
+			return askServer(t, asked, append([]string{"explain", m.target, "--as", m.ns.Name + "/web"}, flags...)...)
+		}
+	}
+	expectLines(t, explain(), "Assuming…the client is not connected to a replica that does not answer: "+silent)
+	web.Dial(m.target).Expect(m.backend)
+	expectLines(t, explain("-o", "json"), `"connected": true`, `"outcome": "works"`)
+}
+
+func TestExplainOwnsUpToASourceThatIsDown(t *testing.T) {
+	t.Parallel()
+	pilot, file := pilotOnFiles(t, staticEntry("echo", lab.StartBackend(t, "a")))
+	lab.Must(t, os.RemoveAll(filepath.Dir(file)))
+	expectLines(t, func() lab.Result { return askServer(t, pilot, "explain", fileTarget("echo")) }, "Verdict…works", "Assuming…folder…cannot read now")
+}
+
 func TestStatusFromAfarNeedsAToken(t *testing.T) {
 	t.Parallel()
 	ns := lab.NewNamespace(t)

@@ -18,25 +18,47 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/replica"
 )
 
-// explain asks the other replicas about a client that this one does not know, as it may be connected there.
+// explain asks the other replicas about a client that is not connected to this one, since only its streams tell what it has rejected.
 func (o Options) explain(w http.ResponseWriter, r *http.Request) {
 	explanation, err := o.ownExplanation(r.URL.Query())
 	if errors.Is(err, errBadQuestion) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if err != nil {
+	if r.URL.Query().Get("pod") != "" && !explanation.Client.Connected {
+		var silent []string
 		othersOf(o, r, func(answer replica.Answer, theirs report.Explanation) {
-			if answer.Err == nil {
+			switch {
+			case errors.Is(answer.Err, replica.ErrNotFound):
+			case answer.Err != nil:
+				silent = append(silent, cmp.Or(answer.Name, answer.Address))
+			case standing(theirs) > standing(explanation):
 				explanation, err = theirs, nil
 			}
 		})
+		if len(silent) > 0 && err != nil {
+			err = fmt.Errorf("%w, unless to a replica that does not answer: %s", err, strings.Join(silent, ", "))
+		} else if len(silent) > 0 && !explanation.Client.Connected {
+			explanation.Verdict.Assume("the client is not connected to a replica that does not answer: " + strings.Join(silent, ", "))
+		}
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusNotFound)
 		return
 	}
 	writeJSON(w, explanation)
+}
+
+// standing is higher for the replica that knows more. One that has not synced gives no verdict.
+func standing(explanation report.Explanation) int {
+	switch {
+	case explanation.Client.Connected:
+		return 2
+	case explanation.Verdict.Outcome != "":
+		return 1
+	default:
+		return 0
+	}
 }
 
 var errBadQuestion = errors.New("bad question")
@@ -50,7 +72,13 @@ func (o Options) ownExplanation(query url.Values) (report.Explanation, error) {
 	if err != nil {
 		return report.Explanation{}, fmt.Errorf("%w: %w", errBadQuestion, err)
 	}
-	return o.Engine.Explain(call, client)
+	explanation, err := o.Engine.Explain(call, client)
+	for _, source := range o.Sources() {
+		if !source.Up {
+			explanation.Verdict.AssumeOfSource(source.Name)
+		}
+	}
+	return explanation, err
 }
 
 func clientIn(query url.Values) (model.Proxy, error) {

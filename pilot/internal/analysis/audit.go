@@ -36,10 +36,11 @@ type auditor struct {
 	tlsMismatches map[mismatch][]string
 
 	// The rest is set only where a server's view of the workloads is at hand.
-	live      Live
-	residents *census
-	classes   map[servicePort]map[endpointClass]bool
-	vacancies map[subsetOf]vacancy
+	live       Live
+	residents  *census
+	classes    map[servicePort]map[endpointClass]bool
+	vacancies  map[subsetOf]vacancy
+	portFaults map[sample]map[uint16]string
 }
 
 func newAuditor(snapshot resolve.Snapshot) *auditor {

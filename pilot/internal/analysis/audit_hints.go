@@ -23,6 +23,16 @@ type hints struct {
 
 func newHints() hints { return hints{ofHost: map[string]string{}, candidates: maxHintCandidates} }
 
+// sorted returns all of some names, or none if the audit cannot compare that many. A part would depend on their order.
+func (h *hints) sorted(names iter.Seq[string]) []string {
+	all := slices.Collect(h.affordable(names))
+	if h.candidates < 0 {
+		return nil
+	}
+	slices.Sort(all)
+	return all
+}
+
 // affordable yields names for as long as the audit may still compare any.
 func (h *hints) affordable(names iter.Seq[string]) iter.Seq[string] {
 	return func(yield func(string) bool) {
@@ -37,7 +47,7 @@ func (h *hints) affordable(names iter.Seq[string]) iter.Seq[string] {
 
 // suggest words the nearest of some names, or returns "".
 func (h *hints) suggest(name string, known iter.Seq[string]) string {
-	return suggest.Hint(name, slices.Sorted(h.affordable(known)))
+	return suggest.Hint(name, h.sorted(known))
 }
 
 // noService says that a host is undefined, and names the nearest that is.
@@ -56,11 +66,11 @@ func (a *auditor) nearestHost(host string) string {
 	}
 	namespace := resolve.NamespaceOf(host)
 	if namespace == "" {
-		others := slices.Sorted(a.hints.affordable(a.services.Matching("*")))
+		others := a.hints.sorted(a.services.Matching("*"))
 		return suggest.Hint(host, slices.DeleteFunc(others, func(other string) bool { return resolve.NamespaceOf(other) != "" }))
 	}
 	// The suffix that they share would make any two names look near.
-	neighbours := slices.Sorted(a.hints.affordable(a.services.Matching(a.hostsOf(namespace))))
+	neighbours := a.hints.sorted(a.services.Matching(a.hostsOf(namespace)))
 	for i := range neighbours {
 		neighbours[i], _, _ = strings.Cut(neighbours[i], ".")
 	}

@@ -43,9 +43,26 @@ func AuditLive(snapshot resolve.Snapshot, live Live) []model.Finding {
 	return a.findings
 }
 
+// SubsetsGoByPlace reports whether AuditLive can tell apart replicas that run in different places.
+func SubsetsGoByPlace(index *resolve.ConfigIndex) bool {
+	for object := range index.Objects() {
+		if policy, ok := object.(*ir.BackendPolicy); ok {
+			for _, subset := range policy.Subsets {
+				for key := range subset.Labels.All() {
+					if model.IsTopologyLabel(key) {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
+}
+
 func newLiveAuditor(snapshot resolve.Snapshot, live Live) *auditor {
 	a := newAuditor(snapshot)
 	a.live, a.classes, a.vacancies = live, map[servicePort]map[endpointClass]bool{}, map[subsetOf]vacancy{}
+	a.portFaults = map[sample]map[uint16]string{}
 	return a
 }
 

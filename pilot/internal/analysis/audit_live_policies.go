@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -101,7 +102,7 @@ func (a *auditor) matchesNothing(policy *ir.Authorization, test ir.Test, value s
 		return a.unknownPrincipal(value)
 	case ir.DestinationPort:
 		if port, err := strconv.ParseUint(value, 10, 16); err == nil {
-			return a.servicePortFault(policy.Ref.Namespace, policy.Selector, uint16(port))
+			return a.servicePortFault(a.reachOf(policy.Source), policy.Selector, uint16(port))
 		}
 	}
 	return ""
@@ -149,20 +150,30 @@ func (a *auditor) accountsIn(namespace string) map[string]bool {
 	return c.accounts[namespace]
 }
 
-// servicePortFault says that a policy names a Service's port, where the workloads that it selects listen on another. Or else it returns "".
-func (a *auditor) servicePortFault(namespace string, selector model.Labels, port uint16) (cause string) {
-	selected := a.census().first(namespace, selector, anyResident)
-	if selected == nil || selector.Empty() {
+// servicePortFault says that a policy names a Service's port, where all workloads that it selects listen on another. Or else it returns "".
+func (a *auditor) servicePortFault(namespace string, selector model.Labels, port uint16) string {
+	if selector.Empty() {
 		return ""
 	}
-	proxy := selected.proxy()
-	for number, service := range a.resolver(proxy.Track()).TargetPorts() {
-		if number == port {
-			return ""
-		}
-		if service.Port == port {
-			cause = fmt.Sprintf("%d is a port of %s, but policies go by the workload's own, which is %d", port, service.Host, number)
+	key := sample{namespace, selector}
+	if a.portFaults[key] == nil {
+		a.portFaults[key] = a.portFaultsOf(namespace, selector)
+	}
+	return a.portFaults[key][port]
+}
+
+// portFaultsOf keeps the least cause of each port, so that the order of the workloads does not matter.
+func (a *auditor) portFaultsOf(namespace string, selector model.Labels) map[uint16]string {
+	faults := map[uint16]string{}
+	for r := range a.census().selected(namespace, selector) {
+		proxy := r.proxy()
+		for number, service := range a.resolver(proxy.Track()).TargetPorts() {
+			faults[number] = ""
+			if earlier, has := faults[service.Port]; !has || earlier != "" {
+				cause := fmt.Sprintf("%d is a port of %s, but policies go by the workload's own, which is %d", service.Port, service.Host, number)
+				faults[service.Port] = min(cause, cmp.Or(earlier, cause))
+			}
 		}
 	}
-	return cause
+	return faults
 }

@@ -1,6 +1,7 @@
 package analysis
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -27,23 +28,26 @@ type labelIn struct{ namespace, key string }
 func takeCensus(live Live) *census {
 	all, complete := live.Residents()
 	c := &census{complete: complete, byNamespace: map[string][]*Resident{}, byValue: map[labelIn]map[string][]*Resident{}, accounts: map[string]map[string]bool{}}
-	// One replica stands for the others.
-	type class struct {
-		cluster, namespace, account string
-		labels                      model.Labels
-		dataplane                   model.Dataplane
-		ports                       model.List[model.ContainerPort]
-	}
-	seen := map[class]bool{}
+	// One replica stands for the others. Neither the choice nor the order may follow that of a map.
+	standIns := map[Class]*Resident{}
 	for i := range all {
 		r := &all[i]
-		if key := (class{r.Cluster, r.Namespace, r.ServiceAccount, r.Labels, r.Dataplane, r.Ports}); !seen[key] {
-			seen[key] = true
-			c.byNamespace[r.Namespace] = append(c.byNamespace[r.Namespace], r)
-			c.byNamespace[everywhere] = append(c.byNamespace[everywhere], r)
+		if class := r.Class(); standIns[class] == nil || r.Name < standIns[class].Name {
+			standIns[class] = r
 		}
 	}
+	for _, r := range slices.SortedFunc(maps.Values(standIns), compareResidents) {
+		c.byNamespace[r.Namespace] = append(c.byNamespace[r.Namespace], r)
+		c.byNamespace[everywhere] = append(c.byNamespace[everywhere], r)
+	}
 	return c
+}
+
+func compareResidents(a, b *Resident) int {
+	if order := cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.Labels.String(), b.Labels.String()), cmp.Compare(a.ServiceAccount, b.ServiceAccount), cmp.Compare(a.Dataplane, b.Dataplane))
 }
 
 func (c *census) valuesOf(namespace, key string) map[string][]*Resident {

@@ -35,6 +35,12 @@ func Explain(snapshot resolve.Snapshot, live Live, client model.Proxy, call Call
 		f = newFollower(snapshot, live, client, call)
 		f.explainGRPC(call)
 	}
+	for _, source := range live.Unread() {
+		f.out.Verdict.AssumeOfSource(source)
+	}
+	if snapshot.Index.HasUnread() {
+		f.assume("the config that pilotd has never been able to read does not concern the call; pilotd status lists it")
+	}
 	f.out.Verdict.Conclude()
 	return *f.out
 }

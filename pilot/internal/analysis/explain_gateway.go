@@ -107,7 +107,13 @@ func (f *follower) explainGateway(call Call) (routed bool) {
 func (f *follower) admit(server resolve.BoundServer, chain resolve.GatewayChain, u *url.URL, req request) (b blame) {
 	tls := chain.TLS.Get()
 	for name := range tls.Certificates.All() {
-		if f.caller.Name != "" && f.live.LacksSecret(model.Account{Cluster: f.caller.Cluster, Namespace: f.caller.Namespace, Name: f.caller.account()}, name) {
+		var gets, known bool
+		if f.caller.Name != "" { // Without a pod, the gateway's account is not known.
+			gets, known = f.live.GetsSecret(model.Account{Cluster: f.caller.Cluster, Namespace: f.caller.Namespace, Name: f.caller.account()}, name)
+		}
+		if !known {
+			f.assume("the gateway gets the certificate %s, which pilotd could not look up for it", name)
+		} else if !gets {
 			cause := fmt.Sprintf("the gateway does not get the certificate %s: the Secret is missing or invalid in namespace %s, or its account may not read it", name, f.caller.Namespace)
 			return blameOn(server.Gateway.Source, "spec.servers", cause)
 		}

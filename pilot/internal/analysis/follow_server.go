@@ -25,13 +25,13 @@ type reception struct {
 
 // serverClass is all that a reception depends on, unless a policy asks for the server's address.
 type serverClass struct {
-	cluster, account string
-	labels           model.Labels
-	dataplane        model.Dataplane
-	port             uint16
-	secured, listens bool
-	connected        bool
-	ip               netip.Addr
+	cluster, account       string
+	labels                 model.Labels
+	dataplane              model.Dataplane
+	port                   uint16
+	secured, listens       bool
+	connected, mayLackRBAC bool
+	ip                     netip.Addr
 }
 
 // receptions finds those of one cluster.
@@ -60,7 +60,7 @@ func (rs receptions) at(origin report.Origin) *reception {
 		e = &model.Endpoint{Port: rs.up.Name.Port, Workload: &model.Workload{}}
 	}
 	server := rs.live.Resident(origin.Cluster, rs.up.service.Namespace, e.Workload)
-	class := serverClass{origin.Cluster, server.ServiceAccount, server.Labels, server.Dataplane, e.Port, origin.Secured, server.Listens, server.Connected, netip.Addr{}}
+	class := serverClass{origin.Cluster, server.ServiceAccount, server.Labels, server.Dataplane, e.Port, origin.Secured, server.Listens, server.Connected, server.MayLackRBAC, netip.Addr{}}
 	if known := rs.known[class]; known != nil {
 		return known
 	}
@@ -94,11 +94,14 @@ func (m meeting) meet() (byAddress bool) {
 	case s.Dataplane == model.Sidecar:
 		return m.meetSidecar()
 	case s.Dataplane == model.NoDataplane:
+		m.assume("the pods of %s that show no agent are not connected to another replica", m.up.service.Host)
 		m.meetUnguarded("no sidecar and no agent", "they have no sidecar and no agent; inject them")
 	case s.Dataplane == model.Proxyless && s.Connected && !s.Listens:
 		m.meetUnguarded("an agent, but no xDS-enabled server", "their server does not use xDS; create it with gRPC's xDS server and credentials")
 	default:
-		if s.Dataplane == model.UnknownDataplane {
+		if s.Connected && !s.Listens {
+			m.assume("the workloads of %s that have asked this replica for no server's listener are xDS-enabled gRPC servers, wherever a policy selects them", m.up.service.Host)
+		} else if !s.Connected {
 			m.assume("the workloads of %s that are not connected to this replica are xDS-enabled gRPC servers, wherever a policy selects them", m.up.service.Host)
 		}
 		return m.meetGRPC()

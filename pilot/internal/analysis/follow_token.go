@@ -93,16 +93,36 @@ func checkToken(token string, issuer resolve.Issuer) (claims *structpb.Struct, c
 	for _, audience := range fields["aud"].GetListValue().GetValues() {
 		audiences = append(audiences, audience.GetStringValue())
 	}
-	expiry := time.Unix(int64(fields["exp"].GetNumberValue()), 0)
-	switch named := fields["iss"].GetStringValue(); {
+	switch named, untimely := fields["iss"].GetStringValue(), timeFault(fields, time.Now()); {
 	case named != issuer.Issuer && issuer.Issuer != "":
 		return claims, fmt.Sprintf("the token's issuer is %.200q, and the rule's is %.200q", named, issuer.Issuer)
-	case fields["exp"] != nil && time.Since(expiry) > tokenClockSkew:
-		return claims, "the token expired at " + expiry.UTC().Format(time.RFC3339)
+	case untimely != "":
+		return claims, untimely
 	case len(issuer.Audiences) > 0 && !slices.ContainsFunc(audiences, func(audience string) bool { return slices.Contains(issuer.Audiences, audience) }):
 		return claims, "the token is for none of the audiences " + joinFirstFew(issuer.Audiences)
 	case issuer.Keys == "":
 		return claims, "pilotd has not been able to fetch the issuer's keys; pilotd status has the cause"
 	}
 	return claims, ""
+}
+
+// timeFault says why a token does not hold now, or returns "". To Envoy, a time of 0 is none.
+func timeFault(claims map[string]*structpb.Value, now time.Time) string {
+	for _, name := range []string{"iat", "nbf", "exp"} {
+		if _, isNumber := claims[name].GetKind().(*structpb.Value_NumberValue); claims[name] != nil && !isNumber || claims[name].GetNumberValue() < 0 {
+			return fmt.Sprintf("the token's %s is no number of seconds since 1970", name)
+		}
+	}
+	const endOfYear9999 = 253402300799
+	timeOf := func(name string) time.Time {
+		return time.Unix(int64(min(claims[name].GetNumberValue(), endOfYear9999)), 0).UTC()
+	}
+	switch start, expiry := timeOf("nbf"), timeOf("exp"); {
+	case start.Sub(now) > tokenClockSkew:
+		return "the token is not valid before " + start.Format(time.RFC3339)
+	case expiry.Unix() != 0 && now.Sub(expiry) > tokenClockSkew:
+		return "the token expired at " + expiry.Format(time.RFC3339)
+	default:
+		return ""
+	}
 }

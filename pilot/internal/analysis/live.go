@@ -19,8 +19,10 @@ type Live interface {
 	Resident(cluster, namespace string, workload *model.Workload) Resident
 	// RootsDiffer reports whether two clusters are known to share no root of trust.
 	RootsDiffer(a, b string) bool
-	// LacksSecret reports whether a gateway is known not to get a secret.
-	LacksSecret(gateway model.Account, name string) bool
+	// GetsSecret reports whether a gateway gets a secret, if that can be told in time.
+	GetsSecret(gateway model.Account, name string) (gets, known bool)
+	// Unread returns the sources that have yet to give a listing, in order.
+	Unread() []string
 }
 
 // Resident is a workload of the mesh.
@@ -35,6 +37,19 @@ type Resident struct {
 	Connected, Listens bool
 	// MayLackRBAC is as in model.Proxy.
 	MayLackRBAC bool
+}
+
+// Class is all that an audit tells workloads apart by.
+type Class struct {
+	cluster, namespace, account string
+	labels                      model.Labels
+	dataplane                   model.Dataplane
+	ports                       model.List[model.ContainerPort]
+}
+
+// Class is the same for replicas.
+func (r Resident) Class() Class {
+	return Class{r.Cluster, r.Namespace, r.ServiceAccount, r.Labels, r.Dataplane, r.Ports}
 }
 
 func (r Resident) account() string {

@@ -64,13 +64,16 @@ func (s *Shard) AllHave(labels Labels) bool {
 	return true
 }
 
-// ServesLike reports whether two shards, either of which may be nil, are known to have the same sorts of
+// ServesLike reports whether two shards, either of which may be nil, have the same sorts of
 // endpoint: by port, by labels, and by whether they serve. Scaling and restarts leave those as they are.
 func (s *Shard) ServesLike(other *Shard) bool {
 	var own, others [16]endpointSort
 	count, known := s.sorts(own[:0])
 	otherCount, otherKnown := other.sorts(others[:0])
-	return known && otherKnown && count == otherCount &&
+	if !known && !otherKnown {
+		return maps.Equal(s.manySorts(), other.manySorts())
+	}
+	return known == otherKnown && count == otherCount &&
 		!slices.ContainsFunc(own[:count], func(sort endpointSort) bool { return !slices.Contains(others[:count], sort) })
 }
 
@@ -97,6 +100,16 @@ func (s *Shard) sorts(room []endpointSort) (count int, fits bool) {
 		}
 	}
 	return len(room), true
+}
+
+// manySorts is sorts without a limit, at the price of a map. Its values tell whether a sort serves.
+func (s *Shard) manySorts() map[endpointSort]bool {
+	sorts := map[endpointSort]bool{}
+	for _, e := range s.Endpoints {
+		sort := endpointSort{port: e.ServicePort, labels: e.Workload.Labels}
+		sorts[sort] = sorts[sort] || e.Health != Unready
+	}
+	return sorts
 }
 
 // ShardUpdate replaces some or all of one source's shards.

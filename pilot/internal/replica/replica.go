@@ -49,6 +49,9 @@ type Set struct {
 	Page func(*url.URL) ([]byte, error)
 }
 
+// ErrNotFound is that of a replica which answers, and has no such page.
+var ErrNotFound = errors.New("it has no such page")
+
 // Instance tells this process from any other, whatever their names.
 var Instance = rand.Text()
 
@@ -140,7 +143,10 @@ func ask(ctx context.Context, address string, config func() (*tls.Config, error)
 		return err
 	}
 	var response wrapperspb.BytesValue
-	if err := conn.Invoke(ctx, "/"+serviceName+"/"+methodName, wrapperspb.Bytes(request), &response, grpc.MaxCallRecvMsgSize(math.MaxInt32)); err != nil {
+	err = conn.Invoke(ctx, "/"+serviceName+"/"+methodName, wrapperspb.Bytes(request), &response, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if status.Code(err) == codes.NotFound {
+		return ErrNotFound
+	} else if err != nil {
 		return fmt.Errorf("it does not answer: %s", status.Convert(err).Message())
 	}
 	return json.Unmarshal(response.GetValue(), answer)

@@ -35,6 +35,9 @@ type Step struct {
 
 // Client is whom an explanation is for.
 type Client struct {
+	// Connected means that the replica which answers has a stream of the client's.
+	Connected bool `json:"connected,omitempty"`
+
 	Pod       string       `json:"pod,omitempty"`
 	Namespace string       `json:"namespace"`
 	Cluster   string       `json:"cluster"`

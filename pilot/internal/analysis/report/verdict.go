@@ -90,6 +90,11 @@ func (v *Verdict) Assume(text string) {
 	}
 }
 
+// AssumeOfSource notes a source that is unread, or stale.
+func (v *Verdict) AssumeOfSource(name string) {
+	v.Assume(name + ", which pilotd cannot read now, has nothing new that concerns the call")
+}
+
 // Conclude sets the outcome, once all causes are known.
 func (v *Verdict) Conclude() {
 	const precision = 1e6 // Shares that add up to all may miss 100 by a rounding.

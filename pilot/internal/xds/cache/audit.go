@@ -83,11 +83,18 @@ func (e *Engine) auditLive() {
 	e.liveAudits.running.Lock()
 	defer e.liveAudits.running.Unlock()
 	var inDoubt bool
-	e.locked(func() { inDoubt = len(e.unread) > 0 || e.current.Index.MayLackTraffic() })
-	if !inDoubt {
-		e.options.Findings.Set("audit/live", model.SortFindings(analysis.AuditLive(e.snapshot(), liveView{engine: e}))...)
+	e.locked(func() { inDoubt = e.servicesMayBeMissing() })
+	if inDoubt {
+		return
 	}
+	snapshot := e.snapshot()
+	e.subsetsByPlace.Store(analysis.SubsetsGoByPlace(snapshot.Index))
+	e.options.Findings.Set("audit/live", model.SortFindings(analysis.AuditLive(snapshot, liveView{engine: e}))...)
+	e.liveAudited.Store(true)
 }
+
+// Audited reports whether the findings include those of live workloads. Until then, that there is none says nothing.
+func (e *Engine) Audited() bool { return e.liveAudited.Load() }
 
 // AuditNow brings all findings up to date before it returns.
 func (e *Engine) AuditNow() {

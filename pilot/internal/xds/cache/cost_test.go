@@ -57,6 +57,22 @@ var jobs = []job{
 		e.applyMany(n, "DestinationRule n#/all {host: '*.local', exportTo: [.], trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}")
 		return e.audit
 	}},
+	{"audit live workloads", 500, linear, func(e *Engine, n int) func() {
+		e.withPolicedPods(n)
+		return e.auditLive
+	}},
+	{"replace a pod of a service with many sorts of endpoint", 500, flat, func(e *Engine, n int) func() {
+		e.withPolicedPods(n)
+		e.UpdateShards(manySorts(0))
+		e.auditByHand()
+		return func() {
+			for i, pod := range []*model.Pod{podWith("second", labelsOf(1)), nil} {
+				e.putPod("second", pod)
+				e.UpdateShards(manySorts(1 - i))
+				e.auditIfDue()
+			}
+		}
+	}},
 	{"move routes to distinct subsets", 400, linear, func(e *Engine, n int) func() {
 		e.UpdateShards(podsUpdate("echo", 0, 2))
 		state := func(prefix string) []config.Change {
@@ -187,6 +203,26 @@ func (e *Engine) define(n int) {
 		}
 		e.UpdateShards(update)
 	}
+}
+
+// withPolicedPods defines services that each have a pod, and a policy that names a port.
+func (e *Engine) withPolicedPods(n int) {
+	e.define(n)
+	e.podsListed.Store(true)
+	for i := range n {
+		e.putPod(fmt.Sprint("s", i), podWith(fmt.Sprint("s", i), labelsOf(i)))
+	}
+	e.applyMany(n, "AuthorizationPolicy shop/p# {selector: {matchLabels: {app: s#}}, rules: [{to: [{operation: {ports: ['7070']}}]}]}")
+}
+
+// manySorts gives a service 40 endpoints that all differ in their labels.
+func manySorts(first int) model.ShardUpdate {
+	const count = 40
+	update := podsUpdate("many", first, count)
+	for i, endpoint := range update.Shards[serviceKey("many")].Endpoints {
+		endpoint.Workload.Labels = labelsOf((first + i) % count)
+	}
+	return update
 }
 
 func (e *Engine) defineAndWatch(n int) {

@@ -52,6 +52,11 @@ type Engine struct {
 	inbox  ruleInbox
 	// audits follow the config, and liveAudits the workloads too.
 	audits, liveAudits auditScheduler
+	// podClasses tells which changes of pods a live audit could notice. With subsetsByPlace, it could notice any of endpoints.
+	podClasses     classCounts
+	subsetsByPlace atomic.Bool
+	// liveAudited means that a live audit has run with every source read.
+	liveAudited atomic.Bool
 	// podsListed means that Kubernetes is a source, so that a workload which is not known does not exist.
 	podsListed atomic.Bool
 	// workloadsUnaudited means that more than routes have changed since the last audit.
@@ -196,7 +201,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	if redefines(old, shard, shards.Service()) {
 		e.redefine(h, now)
 	}
-	if !old.ServesLike(shard) {
+	if e.subsetsByPlace.Load() || !old.ServesLike(shard) {
 		e.auditLiveSoon()
 	}
 	if isHeadless(old) || isHeadless(shard) {

@@ -27,7 +27,9 @@ func (e *Engine) Explain(call analysis.Call, client model.Proxy) (report.Explana
 	if err != nil {
 		return report.Explanation{}, err
 	}
-	return analysis.Explain(e.snapshot(), liveView{e, sessions}, client, call), nil
+	explanation := analysis.Explain(e.snapshot(), liveView{e, sessions}, client, call)
+	explanation.Client.Connected = len(sessions) > 0
+	return explanation, nil
 }
 
 // GatewayRoutes lists the ways through each Gateway.

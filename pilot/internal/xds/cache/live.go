@@ -33,23 +33,33 @@ func (v liveView) RootsDiffer(a, b string) bool {
 	return a != b && differ != nil && differ(a, b)
 }
 
-func (v liveView) LacksSecret(gateway model.Account, name string) bool {
+func (v liveView) Unread() (names []string) {
+	v.engine.locked(func() {
+		for key := range v.engine.unread {
+			names = append(names, key.String())
+		}
+	})
+	slices.Sort(names)
+	return names
+}
+
+func (v liveView) GetsSecret(gateway model.Account, name string) (gets, known bool) {
 	const patience = 2 * time.Second
-	source, lacks := v.engine.options.Secrets, make(chan bool, 1)
+	source, answers := v.engine.options.Secrets, make(chan bool, 1)
 	if source == nil {
-		return false
+		return false, false
 	}
 	defer source.Follow(gateway, name, func(secret *model.Secret) {
 		select {
-		case lacks <- secret == nil:
+		case answers <- secret != nil:
 		default:
 		}
 	})()
 	select {
-	case answer := <-lacks:
-		return answer
+	case gets = <-answers:
+		return gets, true
 	case <-time.After(patience):
-		return false
+		return false, false
 	}
 }
 
@@ -94,7 +104,7 @@ func (e *Engine) addStreams(r *analysis.Resident) map[*session]struct{} {
 func (v liveView) Residents() (all []analysis.Resident, complete bool) {
 	e := v.engine
 	e.options.Pods.Each(func(cluster, namespace string, pod *model.Pod) {
-		all = append(all, analysis.Resident{Cluster: cluster, Namespace: namespace, Workload: *pod.Workload, IP: pod.IP, Ports: pod.Ports})
+		all = append(all, residentOf(cluster, namespace, pod))
 	})
 	for batch := range slices.Chunk(all, batchSize) {
 		e.locked(func() {
@@ -119,10 +129,15 @@ func (v liveView) Residents() (all []analysis.Resident, complete bool) {
 	e.locked(func() { connected = slices.Collect(maps.Keys(e.sessionsByPod)) })
 	connected = slices.DeleteFunc(connected, func(id podID) bool { return e.options.Pods.Get(id.cluster, id.PodKey) != nil })
 	inBatches(e, connected, func(id podID) {
-		for s := range e.sessionsByPod[id] {
-			all = append(all, analysis.Resident{Cluster: id.cluster, Namespace: id.Namespace, Workload: s.client.Workload})
-			break
+		for s := range e.sessionsByPod[id] { // Clients that give one name, or none, may still differ.
+			if r := (analysis.Resident{Cluster: id.cluster, Namespace: id.Namespace, Workload: s.client.Workload}); len(all) == 0 || all[len(all)-1] != r {
+				all = append(all, r)
+			}
 		}
 	})
 	return all, e.podsListed.Load()
+}
+
+func residentOf(cluster, namespace string, pod *model.Pod) analysis.Resident {
+	return analysis.Resident{Cluster: cluster, Namespace: namespace, Workload: *pod.Workload, IP: pod.IP, Ports: pod.Ports}
 }

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/model"
@@ -27,8 +26,15 @@ func (e *Engine) bindPod(s *session) {
 	e.refreshClient(s)
 	if s.authenticated && s.client.Dataplane == model.NoDataplane {
 		e.auditSoon() // It has an agent after all.
-	} else if e.podsListed.Load() && s.client.Dataplane != model.Sidecar && s.client.Dataplane != model.Proxyless {
-		e.auditLiveSoon() // Its stream may be all that is known of it.
+	} else {
+		e.auditStreamSoon(s)
+	}
+}
+
+// auditStreamSoon follows the start and the end of a stream, which may be all that is known of its workload.
+func (e *Engine) auditStreamSoon(s *session) {
+	if e.podsListed.Load() && s.client.Dataplane != model.Sidecar && s.client.Dataplane != model.Proxyless {
+		e.auditLiveSoon()
 	}
 }
 
@@ -50,10 +56,11 @@ func (e *Engine) unbindPod(s *session) {
 	if len(e.sessionsByPod[id]) == 0 {
 		delete(e.sessionsByPod, id)
 	}
+	e.auditStreamSoon(s)
 }
 
 func (e *Engine) podsChanged(changes []model.PodChange) {
-	if slices.ContainsFunc(changes, changesCensus) {
+	if e.podClasses.update(changes) {
 		e.auditLiveSoon()
 	}
 	for _, change := range changes {
@@ -64,6 +71,7 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 		e.mu.Lock()
 		for s := range e.sessionsByPod[podID{change.Cluster, change.PodKey}] {
 			if e.refreshClient(s) {
+				e.auditLiveSoon() // Its pod takes the place of what it has claimed.
 				if s.follows != nil && s.follows.key != s.proxyKey(s.follows.key.AttributeMask) {
 					s.goAlone()
 				}
@@ -76,10 +84,6 @@ func (e *Engine) podsChanged(changes []model.PodChange) {
 			s.catchUp()
 		}
 	}
-}
-
-func changesCensus(change model.PodChange) bool {
-	return change.Old == nil || change.New == nil || change.Old.Workload != change.New.Workload
 }
 
 // refreshClient lets what the registry knows of a client's pod overrule what
