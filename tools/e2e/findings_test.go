@@ -129,6 +129,30 @@ func TestFindingsAreWrittenWherePeopleLook(t *testing.T) {
 	expectConditions(t, s.Namespace, "VirtualService", "rule", "Theirs=True Kept")
 }
 
+func TestAConditionOutlastsAnUnreadSource(t *testing.T) {
+	t.Parallel()
+	const passed = "pilotd.io/PassedAnalysis"
+	cluster := lab.StartAPIServer(t)
+	cluster.InstallIstioCRDs(t)
+	s := shop{cluster.Namespace(t, "shop")}
+	s.pod("cart", "app: cart", "sidecar")
+	// The last leader wrote this, and the pod has come since.
+	s.apply(`{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: rule}, spec: {workloadSelector: {labels: {app: cart}}},
+		status: {conditions: [{type: ` + passed + `, status: "False", reason: SelectorMatchesNothing, observedGeneration: 1}]}}`)
+	etcd := lab.StartRelay(t, strings.TrimPrefix(lab.StartEtcd(t).URL, "http://"))
+	etcd.Cut()
+	s.StartPilot("--writeFindings", "--etcdEndpoints", "http://"+etcd.Addr, "--remoteClusterTimeout", "1s")
+
+	// What needs no workload to tell is written meanwhile. The second write shows that a whole pass has ended.
+	s.rule("DestinationRule", "host: nowhere")
+	expectConditions(t, s.Namespace, "DestinationRule", "rule", passed+"=True UnknownReference")
+	s.rule("VirtualService", "http: [{route: [{destination: {host: cart}}]}]")
+	expectConditions(t, s.Namespace, "VirtualService", "rule", passed+"=True UnknownReference")
+	expectConditions(t, s.Namespace, "Sidecar", "rule", passed+"=False SelectorMatchesNothing")
+	etcd.Restore()
+	expectConditions(t, s.Namespace, "Sidecar", "rule")
+}
+
 func TestCheckSaysWhichNamespacesCanMove(t *testing.T) {
 	t.Parallel()
 	cluster := lab.StartAPIServer(t)
@@ -143,6 +167,12 @@ func TestCheckSaysWhichNamespacesCanMove(t *testing.T) {
 	in("safe", "sidecar").rule("PeerAuthentication", "mtls: {mode: STRICT}")
 	in("changes", "grpc-agent").rule("VirtualService", "hosts: [cart], http: [{timeout: 1s, mirror: {host: cart}, route: [{destination: {host: cart}}]}]")
 	in("mutual", "grpc-agent").rule("DestinationRule", "host: cart, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}")
+	in("silenced", "grpc-agent").apply(`{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: rule, annotations: {pilotd.io/silence: TLSMismatch}},
+		spec: {host: cart, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}}`)
+	in("exports", "sidecar").rule("VirtualService", "exportTo: [imports], hosts: [cart], http: [{match: [{uri: {regex: '('}}], route: [{destination: {host: cart}}]}]")
+	in("imports", "sidecar")
+	cluster.Namespace(t, "simple").Apply(`{apiVersion: v1, kind: Pod, metadata: {name: app, annotations: {inject.istio.io/templates: grpc-simple}},
+		spec: {initContainers: [{name: grpc-bootstrap-init, image: proxy}], containers: [{name: app, image: app, env: [{name: GRPC_XDS_BOOTSTRAP, value: /b}]}]}}`)
 	in("filter", "sidecar").apply("{apiVersion: networking.istio.io/v1alpha3, kind: EnvoyFilter, metadata: {name: lua}, spec: {}}")
 	in("unread", "sidecar").apply("{apiVersion: networking.istio.io/v1beta1, kind: ProxyConfig, metadata: {name: threads}, spec: {concurrency: 2}}")
 	in("revised", "sidecar").apply("{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: old, labels: {istio.io/rev: 1-20}}, spec: {}}")
@@ -157,6 +187,8 @@ func TestCheckSaysWhichNamespacesCanMove(t *testing.T) {
 		"Namespace safe: safe to move (1 object, 1 sidecar, 0 proxyless)",
 		"Namespace changes: moves with changes", "changes…changes/rule…gRPC cannot mirror", "changes…changes/rule…with pilotd they apply",
 		"Namespace mutual: blocked", "blocked by…mutual/rule…ISTIO_MUTUAL needs STRICT",
+		"Namespace silenced: blocked", "Namespace exports: blocked", "Namespace imports: moves with changes", "changes…exports/rule…it is exported",
+		"Namespace simple: moves with changes…1 proxyless",
 		"blocked by…EnvoyFilter filter/lua", "blocked by…ProxyConfig unread/threads", `blocked by…Sidecar revised/old…revision "1-20"`,
 		"blocked by…Pod tproxy/raw…TPROXY", "Namespace ambient: blocked")
 	if result.ExitCode != 1 || len(writes.with("")) > 0 {

@@ -138,7 +138,7 @@ func (s *server) startWriters(ctx context.Context) {
 			s.engine.AuditNow() // Or else it would take back, for a moment, all that the last leader wrote.
 			status.Run(ctx, status.Options{
 				Client: s.local, Cluster: o.ClusterID, Namespace: o.Namespace, Revision: o.Revision, Pod: s.replicas.Name,
-				Config: s.config, Pods: &s.pods, Findings: s.findings, Log: s.log,
+				Config: s.config, Pods: &s.pods, Findings: s.findings, Audited: s.engine.Audited, Log: s.log,
 			})
 		})
 	}

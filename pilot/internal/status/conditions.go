@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,20 +38,29 @@ func conditionOf(s subject) config.Condition {
 	return condition
 }
 
-func (w *writer) updateConditions(ctx context.Context, subjects map[model.ObjectID]subject) (settled bool, first error) {
+// takesBack reports whether a write could drop a finding that still holds, for all that a replica knows which has not audited everything.
+// It cannot if the object has been edited since, or had passed and now fails.
+func takesBack(written, wanted config.Condition, generation int64) bool {
+	worsens := written.Status == string(metav1.ConditionTrue) && wanted.Status == string(metav1.ConditionFalse)
+	return written != config.Condition{} && written.ObservedGeneration == generation && !worsens
+}
+
+func (w *writer) updateConditions(ctx context.Context, subjects map[model.ObjectID]subject, audited bool) (settled bool, first error) {
 	maps.DeleteFunc(w.rewrites, func(_ model.ObjectID, last rewrite) bool { return time.Since(last.at) > 2*maxRewritePause })
-	shared := sync.OnceValues(func() (bool, error) { return w.sharedWithIstiod(ctx) })
 	settled = true
 	for id, s := range subjects {
 		if s.stored == nil || !s.stored.Kind.HasIstioStatus() {
 			continue
 		}
-		wanted := conditionOf(s)
-		if wanted == s.stored.Conditions[w.conditionType] {
+		written, wanted := s.stored.Conditions[w.conditionType], conditionOf(s)
+		if wanted == written {
 			continue
 		}
 		settled = false // The watch tells when it is.
-		if beside, err := shared(); beside || err != nil {
+		if !audited && takesBack(written, wanted, s.stored.Generation) {
+			continue
+		}
+		if beside, err := w.istiod.current(time.Now(), func() (bool, error) { return w.sharedWithIstiod(ctx) }); beside || err != nil {
 			return false, err
 		}
 		last := w.rewrites[id]

@@ -21,6 +21,24 @@ const (
 	lockLifetime = 2 * time.Minute
 )
 
+// sighting is the last answer to whether istiod is there.
+type sighting struct {
+	shared bool
+	at     time.Time
+}
+
+// current looks again once the answer is retryInterval old. A long pass then notices an istiod that comes, and frequent ones cost nothing.
+func (s *sighting) current(now time.Time, look func() (bool, error)) (bool, error) {
+	if now.Sub(s.at) >= retryInterval {
+		shared, err := look()
+		if err != nil {
+			return false, err
+		}
+		*s = sighting{shared, now}
+	}
+	return s.shared, nil
+}
+
 // sharedWithIstiod reports whether an istiod runs in the cluster, or holds one of its locks there. Both would write the same list of conditions.
 func (w *writer) sharedWithIstiod(ctx context.Context) (shared bool, err error) {
 	w.Pods.Each(func(cluster, _ string, pod *model.Pod) {

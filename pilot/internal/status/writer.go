@@ -33,7 +33,9 @@ type Options struct {
 	Config   *config.Store
 	Pods     *model.PodIndex
 	Findings *model.Findings
-	Log      *slog.Logger
+	// Audited reports whether Findings holds all that there are.
+	Audited func() bool
+	Log     *slog.Logger
 }
 
 // Run writes whenever this replica holds the Lease, until ctx ends. It asks for that only once there is something to write.
@@ -69,6 +71,7 @@ type writer struct {
 	// announced has the findings whose events exist.
 	announced map[announcement]bool
 	rewrites  map[model.ObjectID]rewrite
+	istiod    sighting
 }
 
 type rewrite struct {
@@ -136,9 +139,10 @@ func (w *writer) survey() map[model.ObjectID]subject {
 
 // pass writes what differs, and reports whether nothing is left to try again.
 func (w *writer) pass(ctx context.Context) (settled bool) {
+	audited := w.Audited() // It must hold of the survey, and so is asked first.
 	subjects := w.survey()
 	eventErr := w.announce(ctx, subjects)
-	settled, statusErr := w.updateConditions(ctx, subjects)
+	settled, statusErr := w.updateConditions(ctx, subjects, audited)
 	var findings []model.Finding
 	for what, err := range []error{eventErr, statusErr} {
 		if err != nil && !kubeclient.IsOutage(err) && ctx.Err() == nil {
