@@ -61,7 +61,8 @@ func TestDashboardAlertForNoReplica(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "test.yaml")
 	lab.Must(t, os.WriteFile(file, fmt.Appendf(nil, `rule_files: [%q]
 tests:
-- input_series:
+- interval: 1m
+  input_series:
   - {series: 'pilotd_encoded_resources{job="kubernetes-pods"}', values: 1x10 stale}
   - {series: 'up{job="istiod"}', values: 1x20}
   promql_expr_test:

@@ -103,7 +103,7 @@ func TestStatusPage(t *testing.T) {
 	ns.Apply(`{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: edge}, spec: {hosts: [shop.example.com], gateways: [edge], http: [
 		{match: [{uri: {prefix: /cart}}], route: [{destination: {host: cart}, weight: 90}, {destination: {host: checkout}, weight: 10}]},
 		{route: [{destination: {host: catalog}}]}]}}`)
-	pilot := ns.StartPilot(append(etcd.Flags(), "--clusterID", "east")...)
+	pilot := ns.StartPilot(append(etcd.Flags(), "--clusterID", "east", "--loadReports")...)
 	client := pilot.XDS(t, lab.XDSOptions{Node: lab.GRPCNode("shop")})
 	client.Subscribe(lab.EDS, lab.ClusterName(ns.Host("cart")))
 	client.AwaitResponses(lab.EDS, 1)
@@ -114,8 +114,11 @@ func TestStatusPage(t *testing.T) {
 		scale("cart", 3)
 	}
 
-	page := openStatusPage(t, pilot)
+	page, report := openStatusPage(t, pilot), loadReporter(t, pilot)
 	page.expect("summary", "ready")
+	report("shop", "web", callsTo(ns.Host("catalog"), 9000, 0), callsTo(ns.Host("cart"), 2400, 0), callsTo(ns.Host("checkout"), 600, 0))
+	report("shop", "checkout", callsTo(ns.Host("cart"), 600, 0), callsTo(ns.Host("echo"), 540, 60))
+	page.expect("graph", "checkout.shop → echo.shop", "10% fail")
 	page.expect("sources", "Kubernetes/east", "Etcd/east", "up")
 	page.expect("services", "cart.shop.svc.cluster.local", "Etcd/east", "us-west1/us-west1-a")
 	page.expect("clients", client.NodeID())
@@ -167,6 +170,31 @@ func registrationOf(service, ip, locality string) clientv3.Op {
 		fmt.Sprintf(`{"Addr": "%s:%d", "Metadata": {"locality": %q}}`, ip, lab.Port, locality))
 }
 
+// loadReporter returns a function that sends one report in a workload's name, and waits until it is counted.
+func loadReporter(t *testing.T, pilot *lab.Pilot) func(namespace, app string, clusters ...*endpointv3.ClusterStats) {
+	conn, err := grpc.NewClient(pilot.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	lab.Must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	return func(namespace, app string, clusters ...*endpointv3.ClusterStats) {
+		report := &lrsv3.LoadStatsRequest{Node: lab.GRPCNode(namespace), ClusterStats: clusters}
+		report.Node.Metadata, err = structpb.NewStruct(map[string]any{"LABELS": map[string]any{"app": app}})
+		lab.Must(t, err)
+		stream, err := lrsv3.NewLoadReportingServiceClient(conn).StreamLoadStats(t.Context())
+		lab.Must(t, err)
+		lab.Must(t, errors.Join(stream.Send(report), stream.CloseSend()))
+		for err == nil {
+			_, err = stream.Recv()
+		}
+	}
+}
+
+func callsTo(host string, succeeded, failed uint64) *endpointv3.ClusterStats {
+	return &endpointv3.ClusterStats{
+		ClusterName:           lab.ClusterName(host),
+		UpstreamLocalityStats: []*endpointv3.UpstreamLocalityStats{{TotalSuccessfulRequests: succeeded, TotalErrorRequests: failed}},
+	}
+}
+
 // The reports are made up here, since a thousand real clients would take minutes. tools/interop has real ones.
 func TestStatusPageDrawsAThousandServices(t *testing.T) {
 	t.Parallel()
@@ -179,39 +207,25 @@ func TestStatusPageDrawsAThousandServices(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "mesh.yaml")
 	saveFile(t, file, meshObject("ServiceEntry", "shop/many", fmt.Sprintf("hosts: [%s], resolution: STATIC, ports: [{name: grpc, number: %d}]", strings.Join(hosts, ", "), lab.Port)))
 	pilot := lab.StartPilot(t, "--configDir", filepath.Dir(file), "--loadReports")
-	conn, err := grpc.NewClient(pilot.GRPCAddr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-	lab.Must(t, err)
-	defer conn.Close()
+	report := loadReporter(t, pilot)
 	for i := range services {
-		report := &lrsv3.LoadStatsRequest{Node: lab.GRPCNode(fmt.Sprint("ns", i%10))}
-		report.Node.Metadata, err = structpb.NewStruct(map[string]any{"LABELS": map[string]any{"app": name(i)}})
-		lab.Must(t, err)
+		var clusters []*endpointv3.ClusterStats
 		for _, callee := range []int{2*i + 1, 2*i + 2, 7 * i} {
-			calls := &endpointv3.UpstreamLocalityStats{TotalSuccessfulRequests: uint64(100_000 / (i + 1))}
+			calls, failures := uint64(100_000/(i+1)), uint64(0)
 			if callee%services == 777 {
-				calls.TotalErrorRequests = calls.GetTotalSuccessfulRequests()
+				failures = calls
 			}
-			report.ClusterStats = append(report.ClusterStats, &endpointv3.ClusterStats{
-				ClusterName: lab.ClusterName(hosts[callee%services]), UpstreamLocalityStats: []*endpointv3.UpstreamLocalityStats{calls},
-			})
+			clusters = append(clusters, callsTo(hosts[callee%services], calls, failures))
 		}
-		stream, err := lrsv3.NewLoadReportingServiceClient(conn).StreamLoadStats(t.Context())
-		lab.Must(t, err)
-		lab.Must(t, errors.Join(stream.Send(report), stream.CloseSend()))
-		for err == nil {
-			_, err = stream.Recv()
-		}
+		report(fmt.Sprint("ns", i%10), name(i), clusters...)
 	}
 
 	page := openStatusPage(t, pilot)
-	page.expect("graph", "40 of 2", "svc-0.ns0", "svc-388.ns8 → svc-777.ns7", "50% fail")
+	page.expect("graph", "40 of 3000 connections", "svc-0.ns0", "svc-388.ns8 → svc-777.ns7", "50% fail")
 	const overlaps = `(() => { const boxes = [...document.querySelectorAll("#graph .node rect")].map((box) => box.getBoundingClientRect());
 		return boxes.filter((a) => a.height < 20 || boxes.some((b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).length })()`
 	if nodes, unreadable := page.count("#graph .node"), fromBrowser(page, chromedp.Evaluate[int](overlaps)); nodes > 80 || unreadable > 0 || page.count("#graph path.error") != 3 {
 		t.Errorf("the graph has %d nodes, of which %d are too small or overlap, and %d failing edges", nodes, unreadable, page.count("#graph path.error"))
-	}
-	if *screenshot != "" {
-		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
 	page.do(chromedp.SendKeys("#search", "svc-601."))
 	page.expect("graph", "svc-300.ns0")
