@@ -131,6 +131,8 @@ func TestStatusPage(t *testing.T) {
 	page.expect("replicas", "ready")
 	page.expect("explanation", "The call works", "Client sends", "VirtualService shop/echo", "timeout 2s", "priority 0, weight 1", "none: it is not ready")
 	if *screenshot != "" {
+		// Or else the picture may keep the height of the longer explanation before.
+		page.do(chromedp.EmulateViewport(1280, fromBrowser(page, chromedp.Evaluate[int64]("document.documentElement.offsetHeight"))))
 		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
 }
