@@ -37,6 +37,14 @@ func TestContent(t *testing.T) {
 				`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
 				`"metadata":{"CLUSTER_ID":"Kubernetes","GENERATOR":"grpc","INSTANCE_IPS":"127.0.0.1","NAMESPACE":"default","XDS_SNI":true}},` + template,
 		},
+		"fallback": {
+			options: bootstrap.Options{ServerURI: "a:1", FallbackServerURIs: []string{"b:1"}, IgnoreResourceDeletion: true},
+			want: `{"xds_servers":[` +
+				`{"server_uri":"a:1","channel_creds":[{"type":"insecure"}],"server_features":["xds_v3","ignore_resource_deletion"]},` +
+				`{"server_uri":"b:1","channel_creds":[{"type":"insecure"}],"server_features":["xds_v3","ignore_resource_deletion"]}],` +
+				`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
+				`"metadata":{"GENERATOR":"grpc","NAMESPACE":"default","CLUSTER_ID":"Kubernetes","INSTANCE_IPS":"127.0.0.1"}},` + template,
+		},
 		"everything": {
 			options: bootstrap.Options{
 				ServerURI: "unix:///run/xds", Name: "web-1", Namespace: "shop", ClusterID: "east", Domain: "corp",
@@ -74,6 +82,9 @@ func TestBadOptions(t *testing.T) {
 		{bootstrap.Options{ServerURI: "pilotd:70000"}, "1 to 65535"},
 		{bootstrap.Options{ServerURI: "http://pilotd:15010"}, "does not dial such URLs"},
 		{bootstrap.Options{ServerURI: " pilotd:15010"}, "white space"},
+		{bootstrap.Options{FallbackServerURIs: []string{"spare"}}, `fallback server address "spare": want HOST:PORT`},
+		{bootstrap.Options{FallbackServerURIs: []string{"127.0.0.1:15010"}}, "named twice"},
+		{bootstrap.Options{FallbackServerURIs: []string{"a:1", "b:1", "a:1"}}, "named twice"},
 		{bootstrap.Options{Namespace: "a.b"}, `namespace "a.b"`},
 		{bootstrap.Options{Name: "a~b"}, `name "a~b"`},
 		{bootstrap.Options{Domain: "a b"}, `domain "a b"`},

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -41,6 +42,11 @@ type Options struct {
 	CertDir string
 	// CertRefresh is how often gRPC reads those files. The default is 15 minutes.
 	CertRefresh time.Duration
+	// FallbackServerURIs are tried in order when ServerURI cannot be reached and gRPC lacks
+	// a resource (gRFC A71). A library without that feature uses only ServerURI.
+	FallbackServerURIs []string
+	// IgnoreResourceDeletion has gRPC keep a listener or cluster that a server stops sending (gRFC A53).
+	IgnoreResourceDeletion bool
 }
 
 // Locality is where the workload runs.
@@ -73,11 +79,7 @@ func New(o Options) (Config, error) {
 		ips[i] = ip.String()
 	}
 	data, err := json.MarshalIndent(content{
-		Servers: []server{{
-			URI:          o.ServerURI,
-			ChannelCreds: []channelCreds{{Type: "insecure"}},
-			Features:     []string{"xds_v3"},
-		}},
+		Servers: o.servers(),
 		Node: node{
 			ID:       fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.%s", ips[0], o.Name, o.Namespace, o.Domain),
 			Locality: o.Locality,
@@ -97,6 +99,17 @@ func New(o Options) (Config, error) {
 		return nil, fmt.Errorf("encode bootstrap: %w", err)
 	}
 	return append(data, '\n'), nil
+}
+
+func (o Options) servers() (servers []server) {
+	features := []string{"xds_v3"}
+	if o.IgnoreResourceDeletion {
+		features = append(features, "ignore_resource_deletion")
+	}
+	for _, uri := range append([]string{o.ServerURI}, o.FallbackServerURIs...) {
+		servers = append(servers, server{URI: uri, ChannelCreds: []channelCreds{{Type: "insecure"}}, Features: features})
+	}
+	return servers
 }
 
 func (o Options) certificateProviders() (map[string]certificateProvider, error) {
@@ -125,6 +138,15 @@ var namespacePattern = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`
 func (o Options) validate() error {
 	if err := validateServer(o.ServerURI); err != nil {
 		return fmt.Errorf("server address %q: %w", o.ServerURI, err)
+	}
+	for i, uri := range o.FallbackServerURIs {
+		if err := validateServer(uri); err != nil {
+			return fmt.Errorf("fallback server address %q: %w", uri, err)
+		}
+		// gRPC tells its servers apart by their addresses.
+		if uri == o.ServerURI || slices.Contains(o.FallbackServerURIs[:i], uri) {
+			return fmt.Errorf("fallback server address %q: it is named twice", uri)
+		}
 	}
 	if !namespacePattern.MatchString(o.Namespace) {
 		return fmt.Errorf("namespace %q: want at most 63 lower-case letters, digits and inner hyphens", o.Namespace)
