@@ -84,6 +84,7 @@ probe given, each registered port must accept a TCP connection.`,
 	flags.SortFlags = false
 	flags.StringVar(&options.BootstrapFile, "bootstrap", "", "`file` to write (default $GRPC_XDS_BOOTSTRAP, else "+agent.DefaultBootstrapFile+"; with --envoy, "+agent.DefaultEnvoyBootstrapFile+")")
 	flags.StringVar(&workload.ServerURI, "server", "", "pilotd's xDS `address` (default: from $PROXY_CONFIG, else $CA_ADDR, else 127.0.0.1:15010)")
+	addOutageFlags(cmd, &workload.Options)
 	flags.StringVar(&options.StatusAddr, "statusAddr", ":15020", "`address` for "+agent.ReadyPath+"; empty turns it off")
 	flags.StringVarP(&workload.Namespace, "namespace", "n", "", `the workload's namespace (default $POD_NAMESPACE, else "default")`)
 	flags.StringVar(&workload.Name, "name", "", "the workload's name (default $POD_NAME, else the host name)")

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotd/pilotd/bootstrap"
+	"github.com/pilotd/pilotd/pilot/internal/agent"
 )
 
 func newBootstrapCommand() *cobra.Command {
@@ -57,6 +58,7 @@ dial a target such as xds:///echo.shop.svc.cluster.local:7070.`,
 	flags.SortFlags = false
 	flags.StringVarP(&output, "output", "o", "", "write this `file` atomically instead of printing")
 	flags.StringVar(&options.ServerURI, "server", "127.0.0.1:15010", "pilotd's plaintext xDS `address`: HOST:PORT or unix:///PATH")
+	addOutageFlags(cmd, &options)
 	flags.StringVarP(&options.Namespace, "namespace", "n", "", `the workload's namespace, where short names resolve (default $POD_NAMESPACE, else "default")`)
 	flags.StringVar(&options.Name, "name", "", "the workload's name (default $POD_NAME, else the host name)")
 	flags.StringVar(&ips, "ip", "", "the workload's `addresses`, comma-separated (default $INSTANCE_IP, else 127.0.0.1)")
@@ -65,6 +67,29 @@ dial a target such as xds:///echo.shop.svc.cluster.local:7070.`,
 	flags.StringToStringVar(&options.Labels, "labels", nil, "the workload's labels, as `KEY=VALUE,...`")
 	flags.StringVar(&locality, "locality", "", "where the workload runs, as `REGION[/ZONE[/SUBZONE]]`")
 	return cmd
+}
+
+// addOutageFlags adds the flags that let a workload outlast its control plane. An injected pod sets them by its environment.
+func addOutageFlags(cmd *cobra.Command, options *bootstrap.Options) {
+	const fallback, ignore = "fallbackServer", "ignoreResourceDeletion"
+	flags := cmd.Flags()
+	flags.StringSliceVar(&options.FallbackServerURIs, fallback, nil,
+		"`addresses` to try in order while --server is down, comma-separated (default $"+agent.FallbackServersEnv+")")
+	flags.BoolVar(&options.IgnoreResourceDeletion, ignore, false,
+		"have gRPC keep the listeners and clusters that pilotd stops sending (default $"+agent.IgnoreDeletionEnv+")")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		for flag, variable := range map[string]string{fallback: agent.FallbackServersEnv, ignore: agent.IgnoreDeletionEnv} {
+			if text := os.Getenv(variable); text != "" && !flags.Changed(flag) {
+				if err := flags.Set(flag, text); err != nil {
+					return fmt.Errorf("$%s: %w", variable, err)
+				}
+			}
+		}
+		for i, uri := range options.FallbackServerURIs {
+			options.FallbackServerURIs[i] = strings.TrimSpace(uri)
+		}
+		return nil
+	}
 }
 
 func parseWorkloadIPs(list string) ([]netip.Addr, error) {

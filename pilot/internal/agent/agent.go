@@ -46,6 +46,10 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 	if _, err := workload.bootstrap(); err != nil {
 		return err
 	}
+	if err := checkFallbacks(options); err != nil {
+		return err
+	}
+	security.CAAddr = caAddrs(options)
 	announce := file.keepUpWith
 	var sidecar *envoy
 	if options.Sidecar.Envoy != "" {
@@ -118,8 +122,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		defer socket.Close()
 		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
 		xds, file.workload.ServerURI = path, (&url.URL{Scheme: "unix", Path: path}).String()
-		server := &upstream{addr: workload.ServerURI, security: security, identity: certificates.identity}
-		services = append(services, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
+		file.workload.FallbackServerURIs = nil // The relay falls back in gRPC's place.
+		server := &upstream{servers: newFailover(workload, security, certificates.identity, log), security: security, identity: certificates.identity}
+		services = append(services, server.servers.run, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
 	}
 
 	if certificates != nil {

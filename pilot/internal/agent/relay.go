@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -61,21 +62,44 @@ func (r *relay) register(server *grpc.Server, name string, methods ...string) {
 	server.RegisterService(&service, nil)
 }
 
-// pass holds one message in each direction, so a slow reader slows its own sender and no other stream.
+// pass relays a stream to the chosen server. If the choice changes before the stream has opened, the client never knows.
 func (r *relay) pass(client grpc.ServerStream, method string) error {
-	conn, release, err := r.upstream.acquire()
+	deadline := time.Now().Add(connectPatience)
+	for {
+		chosen := r.upstream.servers.current.Load()
+		opened, err := r.passTo(chosen, client, method, deadline)
+		switch {
+		case err == nil || client.Context().Err() != nil:
+		case chosen.lasts.Err() == nil:
+			r.upstream.servers.doubt()
+		case opened:
+			return status.Errorf(codes.Unavailable, "the agent has left pilotd at %s for another", chosen.addr)
+		default:
+			continue
+		}
+		return r.report(client, err)
+	}
+}
+
+// passTo holds one message in each direction, so a slow reader slows its own sender and no other stream.
+func (r *relay) passTo(chosen *choice, client grpc.ServerStream, method string, deadline time.Time) (opened bool, err error) {
+	conn, release, err := r.upstream.acquire(chosen.addr)
 	if err != nil {
-		return status.Error(codes.Unavailable, err.Error())
+		return false, status.Error(codes.Unavailable, err.Error())
 	}
 	defer release()
+	if conn.GetState() != connectivity.Ready {
+		r.upstream.servers.doubt()
+	}
 	ctx, cancel := context.WithCancel(metadata.AppendToOutgoingContext(client.Context(), clusterHeader, r.clusterID))
 	defer cancel()
+	defer context.AfterFunc(chosen.lasts, cancel)()
 
-	timer := time.AfterFunc(connectPatience, cancel)
+	timer := time.AfterFunc(time.Until(deadline), cancel)
 	server, err := conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method,
 		grpc.WaitForReady(true), grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(math.MaxInt32))
 	if !timer.Stop() || err != nil {
-		return r.report(client, status.Errorf(codes.Unavailable, "the agent cannot reach pilotd at %s: %s", r.upstream.addr, status.Convert(err).Message()))
+		return false, status.Errorf(codes.Unavailable, "the agent cannot reach pilotd at %s: %s", chosen.addr, status.Convert(err).Message())
 	}
 
 	go func() {
@@ -84,8 +108,7 @@ func (r *relay) pass(client grpc.ServerStream, method string) error {
 			_ = server.CloseSend() // it returns no error
 		}
 	}()
-	err = copyMessages(client, server)
-	return r.report(client, err)
+	return true, copyMessages(client, server)
 }
 
 func (r *relay) report(client grpc.ServerStream, err error) error {

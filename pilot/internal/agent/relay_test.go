@@ -24,7 +24,9 @@ func startRelay(t *testing.T, handle func(grpc.ServerStream) error) *grpc.Client
 	path := filepath.Join(t.TempDir(), "XDS")
 	socket, err := rotator.security.listen(t.Context(), path)
 	must(t, err)
-	r := &relay{upstream: &upstream{addr: rotator.security.CAAddr, security: rotator.security, identity: rotator.identity}, log: rotator.log}
+	rotator.workload.ServerURI = rotator.security.CAAddr
+	servers := newFailover(rotator.workload, rotator.security, rotator.identity, rotator.log)
+	r := &relay{upstream: &upstream{servers: servers, security: rotator.security, identity: rotator.identity}, log: rotator.log}
 	ended := make(chan error)
 	go func() { ended <- r.serve(socket)(t.Context()) }()
 	t.Cleanup(func() { must(t, <-ended) })

@@ -13,7 +13,7 @@ import (
 // A connection proves only the certificate it began with, so after a renewal new
 // streams get a new one, and the old one closes when its last stream ends.
 type upstream struct {
-	addr     string
+	servers  *failover
 	security Security
 	identity func() (*identity, error)
 
@@ -23,17 +23,18 @@ type upstream struct {
 
 type link struct {
 	conn *grpc.ClientConn
+	addr string
 	id   *identity
 	// users counts its streams, and one more while it is the newest.
 	users int
 }
 
-func (u *upstream) acquire() (conn *grpc.ClientConn, release func(), err error) {
+func (u *upstream) acquire(addr string) (conn *grpc.ClientConn, release func(), err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	id, _ := u.identity() // without one the handshake fails with the cause, and is tried again
-	if u.newest == nil || u.newest.id != id {
-		conn, err := u.security.dial(u.addr, u.identity,
+	if u.newest == nil || u.newest.id != id || u.newest.addr != addr {
+		conn, err := u.security.dial(addr, u.identity,
 			grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window),
 			grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
 			grpc.WithConnectParams(grpc.ConnectParams{
@@ -44,7 +45,7 @@ func (u *upstream) acquire() (conn *grpc.ClientConn, release func(), err error) 
 			return nil, nil, err
 		}
 		u.newest.drop()
-		u.newest = &link{conn: conn, id: id, users: 1}
+		u.newest = &link{conn: conn, addr: addr, id: id, users: 1}
 	}
 	l := u.newest
 	l.users++
