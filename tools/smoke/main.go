@@ -18,6 +18,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	xdscreds "google.golang.org/grpc/credentials/xds"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/xds"
 
@@ -67,6 +69,7 @@ func serve(address, name string) error {
 		return err
 	}
 	echo.Register(server, name)
+	healthpb.RegisterHealthServer(server, health.NewServer())
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return err

@@ -63,6 +63,9 @@ probe given, each registered port must accept a TCP connection.`,
 			if err := options.Security.Complete(os.Getenv, workload.ServerURI); err != nil {
 				return err
 			}
+			if options.AppProbes, err = agent.ReadAppProbes(os.Getenv); err != nil {
+				return err
+			}
 			if options.Sidecar.Gateway && options.Sidecar.Envoy == "" {
 				return errors.New("--gateway needs --envoy")
 			}

@@ -32,6 +32,7 @@ type Options struct {
 	SDSSocket    string
 	Registration Registration
 	Sidecar      Sidecar
+	AppProbes    AppProbes
 }
 
 // task is one of the agent's lasting jobs. It returns nil once ctx has ended and
@@ -93,7 +94,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		registrar.certificates = certificates
 		tasks = append(tasks, registrar.run)
 	}
-	ports := proxylessPorts(options, certificates)
+	ports := proxylessPorts(options, certificates, log)
 	if sidecar != nil {
 		ports = sidecarPorts(ctx, options, sidecar, certificates)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -58,6 +59,15 @@ func (p AppProbe) Port() int {
 	return 0
 }
 
+// ReadAppProbes returns the probes that injection has left in the environment.
+func ReadAppProbes(getenv func(string) string) (probes AppProbes, err error) {
+	err = json.Unmarshal([]byte(cmp.Or(getenv(AppProbesEnv), "null")), &probes)
+	if err := cmp.Or(err, probes.check()); err != nil {
+		return nil, fmt.Errorf("$%s: %w", AppProbesEnv, err)
+	}
+	return probes, nil
+}
+
 func (probes AppProbes) check() error {
 	for path, probe := range probes {
 		if !strings.HasPrefix(path, AppHealthPath) && !strings.HasPrefix(path, AppLifecyclePath) {
@@ -76,6 +86,7 @@ type prober struct {
 	probes AppProbes
 	ip     netip.Addr
 	log    *slog.Logger
+	grpc   func(ctx context.Context, addr string, action *corev1.GRPCAction) error
 }
 
 func (p prober) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -101,7 +112,7 @@ func (p prober) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case probe.TCPSocket != nil:
 		err = probeTCP(ctx, addr)
 	default:
-		err = probeGRPC(ctx, addr, probe.GRPC)
+		err = p.grpc(ctx, addr, probe.GRPC)
 	}
 	if err != nil {
 		p.log.Warn("the application failed a probe", "port", probe.Port(), "err", err)
@@ -209,11 +220,20 @@ func probeTCP(ctx context.Context, addr string) error {
 }
 
 func probeGRPC(ctx context.Context, addr string, action *corev1.GRPCAction) error {
-	security := insecure.NewCredentials()
+	return checkHealth(ctx, addr, action, kubeletCredentials(action), dialApp)
+}
+
+func kubeletCredentials(action *corev1.GRPCAction) credentials.TransportCredentials {
 	if ptr.Deref(action.Mode, "") == corev1.GRPCProbeModeTLS {
-		security = credentials.NewTLS(unverifiedTLS())
+		return credentials.NewTLS(unverifiedTLS())
 	}
-	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(security), grpc.WithContextDialer(dialApp), grpc.WithUserAgent("kube-probe/"))
+	return insecure.NewCredentials()
+}
+
+func checkHealth(ctx context.Context, addr string, action *corev1.GRPCAction,
+	security credentials.TransportCredentials, dial func(context.Context, string) (net.Conn, error),
+) error {
+	conn, err := grpc.NewClient("passthrough:///"+addr, grpc.WithTransportCredentials(security), grpc.WithContextDialer(dial), grpc.WithUserAgent("kube-probe/"))
 	if err != nil {
 		return err
 	}

@@ -32,7 +32,6 @@ type Sidecar struct {
 	Gateway bool
 
 	config ProxyConfig
-	probes AppProbes
 	// metrics is nil if the application has none.
 	metrics *AppMetrics
 }
@@ -48,11 +47,7 @@ func (s *Sidecar) Complete(getenv func(string) string) error {
 	if _, err := s.config.Overlay(getenv(ProxyConfigEnv)); err != nil {
 		return fmt.Errorf("$%s: %w", ProxyConfigEnv, err)
 	}
-	err := json.Unmarshal([]byte(cmp.Or(getenv(AppProbesEnv), "null")), &s.probes)
-	if err := cmp.Or(err, s.probes.check()); err != nil {
-		return fmt.Errorf("$%s: %w", AppProbesEnv, err)
-	}
-	err = json.Unmarshal([]byte(cmp.Or(getenv(AppMetricsEnv), "null")), &s.metrics)
+	err := json.Unmarshal([]byte(cmp.Or(getenv(AppMetricsEnv), "null")), &s.metrics)
 	if err == nil && s.metrics != nil {
 		err = s.metrics.Check()
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -51,7 +52,9 @@ func TestBadSidecarSettingsAreRefusedByName(t *testing.T) {
 	} {
 		name, value, _ := strings.Cut(setting, "=")
 		sidecar := Sidecar{LogLevel: "warning"}
-		wantError(t, sidecar.Complete(func(key string) string { return map[string]string{name: value}[key] }), want)
+		getenv := func(key string) string { return map[string]string{name: value}[key] }
+		_, err := ReadAppProbes(getenv)
+		wantError(t, errors.Join(err, sidecar.Complete(getenv)), want)
 	}
 	wantError(t, (&Sidecar{LogLevel: "loud"}).Complete(nil), "--proxyLogLevel")
 	wantError(t, (&Sidecar{LogLevel: "info", ComponentLogLevel: "rbac"}).Complete(nil), "COMPONENT:LEVEL")
@@ -132,7 +135,7 @@ func TestProbesRunAsWrittenAndTellOnlyTheVerdict(t *testing.T) {
 	run := func(probe AppProbe, target string) int {
 		request, answer := httptest.NewRequest(http.MethodGet, target, nil), httptest.NewRecorder()
 		request.Header = http.Header{"X-Caller": {"text"}, "User-Agent": {"kube-probe/1.37"}}
-		prober{AppProbes{"/app-health/app/readyz": probe}, loopback, noLog}.ServeHTTP(answer, request)
+		prober{AppProbes{"/app-health/app/readyz": probe}, loopback, noLog, probeGRPC}.ServeHTTP(answer, request)
 		if strings.Contains(answer.Body.String(), "private") {
 			t.Errorf("the application's body reached the caller: %s", answer.Body)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -28,7 +29,7 @@ type statusPort struct {
 }
 
 // proxylessPorts asks the rotator, if there is one, before the files: it knows why they are missing.
-func proxylessPorts(options Options, certificates *certRotator) []statusPort {
+func proxylessPorts(options Options, certificates *certRotator, log *slog.Logger) []statusPort {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+ReadyPath, probe.Check(func(context.Context) error {
 		if certificates != nil {
@@ -38,6 +39,11 @@ func proxylessPorts(options Options, certificates *certRotator) []statusPort {
 		}
 		return bootstrap.Check(options.BootstrapFile)
 	}))
+	ip, health := netip.AddrFrom4([4]byte{127, 0, 0, 1}), &proxylessHealth{certificates: certificates}
+	if len(options.Workload.IPs) > 0 {
+		ip = options.Workload.IPs[0]
+	}
+	mux.Handle("GET "+AppHealthPath, prober{options.AppProbes, ip, log, health.probe})
 	return []statusPort{{"--statusAddr", options.StatusAddr, mux}}
 }
 
@@ -53,7 +59,7 @@ func sidecarPorts(running context.Context, options Options, e *envoy, certificat
 		return e.ready(ctx)
 	})
 	ip := options.Workload.IPs[0]
-	probes, metrics := prober{e.probes, ip, e.log}, newScraper(e.admin, e.metrics, ip, e.log)
+	probes, metrics := prober{options.AppProbes, ip, e.log, probeGRPC}, newScraper(e.admin, e.metrics, ip, e.log)
 
 	status, readiness, envoyMetrics := http.NewServeMux(), http.NewServeMux(), http.NewServeMux()
 	status.Handle("GET "+ReadyPath, ready)

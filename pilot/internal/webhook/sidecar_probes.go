@@ -27,15 +27,19 @@ func (p *parts) rewriteProbes(_ Mesh, pod *corev1.Pod) error {
 	for i, c := range pod.Spec.Containers {
 		r.container(fmt.Sprint("/spec/containers/", i), c)
 	}
-	if len(r.probes) > 0 {
-		setJSON(&p.container, agent.AppProbesEnv, r.probes)
-	}
+	r.tellAgent()
 	return nil
 }
 
 type probeRewriter struct {
 	*parts
 	probes agent.AppProbes
+}
+
+func (r probeRewriter) tellAgent() {
+	if len(r.probes) > 0 {
+		setJSON(&r.parts.container, agent.AppProbesEnv, r.probes)
+	}
 }
 
 func (r probeRewriter) container(at string, c corev1.Container) {

@@ -90,8 +90,7 @@ func grpcAgent(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	if err := p.addAgent("grpc-agent", mesh, pod, proxylessResources, agent.StatusPort); err != nil {
 		return p, err
 	}
-	own, err := proxyMetadata(pod)
-	p.container.Env = append(own, p.container.Env...)
+	err = cmp.Or(p.configureProxyless(meshOutageSettings(mesh), pod), p.rewriteGRPCProbes(mesh, pod))
 	p.env = []corev1.EnvVar{
 		{Name: "GRPC_XDS_BOOTSTRAP", Value: agent.DefaultBootstrapFile},
 		{Name: "GRPC_XDS_EXPERIMENTAL_SECURITY_SUPPORT", Value: "true"},
@@ -153,7 +152,8 @@ func grpcSimple(mesh Mesh, pod *corev1.Pod) (p parts, err error) {
 	}
 	p.share("grpc-io-proxyless-bootstrap", path.Dir(simpleBootstrapFile))
 	p.env = []corev1.EnvVar{{Name: "GRPC_XDS_BOOTSTRAP", Value: simpleBootstrapFile}}
-	return p, nil
+	err = p.configureProxyless(nil, pod) // The mesh's fallback servers are secure ports.
+	return p, err
 }
 
 // proxyMetadata returns the environment that a pod asks for its agent.
