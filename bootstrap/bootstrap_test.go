@@ -43,7 +43,7 @@ func TestContent(t *testing.T) {
 				`{"server_uri":"a:1","channel_creds":[{"type":"insecure"}],"server_features":["xds_v3","ignore_resource_deletion"]},` +
 				`{"server_uri":"b:1","channel_creds":[{"type":"insecure"}],"server_features":["xds_v3","ignore_resource_deletion"]}],` +
 				`"node":{"id":"sidecar~127.0.0.1~client.default~default.svc.cluster.local","locality":{},` +
-				`"metadata":{"GENERATOR":"grpc","NAMESPACE":"default","CLUSTER_ID":"Kubernetes","INSTANCE_IPS":"127.0.0.1"}},` + template,
+				`"metadata":{"GENERATOR":"grpc","NAMESPACE":"default","CLUSTER_ID":"Kubernetes","INSTANCE_IPS":"127.0.0.1","XDS_IGNORE_RESOURCE_DELETION":true}},` + template,
 		},
 		"everything": {
 			options: bootstrap.Options{

@@ -53,6 +53,8 @@ type metadata struct {
 	// InstanceIPs is a comma-separated list.
 	InstanceIPs string            `json:"INSTANCE_IPS"`
 	Labels      map[string]string `json:"LABELS,omitempty"`
+	// IgnoresDeletion tells pilotd, which would otherwise empty the routes and endpoints of what is deleted.
+	IgnoresDeletion bool `json:"XDS_IGNORE_RESOURCE_DELETION,omitempty"`
 
 	extra map[string]json.RawMessage
 }

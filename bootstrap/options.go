@@ -45,7 +45,8 @@ type Options struct {
 	// FallbackServerURIs are tried in order when ServerURI cannot be reached and gRPC lacks
 	// a resource (gRFC A71). A library without that feature uses only ServerURI.
 	FallbackServerURIs []string
-	// IgnoreResourceDeletion has gRPC keep a listener or cluster that a server stops sending (gRFC A53).
+	// IgnoreResourceDeletion has gRPC keep a listener or cluster that a server stops sending (gRFC A53),
+	// and asks pilotd to leave it the routes and endpoints of those.
 	IgnoreResourceDeletion bool
 }
 
@@ -84,12 +85,13 @@ func New(o Options) (Config, error) {
 			ID:       fmt.Sprintf("sidecar~%s~%s.%s~%[3]s.svc.%s", ips[0], o.Name, o.Namespace, o.Domain),
 			Locality: o.Locality,
 			Metadata: metadata{
-				Generator:   "grpc",
-				Namespace:   o.Namespace,
-				ClusterID:   o.ClusterID,
-				InstanceIPs: strings.Join(ips, ","),
-				Labels:      o.Labels,
-				extra:       o.Metadata,
+				Generator:       "grpc",
+				Namespace:       o.Namespace,
+				ClusterID:       o.ClusterID,
+				InstanceIPs:     strings.Join(ips, ","),
+				Labels:          o.Labels,
+				IgnoresDeletion: o.IgnoreResourceDeletion,
+				extra:           o.Metadata,
 			},
 		},
 		ServerListenerTemplate: "xds.istio.io/grpc/lds/inbound/%s",

@@ -21,6 +21,8 @@ type Proxy struct {
 	SendsSNI, SystemRoots bool
 	// MayLackRBAC marks a library that by default rejects a listener with authorization filters.
 	MayLackRBAC bool
+	// KeepsDeleted marks a gRPC client whose bootstrap has it ignore deletions.
+	KeepsDeleted bool
 	// Java marks gRPC for Java, which needs some things said differently.
 	Java bool
 	// EDS is how an Envoy's clusters ask for their endpoints.

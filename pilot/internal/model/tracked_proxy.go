@@ -34,6 +34,7 @@ type ProxyKey struct {
 // ProxyKey leaves out what is not in attributes, and what no TrackedProxy shows. So a new field counts until it is named here.
 func (p Proxy) ProxyKey(attributes AttributeMask) ProxyKey {
 	p.Name, p.ServiceAccount, p.Weight, p.Dataplane = "", "", 0, UnknownDataplane
+	p.KeepsDeleted = false
 	if attributes&namespaceAttribute == 0 {
 		p.Namespace = ""
 	}

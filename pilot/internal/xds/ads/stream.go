@@ -48,6 +48,13 @@ func (s *Stream) LimitResponseSize(onOversize func(typ xds.Type, leftOut []strin
 	}
 }
 
+// KeepDeleted says that the client ignores the deletion of listeners and clusters. Their routes and endpoints must then not be emptied.
+func (s *Stream) KeepDeleted() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watches[xds.Route].keepsDeleted, s.watches[xds.Endpoint].keepsDeleted = !s.delta, !s.delta
+}
+
 // Aggregated reports whether the stream is ADS, and not a service for one type.
 func (s *Stream) Aggregated() bool { return s.onlyTypeURL == "" }
 

@@ -51,6 +51,8 @@ type watchState struct {
 	delta bool
 	// forGRPC is set by ServeGRPC.
 	forGRPC bool
+	// keepsDeleted is set by KeepDeleted.
+	keepsDeleted bool
 
 	entries map[string]*entry
 	// shared is nil unless the stream has a Set.
@@ -261,6 +263,7 @@ func (w *watchState) describe(r *response, e *entry) {
 	case w.delta && !w.emptiesFirst(e):
 		r.remove(e.name)
 	case w.typ == xds.Secret: // Envoy rejects an empty one.
+	case w.keepsDeleted:
 	case w.typ == xds.Endpoint || e.sent != 0:
 		// The state-of-the-world form cannot delete these types, so it empties them.
 		r.add(emptyResource(w.typ, e.name), w.delta)

@@ -103,6 +103,9 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 	case resolve.Listener:
 		return s.leaveRoute(sub, next), old
 	case nil:
+		if typ == xds.Endpoint && s.client.KeepsDeleted {
+			return nil, nil // Kept current, they would be emptied.
+		}
 		if typ == xds.Route && len(s.subscriptions[xds.Listener]) > 0 {
 			return &deferredUpdate{until: unnamed}, old
 		}

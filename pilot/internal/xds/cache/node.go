@@ -39,19 +39,20 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		telemetry = telemetrySupportOf(node)
 	}
 	return model.Proxy{
-		Proxyless:   proxyless,
-		IsSidecar:   sidecar,
-		OnDemand:    sidecar && enabled("ON_DEMAND"),
-		IsGateway:   gateway,
-		Telemetry:   telemetry,
-		Cluster:     cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
-		Namespace:   cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
-		Families:    model.FamiliesOf(ips...),
-		Java:        java,
-		SendsSNI:    enabled("XDS_SNI") && !java, // Java drops a name with underscores.
-		SDS:         enabled("XDS_SDS") || sidecar || gateway && !disabled("XDS_SDS"),
-		SystemRoots: enabled("XDS_SYSTEM_ROOT_CERTS"),
-		MayLackRBAC: strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
+		Proxyless:    proxyless,
+		IsSidecar:    sidecar,
+		OnDemand:     sidecar && enabled("ON_DEMAND"),
+		IsGateway:    gateway,
+		Telemetry:    telemetry,
+		Cluster:      cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
+		Namespace:    cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
+		Families:     model.FamiliesOf(ips...),
+		Java:         java,
+		SendsSNI:     enabled("XDS_SNI") && !java, // Java drops a name with underscores.
+		SDS:          enabled("XDS_SDS") || sidecar || gateway && !disabled("XDS_SDS"),
+		SystemRoots:  enabled("XDS_SYSTEM_ROOT_CERTS"),
+		MayLackRBAC:  strings.HasPrefix(node.GetUserAgentName(), "gRPC Node"),
+		KeepsDeleted: proxyless && enabled("XDS_IGNORE_RESOURCE_DELETION"),
 		Workload: model.Workload{
 			Name:           cmp.Or(pod, metadata["NAME"].GetStringValue()),
 			Labels:         model.NewLabels(labels),

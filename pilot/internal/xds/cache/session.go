@@ -114,6 +114,9 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	if client.Proxyless {
 		stream.LimitResponseSize(e.oversizeReporter(s))
 	}
+	if client.KeepsDeleted {
+		stream.KeepDeleted()
+	}
 	if stream.Aggregated() {
 		return e.start(s), nil
 	}
