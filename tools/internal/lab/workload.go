@@ -40,8 +40,8 @@ type WorkloadOptions struct {
 	TTL time.Duration
 	// Server stands in for pilotd's secure address; give a [Relay]'s.
 	Server string
-	// Flags are added to the agent's.
-	Flags []string
+	// Flags are added to the agent's, and Env, as NAME=VALUE, to its environment.
+	Flags, Env []string
 }
 
 // Workload is a Pod with a real agent, which holds a certificate and relays xDS to the secure port.
@@ -76,6 +76,7 @@ func (n *Namespace) StartWorkload(pilot *Pilot, o WorkloadOptions) *Workload {
 	labels, err := json.Marshal(o.Labels)
 	Must(n.t, err)
 	args := []string{"POD_NAME=" + w.Name, "POD_NAMESPACE=" + n.Name, "SERVICE_ACCOUNT=" + account, "OUTPUT_CERTS=" + w.CertDir}
+	args = append(args, o.Env...)
 	if len(o.Labels) > 0 {
 		args = append(args, "ISTIO_METAJSON_LABELS="+string(labels))
 	}
