@@ -8,9 +8,11 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -35,9 +37,20 @@ func heldBy(t *testing.T, w *lab.Workload, file string) []byte {
 	return data
 }
 
+// newCAFolder writes an intermediate under a new root, which also trusts some others.
+func newCAFolder(t *testing.T, otherRoots []byte) (dir string, root *pluggedCA) {
+	t.Helper()
+	dir, root = t.TempDir(), newPluggedCA(t, "next root", newP256(t), nil, time.Hour)
+	signer := newPluggedCA(t, "next signer", newP256(t), root, time.Hour)
+	for name, data := range map[string][]byte{"ca-cert.pem": signer.certPEM, "ca-key.pem": signer.keyPEM, "root-cert.pem": slices.Concat(root.certPEM, otherRoots)} {
+		saveFile(t, filepath.Join(dir, name), string(data))
+	}
+	return dir, root
+}
+
 func TestRotationInAFolderIsUndoneAndDone(t *testing.T) {
 	t.Parallel()
-	configDir, caDir, nextDir := t.TempDir(), t.TempDir(), t.TempDir()
+	configDir, caDir := t.TempDir(), t.TempDir()
 	saveFile(t, filepath.Join(configDir, "strict.yaml"), "{apiVersion: security.istio.io/v1, kind: PeerAuthentication, metadata: {name: strict, namespace: shop}, spec: {mtls: {mode: STRICT}}}")
 	pilot := lab.StartPilot(t, "--configDir", configDir, "--caDir", caDir)
 	vm := func(account string) *lab.Workload {
@@ -53,18 +66,14 @@ func TestRotationInAFolderIsUndoneAndDone(t *testing.T) {
 	lasting.Expect(backend)
 	load, oldRoot := lasting.StartLoad(), heldBy(t, client, "root-cert.pem")
 
-	root := newPluggedCA(t, "next root", newP256(t), nil, time.Hour)
-	signer := newPluggedCA(t, "next signer", newP256(t), root, time.Hour)
-	for name, data := range map[string][]byte{"ca-cert.pem": signer.certPEM, "ca-key.pem": signer.keyPEM, "root-cert.pem": root.certPEM} {
-		saveFile(t, filepath.Join(nextDir, name), string(data))
-	}
+	nextDir, root := newCAFolder(t, nil)
 	// rotate makes calls on new channels until the command ends.
 	rotate := func(wantRoots []byte, flags ...string) {
 		t.Helper()
 		ended := make(chan lab.Result, 1)
 		go func() {
 			defer close(ended)
-			ended <- askServer(t, pilot, append([]string{"ca", "rotate", "--caDir", caDir}, flags...)...)
+			ended <- askServer(t, pilot, append([]string{"ca", "rotate", "--reconnectTime", "1s", "--caDir", caDir}, flags...)...)
 		}()
 		for {
 			select {
@@ -99,7 +108,7 @@ func TestRotationInAFolderIsUndoneAndDone(t *testing.T) {
 	for cause, flags := range map[string][]string{
 		"no rotation is under way": {"--undo"}, "under the same root": {"--newCA", nextDir}, "give its successor with --newCA": {}, "want trust-both": {"--until", "done"},
 	} {
-		if result := askServer(t, pilot, append([]string{"ca", "rotate", "--caDir", caDir}, flags...)...); result.ExitCode != 1 || !strings.Contains(result.Stderr, cause) {
+		if result := askServer(t, pilot, append([]string{"ca", "rotate", "--reconnectTime", "1s", "--caDir", caDir}, flags...)...); result.ExitCode != 1 || !strings.Contains(result.Stderr, cause) {
 			t.Errorf("%q should fail with %q: %+v", flags, cause, result)
 		}
 	}
@@ -144,4 +153,65 @@ func TestSelfSignedRootRenewsItself(t *testing.T) {
 	// The server's gRPC has not read its files again, and takes a workload that has only the renewed root.
 	ns.StartWorkload(pilot, lab.WorkloadOptions{}).Dial(ns.Target("echo")).Expect(backend)
 	load.ExpectNoFailures()
+}
+
+func TestRotationToYourOwnCALeavesOneSecret(t *testing.T) {
+	t.Parallel()
+	ns, mesh := lab.NewNamespace(t), filepath.Join(t.TempDir(), "mesh")
+	saveFile(t, mesh, "discoverySelectors: [{matchLabels: {kubernetes.io/metadata.name: "+ns.Name+"}}]") // Other tests' pods are not to be waited for.
+	pilot := ns.StartPilot("--namespace", ns.Name, "--meshConfig", mesh)
+	oldRoot := ns.MeshRoot()
+	rotate := func(flags ...string) lab.Result {
+		return askServer(t, pilot, append([]string{"ca", "rotate", "--reconnectTime", "0s", "--kubeconfig", ns.Cluster.Kubeconfig(t, lab.Access{}), "-n", ns.Name}, flags...)...)
+	}
+	expectSecrets := func(result lab.Result, want ...string) {
+		t.Helper()
+		left := slices.DeleteFunc([]string{"cacerts", "istio-ca-secret", "pilotd-ca-secret"}, func(name string) bool { return ns.TryGet("Secret", name, nil) != nil })
+		if result.ExitCode != 0 || !slices.Equal(left, want) {
+			t.Fatalf("the Secrets are %q, want %q: %+v", left, want, result)
+		}
+	}
+	next, root := newCAFolder(t, nil)
+	stranger, _ := newCAFolder(t, nil)
+	second, _ := newCAFolder(t, nil)
+	keeping, _ := newCAFolder(t, oldRoot)
+	for cause, flags := range map[string][]string{
+		"would then never be dropped": {"--newCA", keeping},
+		"not every new CA trusts":     {"--caDir", second, "--newCA", next, "--newCA", stranger},
+	} {
+		if result := rotate(flags...); result.ExitCode != 1 || !strings.Contains(result.Stderr, cause) {
+			t.Errorf("%q should fail with %q: %+v", flags, cause, result)
+		}
+	}
+	expectSecrets(rotate("--newCA", next, "--until", "trust-both"), "cacerts", "istio-ca-secret")
+	expectSecrets(rotate("--undo"), "istio-ca-secret")
+	expectMeshRoot(t, ns, oldRoot)
+	expectSecrets(rotate("--newCA", next), "cacerts")
+	expectMeshRoot(t, ns, root.certPEM)
+}
+
+func TestAnotherMeshsCACannotPassForPilotd(t *testing.T) {
+	t.Parallel()
+	ownDir, peerDir, mesh := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "mesh")
+	peer := lab.StartPilot(t, "--configDir", t.TempDir(), "--caDir", peerDir)
+	peerRoot, err := os.ReadFile(filepath.Join(peerDir, "root-cert.pem"))
+	lab.Must(t, err)
+	saveFile(t, mesh, fmt.Sprintf("caCertificates: [{pem: %q}]", peerRoot))
+	own := lab.StartPilot(t, "--configDir", t.TempDir(), "--caDir", ownDir, "--meshConfig", mesh)
+	vm := lab.VM(t, own, "shop", "vm", []string{"--caDir", ownDir})
+	vm.Start()
+	lab.Eventually(t, func() error {
+		if !bytes.Contains(heldBy(t, vm, "root-cert.pem"), peerRoot) {
+			return errors.New("the workload lacks the peer's root")
+		}
+		return nil
+	})
+	vm.Stop()
+	misled := lab.NewAgent(t, "--server", peer.SecureAddr, "--serverName", "localhost", "-n", "shop", "--certDir", vm.CertDir)
+	misled.Launch()
+	awaitAgentUnready(t, misled, "tls: failed to verify certificate")
+
+	stranger := lab.VM(t, own, "shop", "vm", []string{"--caDir", peerDir}, "--rootCert", filepath.Join(ownDir, "root-cert.pem"))
+	stranger.Launch()
+	awaitAgentUnready(t, stranger.Agent, "Unauthenticated")
 }

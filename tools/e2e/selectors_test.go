@@ -20,7 +20,7 @@ func TestDiscoverySelectorsAreFollowedLive(t *testing.T) {
 	in.Deploy("echo", a)
 	out.Deploy("echo", b)
 	out.Apply("{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: rule-of-" + out.Name + "}, spec: {host: echo}}")
-	out.Apply(guardRule("AuthorizationPolicy", "policy-of-"+out.Name, "action: DENY, rules: [{to: [{operation: {ports: ['1']}}]}]"))
+	out.Apply(guardRule("AuthorizationPolicy", "policy-of-"+out.Name, "selector: {matchLabels: {app: echo}}, action: DENY, rules: [{to: [{operation: {ports: ['1']}}]}]"))
 	label(in, in.Name)
 	mesh := filepath.Join(t.TempDir(), "mesh")
 	selecting := "discoverySelectors: [{matchLabels: {mesh: " + in.Name + "}}]"
@@ -36,6 +36,9 @@ func TestDiscoverySelectorsAreFollowedLive(t *testing.T) {
 		pilot.ExpectBody("/debug/configz", "policy-of-"+out.Name)
 	}
 	expectUnread()
+	in.Apply(guardRule("PeerAuthentication", "of-nobody", "selector: {matchLabels: {app: nobody}}"))
+	pilot.ExpectBody("/debug/findings", "of-nobody")
+	expectAbsent(t, pilot, "/debug/findings", "policy-of-"+out.Name)
 
 	label(out, in.Name)
 	joining := pilot.Dial(t, out.Target("echo"))

@@ -35,11 +35,8 @@ func (f vmFleet) putGroup(probe string) {
 	f.ns.Apply("{apiVersion: networking.istio.io/v1, kind: WorkloadGroup, metadata: {name: echo}, spec: {metadata: {labels: {app: echo}}, template: {serviceAccount: echo}, " + probe + "}}")
 }
 
-// startPilot keeps it to the namespace, or else it would clear up after the replicas of other tests.
 func (f vmFleet) startPilot() *lab.Pilot {
-	mesh := f.t.TempDir() + "/mesh"
-	saveFile(f.t, mesh, "discoverySelectors: [{matchLabels: {kubernetes.io/metadata.name: "+f.ns.Name+"}}]")
-	pilot := f.ns.NewPilot("", "--namespace", f.ns.Name, "--autoRegister", "--meshConfig", mesh, "--shutdownDrain=0s")
+	pilot := f.ns.NewPilot("", "--namespace", f.ns.Name, "--autoRegister", "--shutdownDrain=0s")
 	rights, err := lab.RenderChart(f.t, f.ns.Name, "--set=crds.install=false,autoRegister=true", "--show-only=templates/rbac.yaml")
 	lab.Must(f.t, err)
 	f.ns.Apply(rights)
@@ -104,6 +101,16 @@ func TestVMsRegisterFollowTheirProbeAndAreClearedUp(t *testing.T) {
 	client.Expect(a, b)
 
 	leaving.Stop()
+	lab.Eventually(t, func() error {
+		var entry struct {
+			Status struct{ Conditions []metav1.Condition }
+		}
+		f.ns.Get("WorkloadEntry", "echo-"+b.IP().String(), &entry)
+		if c := entry.Status.Conditions; len(c) != 1 || c[0].Status != "False" {
+			return fmt.Errorf("before it goes, the entry should say that the agent has stopped: %+v", c)
+		}
+		return nil
+	})
 	client.Expect(a)
 	f.awaitEntry(b.IP(), false)
 	load.ExpectNoFailures()

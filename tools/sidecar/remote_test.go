@@ -40,6 +40,11 @@ func TestFleetServesAClusterWithNoControlPlane(t *testing.T) {
 			t.Errorf("onboarding %s should fail with %q: %+v", context, cause, result)
 		}
 	}
+	west.System.Apply("{apiVersion: v1, kind: Service, metadata: {name: istiod-1-24}, spec: {selector: {app: istiod}, ports: [{port: 15012}]}}")
+	if result := lab.RunPilotd(t, append(onboard, "west")...); !strings.Contains(result.Stderr, "behind its Service istio-system/istiod-1-24") {
+		t.Errorf("onboarding beside a revision of istiod: %+v", result)
+	}
+	west.System.Delete("Service", "istiod-1-24")
 	// The cluster address stands in for a load balancer's, since the lab's clusters share a network.
 	var service corev1.Service
 	east.System.Get("Service", "pilotd", &service)
@@ -55,7 +60,7 @@ func TestFleetServesAClusterWithNoControlPlane(t *testing.T) {
 
 	lab.Eventually(t, func() error {
 		_, err := west.shop.Create(`{apiVersion: v1, kind: Pod, metadata: {generateName: early-, annotations: {inject.istio.io/templates: sidecar}},
-			spec: {containers: [{name: app, image: app}]}}`, nil)
+			spec: {serviceAccountName: default, containers: [{name: app, image: app}]}}`, nil)
 		if !strings.Contains(fmt.Sprint(err), "discoverySelectors leave out the namespace shop") {
 			return fmt.Errorf("a pod in a namespace that is not selected: %w", err)
 		}
@@ -79,7 +84,7 @@ func TestFleetServesAClusterWithNoControlPlane(t *testing.T) {
 	for s, web := range webs {
 		s.refreshRoots(t, web)
 	}
-	mustRun(t, "ca", "rotate", "--kubeconfig", east.Kubeconfig(), "--server", east.pilotd.portForward(t, "15014"))
+	mustRun(t, "ca", "rotate", "--reconnectTime", "0s", "--kubeconfig", east.Kubeconfig(), "--server", east.pilotd.portForward(t, "15014"))
 
 	// The chart's profile takes the place of what the command made, and gets the new root from pilotd.
 	west.System.Apply("{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: other}}")
@@ -94,7 +99,7 @@ func TestFleetServesAClusterWithNoControlPlane(t *testing.T) {
 	lab.Eventually(t, func() error {
 		var admitted corev1.Pod
 		_, err := west.shop.Create(`{apiVersion: v1, kind: Pod, metadata: {generateName: late-, annotations: {inject.istio.io/templates: grpc-agent}},
-			spec: {containers: [{name: app, image: app}]}}`, &admitted)
+			spec: {serviceAccountName: default, containers: [{name: app, image: app}]}}`, &admitted)
 		if err == nil && !strings.Contains(fmt.Sprint(admitted.Spec.InitContainers), "--clusterID=west") {
 			return fmt.Errorf("the profile's webhook has not injected %s", admitted.Name)
 		}

@@ -36,7 +36,7 @@ func TestFleetRotatesItsRootAcrossTwoClusters(t *testing.T) {
 		s.read(t, other)
 		webs[s] = s.runWeb(t)
 		// gRPC reads its files every tenth of this. The sidecars' certificates last a day, so only pilotd's word renews those.
-		rpcs[s] = s.shop.StartWorkload(s.pilotd.Pilot(), lab.WorkloadOptions{Name: "rpc-" + s.name, ClusterID: s.name, TTL: 40 * time.Second, Labels: map[string]string{"app": "rpc"}})
+		rpcs[s] = s.shop.StartWorkload(s.pilotd.Pilot(), lab.WorkloadOptions{Name: "rpc-" + s.name, ClusterID: s.name, TTL: 40 * time.Second, Labels: map[string]string{"app": "rpc", "security.istio.io/tlsMode": "istio"}})
 		backends[s] = rpcs[s].Serve(lab.Port)
 		s.shop.Deploy("rpc", backends[s])
 	}
@@ -72,7 +72,7 @@ func TestFleetRotatesItsRootAcrossTwoClusters(t *testing.T) {
 	l := startLoad(t, calls)
 
 	rotate := []string{
-		"ca", "rotate", "--kubeconfig", lab.JoinKubeconfigs(t, map[string]*lab.APIServer{"east": east.System.Cluster, "west": west.System.Cluster}),
+		"ca", "rotate", "--reconnectTime", "3s", "--kubeconfig", lab.JoinKubeconfigs(t, map[string]*lab.APIServer{"east": east.System.Cluster, "west": west.System.Cluster}),
 		"--context", "east", "--context", "west", "--server", east.pilotd.portForward(t, "15014") + "," + west.pilotd.portForward(t, "15014"),
 	}
 	for _, stage := range []struct{ until, role string }{{"trust-both", "next"}, {"sign-with-new", "previous"}, {"drop-old", ""}} {

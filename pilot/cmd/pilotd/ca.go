@@ -21,10 +21,11 @@ var stagesByName = map[string]ca.Stage{"trust-both": ca.TrustBoth, "sign-with-ne
 
 type rotateOptions struct {
 	inspectOptions
-	kubeconfig, namespace, until    string
-	contexts, dirs, newCAs, ignored []string
-	undo                            bool
-	timeout                         time.Duration
+	kubeconfig, namespace, until string
+	contexts, dirs, newCAs       []string
+	patience                     trust.Patience
+	undo                         bool
+	timeout                      time.Duration
 }
 
 func newCACommand() *cobra.Command {
@@ -57,7 +58,8 @@ In Kubernetes, first run for each:
 	flags.StringArrayVar(&o.newCAs, "newCA", nil, "`folder` with the new CA, in the layout of cacerts: one for all, or one for each --context and then each --caDir (default: a new self-signed root)")
 	flags.StringVar(&o.until, "until", "drop-old", "the last `stage` to go through: trust-both, sign-with-new or drop-old")
 	flags.BoolVar(&o.undo, "undo", false, "go back to the old root alone")
-	flags.StringSliceVar(&o.ignored, "ignore", nil, "`NAMESPACE/NAME` patterns of workloads not to wait for; they may lose their calls")
+	flags.StringSliceVar(&o.patience.Ignored, "ignore", nil, "`NAMESPACE/NAME` patterns of workloads not to wait for; they may lose their calls")
+	flags.DurationVar(&o.patience.Reconnect, "reconnectTime", 45*time.Second, "how long a VM may take to notice a lost connection and make another")
 	flags.DurationVar(&o.timeout, "timeout", 30*time.Minute, "how long to go on waiting")
 
 	cmd := &cobra.Command{Use: "ca", Short: "Manage the mesh's certificate authority"}
@@ -66,7 +68,7 @@ In Kubernetes, first run for each:
 }
 
 func (o *rotateOptions) check(cmd *cobra.Command) error {
-	for _, pattern := range o.ignored {
+	for _, pattern := range o.patience.Ignored {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return fmt.Errorf("--ignore %q: %w", pattern, err)
 		}
@@ -93,7 +95,7 @@ func (o *rotateOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	rotator := trust.Rotator{
-		Progress: func() []trust.Progress { return o.progress(cmd) }, Ignored: o.ignored,
+		Progress: func() []trust.Progress { return o.progress(cmd) }, Patience: o.patience,
 		Say: func(line string) { fmt.Fprintln(cmd.OutOrStdout(), report.Printable(line)) },
 	}
 	if rotator.Rotation, err = ca.OpenRotation(ctx, stores); err != nil {

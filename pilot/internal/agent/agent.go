@@ -32,6 +32,7 @@ type Options struct {
 	SDSSocket    string
 	Registration Registration
 	Sidecar      Sidecar
+	AppProbes    AppProbes
 }
 
 // task is one of the agent's lasting jobs. It returns nil once ctx has ended and
@@ -41,11 +42,16 @@ type task func(ctx context.Context) error
 // Run runs the agent until ctx ends. It checks every option and binds its sockets
 // before it writes any file, so a failed start leaves a running agent's files alone.
 func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
+	options.Workload.Group = groupOf(options)
 	workload, security := options.Workload, options.Security
 	file := bootstrapFile{path: options.BootstrapFile, workload: workload, log: log}
 	if _, err := workload.bootstrap(); err != nil {
 		return err
 	}
+	if err := checkFallbacks(options); err != nil {
+		return err
+	}
+	security.CAAddr = caAddrs(options)
 	announce := file.keepUpWith
 	var sidecar *envoy
 	if options.Sidecar.Envoy != "" {
@@ -89,7 +95,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		registrar.certificates = certificates
 		tasks = append(tasks, registrar.run)
 	}
-	ports := proxylessPorts(options, certificates)
+	ports := proxylessPorts(options, certificates, log)
 	if sidecar != nil {
 		ports = sidecarPorts(ctx, options, sidecar, certificates)
 	}
@@ -107,12 +113,12 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 	}
 	var server *upstream
 	if certificates != nil {
-		server = &upstream{addr: certificates.standing.addr, security: security, identity: certificates.identity}
+		server = newUpstream(workload, security, certificates.identity, log)
 		follower := &trustFollower{upstream: server, rotator: certificates, readDelay: 2 * refreshInterval(security.TTL)}
 		if sidecar != nil {
 			follower.readDelay = sdsDelay
 		}
-		services = append(services, follower.run)
+		services = append(services, server.servers.run, follower.run)
 	}
 	if workload.Group != "" {
 		member, err := newGroupMember(options, server, certificates, log)
@@ -120,7 +126,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 			return err
 		}
 		if sidecar != nil {
-			member.sidecar = sidecar.ready
+			member.sidecar, sidecar.beforeDrain = sidecar.ready, member.awaitDeparture
 		}
 		tasks = append(tasks, member.run)
 	}
@@ -137,6 +143,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 		defer socket.Close()
 		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
 		xds, file.workload.ServerURI = path, (&url.URL{Scheme: "unix", Path: path}).String()
+		file.workload.FallbackServerURIs = nil // The relay falls back in gRPC's place.
 		services = append(services, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
 	}
 

@@ -35,6 +35,8 @@ type envoy struct {
 	log           *slog.Logger
 	// certified is closed once SDS has a certificate.
 	certified <-chan struct{}
+	// beforeDrain, unless it is nil, returns once callers have been told to go elsewhere.
+	beforeDrain func()
 
 	draining atomic.Bool
 	// alive ends when Envoy has exited, or will never start.
@@ -103,6 +105,9 @@ func (e *envoy) run(ctx context.Context) error {
 	}
 	e.log.Info("started Envoy", "pid", cmd.Process.Pid)
 	defer context.AfterFunc(ctx, func() {
+		if e.beforeDrain != nil {
+			e.beforeDrain()
+		}
 		e.drain()
 		// Both fail only if Envoy has exited.
 		_ = cmd.Process.Signal(syscall.SIGTERM)

@@ -36,10 +36,13 @@ type Probe struct {
 	probe.Schedule
 }
 
-func (r Registration) wanted() bool {
-	p := r.Probe
-	return len(r.Etcd.Endpoints) > 0 || r.Etcd.HasCredentials() || len(r.Services) > 0 || p.HTTP+p.TCP+p.GRPC+p.Exec+p.GRPCService != ""
+func (r Registration) isForEtcd() bool {
+	return len(r.Etcd.Endpoints) > 0 || r.Etcd.HasCredentials() || len(r.Services) > 0
 }
+
+func (r Registration) wanted() bool { return r.isForEtcd() || r.Probe.isGiven() }
+
+func (p Probe) isGiven() bool { return p.HTTP+p.TCP+p.GRPC+p.Exec+p.GRPCService != "" }
 
 // endpoints returns a valid registration for each service port.
 func (r Registration) endpoints(w Workload) ([]register.Config, error) {

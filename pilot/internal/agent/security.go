@@ -92,6 +92,7 @@ func (s Security) serverRoots() (roots []byte, path string, err error) {
 		if roots, err = os.ReadFile(path); err != nil {
 			return nil, path, fmt.Errorf("no root to check pilotd by: %s is absent, and %w; see --rootCert", s.RootFile, err)
 		}
+		roots = ca.WithoutPeerRoots(roots)
 	}
 	return roots, path, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -60,13 +61,13 @@ func sleep(ctx context.Context, pause time.Duration) bool {
 
 // follow runs one stream. Its failures are not logged, since the rotator and the relay meet the same.
 func (f *trustFollower) follow(ctx context.Context) error {
-	conn, release, err := f.upstream.acquire()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	conn, release, err := f.upstream.acquireChosen(cancel)
 	if err != nil {
 		return err
 	}
 	defer release()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
 	stream, err := trust.Open(ctx, conn)
 	if err != nil {
 		return err
@@ -98,7 +99,7 @@ func (f *trustFollower) follow(ctx context.Context) error {
 			sent = held
 		}
 		// What another CA signs, this server cannot ask for.
-		if wanted != nil && held.NeedsRenewal(*wanted) && time.Now().After(renewAt) && f.rotator.security.CAAddr == f.upstream.addr {
+		if wanted != nil && held.NeedsRenewal(*wanted) && time.Now().After(renewAt) && f.rotator.security.CAAddr == strings.Join(f.upstream.servers.addrs, ",") {
 			f.rotator.renewNow()
 			renewAt, pause = time.Now().Add(pause), min(2*pause, maxRenewalPause)
 		}
@@ -119,9 +120,11 @@ func (f *trustFollower) follow(ctx context.Context) error {
 func (f *trustFollower) held() trust.Held {
 	id := f.rotator.current.Load()
 	serverRoots, _, _ := f.rotator.security.serverRoots() // Without the file it has none.
+	ids := ca.RootSetOf(serverRoots).KeyIDs()
 	held := trust.Held{
 		Name: f.rotator.workload.Name, Cluster: f.rotator.workload.ClusterID,
-		Bundle: id.bundle, Root: id.root, ServerRoots: ca.RootSetOf(serverRoots).KeyIDs(), Issued: id.received, Expires: id.expires(),
+		OutsidePod: !f.rotator.security.inPod,
+		Bundle:     id.bundle, Root: id.root, ServerRoots: ids[:min(len(ids), trust.MaxServerRoots)], Issued: id.received, Expires: id.expires(),
 	}
 	if held.Bundle != f.last.Bundle || held.Root != f.last.Root {
 		f.last, f.since = held, time.Now()

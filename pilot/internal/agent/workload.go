@@ -28,6 +28,8 @@ type Workload struct {
 	ServiceAccount, Network string
 	// Group is the WorkloadGroup to register in, if any.
 	Group string
+	// groupInMetadata is the one that Istio's environment names.
+	groupInMetadata string
 }
 
 // Complete fills the empty fields from the environment that Istio gives its
@@ -65,7 +67,7 @@ func (w *Workload) Complete(environ []string, labelsFile string) error {
 	w.ClusterID = cmp.Or(w.ClusterID, w.metadataText("CLUSTER_ID"), env["CLUSTER_ID"])
 	w.ServiceAccount = cmp.Or(w.ServiceAccount, env["SERVICE_ACCOUNT"], w.metadataText("SERVICE_ACCOUNT"))
 	w.Network = cmp.Or(w.Network, w.metadataText("NETWORK"), labels[model.NetworkLabel])
-	w.Group = cmp.Or(w.Group, w.metadataText(autoregistration.GroupKey))
+	w.groupInMetadata = w.metadataText(autoregistration.GroupKey)
 	delete(w.Metadata, autoregistration.GroupKey) // The application's own streams must not register it.
 	w.Locality = cmp.Or(w.Locality, bootstrap.Locality(model.ParseLocality(model.LabelledLocality(model.NewLabels(labels)))))
 	// Istio's templates pass NAMESPACE.svc.SUFFIX as the domain.

@@ -25,8 +25,12 @@ import (
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
-// farewellPatience is how long a stopping agent tries to say so.
-const farewellPatience = 2 * time.Second
+const (
+	// farewellPatience is how long a stopping agent tries to say so.
+	farewellPatience = 2 * time.Second
+	// departureNotice is ample for that to reach the workload's callers, by way of the API server.
+	departureNotice = 3 * time.Second
+)
 
 // groupMember keeps the workload registered in a WorkloadGroup, on a stream of its own, and reports its health.
 type groupMember struct {
@@ -43,6 +47,15 @@ type groupMember struct {
 	// groupProbe is nil until pilotd has sent it.
 	groupProbe live.Value[*networking.ReadinessProbe]
 	verdict    live.Value[error]
+	left       chan struct{}
+}
+
+// groupOf lets Istio's environment name a group only where that can work, since a VM may keep it and register in etcd.
+func groupOf(options Options) string {
+	if w := options.Workload; w.Group == "" && !options.Security.Plaintext && len(w.IPs) > 0 && !options.Registration.isForEtcd() {
+		return w.groupInMetadata
+	}
+	return options.Workload.Group
 }
 
 func newGroupMember(options Options, server *upstream, rotator *certRotator, log *slog.Logger) (m *groupMember, err error) {
@@ -52,11 +65,11 @@ func newGroupMember(options Options, server *upstream, rotator *certRotator, log
 		return nil, errors.New("--workloadGroup needs the secure port in --server")
 	case len(options.Workload.IPs) == 0:
 		return nil, errors.New("to register the workload, give the address at which clients reach it in --ip or $INSTANCE_IP")
-	case len(r.Etcd.Endpoints) > 0 || r.Etcd.HasCredentials() || len(r.Services) > 0 || r.Weight != 0:
-		return nil, errors.New("--workloadGroup takes the place of etcd, --service and --weight")
+	case r.isForEtcd():
+		return nil, errors.New("--workloadGroup takes the place of --etcdEndpoints and --service")
 	}
-	m = &groupMember{upstream: server, rotator: rotator, log: log, schedule: p.Schedule}
-	if p.HTTP+p.TCP+p.GRPC+p.Exec+p.GRPCService != "" {
+	m = &groupMember{upstream: server, rotator: rotator, log: log, schedule: p.Schedule, left: make(chan struct{})}
+	if p.isGiven() {
 		if m.own, err = p.check(nil); err != nil {
 			return nil, err
 		}
@@ -71,6 +84,7 @@ func newGroupMember(options Options, server *upstream, rotator *certRotator, log
 }
 
 func (m *groupMember) run(ctx context.Context) error {
+	defer close(m.left)
 	go m.probe(ctx)
 	for logged, pause := "", time.Duration(0); sleep(ctx, pause); {
 		pause = time.Second/2 + rand.N(time.Second)
@@ -83,6 +97,12 @@ func (m *groupMember) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// awaitDeparture does for a VM what a preStop sleep does for a pod.
+func (m *groupMember) awaitDeparture() {
+	<-m.left
+	time.Sleep(departureNotice)
 }
 
 // probe starts anew whenever the group's probe changes. The last verdict stands until there is another.
@@ -135,18 +155,18 @@ func (m *groupMember) judge(verdict error) {
 
 // stay runs one stream, and returns why it ended.
 func (m *groupMember) stay(ctx context.Context) error {
-	conn, release, err := m.upstream.acquire()
+	// The stream outlives ctx for the last report.
+	life, end := context.WithCancelCause(metadata.AppendToOutgoingContext(context.WithoutCancel(ctx), clusterHeader, m.rotator.workload.ClusterID))
+	defer end(nil)
+	conn, release, err := m.upstream.acquireChosen(end)
 	if err != nil {
 		return err
 	}
 	defer release()
-	// The stream outlives ctx for the last report.
-	life, end := context.WithCancelCause(metadata.AppendToOutgoingContext(context.WithoutCancel(ctx), clusterHeader, m.rotator.workload.ClusterID))
-	defer end(nil)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(farewellPatience, func() { end(io.EOF) }) })()
 	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).StreamAggregatedResources(life, grpc.WaitForReady(true))
 	if err != nil {
-		return err
+		return cmp.Or(context.Cause(life), err)
 	}
 	go func() { end(m.receiveProbes(stream)) }()
 	// Recv reports the failure of a Send.

@@ -32,6 +32,8 @@ type Options struct {
 	Cluster, Namespace string
 	// Stopping is closed when the replica begins to shed its streams, whose end then says nothing of their VMs.
 	Stopping <-chan struct{}
+	// Serving reports whether VMs could connect to this replica. Until then, their absence says nothing.
+	Serving  func() bool
 	Findings *model.Findings
 	Log      *slog.Logger
 	Metrics  prometheus.Registerer
@@ -51,10 +53,18 @@ type Controller struct {
 	entries map[kubeclient.Key]*entry
 	// streams has each VM's newest last.
 	streams map[kubeclient.Key][]*Registration
-	// goneSince has the entries of this replica whose VM is not connected.
-	goneSince map[kubeclient.Key]time.Time
+	// departures has the VMs whose last stream has ended, until their entries are gone or another's.
+	departures map[kubeclient.Key]departure
+	// streamsIn counts by namespace.
+	streamsIn map[string]int
 	// seen says when each other replica last showed a sign of life.
 	seen map[string]time.Time
+}
+
+type departure struct {
+	at time.Time
+	// health is the VM's last report, which may not have been written yet.
+	health condition
 }
 
 // New returns a controller that registers nothing until Run.
@@ -64,9 +74,9 @@ func New(options Options) *Controller {
 	}
 	options.Client = options.Client.Aside()
 	return &Controller{
-		Options: options, name: ownerPrefix + strings.ToLower(rand.Text()),
+		Options: options, name: ownerPrefix + strings.ToLower(rand.Text()) + "." + options.Namespace,
 		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[kubeclient.Key](50*time.Millisecond, 10*time.Second)),
-		streams: map[kubeclient.Key][]*Registration{}, goneSince: map[kubeclient.Key]time.Time{}, seen: map[string]time.Time{},
+		streams: map[kubeclient.Key][]*Registration{}, departures: map[kubeclient.Key]departure{}, streamsIn: map[string]int{}, seen: map[string]time.Time{},
 		created: counter("success", "WorkloadEntries created for VMs."), deleted: counter("deletes", "WorkloadEntries deleted after their VMs had gone."),
 		failures: counter("errors", "Writes of such WorkloadEntries that failed."),
 	}

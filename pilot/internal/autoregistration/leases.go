@@ -37,7 +37,7 @@ func (c *Controller) followLeases(ctx context.Context) {
 	})
 }
 
-// isLost is never so for an istiod, which clears up after its own. It needs the mutex.
+// isLost is never so for an istiod, or a pilotd of another namespace, which clear up after their own. It needs the mutex.
 func (c *Controller) isLost(owner string) bool {
 	seen, known := c.seen[owner]
 	return known && owner != c.name && time.Since(seen) > lostAfter && c.Client.Health().Good
@@ -52,12 +52,8 @@ func (c *Controller) patrol(ctx context.Context) {
 		case <-time.After(renewPeriod):
 		}
 		health := c.Client.Health()
-		ownsAny, forgotten := c.survey(health.Good)
-		failure := health.Err
-		if ownsAny {
-			failure = cmp.Or(c.renew(ctx), failure)
-		}
-		for _, name := range forgotten {
+		failure := cmp.Or(c.renew(ctx), health.Err)
+		for _, name := range c.survey(health.Good && c.Serving()) {
 			lease := &coordinationv1.Lease{}
 			if c.Client.Get(ctx, c.leases(), name, lease) == nil {
 				_ = c.Client.DeleteUnchanged(ctx, c.leases(), lease) // One that stays does no harm.
@@ -75,13 +71,19 @@ func (c *Controller) patrol(ctx context.Context) {
 }
 
 // survey queues the entries of lost replicas, and returns those of them that have none left.
-func (c *Controller) survey(current bool) (ownsAny bool, forgotten []string) {
+func (c *Controller) survey(current bool) (forgotten []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if !current { // The others could not be heard, or their VMs had nowhere to go.
+		for owner := range c.seen {
+			c.seen[owner] = time.Now()
+		}
+		return nil
+	}
 	owners := map[string]bool{}
 	for key, e := range c.entries {
 		owner := e.owner()
-		if _, known := c.seen[owner]; !known && strings.HasPrefix(owner, ownerPrefix) {
+		if _, known := c.seen[owner]; !known && strings.HasPrefix(owner, ownerPrefix) && strings.HasSuffix(owner, "."+c.Namespace) {
 			c.seen[owner] = time.Now()
 		}
 		if owners[owner] = true; c.isLost(owner) {
@@ -89,14 +91,12 @@ func (c *Controller) survey(current bool) (ownsAny bool, forgotten []string) {
 		}
 	}
 	for owner := range maps.Keys(c.seen) {
-		if !current { // The others could not be heard.
-			c.seen[owner] = time.Now()
-		} else if !owners[owner] && c.isLost(owner) {
+		if !owners[owner] && c.isLost(owner) {
 			delete(c.seen, owner)
 			forgotten = append(forgotten, owner)
 		}
 	}
-	return owners[c.name] || len(c.streams) > 0, forgotten
+	return forgotten
 }
 
 func (c *Controller) renew(ctx context.Context) error {

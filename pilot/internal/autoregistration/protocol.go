@@ -1,7 +1,7 @@
 // Package autoregistration keeps a WorkloadEntry for each connected VM that names a WorkloadGroup, as istiod does.
 //
 // The replica with a VM's newest stream owns its entry, and deletes it soon after that stream has ended.
-// Each replica that owns any renews a Lease, so that the others can clear up after one that has crashed.
+// Each replica renews a Lease, so that the others can clear up after one that has crashed.
 package autoregistration
 
 // What an agent sends on its ADS stream. GroupKey and HealthType are Istio's.

@@ -68,7 +68,7 @@ func (c *Controller) plan(key kubeclient.Key) (step, []model.Finding) {
 	if len(streams) == 0 {
 		return c.planWithoutVM(key, stored), nil
 	}
-	delete(c.goneSince, key)
+	delete(c.departures, key)
 	r := streams[len(streams)-1]
 	finding := func(cause error, effect string) []model.Finding {
 		if cause == nil {
@@ -104,18 +104,22 @@ func (c *Controller) plan(key kubeclient.Key) (step, []model.Finding) {
 
 func (c *Controller) planWithoutVM(key kubeclient.Key, stored *entry) step {
 	if stored == nil || stored.owner() != c.name {
-		delete(c.goneSince, key)
+		delete(c.departures, key)
 		if stored != nil && c.isLost(stored.owner()) {
 			return step{entry: stored, remove: true}
 		}
 		return step{}
 	}
-	if c.goneSince[key].IsZero() {
-		c.goneSince[key] = time.Now()
+	gone, known := c.departures[key]
+	if !known {
+		gone.at = time.Now()
+		c.departures[key] = gone
 	}
-	if left := reconnectGrace - time.Since(c.goneSince[key]); left > 0 {
-		c.queue.AddAfter(key, left)
-		return step{}
+	if left := reconnectGrace - time.Since(gone.at); left > 0 {
+		if c.queue.AddAfter(key, left); gone.health.Type == "" {
+			return step{}
+		}
+		return step{entry: stored.withHealth(gone.health), status: true}
 	}
 	select {
 	case <-c.Stopping:

@@ -15,7 +15,11 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-const maxMessageBytes = 1024
+const (
+	maxMessageBytes = 1024
+	// maxStreamsInNamespace bounds the entries that one credential can have a replica write.
+	maxStreamsInNamespace = 5000
+)
 
 // VM is a workload that asks to be registered. A credential backs its namespace and service account.
 type VM struct {
@@ -51,6 +55,9 @@ func (c *Controller) Register(vm VM) (*Registration, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.streamsIn[vm.Namespace] >= maxStreamsInNamespace {
+		return nil, fmt.Errorf("a replica registers at most %d VMs of a namespace", maxStreamsInNamespace)
+	}
 	g, err := c.admit(r)
 	if err == nil && c.entries[r.key] == nil { // A VM that is in service stays so when its group gains a label.
 		err = g.lacking(vm)
@@ -59,6 +66,7 @@ func (c *Controller) Register(vm VM) (*Registration, error) {
 		return nil, fmt.Errorf("WorkloadGroup %s/%.253s: %w", vm.Namespace, vm.Group, err)
 	}
 	c.streams[r.key] = append(c.streams[r.key], r)
+	c.streamsIn[vm.Namespace]++
 	c.queue.Add(r.key)
 	return r, nil
 }
@@ -120,6 +128,10 @@ func (r *Registration) Close() {
 	defer c.mu.Unlock()
 	if c.streams[r.key] = slices.DeleteFunc(c.streams[r.key], func(other *Registration) bool { return other == r }); len(c.streams[r.key]) == 0 {
 		delete(c.streams, r.key)
+		c.departures[r.key] = departure{time.Now(), r.health}
+	}
+	if c.streamsIn[r.Namespace]--; c.streamsIn[r.Namespace] == 0 {
+		delete(c.streamsIn, r.Namespace)
 	}
 	c.queue.Add(r.key)
 }

@@ -65,6 +65,8 @@ func (c *checker) judgeObject(kind kubeclient.ServedKind, ref model.ObjectRef, o
 	c.noteExport(ref, object)
 	revision, labelled := object.Metadata.Labels["istio.io/rev"]
 	switch class := object.Spec.GatewayClassName; {
+	case kind.Name == "WorkloadGroup":
+		c.change(model.Finding{Severity: model.Warning, Object: ref, Cause: "pilotd registers VMs only with the chart's autoRegister=true", Effect: "without it, they get no WorkloadEntry"})
 	case !slices.ContainsFunc(config.Kinds, func(k *config.Kind) bool { return k.Group == kind.Group && k.Plural == kind.Plural }):
 		c.block(ref, "", fmt.Sprintf("pilotd does not read kind %q", kind.Name), "the object is ignored")
 	case labelled && !config.IsForRevision(revision, c.revision):

@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	webhooksPath          = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/"
-	securePort, hooksPort = 15012, 443
+	webhooksPath                        = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/"
+	securePort, hooksPort, eastWestPort = 15012, 443, 15443
 )
 
 // Onboarding holds the flags of `pilotd onboard`.
@@ -128,15 +128,21 @@ func (f Onboarding) check() error {
 
 // checkVacant refuses a cluster that has a control plane, and reports whether the chart's profile has prepared it.
 func (o onboarding) checkVacant(ctx context.Context, name string) (fromChart bool, err error) {
-	for _, name := range []string{"istiod", name} {
-		switch service, err := get[corev1.Service](ctx, o.admin, o.path("services/")+name); {
-		case apierrors.IsNotFound(err):
-		case err != nil:
-			return false, fmt.Errorf("the remote cluster: %w", err)
-		case len(service.Spec.Selector) > 0 || service.Labels[managedByLabel] != manager && service.Labels["app.kubernetes.io/name"] != manager:
-			return false, fmt.Errorf("the cluster has a control plane already, behind its Service %s/%s; to share only its endpoints, use pilotd remote-secret", o.Namespace, name)
-		default:
-			fromChart = service.Labels[managedByLabel] != manager
+	services, err := get[corev1.ServiceList](ctx, o.admin, o.path("services"))
+	if err != nil {
+		return false, fmt.Errorf("the remote cluster: %w", err)
+	}
+	for _, service := range services.Items {
+		hasPort := func(port int32) bool {
+			return slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port })
+		}
+		ours, charts := service.Labels[managedByLabel] == manager, service.Labels["app.kubernetes.io/name"] == manager
+		switch {
+		case service.Name != name && (!hasPort(securePort) || hasPort(eastWestPort)): // Istio's gateway passes the secure port on.
+		case len(service.Spec.Selector) > 0 || !ours && !charts:
+			return false, fmt.Errorf("the cluster has a control plane already, behind its Service %s/%s; to share only its endpoints, use pilotd remote-secret", o.Namespace, service.Name)
+		case service.Name == name:
+			fromChart = !ours
 		}
 	}
 	return fromChart, nil

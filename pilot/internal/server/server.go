@@ -86,7 +86,7 @@ func newServer(options Options, log *slog.Logger) *server {
 		Cluster: options.ClusterID, Settings: resolve.Settings{Domain: options.Domain, Namespace: options.Namespace, LoadReports: options.LoadReports},
 		Secrets: s, Redefined: func(host string) { s.gateways.ServiceChanged(host) },
 		RootsDiffer: func(a, b string) bool { return s.clusters != nil && s.clusters.RootsDiffer(a, b) },
-		Pods:        &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
+		Skips:       s.skips, Pods: &s.pods, Findings: s.findings, Log: log, Metrics: s.metrics,
 	})
 	return s
 }

@@ -62,3 +62,12 @@ func (s *server) notePeerRoots(changes []config.Change) {
 		})
 	}
 }
+
+// skips reports whether the discoverySelectors leave out a namespace of the local cluster.
+func (s *server) skips(namespace string) bool {
+	if len(s.selectors.Get().AnyOf) == 0 || s.local == nil {
+		return false
+	}
+	selection, _ := s.local.Selection()
+	return !selection.Has(namespace)
+}

@@ -14,6 +14,7 @@ func (s *server) startSideChannels(ctx, running context.Context) {
 	if o.AutoRegister {
 		channels.VMs = autoregistration.New(autoregistration.Options{
 			Client: s.local, Cluster: o.ClusterID, Namespace: o.Namespace, Stopping: running.Done(), Findings: s.findings, Log: s.log, Metrics: s.metrics,
+			Serving: func() bool { return s.ready(running) == nil && s.certificates.Check(ctx) == nil },
 		})
 		s.background.Go(func() { channels.VMs.Run(ctx) })
 	}

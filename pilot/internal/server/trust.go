@@ -13,12 +13,8 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/cache"
 )
 
-const (
-	// returnTime is how long the agents of VMs get to reconnect to a new replica. No pod tells that they are missing.
-	returnTime = 5 * time.Second
-	// bundlePatience is less than another replica waits for this one's progress.
-	bundlePatience = 2 * time.Second
-)
+// bundlePatience is less than another replica waits for this one's progress.
+const bundlePatience = 2 * time.Second
 
 // trustProgress says how far this replica, and the workloads that it knows, have followed the CA.
 func (s *server) trustProgress() trust.Progress {
@@ -31,6 +27,9 @@ func (s *server) trustProgress() trust.Progress {
 		progress.State = signer.State()
 	}
 	progress.Obstacles, progress.Lags = append(s.trustObstacles(), s.authority.Unpublished()...), s.agents.Lags()
+	if synced := s.syncedAt.Get(); !synced.IsZero() {
+		progress.Serving, progress.Departed = time.Since(synced), s.agents.Departed()
+	}
 	s.pods.Each(func(cluster, namespace string, pod *model.Pod) {
 		if w := pod.Workload; pod.Health != model.Unready && (w.Dataplane == model.Sidecar || w.Dataplane == model.Proxyless) {
 			progress.Expected = append(progress.Expected, trust.WorkloadID(cluster, namespace, w.Name))
@@ -54,9 +53,6 @@ func (s *server) trustObstacles() (obstacles []string) {
 	}
 	note("", s.firstSync.check())
 	note("", s.authority.Check(ctx))
-	if synced := s.syncedAt.Get(); time.Since(synced) < returnTime {
-		obstacles = append(obstacles, "it has only just started")
-	}
 	for _, cluster := range s.clusterStatus() {
 		if !cluster.Up {
 			obstacles = append(obstacles, "its view of cluster "+cluster.ID+" is not current")

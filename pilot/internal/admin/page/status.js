@@ -9,7 +9,8 @@ import { renderGraph } from "./graph.js";
  * @typedef {{name: string, up: boolean, staleSeconds: number, error?: string, notes?: string[]}} Source
  * @typedef {{name: string, error?: string, version?: string, notReady?: string, streams: number, sources?: Source[]}} Replica
  * @typedef {{node: string, address: string, type: string, behindSeconds?: number, rejection?: string}} StreamIssue
- * @typedef {{version: string, notReady?: string, sources: Source[], streams: number, troubled: StreamIssue[], findings: Finding[], replicas: Replica[]}} Status
+ * @typedef {{role: string, subject: string, at: string, note?: string}} Expiry
+ * @typedef {{version: string, notReady?: string, sources: Source[], expiries?: Expiry[], streams: number, troubled: StreamIssue[], findings: Finding[], replicas: Replica[]}} Status
  * @typedef {{shard: string, zone: string, ready: number, notReady?: number}} Group
  * @typedef {{host: string, ports: number[], groups: Group[]}} Service
  * @typedef {{proxy: string, address: string, replica: string}} Stream
@@ -164,6 +165,7 @@ function render() {
   const { status, services, streams, latency, gateways, traffic } = state;
   show("summary", status.notReady ? el("span", "error", status.notReady) : el("span", "good", "ready"),
     el("span", "quiet", ` · ${status.version} · services: ${services.length} · streams: ${status.streams}`));
+  show("expiries", table(["Role", "Subject", "Expires", ""], status.expiries ?? [], (e) => [e.role, e.subject, e.at, e.note ?? ""], "This pilotd has no CA."));
   show("sources", table(["Source", "State", ""], status.sources, (s) => [
     s.name, s.up ? el("span", "good", "up") : el("span", "error", `stale for ${Math.round(s.staleSeconds)} s`), [s.error, ...(s.notes ?? [])].filter(Boolean).join("; "),
   ], "None."));

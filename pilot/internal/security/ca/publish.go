@@ -199,7 +199,8 @@ func (p *publisher) survey() (stale, foreign []string) {
 			if len(have.roots) == 0 {
 				emptySince[namespace] = cmp.Or(p.emptySince[namespace], time.Now())
 			}
-		case have.foreign && !have.roots.trustsAll(roots):
+		// An earlier certificate for the same key will not do for long, since it expires.
+		case have.foreign && !have.roots.hasAll(roots):
 			foreign = append(foreign, namespace)
 		}
 	}

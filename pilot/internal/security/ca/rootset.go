@@ -39,6 +39,10 @@ func (s RootSet) trustsAll(other RootSet) bool {
 	return !slices.ContainsFunc(other, func(root rootHashes) bool { return !s.trusts(root) })
 }
 
+func (s RootSet) hasAll(other RootSet) bool {
+	return !slices.ContainsFunc(other, func(root rootHashes) bool { return !slices.Contains(s, root) })
+}
+
 // Excludes reports whether two sets both have roots, and none in common.
 func (s RootSet) Excludes(other RootSet) bool {
 	return len(s) > 0 && len(other) > 0 && !slices.ContainsFunc(other, s.trusts)

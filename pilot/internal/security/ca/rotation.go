@@ -1,10 +1,15 @@
 package ca
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 )
 
 // Stage is how far a store has come from its old CA to a new one. Workloads at neighbouring stages can call each other.
@@ -109,6 +114,26 @@ func (r *Rotation) Choose(folders []string) error {
 			return fmt.Errorf("%s: %w", m.location.name, err)
 		}
 	}
+	return r.checkCommonTrust()
+}
+
+// checkCommonTrust is needed because each cluster's workloads would catch up with their own CA, and still not trust the others'.
+func (r *Rotation) checkCommonTrust() error {
+	signers := make([]*Signer, len(r.members))
+	for i, m := range r.members {
+		if signers[i] = m.signer; m.stage == DropOld {
+			continue
+		}
+		var err error
+		if signers[i], err = m.next.signer(); err != nil {
+			return fmt.Errorf("%s: its new CA: %w", m.location.name, err)
+		}
+	}
+	for _, signer := range signers {
+		if slices.ContainsFunc(signers, func(other *Signer) bool { return !other.trustsKeyOf(signer.root) }) {
+			return fmt.Errorf("not every new CA trusts the root %q; give them one root, or put all in each root-cert.pem", signer.root.Subject.String())
+		}
+	}
 	return nil
 }
 
@@ -139,6 +164,8 @@ func (m *member) take(folder string) error {
 		return fmt.Errorf("it is on its way to another CA than the one in %s; finish that, or undo it", folder)
 	case KeyID(next.root) == KeyID(m.signer.root):
 		return fmt.Errorf("the CA in %s is under the same root, so it needs no stages; put it in the old one's place", folder)
+	case next.trustsKeyOf(m.signer.root):
+		return fmt.Errorf("the roots in %s include the old one, which would then never be dropped", folder)
 	}
 	m.next = keyCertBundle{istioLayout.cert: certificatePEM(next.cert.Raw), istioLayout.key: files[files.layout().key], istioLayout.roots: next.rootsPEM}
 	for _, cert := range append(slices.Clone(next.intermediates), next.root) {
@@ -167,10 +194,8 @@ func (r *Rotation) move(ctx context.Context, to Stage, moves func(Stage) bool) e
 		}
 		content := [...]keyCertBundle{m.old.with(nil, ""), m.old.with(m.next, roleNext), m.next.with(m.old, rolePrevious), m.next.with(nil, "")}[to]
 		signer, err := content.signer()
-		if err == nil && m.target != m.location {
-			err = m.createSecret(ctx, m.target.secret, content)
-		} else if err == nil {
-			err = m.replace(ctx, m.location, m.stored, content)
+		if err == nil {
+			err = m.write(ctx, to, content)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.target.name, err)
@@ -178,6 +203,40 @@ func (r *Rotation) move(ctx context.Context, to Stage, moves func(Stage) bool) e
 		m.location, m.stored, m.signer, m.stage = m.target, content, signer, to
 	}
 	return nil
+}
+
+func (m *member) write(ctx context.Context, stage Stage, content keyCertBundle) error {
+	if m.target != m.location {
+		return m.createSecret(ctx, m.target.secret, content)
+	}
+	if m.location.secret == pluggedSecret && (stage == OldAlone || stage == DropOld) {
+		if done, err := m.settleShadowed(ctx, stage); done || err != nil {
+			return err
+		}
+	}
+	return m.replace(ctx, m.location, m.stored, content)
+}
+
+// settleShadowed sees to a self-signed secret that still has the old CA behind the plugged one. If the old root is dropped,
+// that must go too, or deleting the plugged secret would bring it back. If the rotation is undone, it serves again, and so renews itself.
+func (m *member) settleShadowed(ctx context.Context, stage Stage) (done bool, err error) {
+	for _, name := range []string{selfSignedSecret, separateSecret} {
+		var shadowed, plugged corev1.Secret
+		switch err := m.Cluster.Get(ctx, m.secrets(), name, &shadowed); {
+		case kubeclient.IsNotFound(err):
+		case err != nil:
+			return false, err
+		case !bytes.Equal(shadowed.Data[istioLayout.cert], m.old[istioLayout.cert]):
+		case stage == DropOld:
+			return false, m.Cluster.DeleteUnchanged(ctx, m.secrets(), &shadowed)
+		default:
+			if err := m.Cluster.Get(ctx, m.secrets(), pluggedSecret, &plugged); err != nil || plugged.Type != secretType || !m.stored.isLike(plugged.Data) {
+				return false, err
+			}
+			return true, m.Cluster.DeleteUnchanged(ctx, m.secrets(), &plugged)
+		}
+	}
+	return false, nil
 }
 
 // States returns the Signer.State that a replica of each store must come to.

@@ -64,6 +64,10 @@ func trusting(roots []*x509.Certificate) trusted {
 	return t
 }
 
+func (t trusted) trustsKeyOf(root *x509.Certificate) bool {
+	return slices.ContainsFunc(t.rootCerts, func(own *x509.Certificate) bool { return KeyID(own) == KeyID(root) })
+}
+
 // State is the same wherever the same key signs and the same roots are trusted.
 func (s *Signer) State() string { return KeyID(s.cert) + "-" + RootSetOf(s.rootsPEM).Digest() }
 

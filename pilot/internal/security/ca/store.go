@@ -20,6 +20,8 @@ const (
 	selfSignedSecret = "istio-ca-secret"
 	// separateSecret takes selfSignedSecret's place beside another CA, whose istiod might load that one.
 	separateSecret = "pilotd-ca-secret"
+	// secretType marks one that pilotd or istiod made.
+	secretType = "istio.io/ca-root"
 	// mountedDir is where Istio's chart mounts the plugged secret.
 	mountedDir = "/etc/cacerts"
 )
@@ -114,7 +116,7 @@ func (s Store) create(ctx context.Context, root keyCertBundle) error {
 }
 
 func (s Store) createSecret(ctx context.Context, name string, content keyCertBundle) error {
-	return s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: "istio.io/ca-root", Data: content})
+	return s.Cluster.Create(ctx, s.secrets(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Type: secretType, Data: content})
 }
 
 var errChanged = errors.New("something else has changed it meanwhile")

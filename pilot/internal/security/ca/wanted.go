@@ -1,6 +1,7 @@
 package ca
 
 import (
+	"bytes"
 	"crypto/x509"
 	"slices"
 )
@@ -24,10 +25,22 @@ func (a *Authority) TrustPeers(roots []*x509.Certificate) {
 	}
 }
 
+// peerRootsHeading divides a workload's bundle. Readers of PEM pass over it.
+const peerRootsHeading = "Roots of other meshes:\n"
+
+// WithoutPeerRoots returns the part of a workload's bundle by which it may check pilotd.
+func WithoutPeerRoots(bundle []byte) []byte {
+	own, _, _ := bytes.Cut(bundle, []byte(peerRootsHeading))
+	return own
+}
+
 // workloadRoots returns, as PEM, all that a workload is to trust.
 func (a *Authority) workloadRoots(signer *Signer) []byte {
 	bundle := slices.Clone(signer.rootsPEM)
-	for _, root := range a.peerRoots.Get() {
+	for i, root := range a.peerRoots.Get() {
+		if i == 0 {
+			bundle = append(bundle, peerRootsHeading...)
+		}
 		bundle = append(bundle, certificatePEM(root.Raw)...)
 	}
 	return bundle

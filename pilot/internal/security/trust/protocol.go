@@ -25,10 +25,14 @@ type Notice struct {
 	Spread time.Duration
 }
 
+// MaxServerRoots is how many fit in a message.
+const MaxServerRoots = 150
+
 // Held is what a workload has.
 type Held struct {
 	// Cluster is empty for pilotd's own.
 	Name, Cluster string
+	OutsidePod    bool
 	// Bundle and Root are as in ca.Wanted.
 	Bundle, Root string
 	// ServerRoots holds the KeyIDs by which the agent checks pilotd.
@@ -84,7 +88,7 @@ func (s Stream[Out, In]) Send(message Out) error {
 }
 
 // maxMessageBytes bounds what an agent can have pilotd keep.
-const maxMessageBytes = 16 << 10
+const maxMessageBytes = 4 << 10
 
 // Receive waits for one message.
 func (s Stream[Out, In]) Receive() (message In, err error) {

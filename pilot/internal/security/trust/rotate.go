@@ -23,9 +23,8 @@ type Rotator struct {
 	*ca.Rotation
 	// Progress returns that of every replica.
 	Progress func() []Progress
-	// Ignored is as for Awaited.
-	Ignored []string
-	Say     func(line string)
+	Patience
+	Say func(line string)
 }
 
 // Forward goes on from wherever the stores are. newCAs is as for Rotation.Choose.
@@ -81,15 +80,19 @@ func (r Rotator) settle(ctx context.Context, stage ca.Stage, move func(context.C
 		return err
 	}
 	r.Say(fmt.Sprintf("stage %d: %s", stage, stage))
+	advice := "the same command resumes from here"
+	if stage == ca.OldAlone || stage == ca.DropOld {
+		advice = "no rotation is under way: the stage is stored, and running the command again would begin one"
+	}
 	var awaited, said []string
 	for good, saidAt := 0, time.Now(); good < goodPolls; {
 		select {
 		case <-ctx.Done():
 			r.sayAwaited(awaited)
-			return fmt.Errorf("%w; calls go on as they are, and the same command resumes from here", context.Cause(ctx))
+			return fmt.Errorf("%w; calls go on as they are, and %s", context.Cause(ctx), advice)
 		case <-time.After(pollInterval):
 		}
-		if awaited, good = Awaited(r.Progress(), r.States(), r.Ignored), good+1; len(awaited) > 0 {
+		if awaited, good = r.Awaited(r.Progress(), r.States()), good+1; len(awaited) > 0 {
 			good = 0
 		}
 		if time.Since(saidAt) > reportInterval && !slices.Equal(awaited, said) {

@@ -20,8 +20,14 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
 
-// timePerRenewal is several times what a handshake, a token review and a signature take.
-const timePerRenewal = 10 * time.Millisecond
+const (
+	// timePerRenewal is several times what a handshake, a token review and a signature take.
+	timePerRenewal = 10 * time.Millisecond
+	// maxSpread keeps one workload's streams from holding up all the others.
+	maxSpread = 2 * time.Minute
+	// maxDeparted bounds the VMs that are remembered. The earliest to leave are forgotten first.
+	maxDeparted = 4096
+)
 
 // Service is pilotd's side.
 type Service struct {
@@ -32,6 +38,12 @@ type Service struct {
 
 	mu        sync.Mutex
 	workloads map[*workload]struct{}
+	departed  []departure
+}
+
+type departure struct {
+	id string
+	at time.Time
 }
 
 // workload is one stream's. The service's mutex guards Held.
@@ -87,7 +99,9 @@ func (s *Service) receive(stream Stream[Notice, Held], w *workload) error {
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		delete(s.workloads, w)
+		if delete(s.workloads, w); w.OutsidePod {
+			s.departed = append(s.departed[max(len(s.departed)-maxDeparted+1, 0):], departure{s.idOf(*w), time.Now()})
+		}
 	}()
 	for {
 		held, err := stream.Receive()
@@ -105,7 +119,7 @@ func (s *Service) receive(stream Stream[Notice, Held], w *workload) error {
 func (s *Service) spread() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.Duration(len(s.workloads)) * timePerRenewal
+	return min(time.Duration(len(s.workloads))*timePerRenewal, maxSpread)
 }
 
 func (s *Service) snapshot() []workload {
@@ -123,10 +137,25 @@ func (s *Service) Lags() map[string]string {
 	wanted, _ := s.wanted()
 	lags := map[string]string{}
 	for _, w := range s.snapshot() {
-		id := WorkloadID(cmp.Or(w.Cluster, s.cluster), w.namespace, w.Name)
+		id := s.idOf(w)
 		lags[id] = cmp.Or(lags[id], w.Lag(*cmp.Or(wanted, &ca.Wanted{})))
 	}
 	return lags
+}
+
+func (s *Service) idOf(w workload) string {
+	return WorkloadID(cmp.Or(w.Cluster, s.cluster), w.namespace, w.Name)
+}
+
+// Departed is for Progress.
+func (s *Service) Departed() map[string]time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	gone := map[string]time.Duration{}
+	for _, d := range s.departed {
+		gone[d.id] = time.Since(d.at)
+	}
+	return gone
 }
 
 // FirstExpiry returns the workload whose certificate ends first, or "" if no agent is connected.

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -89,7 +90,10 @@ func (e *Engine) auditLive() {
 	}
 	snapshot := e.snapshot()
 	e.subsetsByPlace.Store(analysis.SubsetsGoByPlace(snapshot.Index))
-	e.options.Findings.Set("audit/live", model.SortFindings(analysis.AuditLive(snapshot, liveView{engine: e}))...)
+	findings := slices.DeleteFunc(analysis.AuditLive(snapshot, liveView{engine: e}), func(f model.Finding) bool {
+		return e.options.Skips != nil && e.options.Skips(f.Object.Namespace)
+	})
+	e.options.Findings.Set("audit/live", model.SortFindings(findings)...)
 	e.liveAudited.Store(true)
 }
 

@@ -38,9 +38,11 @@ type Options struct {
 	Redefined func(host string)
 	// RootsDiffer, unless nil, is as in analysis.Live.
 	RootsDiffer func(a, b string) bool
-	Findings    *model.Findings
-	Log         *slog.Logger
-	Metrics     prometheus.Registerer
+	// Skips, unless nil, reports whether a namespace's workloads are not read.
+	Skips    func(namespace string) bool
+	Findings *model.Findings
+	Log      *slog.Logger
+	Metrics  prometheus.Registerer
 }
 
 // Engine is a model.ShardSink and an ads.Source.
