@@ -21,6 +21,8 @@ var scenarios = []struct {
 	{"moves on a cut stream", movesOnACutStream},
 	{"name moves", nameMoves},
 	{"restart", restart},
+	{"fallback server", fallbackServer},
+	{"ignored deletion", ignoredDeletion},
 	{"session cookie", sessionCookie},
 	{"dual stack", dualStack},
 	{"names", names},

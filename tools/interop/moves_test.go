@@ -13,24 +13,31 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-// loseNoCall keeps calling while it makes some moves. Each returns the backend that must then answer.
-func (c channel) loseNoCall(moves int, move func(n int) (backend string)) {
-	s := c.s
-	ctx, stop := context.WithTimeout(s.Context(), 5*time.Minute)
+// keepCalling fails the test if a call is lost before stop.
+func (c channel) keepCalling() (stop func()) {
+	ctx, cancel := context.WithTimeout(c.s.Context(), 5*time.Minute)
 	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer stop()
 	for range 2 {
 		callers.Go(func() {
 			for ctx.Err() == nil {
 				if r := c.call(); r.code != codes.OK {
-					s.Errorf("a call was lost: %v, %s", r.code, r.message)
+					c.s.Errorf("a call was lost: %v, %s", r.code, r.message)
 					return
 				}
 				time.Sleep(2 * time.Millisecond)
 			}
 		})
 	}
+	return func() {
+		cancel()
+		callers.Wait()
+	}
+}
+
+// loseNoCall keeps calling while it makes some moves. Each returns the backend that must then answer.
+func (c channel) loseNoCall(moves int, move func(n int) (backend string)) {
+	s := c.s
+	defer c.keepCalling()()
 	for i := 1; i <= moves; i++ {
 		want := move(i)
 		lab.Eventually(s, func() error {
