@@ -40,6 +40,8 @@ func TestInjectedPods(t *testing.T) {
 		}
 	})
 
+	t.Run("proxyless", func(t *testing.T) { testProxylessPods(t, release) })
+
 	// The kubelet fails the test if an application could not use its key or its socket, or an agent its token.
 	for name, podSecurity := range map[string]string{"no-group": "", "group": "fsGroup: 2000", "one-user": "runAsUser: 1000", "root": "runAsUser: 0"} {
 		shop.Apply(fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s}, spec: {template: {

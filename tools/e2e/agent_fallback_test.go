@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
@@ -40,6 +42,28 @@ func TestTheAgentFallsBackAndReturns(t *testing.T) {
 	})
 	ns.Deploy("echo", b)
 	client.Expect(b)
+	load.ExpectNoFailures()
+}
+
+func TestAClientThatIgnoresDeletionsOutlastsItsService(t *testing.T) {
+	t.Parallel()
+	ns, a, b := lab.NewNamespace(t), lab.StartBackend(t, "a"), lab.StartBackend(t, "b")
+	ns.Deploy("echo", a)
+	pilot := ns.StartPilot()
+	keeper := ns.StartWorkload(pilot, lab.WorkloadOptions{Flags: []string{"--ignoreResourceDeletion"}}).Dial(ns.Target("echo"))
+	heedful := pilot.Dial(t, ns.Target("echo"))
+	keeper.Expect(a)
+	heedful.Expect(a)
+	load := keeper.StartLoad()
+
+	ns.Delete("Service", "echo")
+	heedful.ExpectCode(codes.Unavailable)
+	ns.Deploy("echo", b)
+	load.Await(50)
+	keeper.Expect(a)
+
+	ns.Put(lab.Service{Name: "echo"})
+	keeper.Expect(b)
 	load.ExpectNoFailures()
 }
 
