@@ -29,7 +29,7 @@ func TestTurningOnMutualTLSLosesNoCall(t *testing.T) {
 	ns.Deploy("echo", old)
 
 	var clients []channel
-	for _, l := range append([]language{grpcGo}, foreign...) {
+	for _, l := range []language{grpcGo, cCore, node, java} {
 		s := &scene{T: t, pilot: m.pilot, peer: labPeer{caller.Dial(ns.Target("echo"))}}
 		if l != grpcGo {
 			s.peer = l.run(t, "GRPC_XDS_BOOTSTRAP="+caller.Bootstrap)

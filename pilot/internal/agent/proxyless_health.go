@@ -16,7 +16,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-const firstProbePause = 20 * time.Millisecond
+const (
+	firstProbePause, maxProbePause = 20 * time.Millisecond, 400 * time.Millisecond
+	// denialPatience is for a server whose mode changes. Java's can deny every call for a moment then.
+	denialPatience = 3 * time.Second
+)
 
 // proxylessHealth probes a gRPC server that takes either what the kubelet would send or mutual TLS. Only the server knows which.
 type proxylessHealth struct {
@@ -30,12 +34,13 @@ type proxylessHealth struct {
 func (h *proxylessHealth) probe(ctx context.Context, addr string, action *corev1.GRPCAction) error {
 	_, mutual := h.mutual.Load(addr)
 	var failures []error
-	for pause := firstProbePause; ; pause *= 2 {
+	began := time.Now()
+	for pause := firstProbePause; ; pause = min(2*pause, maxProbePause) {
 		previous := failures
 		failures = nil
 		for _, mutual := range []bool{mutual, !mutual} {
 			final, err := h.try(ctx, addr, action, mutual)
-			if final {
+			if final && (status.Code(err) != codes.PermissionDenied || time.Since(began) > denialPatience) {
 				return err
 			}
 			failures = append(failures, err)
