@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := build
 .PHONY: dist image sample-image test-dist FORCE
-.PHONY: chart manifests
+.PHONY: chart manifests test-sidecar-ipv4 test-sidecar-ipv6
 .PHONY: build run test test-interop test-sidecar conformance test-ui test-node test-upgrade robustness fuzz bench lint kube-apiserver clean help
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
@@ -33,13 +33,18 @@ test-interop: kube-apiserver ## Run the traffic scenarios from grpc-go, C-core, 
 	go test -vet=off -tags interop -count=1 -run WithEnvoy ./tools/bench $(ARGS)
 	$(MAKE) test-sidecar
 
-TEST_SIDECAR = go test -vet=off -tags interop -count=1 -parallel 3 -timeout 30m ./tools/sidecar
+TEST_SIDECAR = go test -vet=off -tags interop -count=1 -timeout 30m ./tools/sidecar
 # These need IPv4, or have nothing to do with the family.
 IPV4_ONLY = Fleet|DualStack|WithoutKubernetes|PlaintextPort|TwoNetworks|StatusSpares|GatewayCertificates|BeatsAMeshRoute|VerdictsAgree|BetweenRevisions
 test-sidecar: kube-apiserver ## Run injected pods with real capture rules and Envoy, and again without IPv4 (RACE and ARGS as for test)
 	@tools/install.sh helm envoy iproute2
-	$(TEST_SIDECAR) $(ARGS)
-	$(TEST_SIDECAR) -skip '$(IPV4_ONLY)' $(ARGS) -ipv6only
+	$(MAKE) --jobs 2 --keep-going --output-sync test-sidecar-ipv4 test-sidecar-ipv6
+
+# They run side by side, since each begins with tests that run alone and mostly wait.
+test-sidecar-ipv4:
+	$(TEST_SIDECAR) -parallel 3 $(ARGS)
+test-sidecar-ipv6:
+	$(TEST_SIDECAR) -parallel 1 -skip '$(IPV4_ONLY)' $(ARGS) -ipv6only
 
 conformance: kube-apiserver ## Run the Gateway API's conformance suite, and write out/conformance-report.yaml (RACE and ARGS as for test)
 	@tools/install.sh helm envoy iproute2

@@ -112,7 +112,7 @@ func TestRightsFollowTheValues(t *testing.T) {
 	t.Parallel()
 	// A right is VERB RESOURCE, with a name if it is wanted for that one only.
 	signing := []string{"get secrets", "create secrets", "update secrets istio-ca-secret", "update secrets pilotd-ca-secret", "create configmaps", "update configmaps istio-ca-root-cert"}
-	registering := []string{"create workloadentries", "update workloadentries", "delete workloadentries", "update workloadentries/status", "watch workloadgroups", "watch leases", "patch leases", "delete leases"}
+	registering := []string{"create workloadentries", "update workloadentries", "delete workloadentries", "watch workloadgroups", "watch leases", "patch leases", "delete leases"}
 	for values, tc := range map[string]struct{ has, lacks []string }{
 		"autoRegister=false": {has: signing, lacks: append([]string{"update secrets cacerts"}, registering...)},
 		"autoRegister=true":  {has: registering},

@@ -51,7 +51,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
 	if err := checkFallbacks(options); err != nil {
 		return err
 	}
-	security.CAAddr = caAddrs(options)
+	security.caFallbacks = caFallbacks(options)
 	announce := file.keepUpWith
 	var sidecar *envoy
 	if options.Sidecar.Envoy != "" {

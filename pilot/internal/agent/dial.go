@@ -8,12 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/status"
 )
 
 // clusterHeader tells pilotd which cluster the caller is in. Empty means its own.
@@ -21,38 +18,8 @@ const clusterHeader = "clusterid"
 
 // dial returns a channel to a secure port. Each handshake reads the roots afresh,
 // and presents the identity that present returns, unless that is nil.
-// Given several addresses, with commas, a unary call goes to the first that can serve it.
-func (s Security) dial(addrs string, present func() (*identity, error), options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	first, rest, _ := strings.Cut(addrs, ",")
-	if rest != "" {
-		options = append(options, grpc.WithUnaryInterceptor(s.fallBackTo(rest, present)))
-	}
-	return s.credentials(present).dial(first, options...)
-}
-
-// fallBackTo repeats a call at other addresses. Each gets an equal share of the time, so that a silent one cannot use it all.
-func (s Security) fallBackTo(addrs string, present func() (*identity, error)) grpc.UnaryClientInterceptor {
-	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-		left := caTimeout
-		if deadline, ok := ctx.Deadline(); ok {
-			left = time.Until(deadline)
-		}
-		share, cancel := context.WithTimeout(ctx, left/time.Duration(2+strings.Count(addrs, ",")))
-		defer cancel()
-		failure := invoke(share, method, request, reply, conn, options...)
-		if isAnswer(failure) {
-			return failure
-		}
-		next, err := s.dial(addrs, present)
-		if err != nil {
-			return err
-		}
-		defer next.Close()
-		if err := next.Invoke(ctx, method, request, reply, options...); err != nil {
-			return fmt.Errorf("%s; the next server: %w", status.Convert(failure).Message(), err)
-		}
-		return nil
-	}
+func (s Security) dial(addr string, present func() (*identity, error), options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return s.credentials(present).dial(addr, options...)
 }
 
 func (s Security) credentials(present func() (*identity, error)) freshTLS {

@@ -37,12 +37,12 @@ func checkFallbacks(options Options) error {
 	return nil
 }
 
-// caAddrs lists where to ask for certificates, for [Security.dial]. A fallback server does not stand in for a separate CA.
-func caAddrs(options Options) string {
+// caFallbacks returns none for a separate CA, for which a fallback server does not stand in.
+func caFallbacks(options Options) []string {
 	if options.Security.Plaintext || options.Security.CAAddr != options.Workload.ServerURI {
-		return options.Security.CAAddr
+		return nil
 	}
-	return strings.Join(options.Workload.servers(), ",")
+	return options.Workload.FallbackServerURIs
 }
 
 // servers returns the xDS servers, best first.

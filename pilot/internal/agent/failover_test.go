@@ -6,7 +6,6 @@ import (
 	"net"
 	"strings"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -55,23 +54,21 @@ func TestCertificatesComeFromTheFirstCAThatAnswers(t *testing.T) {
 	must(t, err)
 	defer silent.Close()
 
-	rotator.security.CAAddr = silent.Addr().String() + "," + working
-	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
-	defer cancel()
-	_, err = rotator.request(ctx)
+	rotator.security.CAAddr, rotator.security.caFallbacks = silent.Addr().String(), []string{working}
+	_, err = rotator.request(t.Context())
 	must(t, err)
 
-	rotator.security.CAAddr = working + "," + silent.Addr().String()
+	rotator.security.CAAddr, rotator.security.caFallbacks = working, []string{silent.Addr().String()}
 	_, err = rotator.ask(metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer bad"), nil)
-	if !isRefusal(err) || strings.Contains(err.Error(), "next server") {
+	if !isRefusal(err) || strings.Contains(err.Error(), "then at") {
 		t.Errorf("a refusal must stand, but got %v", err)
 	}
 }
 
 func TestAFallbackServerIsNoSeparateCA(t *testing.T) {
 	workload := Workload{Options: bootstrap.Options{ServerURI: "a:1", FallbackServerURIs: []string{"b:1"}}}
-	for ca, want := range map[string]string{"a:1": "a:1,b:1", "ca:1": "ca:1"} {
-		if got := caAddrs(Options{Workload: workload, Security: Security{CAAddr: ca}}); got != want {
+	for ca, want := range map[string]string{"a:1": "b:1", "ca:1": ""} {
+		if got := strings.Join(caFallbacks(Options{Workload: workload, Security: Security{CAAddr: ca}}), ","); got != want {
 			t.Errorf("with the CA %s: got %q, want %q", ca, got, want)
 		}
 	}

@@ -47,18 +47,35 @@ func (rotator *certRotator) request(ctx context.Context) (*identity, error) {
 	return id, certErr
 }
 
-// ask uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
+// ask goes to the first CA that answers. Each gets an equal share of the time, so that a silent one cannot use it all.
 func (rotator *certRotator) ask(ctx context.Context, present *identity) (*identity, error) {
+	fallbacks := rotator.security.caFallbacks
+	share := caTimeout / time.Duration(1+len(fallbacks))
+	id, err := rotator.askAt(ctx, rotator.security.CAAddr, share, present)
+	for _, addr := range fallbacks {
+		if isAnswer(err) {
+			break
+		}
+		earlier := err
+		if id, err = rotator.askAt(ctx, addr, share, present); err != nil {
+			err = fmt.Errorf("%s; then at %s: %w", earlier.Error(), addr, err)
+		}
+	}
+	return id, err
+}
+
+// askAt uses a connection of its own, so that the CA sees today's certificate and no earlier failure delays it.
+func (rotator *certRotator) askAt(ctx context.Context, addr string, patience time.Duration, present *identity) (*identity, error) {
 	keyPEM, csrPEM, err := newKeyAndRequest(rotator.security.TrustDomain, rotator.workload)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := rotator.security.dial(rotator.security.CAAddr, func() (*identity, error) { return present, nil })
+	conn, err := rotator.security.dial(addr, func() (*identity, error) { return present, nil })
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, clusterHeader, rotator.workload.ClusterID), caTimeout)
+	ctx, cancel := context.WithTimeout(metadata.AppendToOutgoingContext(ctx, clusterHeader, rotator.workload.ClusterID), patience)
 	defer cancel()
 	response, err := securityapi.NewIstioCertificateServiceClient(conn).CreateCertificate(ctx,
 		&securityapi.IstioCertificateRequest{Csr: string(csrPEM), ValidityDuration: int64(rotator.security.TTL.Seconds())})

@@ -35,7 +35,8 @@ type Security struct {
 	CertDir, TokenFile, RootFile, Socket string
 	TTL                                  time.Duration
 
-	inPod bool
+	caFallbacks []string
+	inPod       bool
 	// A file at a default path may be absent, as on a VM.
 	tokenOptional, rootOptional bool
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"reflect"
-	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -99,7 +98,7 @@ func (f *trustFollower) follow(ctx context.Context) error {
 			sent = held
 		}
 		// What another CA signs, this server cannot ask for.
-		if wanted != nil && held.NeedsRenewal(*wanted) && time.Now().After(renewAt) && f.rotator.security.CAAddr == strings.Join(f.upstream.servers.addrs, ",") {
+		if wanted != nil && held.NeedsRenewal(*wanted) && time.Now().After(renewAt) && f.rotator.security.CAAddr == f.upstream.servers.addrs[0] {
 			f.rotator.renewNow()
 			renewAt, pause = time.Now().Add(pause), min(2*pause, maxRenewalPause)
 		}
