@@ -95,12 +95,14 @@ manifests: chart ## Write the chart as plain YAML to out/manifests/pilotd.yaml (
 
 # The linter's cache holds absolute paths, so one that another checkout wrote can report lines that are exempt.
 lint: export GOLANGCI_LINT_CACHE ?= $(CURDIR)/out/lint-cache
-lint: ## Run golangci-lint, go vet, shellcheck and Checkstyle
-	@tools/install.sh golangci-lint shellcheck
+lint: ## Run golangci-lint, go vet, shellcheck, Checkstyle, Biome and tsc
+	@tools/install.sh golangci-lint shellcheck biome tsc
 	out/tools/bin/golangci-lint run --build-tags interop,ui,node,conformance,upgrade ./...
 	go vet -tags interop,ui,node,conformance,upgrade ./...
 	git ls-files -z --cached --others --exclude-standard '*.sh' .ci/run | xargs -0 out/tools/bin/shellcheck
 	tools/interop/java/lint.sh
+	out/tools/bin/biome lint --error-on-warnings pilot/internal/admin/page
+	out/tools/bin/tsc --noEmit --allowJs --checkJs --strict --target es2023 --module es2022 pilot/internal/admin/page/*.js
 
 # The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.
 BUILD_STATIC = CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@

@@ -12,6 +12,8 @@ readonly grpcio_version=1.83.1
 readonly golangci_lint_version=2.12.2
 readonly coredns_version=1.8.4
 readonly shellcheck_version=0.11.0
+readonly biome_version=2.4.10
+readonly typescript_version=5.9.3
 readonly jdk_version=21.0.10
 readonly maven_version=3.9.16
 readonly maven_dependency_plugin_version=3.8.1
@@ -190,6 +192,11 @@ for tool in "$@"; do
         { { have shellcheck || from_apt shellcheck; } && link "$(command -v shellcheck)"; } ||
         fail "Install shellcheck with your system's package manager, and try again."
       ;;
+    biome) from_conda biome biome "$biome_version" || link "$(command -v biome)" || fail "Install micromamba, or put biome on PATH, and try again." ;;
+    tsc) # conda's own wrapper works only in an activated environment.
+      { from_conda tsc typescript "$typescript_version" && link "$tools/typescript-$typescript_version/lib/node_modules/typescript/bin/tsc"; } ||
+        link "$(command -v tsc)" || fail "Install micromamba, or put tsc on PATH, and try again."
+      ;;
     grpcio)
       from_conda python grpcio "$grpcio_version" ||
         { has_grpcio python3 && rm -f "$tools/bin/python"; } ||
@@ -207,6 +214,6 @@ for tool in "$@"; do
       ;;
     checkstyle) { jdk && from_maven checkstyle checkstyle "$checkstyle_version"; } || fail "Maven could not fetch Checkstyle $checkstyle_version." ;;
     envoy) "$root/tools/install-envoy.sh" ;;
-    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, chromium, promtool, grpcio, grpc-js, java, envoy, golangci-lint, checkstyle and shellcheck." ;;
+    *) fail "Unknown tool \"$tool\": choose from kube-apiserver, helm, kind, haproxy, coredns, iproute2, chromium, promtool, grpcio, grpc-js, java, envoy, golangci-lint, checkstyle, shellcheck, biome and tsc." ;;
   esac
 done
