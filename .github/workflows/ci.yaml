@@ -16,6 +16,10 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        command: [.ci/run, make test-interop RACE=1]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
@@ -25,7 +29,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - name: Allow the tests their namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: ${{ matrix.command }}
 
   kind:
     runs-on: ubuntu-24.04

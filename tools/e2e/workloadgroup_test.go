@@ -54,6 +54,12 @@ func (f vmFleet) startMember(pilot *lab.Pilot, flags ...string) (*lab.Workload, 
 	return w, w.Serve(lab.Port)
 }
 
+func (f vmFleet) dial(pilot *lab.Pilot) *lab.Client {
+	caller := f.vm(pilot, "caller")
+	caller.Start()
+	return caller.Dial(f.ns.Target("echo"))
+}
+
 // awaitEntry waits until a VM's entry is there or gone, and returns its metadata.
 func (f vmFleet) awaitEntry(ip fmt.Stringer, present bool) metav1.ObjectMeta {
 	f.t.Helper()
@@ -83,9 +89,7 @@ func TestVMsRegisterFollowTheirProbeAndAreClearedUp(t *testing.T) {
 	pilot := f.startPilot()
 	_, a := f.startMember(pilot)
 	leaving, b := f.startMember(pilot)
-	caller := f.vm(pilot, "caller")
-	caller.Start()
-	client := caller.Dial(f.ns.Target("echo"))
+	client := f.dial(pilot)
 	client.Expect(a, b)
 	load := client.StartLoad()
 	if owners := f.awaitEntry(a.IP(), true).OwnerReferences; len(owners) != 1 || owners[0].Name != "echo" {
@@ -140,9 +144,7 @@ func TestVMsOutliveAReplicaThatCrashes(t *testing.T) {
 	pilot := f.startPilot()
 	_, a := f.startMember(pilot)
 	dying, b := f.startMember(pilot)
-	caller := f.vm(pilot, "caller")
-	caller.Start()
-	client := caller.Dial(f.ns.Target("echo"))
+	client := f.dial(pilot)
 	client.Expect(a, b)
 	load, before := client.StartLoad(), f.awaitEntry(a.IP(), true)
 

@@ -1,18 +1,12 @@
 // Package agent runs beside a workload. It writes the workload's gRPC bootstrap file or runs its Envoy sidecar,
 // keeps its certificates and serves them to an Envoy, relays its xDS streams to the secure port, reports
-// whether it can start, and can register it in etcd.
+// whether it can start, and can register it in etcd or in a WorkloadGroup.
 package agent
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/url"
-	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -41,126 +35,25 @@ type task func(ctx context.Context) error
 
 // Run runs the agent until ctx ends. It checks every option and binds its sockets
 // before it writes any file, so a failed start leaves a running agent's files alone.
-func Run(ctx context.Context, options Options, log *slog.Logger) (err error) {
-	options.Workload.Group = groupOf(options)
-	workload, security := options.Workload, options.Security
-	file := bootstrapFile{path: options.BootstrapFile, workload: workload, log: log}
-	if _, err := workload.bootstrap(); err != nil {
+func Run(ctx context.Context, options Options, log *slog.Logger) error {
+	options.Workload.Group, options.Security.caFallbacks = groupOf(options), caFallbacks(options)
+	if _, err := options.Workload.bootstrap(); err != nil {
 		return err
 	}
 	if err := checkFallbacks(options); err != nil {
 		return err
 	}
-	security.caFallbacks = caFallbacks(options)
-	announce := file.keepUpWith
-	var sidecar *envoy
-	if options.Sidecar.Envoy != "" {
-		sidecar, err = newEnvoy(options, log)
-		if err != nil {
+	a := &assembly{Options: options, log: log, file: bootstrapFile{path: options.BootstrapFile, workload: options.Workload, log: log}}
+	defer a.closeSockets()
+	for _, step := range []func(context.Context) error{a.addSidecar, a.addCertificates, a.addSDS, a.addRegistration, a.addPorts, a.addRelay} {
+		if err := step(ctx); err != nil {
 			return err
 		}
-		announce = func(time.Duration) error { return nil } // SDS tells Envoy of each certificate.
 	}
-	// services are the tasks that a sidecar needs until it has drained.
-	var tasks, services []task
-	var certificates *certRotator
-	if security.CAAddr != "" {
-		certificates = newCertRotator(security, workload, announce, log)
-		file.workload.CertDir, file.workload.CertRefresh = security.CertDir, refreshInterval(security.TTL)
-		services = append(services, certificates.run)
-	}
-	if options.SDSSocket != "" {
-		if certificates == nil {
-			return errors.New("--sds needs certificates, and so does --envoy; give the secure port in --server or --caAddr")
-		}
-		socket, err := security.listen(ctx, options.SDSSocket)
-		if err != nil {
-			return fmt.Errorf("SDS socket %s: %w; --sdsSocket chooses another path", options.SDSSocket, err)
-		}
-		defer socket.Close()
-		log.Info("serving SDS", "socket", options.SDSSocket)
-		secrets := newSecrets()
-		certificates.renewed = secrets.set
-		if sidecar != nil {
-			sidecar.certified, secrets.files = secrets.filled, newSecretWatch(secrets.cache, log)
-			services = append(services, secrets.files.run)
-		}
-		services = append(services, secrets.serve(socket))
-	}
-	if options.Registration.wanted() && workload.Group == "" {
-		registrar, err := newRegistrar(options.Registration, options.Workload, log)
-		if err != nil {
-			return err
-		}
-		registrar.certificates = certificates
-		tasks = append(tasks, registrar.run)
-	}
-	ports := proxylessPorts(options, certificates, log)
-	if sidecar != nil {
-		ports = sidecarPorts(ctx, options, sidecar, certificates)
-	}
-	for _, port := range ports {
-		if port.addr == "" {
-			continue
-		}
-		socket, err := net.Listen("tcp", port.addr)
-		if err != nil {
-			return fmt.Errorf("%s: %w", port.name, err)
-		}
-		defer socket.Close()
-		log.Info("listening", "statusAddr", socket.Addr().String())
-		services = append(services, port.serve(socket))
-	}
-	var server *upstream
-	if certificates != nil {
-		server = newUpstream(workload, security, certificates.identity, log)
-		follower := &trustFollower{upstream: server, rotator: certificates, readDelay: 2 * refreshInterval(security.TTL)}
-		if sidecar != nil {
-			follower.readDelay = sdsDelay
-		}
-		services = append(services, server.servers.run, follower.run)
-	}
-	if workload.Group != "" {
-		member, err := newGroupMember(options, server, certificates, log)
-		if err != nil {
-			return err
-		}
-		if sidecar != nil {
-			member.sidecar, sidecar.beforeDrain = sidecar.ready, member.awaitDeparture
-		}
-		tasks = append(tasks, member.run)
-	}
-	xds := workload.ServerURI
-	if !security.Plaintext {
-		path, err := filepath.Abs(cmp.Or(security.Socket, filepath.Join(filepath.Dir(file.path), "XDS")))
-		if err != nil {
-			return err
-		}
-		socket, err := security.listen(ctx, path)
-		if err != nil {
-			return fmt.Errorf("xDS socket %s: %w; --xdsSocket chooses another path", path, err)
-		}
-		defer socket.Close()
-		log.Info("relaying xDS", "socket", path, "server", workload.ServerURI)
-		xds, file.workload.ServerURI = path, (&url.URL{Scheme: "unix", Path: path}).String()
-		file.workload.FallbackServerURIs = nil // The relay falls back in gRPC's place.
-		services = append(services, (&relay{upstream: server, clusterID: workload.ClusterID, log: log, ended: certificates.standing.note}).serve(socket))
-	}
-
-	if certificates != nil {
-		if err := os.MkdirAll(security.CertDir, 0o755); err != nil {
-			return fmt.Errorf("%w; --certDir or $OUTPUT_CERTS chooses another folder", err)
-		}
-	}
-	if sidecar == nil {
-		err, tasks = file.write(), append(tasks, services...)
-	} else {
-		err, tasks = sidecar.writeBootstrap(xds, options.SDSSocket), append(tasks, sidecar.supportedBy(services)...)
-	}
-	if err != nil {
+	if err := a.writeFiles(); err != nil {
 		return err
 	}
-	return runTasks(ctx, tasks, log)
+	return runTasks(ctx, a.allTasks(), log)
 }
 
 func runTasks(ctx context.Context, tasks []task, log *slog.Logger) error {
