@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,7 +59,9 @@ func TestIstioMetrics(t *testing.T) {
 	s := newScene(t)
 	s.service("web")
 	s.service("gone")
-	pods := s.start(podSpec{Name: "client", Labels: map[string]string{"version": "v1"}}, podSpec{Name: "web"}, podSpec{Name: "plain", Unmeshed: true})
+	// With all statistics of every test's clusters, each page would take seconds to read.
+	usual := map[string]string{"proxy.istio.io/config": "{concurrency: 1}"}
+	pods := s.start(podSpec{Name: "client", Labels: map[string]string{"version": "v1"}, Annotations: usual}, podSpec{Name: "web", Annotations: usual}, podSpec{Name: "plain", Unmeshed: true})
 	client, web, plain := pods[0], pods[1], pods[2]
 	expect(t, client.get("http://web/"), answeredBy("web"), calledBy(client))
 
@@ -140,7 +143,7 @@ func TestIstioMetrics(t *testing.T) {
 			t.Fatal("the dashboard has no query of traffic")
 		}
 		page := client.page(t, "http://localhost:15020/stats/prometheus")
-		for _, name := range names {
+		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			if !regexp.MustCompile(`[\n{,]` + name + `[{=]`).MatchString(page) {
 				t.Errorf("there is no metric or label %s", name)
 			}
