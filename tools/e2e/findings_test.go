@@ -45,8 +45,9 @@ func (l *writeLog) with(text string) []string {
 }
 
 // expectConditions waits for an object's conditions, each as "type=status reason".
-func expectConditions(t *testing.T, ns *lab.Namespace, kind, name string, want ...string) {
+func expectConditions(t *testing.T, ns *lab.Namespace, kind string, want ...string) {
 	t.Helper()
+	const name = "rule"
 	lab.Eventually(t, func() error {
 		var object struct {
 			Status struct {
@@ -112,21 +113,21 @@ func TestFindingsAreWrittenWherePeopleLook(t *testing.T) {
 	}
 	lock(time.Now().Add(-time.Hour))
 	s.rule("Sidecar", "workloadSelector: {labels: {app: none}}")
-	expectConditions(t, s.Namespace, "Sidecar", "rule", passed+"=False SelectorMatchesNothing")
-	expectConditions(t, s.Namespace, "VirtualService", "rule", "Theirs=True Kept", passed+"=False NoEndpoints")
+	expectConditions(t, s.Namespace, "Sidecar", passed+"=False SelectorMatchesNothing")
+	expectConditions(t, s.Namespace, "VirtualService", "Theirs=True Kept", passed+"=False NoEndpoints")
 	replicas[1].ExpectBody("/metrics", `pilotd_findings_by_code{code="NoEndpoints"} 1`)
 
 	// The next leader repeats nothing, and takes back what is mended or silenced.
 	replicas[0].Stop()
 	s.apply("{apiVersion: networking.istio.io/v1, kind: Sidecar, metadata: {name: rule, annotations: {pilotd.io/silence: SelectorMatchesNothing}}, spec: {workloadSelector: {labels: {app: none}}}}")
 	s.apply("{apiVersion: v1, kind: Service, metadata: {name: typo, annotations: {pilotd.io/silence: 'NoEndpoints, SelectorMatchesNothing'}}, spec: {selector: {app: crat}, ports: [{name: http, port: 80}]}}")
-	expectConditions(t, s.Namespace, "Sidecar", "rule")
+	expectConditions(t, s.Namespace, "Sidecar")
 	replicas[1].ExpectBody("/metrics", `pilotd_findings_by_code{code="SelectorMatchesNothing"} 0`)
 	if got := writes.with("virtualservices/rule/status"); len(got) != 1 || len(s.Events()) != 3 {
 		t.Errorf("one change took the writes %q, and there are %d events", got, len(s.Events()))
 	}
 	s.pod("cart", "app: cart, version: v2", "sidecar")
-	expectConditions(t, s.Namespace, "VirtualService", "rule", "Theirs=True Kept")
+	expectConditions(t, s.Namespace, "VirtualService", "Theirs=True Kept")
 }
 
 func TestAConditionOutlastsAnUnreadSource(t *testing.T) {
@@ -145,12 +146,12 @@ func TestAConditionOutlastsAnUnreadSource(t *testing.T) {
 
 	// What needs no workload to tell is written meanwhile. The second write shows that a whole pass has ended.
 	s.rule("DestinationRule", "host: nowhere")
-	expectConditions(t, s.Namespace, "DestinationRule", "rule", passed+"=True UnknownReference")
+	expectConditions(t, s.Namespace, "DestinationRule", passed+"=True UnknownReference")
 	s.rule("VirtualService", "http: [{route: [{destination: {host: cart}}]}]")
-	expectConditions(t, s.Namespace, "VirtualService", "rule", passed+"=True UnknownReference")
-	expectConditions(t, s.Namespace, "Sidecar", "rule", passed+"=False SelectorMatchesNothing")
+	expectConditions(t, s.Namespace, "VirtualService", passed+"=True UnknownReference")
+	expectConditions(t, s.Namespace, "Sidecar", passed+"=False SelectorMatchesNothing")
 	etcd.Restore()
-	expectConditions(t, s.Namespace, "Sidecar", "rule")
+	expectConditions(t, s.Namespace, "Sidecar")
 }
 
 func TestCheckSaysWhichNamespacesCanMove(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 func proxyStatus(c secureCaller, namespace string) (string, error) {
 	stream, err := discoveryv3.NewAggregatedDiscoveryServiceClient(c.conn).StreamAggregatedResources(c.context())
 	lab.Must(c.t, err)
-	_ = stream.Send(&discoveryv3.DiscoveryRequest{TypeUrl: "istio.io/debug/syncz", Node: &corev3.Node{ // Recv reports a failure.
+	_ = stream.Send(&discoveryv3.DiscoveryRequest{TypeUrl: "istio.io/debug/syncz", ResponseNonce: "made up", Node: &corev3.Node{ // Recv reports a failure.
 		Id: "sidecar~10.0.0.1~test-1.default~default.svc.cluster.local",
 		Metadata: &structpb.Struct{Fields: map[string]*structpb.Value{
 			"GENERATOR": structpb.NewStringValue("event"), "NAMESPACE": structpb.NewStringValue(namespace), "SERVICE_ACCOUNT": structpb.NewStringValue("default"),

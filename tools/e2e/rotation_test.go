@@ -30,9 +30,9 @@ func newP256(t *testing.T) *ecdsa.PrivateKey {
 	return key
 }
 
-func heldBy(t *testing.T, w *lab.Workload, file string) []byte {
+func rootsHeldBy(t *testing.T, w *lab.Workload) []byte {
 	t.Helper()
-	data, err := os.ReadFile(filepath.Join(w.CertDir, file))
+	data, err := os.ReadFile(filepath.Join(w.CertDir, "root-cert.pem"))
 	lab.Must(t, err)
 	return data
 }
@@ -64,7 +64,7 @@ func TestRotationInAFolderIsUndoneAndDone(t *testing.T) {
 		hosts: [echo.example], location: MESH_INTERNAL, resolution: STATIC, ports: [{name: grpc, number: 7070, protocol: GRPC}], endpoints: [{address: %q, serviceAccount: server}]}}`, backend.IP()))
 	lasting := client.Dial("echo.example:7070")
 	lasting.Expect(backend)
-	load, oldRoot := lasting.StartLoad(), heldBy(t, client, "root-cert.pem")
+	load, oldRoot := lasting.StartLoad(), rootsHeldBy(t, client)
 
 	nextDir, root := newCAFolder(t, nil)
 	// rotate makes calls on new channels until the command ends.
@@ -78,7 +78,7 @@ func TestRotationInAFolderIsUndoneAndDone(t *testing.T) {
 		for {
 			select {
 			case result := <-ended:
-				if held := heldBy(t, server, "root-cert.pem"); result.ExitCode != 0 || !bytes.Equal(held, wantRoots) {
+				if held := rootsHeldBy(t, server); result.ExitCode != 0 || !bytes.Equal(held, wantRoots) {
 					t.Fatalf("after %q the server trusts\n%s\n%+v", flags, held, result)
 				}
 				return
@@ -142,7 +142,7 @@ func TestSelfSignedRootRenewsItself(t *testing.T) {
 
 	putRoot(365 * 24 * time.Hour)
 	lab.Eventually(t, func() error {
-		for _, roots := range [][]byte{ns.MeshRoot(), heldBy(t, server, "root-cert.pem")} {
+		for _, roots := range [][]byte{ns.MeshRoot(), rootsHeldBy(t, server)} {
 			certs, err := certutil.ParseCertsPEM(roots)
 			if lab.Must(t, err); len(certs) != 1 || time.Until(certs[0].NotAfter) < 9*365*24*time.Hour {
 				return fmt.Errorf("%d roots, the first until %s", len(certs), certs[0].NotAfter)
@@ -201,7 +201,7 @@ func TestAnotherMeshsCACannotPassForPilotd(t *testing.T) {
 	vm := lab.VM(t, own, "shop", "vm", []string{"--caDir", ownDir})
 	vm.Start()
 	lab.Eventually(t, func() error {
-		if !bytes.Contains(heldBy(t, vm, "root-cert.pem"), peerRoot) {
+		if !bytes.Contains(rootsHeldBy(t, vm), peerRoot) {
 			return errors.New("the workload lacks the peer's root")
 		}
 		return nil

@@ -31,7 +31,7 @@ func loadReports(s *scene) {
 			{whole["NotFound"], []string{"destination_subset=", "destination_locality=us/b", "outcome=error"}},
 			{subset["NotFound"], []string{"destination_subset=b", "destination_locality=us/b", "outcome=error"}},
 		} {
-			labels := append(want.labels, "source_workload=web", "source_workload_namespace=shop", "destination_service="+host("echo"))
+			labels := append([]string{"source_workload=web", "source_workload_namespace=shop", "destination_service=" + host("echo")}, want.labels...)
 			if got := s.pilot.Metric("pilotd_grpc_requests_total", labels...); int(got) != want.calls {
 				return fmt.Errorf("%v calls are reported with %q, want %d", got, labels, want.calls)
 			}

@@ -62,7 +62,7 @@ func TestFleetHasAnOutsideCAAndCallsAnotherMesh(t *testing.T) {
 	if issued := outside.Metric("citadel_server_success_cert_issuance_count"); issued < 2 {
 		t.Errorf("the outside CA has issued %v certificates, want those of two pods", issued)
 	}
-	status := mustRun(t, "status", "--server", west.pilotd.portForward(t, "15014"))
+	status := mustRun(t, "status", "--server", west.pilotd.forwardMonitoring(t))
 	if !strings.Contains(status, "of the outside CA") || !strings.Contains(status, "from --tlsCertFile") {
 		t.Errorf("the status lacks an expiry:\n%s", status)
 	}

@@ -84,7 +84,7 @@ func TestFleetServesAClusterWithNoControlPlane(t *testing.T) {
 	for s, web := range webs {
 		s.refreshRoots(t, web)
 	}
-	mustRun(t, "ca", "rotate", "--reconnectTime", "0s", "--kubeconfig", east.Kubeconfig(), "--server", east.pilotd.portForward(t, "15014"))
+	mustRun(t, "ca", "rotate", "--reconnectTime", "0s", "--kubeconfig", east.Kubeconfig(), "--server", east.pilotd.forwardMonitoring(t))
 
 	// The chart's profile takes the place of what the command made, and gets the new root from pilotd.
 	west.System.Apply("{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: other}}")

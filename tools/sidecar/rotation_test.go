@@ -73,7 +73,7 @@ func TestFleetRotatesItsRootAcrossTwoClusters(t *testing.T) {
 
 	rotate := []string{
 		"ca", "rotate", "--reconnectTime", "3s", "--kubeconfig", lab.JoinKubeconfigs(t, map[string]*lab.APIServer{"east": east.System.Cluster, "west": west.System.Cluster}),
-		"--context", "east", "--context", "west", "--server", east.pilotd.portForward(t, "15014") + "," + west.pilotd.portForward(t, "15014"),
+		"--context", "east", "--context", "west", "--server", east.pilotd.forwardMonitoring(t) + "," + west.pilotd.forwardMonitoring(t),
 	}
 	for _, stage := range []struct{ until, role string }{{"trust-both", "next"}, {"sign-with-new", "previous"}, {"drop-old", ""}} {
 		var command sync.WaitGroup

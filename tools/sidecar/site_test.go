@@ -106,8 +106,8 @@ func (s *site) refreshRoots(t *testing.T, p *pod, workloads ...*lab.Workload) {
 	})
 }
 
-// portForward stands in for kubectl's, and returns an address on loopback.
-func (p *pod) portForward(t *testing.T, port string) string {
+// forwardMonitoring stands in for kubectl port-forward, and returns an address on loopback.
+func (p *pod) forwardMonitoring(t *testing.T) string {
 	listener, err := net.Listen("tcp", lab.NewAddr())
 	lab.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
@@ -117,7 +117,7 @@ func (p *pod) portForward(t *testing.T, port string) string {
 	}
 	go func() {
 		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
-			if far, err := p.Dial(t.Context(), "tcp", "localhost:"+port); err != nil {
+			if far, err := p.Dial(t.Context(), "tcp", "localhost:15014"); err != nil {
 				near.Close()
 			} else {
 				go pump(near, far)

@@ -31,7 +31,7 @@ func (c *checker) listObjects(ctx context.Context) error {
 	for _, kind := range kinds {
 		objects, err := kubeclient.ListCustom(ctx, c.Client, kind.Resource)
 		if kubeclient.IsForbidden(err) {
-			c.block(model.ObjectRef{Kind: kind.Name}, "", "you may not list "+kind.Resource.String(), "what they hold is not known")
+			c.block(model.ObjectRef{Kind: kind.Name}, "", "you may not list "+kind.String(), "what they hold is not known")
 			continue
 		} else if err != nil {
 			return fmt.Errorf("%s: %w", kind.Resource, err)

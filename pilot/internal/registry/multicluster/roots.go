@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 )
@@ -23,7 +21,7 @@ func (m *Manager) watchRoots(cluster *kubeclient.Client) *rootsWatch {
 	w.roots.Store(&ca.RootSet{})
 	resource := kubeclient.Resource{Version: "v1", Plural: "configmaps", Namespace: m.options.Namespace, FieldSelector: "metadata.name=" + ca.RootConfigMap}
 	w.task = m.start(func(ctx context.Context, _ func()) {
-		kubeclient.Watch(ctx, w.client, resource, func(configMap *corev1.ConfigMap) ca.RootSet { return ca.RootsIn(configMap) }, func(update kubeclient.Update[ca.RootSet]) {
+		kubeclient.Watch(ctx, w.client, resource, ca.RootsIn, func(update kubeclient.Update[ca.RootSet]) {
 			w.roots.Store(new(update.Objects[kubeclient.Key{Namespace: m.options.Namespace, Name: ca.RootConfigMap}]))
 			m.wake()
 		})

@@ -8,7 +8,7 @@ import (
 // Attachment takes a stream's requests for types that are not config, which Istio's tools send. It is called as a Session is.
 type Attachment interface {
 	// Request reports whether it knows the type. An error ends the stream with that status.
-	Request(typeURL string, isAnswer bool, detail *statuspb.Status) (known bool, err error)
+	Request(typeURL string, detail *statuspb.Status) (known bool, err error)
 	Close()
 }
 
@@ -33,7 +33,7 @@ func (s *Stream) SendAside(response *discoveryv3.DiscoveryResponse) {
 func (s *Stream) handleOtherType(session Session, r *request) (err error) {
 	known := false
 	if attached, has := session.(attachedSession); has {
-		known, err = attached.attachment.Request(string(r.typeURL), len(r.nonce) > 0, r.rejection)
+		known, err = attached.attachment.Request(string(r.typeURL), r.rejection)
 	}
 	if !known {
 		s.server.ignoreType(s.nodeID, truncate(string(r.typeURL), maxNameBytes))

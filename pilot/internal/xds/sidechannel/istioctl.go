@@ -32,6 +32,8 @@ type istioctl struct {
 	*Channels
 	stream  *ads.Stream
 	refusal error
+	// answered tells the question from the ACK. The nonce does not, since istioctl makes one up for its question too.
+	answered bool
 }
 
 // mayInspect admits those who may read the debug pages.
@@ -48,17 +50,17 @@ func (c *Channels) mayInspect(ctx context.Context) error {
 	return nil
 }
 
-func (i *istioctl) Request(typeURL string, isAnswer bool, _ *statuspb.Status) (known bool, err error) {
+func (i *istioctl) Request(typeURL string, _ *statuspb.Status) (known bool, err error) {
 	switch {
 	case !strings.HasPrefix(typeURL, debugPrefix):
 		return false, nil
-	case i.refusal != nil || isAnswer:
+	case i.refusal != nil || i.answered:
 		return true, i.refusal
 	case typeURL != syncType:
 		return true, status.Error(codes.Unimplemented, "pilotd answers only istioctl proxy-status without a pod; see pilotd explain and /debug/config_dump")
 	}
 	response, err := i.syncStatus()
-	if err == nil {
+	if i.answered = true; err == nil {
 		i.stream.SendAside(response)
 	}
 	return true, err

@@ -64,16 +64,14 @@ func firstIP(node *corev3.Node) netip.Addr {
 	return ip.Unmap()
 }
 
-func (v vm) Request(typeURL string, isAnswer bool, detail *statuspb.Status) (known bool, err error) {
+func (v vm) Request(typeURL string, detail *statuspb.Status) (known bool, err error) {
 	switch typeURL {
 	case autoregistration.HealthType:
 		v.ReportHealth(detail == nil, detail.GetMessage())
 	case autoregistration.ProbeType:
-		if !isAnswer {
-			v.FollowProbe(func(probe []byte) {
-				v.stream.SendAside(&discoveryv3.DiscoveryResponse{TypeUrl: typeURL, Resources: []*anypb.Any{{TypeUrl: typeURL, Value: probe}}})
-			})
-		}
+		v.FollowProbe(func(probe []byte) {
+			v.stream.SendAside(&discoveryv3.DiscoveryResponse{TypeUrl: typeURL, Resources: []*anypb.Any{{TypeUrl: typeURL, Value: probe}}})
+		})
 	default:
 		return false, nil
 	}
