@@ -79,10 +79,8 @@ func addOutageFlags(cmd *cobra.Command, options *bootstrap.Options) {
 		"have gRPC keep the listeners and clusters that pilotd stops sending (default $"+agent.IgnoreDeletionEnv+")")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for flag, variable := range map[string]string{fallback: agent.FallbackServersEnv, ignore: agent.IgnoreDeletionEnv} {
-			if text := os.Getenv(variable); text != "" && !flags.Changed(flag) {
-				if err := flags.Set(flag, text); err != nil {
-					return fmt.Errorf("$%s: %w", variable, err)
-				}
+			if err := defaultFromEnv(cmd, flag, variable); err != nil {
+				return err
 			}
 		}
 		for i, uri := range options.FallbackServerURIs {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -42,10 +41,8 @@ An empty address turns that listener off.`,
   pilotd discovery --etcdEndpoints embedded --dataDir ./data`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if value := os.Getenv(remoteTimeoutEnv); value != "" && !cmd.Flags().Changed(remoteTimeoutFlag) {
-				if err := cmd.Flags().Set(remoteTimeoutFlag, value); err != nil {
-					return fmt.Errorf("$%s: %w", remoteTimeoutEnv, err)
-				}
+			if err := defaultFromEnv(cmd, remoteTimeoutFlag, remoteTimeoutEnv); err != nil {
+				return err
 			}
 			options.Etcd = etcd.Options
 			if cmd.Flags().Changed("etcdAddr") && !options.EmbedsEtcd() {

@@ -97,12 +97,8 @@ func (a *auditor) destinationFaultFor(r resolve.Resolver, owner resolve.RouteSet
 	case a.mayExist(host):
 	case len(a.services.Of(host)) == 0:
 		return fault{field: ".host", cause: a.noService(host)}
-	case a.hostConfig(host).ServiceFor(r.Client) != nil && !r.Imports(a.hostConfig(host).ServiceFor(r.Client).Namespace, host):
-		return fault{field: ".host", cause: resolve.NotImported + host}
-	case a.hostConfig(host).ServiceFor(r.Client) != nil:
-		return fault{field: ".host", cause: host + " is an alias that leads round in a circle"}
 	default:
-		return fault{field: ".host", cause: host + " is not exported to the client's namespace"}
+		return fault{field: ".host", cause: a.whyOutOfReach(r, host)}
 	}
 	hostConfig := a.hostConfig(host)
 	rules := hostConfig.BackendPoliciesFor(r.Client, serviceNamespace(hostConfig, r.Client.Namespace(), owner.Ref.Namespace))
@@ -127,5 +123,17 @@ func (a *auditor) destinationFaultFor(r resolve.Resolver, owner resolve.RouteSet
 		return fault{".port", fmt.Sprintf("it is missing, so the dialled port is used, which may be none of those of %s (%s)", host, portList(service)), true}
 	default:
 		return fault{".port", "it is missing, so the dialled port is used, and " + noPort(service, failing[0]), len(failing) < len(dialled)}
+	}
+}
+
+// whyOutOfReach says why a client gets no service for a host that has one.
+func (a *auditor) whyOutOfReach(r resolve.Resolver, host string) string {
+	switch exported := a.hostConfig(host).ServiceFor(r.Client); {
+	case exported == nil:
+		return host + " is not exported to the client's namespace"
+	case !r.Imports(exported.Namespace, host):
+		return resolve.NotImported + host
+	default:
+		return host + " is an alias that leads round in a circle"
 	}
 }

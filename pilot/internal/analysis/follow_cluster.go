@@ -34,7 +34,8 @@ func (f *follower) followCluster(name xds.ClusterName, l leg) {
 		f.fail(l.percent, blame{cause: "the client does not get the cluster " + name.String()})
 		return
 	}
-	shards := endpoints.Narrow(cluster.Backends, f.live.Shards(to.Service.ServiceKey))
+	allShards := f.live.Shards(to.Service.ServiceKey)
+	shards := endpoints.Narrow(cluster.Backends, allShards)
 	up := upstream{Cluster: cluster, service: to.Service, tls: common.ClientTLS(cluster, shards), accepted: common.AcceptedNames(cluster, shards)}
 	up.port, _ = resolve.PortOf(to.Service, name.Port)
 	rules := to.Host.BackendPoliciesFor(f.r.Client, to.Service.Namespace)
@@ -48,7 +49,7 @@ func (f *follower) followCluster(name xds.ClusterName, l leg) {
 		cluster.Resolution = model.Static
 	}
 	assignment, _ := f.r.Resolve(xds.Endpoint, name.String()).(resolve.Assignment)
-	rows := endpoints.Explain(cluster, assignment, f.live.Shards(to.Service.ServiceKey))
+	rows := endpoints.Explain(cluster, assignment, allShards)
 	switch reached := reachedOf(rows); {
 	case cluster.Resolution == model.Passthrough || cluster.Resolution == model.DynamicDNS:
 		f.assume("%s answers at the address that the application has dialled", to.Service.Host)
