@@ -44,6 +44,8 @@ linters:
         # Past the translator, there is only the neutral model.
         neutral:
           files: ["**/pilot/internal/resolve/**", "**/pilot/internal/xds/**", "**/pilot/internal/analysis/*.go", "!$test"]
+          list-mode: lax
+          allow: [k8s.io/utils/third_party/forked/golang/btree]
           deny:
             - {pkg: istio.io, desc: put the field in ir}
             - {pkg: k8s.io, desc: put the field in ir}

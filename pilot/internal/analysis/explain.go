@@ -217,7 +217,7 @@ func reaches(block netip.Prefix, host string, service *model.Service) bool {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return block.Contains(ip)
 	}
-	return slices.ContainsFunc(service.VIPs.Slice(), func(vip model.VIP) bool { return block.Overlaps(vip.Prefix) })
+	return slices.ContainsFunc(service.VIPs, func(vip model.VIP) bool { return block.Overlaps(vip.Prefix) })
 }
 
 var transports = map[ir.TLSMode]string{ir.Plaintext: "plaintext", ir.SimpleTLS: "TLS", ir.MutualTLS: "mutual TLS", ir.MeshTLS: "mutual TLS"}

@@ -54,9 +54,9 @@ type Service struct {
 	// Ports is sorted by number, each number once.
 	Ports []Port
 	// Addresses holds the cluster IPs, or a ServiceEntry's addresses.
-	Addresses List[netip.Prefix]
+	Addresses []netip.Prefix
 	// VIPs holds the Addresses of all shards. Only EndpointShards.Described sets it.
-	VIPs       List[VIP]
+	VIPs       []VIP
 	Resolution Resolution
 	AliasFor   string
 	// Selector chooses workloads in the service's namespace. An empty one chooses none.
@@ -98,7 +98,7 @@ func (s *Service) Equal(other *Service) bool {
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
-		s.AllSidecars == other.AllSidecars && s.Addresses == other.Addresses && s.VIPs == other.VIPs &&
+		s.AllSidecars == other.AllSidecars && slices.Equal(s.Addresses, other.Addresses) && slices.Equal(s.VIPs, other.VIPs) &&
 		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected &&
 		maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
 }

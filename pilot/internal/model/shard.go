@@ -218,7 +218,7 @@ func (s EndpointShards) Described() *Service {
 	}
 	described := *service
 	for _, shard := range s {
-		described.VIPs = described.VIPs.Concat(shard.vips())
+		described.VIPs = append(described.VIPs, shard.vips()...)
 		described.TLSClaims |= shard.TLSClaims()
 		described.HasUnselected = described.HasUnselected || !shard.AllHave(service.Selector)
 	}

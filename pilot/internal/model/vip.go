@@ -9,19 +9,18 @@ type VIP struct {
 	Cluster string
 }
 
-func (s KeyedShard) vips() List[VIP] {
+func (s KeyedShard) vips() (vips []VIP) {
 	if s.Service == nil {
-		return List[VIP]{}
+		return nil
 	}
-	var vips []VIP
-	for address := range s.Service.Addresses.All() {
+	for _, address := range s.Service.Addresses {
 		vip := VIP{Prefix: address}
 		if s.Key.Provider == Kubernetes {
 			vip.Cluster = s.Key.Cluster
 		}
 		vips = append(vips, vip)
 	}
-	return ListOf(vips...)
+	return vips
 }
 
 // PodIP is an address of a headless Service, which applications of one cluster dial directly.

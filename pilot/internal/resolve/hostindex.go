@@ -93,13 +93,12 @@ func (x hostIndex[S]) with(e edit, changed map[string][]HostRule[S]) hostIndex[S
 }
 
 func (x hostIndex[S]) lookup(host string) (rules HostRules[S]) {
-	if x.wildcards.len() > 0 {
-		rules = slices.Collect(x.wildcards.along(reversed(host)))
-	}
 	if set := x.exact.get(host); set != nil {
 		rules = append(rules, set)
 	}
-	slices.Reverse(rules)
+	if x.wildcards.len() > 0 {
+		rules = slices.AppendSeq(rules, x.wildcards.along(reversed(host)))
+	}
 	return rules
 }
 

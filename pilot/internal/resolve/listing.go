@@ -47,7 +47,7 @@ func (s Services) listingKeys(host string) map[Key]bool {
 		for _, port := range service.Ports {
 			keys[portKey(port.Number)] = true
 		}
-		for vip := range service.VIPs.All() {
+		for _, vip := range service.VIPs {
 			if vip.IsSingleIP() {
 				keys[Key{AddressKey, vip.Cluster, vip.Addr().String()}] = true
 			}

@@ -53,7 +53,7 @@ func ownsItsAddresses(service *model.Service) bool {
 // countBlocks is called with 1 for the definitions that come, and with -1 for those that go.
 func (s Services) countBlocks(definitions []*model.Service, by int) Services {
 	for _, service := range definitions {
-		for vip := range service.VIPs.All() {
+		for _, vip := range service.VIPs {
 			if ownsItsAddresses(service) && vip.IsSingleIP() {
 				block := blockOf(vip.Addr())
 				key := keyOf(vip.Cluster, block.String())
@@ -75,7 +75,7 @@ func (s Services) blocksIn(cluster string) (blocks demandBlocks) {
 // ChangedBlocks returns the keys of the demandBlocks that a change to a host has altered.
 func (s Services) ChangedBlocks(before Services, host string) (keys []Key) {
 	for _, service := range slices.Concat(before.Of(host), s.Of(host)) {
-		for vip := range service.VIPs.All() {
+		for _, vip := range service.VIPs {
 			key := keyOf(vip.Cluster, blockOf(vip.Addr()).String())
 			if (s.blocks.get(key).count > 0) != (before.blocks.get(key).count > 0) {
 				keys = append(keys, Key{Kind: DemandBlocksKey, Name: vip.Cluster})

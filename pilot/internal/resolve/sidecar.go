@@ -127,7 +127,7 @@ func (r Resolver) listenerNames(host string) (names []string) {
 
 // vipsOf returns those that mean the service in the client's cluster.
 func (r Resolver) vipsOf(service *model.Service) (vips []netip.Prefix) {
-	for vip := range service.VIPs.All() {
+	for _, vip := range service.VIPs {
 		if vip.Cluster == "" || vip.Cluster == r.Client.Cluster() {
 			vips = append(vips, vip.Prefix)
 		}

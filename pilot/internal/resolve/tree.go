@@ -3,39 +3,51 @@ package resolve
 import (
 	"iter"
 	"slices"
+	"strings"
 
-	iradix "github.com/hashicorp/go-immutable-radix/v2"
+	"k8s.io/utils/third_party/forked/golang/btree"
 )
+
+// treeDegree keeps the nodes that a change copies short.
+const treeDegree = 8
 
 // tree is an immutable map, ordered by key. A change copies only the path to its
 // key, so a snapshot is free and an edit does not grow with the mesh. The zero value is empty.
 type tree[V any] struct {
-	radix *iradix.Tree[V]
+	items *btree.BTree[treeItem[V]]
 }
 
-func (t tree[V]) get(key string) (value V) {
-	if t.radix != nil {
-		value, _ = t.radix.Get([]byte(key))
+type treeItem[V any] struct {
+	key   string
+	value V
+}
+
+func (t tree[V]) get(key string) V {
+	var item treeItem[V]
+	if t.items != nil {
+		item, _ = t.items.Get(treeItem[V]{key: key})
 	}
-	return value
+	return item.value
 }
 
 func (t tree[V]) len() int {
-	if t.radix == nil {
+	if t.items == nil {
 		return 0
 	}
-	return t.radix.Len()
+	return t.items.Len()
 }
 
 // with sets a key or, unless keep is true, removes it.
 func (t tree[V]) with(key string, value V, keep bool) tree[V] {
-	if t.radix == nil {
-		t.radix = iradix.New[V]()
+	if t.items == nil {
+		t.items = btree.NewWithFreeList(treeDegree, func(a, b treeItem[V]) bool { return a.key < b.key }, btree.NewFreeList[treeItem[V]](0))
+	} else {
+		t.items = new(*t.items).Clone() // Clone writes to its receiver, which others may be reading.
 	}
 	if keep {
-		t.radix, _, _ = t.radix.Insert([]byte(key), value)
+		t.items.ReplaceOrInsert(treeItem[V]{key, value})
 	} else {
-		t.radix, _, _ = t.radix.Delete([]byte(key))
+		t.items.Delete(treeItem[V]{key: key})
 	}
 	return t
 }
@@ -43,19 +55,49 @@ func (t tree[V]) with(key string, value V, keep bool) tree[V] {
 // under yields the values whose keys start with prefix.
 func (t tree[V]) under(prefix string) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		if t.radix != nil {
-			t.radix.Root().WalkPrefix([]byte(prefix), func(_ []byte, value V) bool { return !yield(value) })
+		if t.items != nil {
+			t.items.AscendGreaterOrEqual(treeItem[V]{key: prefix}, func(item treeItem[V]) bool {
+				return strings.HasPrefix(item.key, prefix) && yield(item.value)
+			})
 		}
 	}
 }
 
-// along yields the values whose keys are prefixes of path, the shortest first.
+// along yields the values whose keys are prefixes of path, the longest first.
 func (t tree[V]) along(path string) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		if t.radix != nil {
-			t.radix.Root().WalkPath([]byte(path), func(_ []byte, value V) bool { return !yield(value) })
+		for rest := path; ; {
+			item, found := t.atOrBefore(rest)
+			shared := commonPrefixLength(item.key, rest)
+			switch {
+			case !found:
+				return
+			case shared < len(item.key): // Any longer prefix would stand between the two.
+				rest = rest[:shared]
+			case !yield(item.value) || shared == 0:
+				return
+			default:
+				rest = rest[:shared-1]
+			}
 		}
 	}
+}
+
+func (t tree[V]) atOrBefore(key string) (last treeItem[V], found bool) {
+	if t.items != nil {
+		t.items.DescendLessOrEqual(treeItem[V]{key: key}, func(item treeItem[V]) bool {
+			last, found = item, true
+			return false
+		})
+	}
+	return last, found
+}
+
+func commonPrefixLength(a, b string) (length int) {
+	for length < min(len(a), len(b)) && a[length] == b[length] {
+		length++
+	}
+	return length
 }
 
 // reversed turns a host into a key, so that the hosts under a wildcard share a prefix.

@@ -21,7 +21,7 @@ func (r *registry) takeNetworks() <-chan struct{} {
 
 func (s *state) reassignNetworks() {
 	for _, p := range s.pods {
-		s.refresh(p)
+		s.refresh(p, p.key(), p.facts())
 	}
 	for key := range s.services {
 		s.stale.add(key)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"unique"
 
@@ -9,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -43,6 +45,19 @@ func slimPod(object *corev1.Pod) podFacts {
 	}
 	return facts
 }
+
+// facts returns those that the view was made from.
+func (p *pod) facts() podFacts {
+	view, workload := p.view, p.view.Workload
+	return podFacts{p.uid, view.Address, workload.Labels, unique.Make(workload.ServiceAccount), unique.Make(workload.Node), view.Health, workload.Dataplane, view.Ports}
+}
+
+// podHash is a quarter the size of a pod's key. Two pods with the same one cost only a needless rebuild.
+type podHash uint64
+
+var podHashSeed = maphash.MakeSeed()
+
+func hashOf(key kubeclient.Key) podHash { return podHash(maphash.Comparable(podHashSeed, key)) }
 
 // namedPorts lists those of the containers, and then those of the init containers that keep running.
 func namedPorts(spec *corev1.PodSpec) model.List[model.ContainerPort] {

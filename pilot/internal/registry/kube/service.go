@@ -67,14 +67,14 @@ func slimService(object *corev1.Service) *service {
 	return slim
 }
 
-func clusterIPs(spec *corev1.ServiceSpec) model.List[netip.Prefix] {
+func clusterIPs(spec *corev1.ServiceSpec) []netip.Prefix {
 	var addresses []netip.Prefix
 	for _, text := range append([]string{spec.ClusterIP}, spec.ClusterIPs...) {
 		if ip := parseIP(text); ip.IsValid() {
 			addresses = append(addresses, netip.PrefixFrom(ip, ip.BitLen()))
 		}
 	}
-	return model.ListOf(slices.Compact(addresses)...)
+	return slices.Clone(slices.Compact(addresses))
 }
 
 func (s *service) equal(other *service) bool {

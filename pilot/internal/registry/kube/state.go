@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -23,7 +25,7 @@ type state struct {
 	namespaces map[kubeclient.Key]namespaceFacts
 
 	slicesByService index[kubeclient.Key, slice]
-	slicesByPod     index[kubeclient.Key, slice]
+	slicesByPod     index[podHash, slice]
 	slicesByNode    index[string, slice]
 	podsByNode      index[string, pod]
 
@@ -34,11 +36,15 @@ type state struct {
 	next  changes
 }
 
-// pod is a Pod joined with its Node.
+// pod is a Pod joined with its Node. It keeps none of the facts that its view has.
 type pod struct {
-	key   kubeclient.Key
-	facts podFacts
-	view  *model.Pod
+	namespace string
+	uid       types.UID
+	view      *model.Pod
+}
+
+func (p *pod) key() kubeclient.Key {
+	return kubeclient.Key{Namespace: p.namespace, Name: p.view.Workload.Name}
 }
 
 // changes is what one flush has to publish. A nil value removes its key.
@@ -68,7 +74,7 @@ func newState(cluster, domain, systemNamespace string) *state {
 		pods:            map[kubeclient.Key]*pod{},
 		nodes:           map[kubeclient.Key]model.Locality{},
 		slicesByService: index[kubeclient.Key, slice]{},
-		slicesByPod:     index[kubeclient.Key, slice]{},
+		slicesByPod:     index[podHash, slice]{},
 		slicesByNode:    index[string, slice]{},
 		podsByNode:      index[string, pod]{},
 		shards:          map[kubeclient.Key]*model.Shard{},
@@ -167,7 +173,7 @@ func (s *state) link(slice *slice, present bool) {
 	s.stale.add(slice.service)
 	s.slicesByService.put(slice.service, slice, present)
 	for _, member := range slice.members {
-		s.slicesByPod.put(slice.podKey(member), slice, present)
+		s.slicesByPod.put(hashOf(slice.podKey(member)), slice, present)
 		s.slicesByNode.put(member.node.Value(), slice, present)
 	}
 }
@@ -188,9 +194,9 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 	s.listed.pods = s.listed.pods || update.Complete
 	for _, key := range removed(update, s.pods) {
 		old := s.pods[key]
-		s.podsByNode.put(old.facts.node.Value(), old, false)
+		s.podsByNode.put(old.view.Workload.Node, old, false)
 		delete(s.pods, key)
-		s.touch(s.slicesByPod.under(key))
+		s.touch(s.slicesByPod.under(hashOf(key)))
 		if s.flushed {
 			s.next.pods[model.PodKey(key)] = nil
 		} else {
@@ -201,36 +207,36 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 		p := s.pods[key]
 		switch {
 		case p == nil:
-			p = &pod{key: key}
+			p = &pod{namespace: key.Namespace}
 			s.pods[key] = p
-		case p.facts == facts:
+		case p.facts() == facts:
 			continue
 		default:
-			s.podsByNode.put(p.facts.node.Value(), p, false)
+			s.podsByNode.put(p.view.Workload.Node, p, false)
 		}
-		if p.facts.uid != facts.uid {
-			s.touch(s.slicesByPod.under(key))
+		if p.uid != facts.uid {
+			s.touch(s.slicesByPod.under(hashOf(key)))
 		}
-		p.facts = facts
+		p.uid = facts.uid
 		s.podsByNode.put(facts.node.Value(), p, true)
-		s.refresh(p)
+		s.refresh(p, key, facts)
 	}
 }
 
 // refresh brings a pod's view up to date. Shards use only its Workload, so a
 // change of address or health leaves them alone.
-func (s *state) refresh(p *pod) {
-	view := model.Pod{Address: p.facts.address, Health: p.facts.health, Ports: p.facts.ports}
-	workload := p.facts.workload(p.key.Name, s.locality(p.facts.node.Value()), s.networkOf(p.facts.address.IP))
+func (s *state) refresh(p *pod, key kubeclient.Key, facts podFacts) {
+	view := model.Pod{Address: facts.address, Health: facts.health, Ports: facts.ports}
+	workload := facts.workload(key.Name, s.locality(facts.node.Value()), s.networkOf(facts.address.IP))
 	if p.view != nil && *p.view.Workload == workload {
 		view.Workload = p.view.Workload
 	} else {
-		view.Workload = &workload
-		s.touch(s.slicesByPod.under(p.key))
+		view.Workload = new(workload)
+		s.touch(s.slicesByPod.under(hashOf(key)))
 	}
 	if p.view == nil || *p.view != view {
-		p.view = &view
-		s.next.pods[model.PodKey(p.key)] = p.view
+		p.view = new(view)
+		s.next.pods[model.PodKey(key)] = p.view
 	}
 }
 
@@ -251,7 +257,7 @@ func (s *state) applyNodes(update kubeclient.Update[model.Locality]) {
 func (s *state) relocate(node string) {
 	s.touch(s.slicesByNode.under(node))
 	for p := range s.podsByNode.under(node) {
-		s.refresh(p)
+		s.refresh(p, p.key(), p.facts())
 	}
 }
 

@@ -69,7 +69,7 @@ func (b *builder) define(entries []*serviceEntry) *model.Service {
 		}
 	}
 	slices.SortFunc(addresses, netip.Prefix.Compare)
-	service.Ports, service.Addresses = model.SortPorts(service.Ports), model.ListOf(slices.Compact(addresses)...)
+	service.Ports, service.Addresses = model.SortPorts(service.Ports), slices.Compact(addresses)
 	b.shard(first.Ref.Cluster).Service = service
 	return service
 }

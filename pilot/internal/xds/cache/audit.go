@@ -135,10 +135,7 @@ func (e *Engine) auditWorkloads(snapshot resolve.Snapshot) (findings []model.Fin
 func (e *Engine) shardsOfService(key model.ServiceKey) model.EndpointShards {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if h := e.hosts[key.Host]; h != nil {
-		return h.shards[key.Namespace]
-	}
-	return nil
+	return e.hosts[key.Host].shardsIn(key.Namespace)
 }
 
 // Preview returns the findings that an object, which may be nil, would get from the audit, were it stored. Calls may overlap.

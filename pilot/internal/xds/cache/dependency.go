@@ -9,7 +9,7 @@ type dependency struct {
 	config    resolve.Input
 	checkedAt uint64
 	// revision counts the changes of config, and invalidated those that the dependents have been told of.
-	revision, invalidated uint64
+	revision, invalidated uint32
 	dependents            indexedSet[edge]
 }
 
@@ -17,7 +17,7 @@ type dependency struct {
 type edge struct {
 	resolution *resolution
 	dependency *dependency
-	revision   uint64
+	revision   uint32
 	// index is its place among the dependents.
 	index int32
 }

@@ -175,9 +175,9 @@ func (e *Engine) unlisted(update model.ShardUpdate) []model.ServiceKey {
 	defer e.mu.Unlock()
 	var services []model.ServiceKey
 	for _, h := range e.hosts {
-		for namespace, shards := range h.shards {
-			service := model.ServiceKey{Host: h.name, Namespace: namespace}
-			if _, listed := update.Shards[service]; !listed && shards.Get(update.Key) != nil {
+		for _, known := range h.services {
+			service := model.ServiceKey{Host: h.name, Namespace: known.namespace}
+			if _, listed := update.Shards[service]; !listed && known.shards.Get(update.Key) != nil {
 				services = append(services, service)
 			}
 		}
@@ -191,7 +191,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	h := e.host(service.Host)
 	defer e.releaseHost(h)
 
-	shards := h.shards[service.Namespace]
+	shards := h.shardsIn(service.Namespace)
 	old := shards.Get(key)
 	if old.Equal(shard) {
 		return
@@ -221,8 +221,8 @@ func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {
 	defer e.mu.Unlock()
 	all := make(map[model.ServiceKey]model.EndpointShards, len(e.hosts))
 	for _, h := range e.hosts {
-		for namespace, shards := range h.shards {
-			all[model.ServiceKey{Host: h.name, Namespace: namespace}] = shards
+		for _, service := range h.services {
+			all[model.ServiceKey{Host: h.name, Namespace: service.namespace}] = service.shards
 		}
 	}
 	return all

@@ -10,12 +10,14 @@ import (
 // The engine's mutex guards it.
 type cacheEntry struct {
 	spec resolve.ResourceSpec
-	typ  xds.Type
 	name string
 	// host is the host whose endpoints go into the resource, or nil.
 	host        *host
 	resource    *ads.Resource
 	subscribers indexedSet[subscription]
+	// inHost is its place among the host's entries.
+	inHost int32
+	typ    xds.Type
 	// reported means that the resource has findings.
 	reported bool
 }
@@ -62,7 +64,7 @@ func (e *Engine) detach(sub *subscription) {
 	e.metrics.entries.Dec()
 	e.report(entry, nil)
 	if entry.host != nil {
-		delete(entry.host.entries, entry)
+		entry.host.entries.remove(entry.inHost).inHost = entry.inHost
 		e.releaseHost(entry.host)
 	}
 	*entry = cacheEntry{} // A resolution may still point to it.
@@ -72,7 +74,7 @@ func (e *Engine) newEntry(typ xds.Type, name string, spec resolve.ResourceSpec) 
 	entry := &cacheEntry{spec: spec, typ: typ, name: name}
 	if service, ok := spec.Reads(); ok {
 		entry.host = e.host(service.Host)
-		insert(&entry.host.entries, entry)
+		entry.inHost = entry.host.entries.add(entry)
 	}
 	e.entries[spec] = entry
 	e.leading.add(entry)

@@ -50,7 +50,7 @@ func (e *Engine) push(h *host) {
 	h.pushes++
 	var pause time.Duration
 	for _, typ := range pushOrder {
-		for entry := range h.entries {
+		for _, entry := range h.entries {
 			if entry.typ == typ && e.rebuild(entry) {
 				pause += entry.deliver(changed)
 			}
@@ -73,7 +73,7 @@ func (e *Engine) pushAside(h *host) {
 	}
 	var jobs []job
 	for _, typ := range pushOrder {
-		for entry := range h.entries {
+		for _, entry := range h.entries {
 			if entry.typ == typ {
 				jobs = append(jobs, job{entry, entry.name, typ, built{spec: entry.spec, shards: e.shardsOf(entry.spec)}})
 			}

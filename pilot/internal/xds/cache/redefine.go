@@ -12,8 +12,8 @@ import (
 // Unlike an edit of config, that concerns one host, and takes effect at once.
 func (e *Engine) redefine(h *host, changed time.Time) {
 	var services []*model.Service
-	for _, shards := range h.shards {
-		if service := shards.Described(); service != nil {
+	for _, known := range h.services {
+		if service := known.shards.Described(); service != nil {
 			services = append(services, service)
 		}
 	}
@@ -32,7 +32,7 @@ func (e *Engine) redefine(h *host, changed time.Time) {
 
 // followPods is called after any change to a host's shards. A sidecar has a listener for each pod of a headless Service.
 func (e *Engine) followPods(h *host, changed time.Time) {
-	pods := h.shards[resolve.NamespaceOf(h.name)].PodIPs()
+	pods := h.shardsIn(resolve.NamespaceOf(h.name)).PodIPs()
 	if !slices.Equal(pods, e.current.Services.PodIPs(h.name)) {
 		e.setServices(e.current.Services.WithPodIPs(h.name, pods), h, nil, changed)
 	}
@@ -76,7 +76,7 @@ func (e *Engine) setServices(services resolve.Services, h *host, keys []resolve.
 			s.takeRevisions()
 		}
 		s.expandWildcard(h.name)
-		if _, local := h.shards[s.client.Namespace]; local && s.client.IsManaged() { // The host may select it.
+		if _, local := h.find(s.client.Namespace); local && s.client.IsManaged() { // The host may select it.
 			s.expandWildcard(resolve.NoHost)
 		}
 		if len(s.deferred) > 0 {

@@ -21,7 +21,7 @@ func entry(host, protocol string, port uint16, addresses ...netip.Prefix) model.
 	key := model.ServiceKey{Host: host, Namespace: "other"}
 	return model.ShardUpdate{Key: model.ShardKey{Provider: "ServiceEntry", Cluster: "east"}, Shards: map[model.ServiceKey]*model.Shard{key: {Service: &model.Service{
 		ServiceKey: key, Origin: model.ObjectRef{Kind: "ServiceEntry"}, MeshExternal: true, Resolution: model.Passthrough,
-		Addresses: model.ListOf(addresses...), Ports: []model.Port{{Number: port, Protocol: protocol}},
+		Addresses: addresses, Ports: []model.Port{{Number: port, Protocol: protocol}},
 	}}}}
 }
 
@@ -64,7 +64,7 @@ func TestAServiceEntryCannotTakeAClusterIP(t *testing.T) {
 func TestARulesTLSHoldsForAHeadlessPodWithoutASidecar(t *testing.T) {
 	e, update := newEngine(), sidecarService(1, "TCP", 2)
 	shard := update.Shards[serviceKey("s1")]
-	shard.Service.Headless, shard.Service.Addresses = true, model.List[netip.Prefix]{}
+	shard.Service.Headless, shard.Service.Addresses = true, nil
 	shard.Endpoints[0].Workload.Dataplane, shard.Endpoints[1].Workload.Dataplane = model.Sidecar, model.NoDataplane
 	e.UpdateShards(update)
 	bypasses := func() bool {

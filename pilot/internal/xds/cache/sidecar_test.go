@@ -28,7 +28,7 @@ func sidecarService(number int, protocol string, pods int) model.ShardUpdate {
 	update := podsUpdate(name, 0, pods)
 	service := update.Shards[serviceKey(name)].Service
 	service.Ports[0].Protocol, service.Selector = protocol, model.NewLabels(map[string]string{"app": name})
-	service.Addresses = model.ListOf(netip.PrefixFrom(netip.AddrFrom4([...]byte{10, 96, byte(number >> 8), byte(number)}), 32))
+	service.Addresses = []netip.Prefix{netip.PrefixFrom(netip.AddrFrom4([...]byte{10, 96, byte(number >> 8), byte(number)}), 32)}
 	return update
 }
 
@@ -54,7 +54,7 @@ func disturbSidecars(random *rand.Rand, e *Engine, applied map[string]*config.Ob
 		update := sidecarService(number, []string{"HTTP", "TCP", "TLS", ""}[random.IntN(4)], random.IntN(3))
 		switch service := update.Shards[key].Service; random.IntN(6) {
 		case 0:
-			service.Headless, service.Addresses = true, model.List[netip.Prefix]{}
+			service.Headless, service.Addresses = true, nil
 		case 1:
 			service.Resolution, service.AliasFor = model.Alias, serviceKey("s0").Host
 		case 2:

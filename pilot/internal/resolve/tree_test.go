@@ -1,0 +1,41 @@
+package resolve
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// Every earlier version must go on answering as a map did at its time.
+func TestTreeAgreesWithAMap(t *testing.T) {
+	keys := rapid.StringOfN(rapid.RuneFrom([]rune("ab")), 0, 7, -1)
+	rapid.Check(t, func(t *rapid.T) {
+		trees, plain := []tree[string]{{}}, []map[string]bool{{}}
+		for _, key := range rapid.SliceOfN(keys, 0, 200).Draw(t, "edits") {
+			next := maps.Clone(plain[len(plain)-1])
+			next[key] = !next[key]
+			trees, plain = append(trees, trees[len(trees)-1].with(key, key, next[key])), append(plain, next)
+		}
+		asked := keys.Draw(t, "asked")
+		for i, version := range trees {
+			var under, along []string
+			for _, key := range slices.Sorted(maps.Keys(plain[i])) {
+				if plain[i][key] && strings.HasPrefix(key, asked) {
+					under = append(under, key)
+				}
+				if plain[i][key] && strings.HasPrefix(asked, key) {
+					along = slices.Insert(along, 0, key)
+				}
+			}
+			if got := slices.Collect(version.under(asked)); !slices.Equal(got, under) {
+				t.Fatalf("version %d has %q under %q, want %q", i, got, asked, under)
+			}
+			if got := slices.Collect(version.along(asked)); !slices.Equal(got, along) {
+				t.Fatalf("version %d has %q along %q, want %q", i, got, asked, along)
+			}
+		}
+	})
+}
