@@ -14,15 +14,25 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
-// gateways measures one Gateway with many HTTPRoutes, by requests through a real Envoy. With a tenth of them, it shows how the cost grows.
+// gateways measures one Gateway with many HTTPRoutes, by requests through a real Envoy.
 func (b *bench) gateways(t lab.T) {
-	backend := startBackend(t)
-	results, growth := b.newTable(fmt.Sprintf("A Gateway with %d HTTPRoutes", b.shape.routes)), b.newTable("pilotd, with a tenth of the HTTPRoutes")
+	reference := edgeSetup{backend: startBackend(t), routes: b.shape.routes, scoped: true}
+	results, variations := b.newTable(fmt.Sprintf("A Gateway with %d HTTPRoutes", b.shape.routes)), b.newTable("pilotd's gateway, with one thing changed")
 	results.compare = true
 	for _, s := range append([]subject{b.pilotd}, b.peers...) {
-		b.scope(func(t lab.T) { b.measureGateway(t, s, backend, b.shape.routes, results.column(s.name)) })
+		b.scope(func(t lab.T) { b.measureGateway(t, s, reference, results.column(s.name)) })
 	}
-	b.scope(func(t lab.T) { b.measureGateway(t, b.pilotd, backend, b.shape.routes/10, growth.column(b.pilotd.name)) })
+	few, whole := reference, reference
+	few.routes, whole.scoped = few.routes/10, false
+	b.scope(func(t lab.T) { b.measureGateway(t, b.pilotd, few, variations.column("a tenth of the routes")) })
+	b.scope(func(t lab.T) { b.measureGateway(t, b.pilotd, whole, variations.column("no scoped routes")) })
+}
+
+type edgeSetup struct {
+	// backend is a port.
+	backend, routes int
+	// scoped has the Envoy ask for scoped routes, which istiod ignores.
+	scoped bool
 }
 
 func startBackend(t lab.T) (port int) {
@@ -34,15 +44,15 @@ func startBackend(t lab.T) (port int) {
 	return listener.Addr().(*net.TCPAddr).Port
 }
 
-func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *column) {
-	class := "pilotd"
+func (b *bench) measureGateway(t lab.T, s subject, how edgeSetup, into *column) {
+	class, routes := "pilotd", how.routes
 	if s.path != b.pilotd.path {
 		class, s = "istio", s.withStockEnvoy()
 	}
-	e := startEdge(t, class, backend, routes, cmp.Or(b.shape.backends, routes+b.shape.repeats))
+	e := startEdge(t, class, how.backend, routes, cmp.Or(b.shape.backends, routes+b.shape.repeats))
 	r := s.start(t, "--kubeconfig", e.kubeconfig)
 	v := visitor{t: t, addr: e.addr, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
-	envoy := startGatewayEnvoy(t, r.plain)
+	envoy := startGatewayEnvoy(t, r.plain, how.scoped)
 	v.await(routeHost(routes - 1))
 	t.Logf("%s: waiting for the status of %d routes", s.name, routes)
 	e.awaitStatus(t, routes)
@@ -63,16 +73,17 @@ func (b *bench) measureGateway(t lab.T, s subject, backend, routes int, into *co
 	into.addTime("a new route: p50 time to its first 200", all.percentile(50))
 	into.addTime("a new route: CPU", cpu/time.Duration(len(all)))
 	into.addTime("a new route: Envoy's CPU, with the requests", (envoy.cpu()-envoyBefore)/time.Duration(len(all)))
+	into.addTime("a request: Envoy's CPU", v.costOfRequest(envoy, routeHost(0)))
 	into.add("peak resident memory", mebibytes, r.memory("VmHWM"))
 	into.complete = !t.Failed()
 }
 
 // startGatewayEnvoy runs the sample's bootstrap, as the pod that startEdge has stored.
-func startGatewayEnvoy(t lab.T, discovery string) running {
+func startGatewayEnvoy(t lab.T, discovery string, scoped bool) running {
 	sample, err := os.ReadFile(lab.InModule("manifests/samples/gateway/envoy.yaml"))
 	lab.Must(t, err)
 	_, port, _ := net.SplitHostPort(discovery)
-	return startEnvoy(t, gatewayBootstrap(string(sample), port))
+	return startEnvoy(t, gatewayBootstrap(string(sample), port, scoped))
 }
 
 // visitor sends requests to a gateway.
@@ -108,6 +119,20 @@ func (v visitor) await(host string) {
 		}
 		time.Sleep(2 * time.Millisecond)
 	}
+}
+
+// costOfRequest takes the median of some rounds, since Envoy stops now and then to flush its statistics.
+func (v visitor) costOfRequest(envoy running, host string) time.Duration {
+	const rounds, requests = 9, 200
+	var all latencies
+	for range rounds {
+		before := envoy.cpu()
+		for range requests {
+			lab.Must(v.t, v.get(host))
+		}
+		all = append(all, (envoy.cpu()-before)/requests)
+	}
+	return all.percentile(50)
 }
 
 // keepVisiting fails the run at the first request that fails.

@@ -119,9 +119,9 @@ func (e edge) awaitStatus(t lab.T, routes int) {
 }
 
 // gatewayBootstrap makes the sample's Envoy the pod of an edge.
-func gatewayBootstrap(sample, discoveryPort string) string {
+func gatewayBootstrap(sample, discoveryPort string, scoped bool) string {
 	return strings.NewReplacer(
 		"router~127.0.0.1", "router~"+edgeIP, "15010", discoveryPort,
-		"LABELS: {", "NAMESPACE: "+edgeNamespace+"\n    CLUSTER_ID: Kubernetes\n    LABELS: {app: edge, ",
+		"LABELS: {", "NAMESPACE: "+edgeNamespace+"\n    CLUSTER_ID: Kubernetes\n    SCOPED_ROUTES: "+fmt.Sprint(scoped)+"\n    LABELS: {app: edge, ",
 	).Replace(sample)
 }

@@ -44,7 +44,7 @@ type Controller struct {
 	inbox inbox
 
 	mu       sync.Mutex
-	objects  map[model.ObjectID]gatewayapi.Object
+	objects  map[model.ObjectID]*config.Object
 	listings map[model.ObjectID]map[model.ObjectID]bool
 	units    map[model.ObjectID]*unit
 	inputs   map[model.ObjectID]*input
@@ -52,7 +52,7 @@ type Controller struct {
 	waiting map[model.ObjectID]bool
 	// attached counts the routes of each listener, and routed those by which each Gateway leads to a host.
 	attached map[string]int32
-	routed   map[string]map[model.ObjectID]int
+	routed   map[string][]routeCount
 	// sets maps each ListenerSet to the Gateway whose outcome has its status.
 	sets map[model.ObjectID]model.ObjectID
 	// unwritten, unless nil, is told of each object whose status or infrastructure may need writing.
@@ -61,7 +61,7 @@ type Controller struct {
 
 // unit is the translation of one object. At most one of its outcomes is set.
 type unit struct {
-	read    []model.ObjectID
+	read    []*input
 	objects []ir.Object
 	route   *gatewayapi.RouteOutcome
 	policy  *gatewayapi.PolicyOutcome
@@ -71,7 +71,7 @@ type unit struct {
 // inbox takes changes from callers that hold locks of their own.
 type inbox struct {
 	mu      sync.Mutex
-	objects map[model.ObjectID]gatewayapi.Object
+	objects map[model.ObjectID]*config.Object
 	inputs  map[model.ObjectID]bool
 	// hosts holds those that some unit has read.
 	hosts map[string]bool
@@ -82,9 +82,9 @@ type inbox struct {
 func New(options Options) *Controller {
 	return &Controller{
 		Options: options,
-		inbox:   inbox{objects: map[model.ObjectID]gatewayapi.Object{}, inputs: map[model.ObjectID]bool{}, hosts: map[string]bool{}, wake: make(chan struct{}, 1)},
-		objects: map[model.ObjectID]gatewayapi.Object{}, listings: map[model.ObjectID]map[model.ObjectID]bool{}, units: map[model.ObjectID]*unit{},
-		inputs: map[model.ObjectID]*input{}, waiting: map[model.ObjectID]bool{}, attached: map[string]int32{}, routed: map[string]map[model.ObjectID]int{},
+		inbox:   inbox{objects: map[model.ObjectID]*config.Object{}, inputs: map[model.ObjectID]bool{}, hosts: map[string]bool{}, wake: make(chan struct{}, 1)},
+		objects: map[model.ObjectID]*config.Object{}, listings: map[model.ObjectID]map[model.ObjectID]bool{}, units: map[model.ObjectID]*unit{},
+		inputs: map[model.ObjectID]*input{}, waiting: map[model.ObjectID]bool{}, attached: map[string]int32{}, routed: map[string][]routeCount{},
 		sets: map[model.ObjectID]model.ObjectID{},
 	}
 }
@@ -102,12 +102,8 @@ func (i *inbox) post(edit func() bool) {
 func (c *Controller) ApplyConfig(changes []config.Change) {
 	c.inbox.post(func() bool {
 		for _, change := range changes {
-			switch object := cmp.Or(change.New, change.Old); {
-			case object.Resource == nil || object.IsReferent():
-			case change.New == nil:
-				c.inbox.objects[object.Ref.ID()] = gatewayapi.Object{}
-			default:
-				c.inbox.objects[object.Ref.ID()] = gatewayapi.Object{Source: object.Source(), Resource: object.Resource}
+			if object := cmp.Or(change.New, change.Old); object.Resource != nil && !object.IsReferent() {
+				c.inbox.objects[object.Ref.ID()] = change.New
 			}
 		}
 		return len(c.inbox.objects) > 0
@@ -157,7 +153,7 @@ func (c *Controller) catchUp() bool {
 	defer c.mu.Unlock()
 	c.inbox.mu.Lock()
 	objects, changed := c.inbox.objects, c.inbox.inputs
-	c.inbox.objects, c.inbox.inputs = map[model.ObjectID]gatewayapi.Object{}, map[model.ObjectID]bool{}
+	c.inbox.objects, c.inbox.inputs = map[model.ObjectID]*config.Object{}, map[model.ObjectID]bool{}
 	c.inbox.mu.Unlock()
 
 	outdated := map[model.ObjectID]bool{}
@@ -169,7 +165,9 @@ func (c *Controller) catchUp() bool {
 	}
 	for id := range changed {
 		if in := c.inputs[id]; in != nil {
-			maps.Copy(outdated, in.readers)
+			for reader := range in.readers.All() {
+				outdated[reader] = true
+			}
 		}
 	}
 	edits := ir.Edits{}
@@ -183,24 +181,24 @@ func (c *Controller) catchUp() bool {
 }
 
 // replace reports whether more than the status has changed. Otherwise each status that is written would have a Gateway's routes translated again.
-func (c *Controller) replace(id model.ObjectID, object gatewayapi.Object, changed map[model.ObjectID]bool) bool {
+func (c *Controller) replace(id model.ObjectID, object *config.Object, changed map[model.ObjectID]bool) bool {
 	old := c.objects[id]
 	c.objects[id] = object
-	if object.Resource == nil {
+	if object == nil {
 		delete(c.objects, id)
 	}
-	if old.Resource != nil && object.Resource != nil && object.Source.Ref.File == "" && sameSpec(old.Resource, object.Resource) && old.Source.Ref == object.Source.Ref {
+	if old != nil && object != nil && object.Ref.File == "" && sameSpec(old.Resource, object.Resource) && old.Ref == object.Ref {
 		return false
 	}
 	changed[id] = true
-	for _, listing := range gatewayapi.Listings(old) {
+	for _, listing := range gatewayapi.Listings(forTranslation(old)) {
 		changed[listing] = true
 		delete(c.listings[listing], id)
 		if len(c.listings[listing]) == 0 {
 			delete(c.listings, listing)
 		}
 	}
-	for _, listing := range gatewayapi.Listings(object) {
+	for _, listing := range gatewayapi.Listings(forTranslation(object)) {
 		changed[listing] = true
 		if c.listings[listing] == nil {
 			c.listings[listing] = map[model.ObjectID]bool{}
@@ -217,7 +215,7 @@ func sameSpec(a, b metav1.Object) bool {
 // translate leaves a unit as it was while something that it needs has yet to be read, since unknown is not missing.
 func (c *Controller) translate(id model.ObjectID, edits ir.Edits) {
 	old, next := cmp.Or(c.units[id], &unit{}), &unit{}
-	view := &view{Controller: c, reader: id, read: map[model.ObjectID]bool{}}
+	view := &view{Controller: c, reader: id, read: map[*input]bool{}}
 	t, outcome := gatewayapi.Translator{Settings: c.Settings, View: view}, gatewayapi.Outcome{}
 	switch id.Kind {
 	case gatewayapi.GatewayKind:
@@ -237,14 +235,14 @@ func (c *Controller) translate(id model.ObjectID, edits ir.Edits) {
 			c.forgetReader(read, id)
 		}
 	}
-	next.read, next.objects = slices.Collect(maps.Keys(view.read)), outcome.Objects
+	next.read, next.objects = slices.AppendSeq(make([]*input, 0, len(view.read)), maps.Keys(view.read)), outcome.Objects
 	delete(c.waiting, id)
 	if view.pending {
 		old.read, c.units[id], c.waiting[id] = next.read, old, true
 		return
 	}
 	c.units[id] = next
-	if c.objects[id].Resource == nil {
+	if c.objects[id] == nil {
 		delete(c.units, id)
 	}
 	c.count(id, old, -1)
@@ -295,27 +293,33 @@ func (c *Controller) count(id model.ObjectID, u *unit, by int) {
 		return
 	}
 	for _, listener := range u.route.Listeners {
-		addTo(c.attached, listener.Server, int32(by))
+		if c.attached[listener.Server] += int32(by); c.attached[listener.Server] == 0 {
+			delete(c.attached, listener.Server)
+		}
 		c.mayNeedWriting(listener.Owner)
 	}
 	for _, backend := range u.route.Backends {
-		if c.routed[backend.Host] == nil {
-			c.routed[backend.Host] = map[model.ObjectID]int{}
-		}
-		addTo(c.routed[backend.Host], backend.Gateway, by)
-		if len(c.routed[backend.Host]) == 0 {
-			delete(c.routed, backend.Host)
-		}
+		c.countRoute(backend, by)
 		for policy := range c.listings[gatewayapi.PoliciesOf(backend.Host, c.Domain)] {
 			c.mayNeedWriting(policy)
 		}
 	}
 }
 
-func addTo[K comparable, N int | int32](counts map[K]N, key K, by N) {
-	counts[key] += by
-	if counts[key] == 0 {
-		delete(counts, key)
+type routeCount struct {
+	gateway model.ObjectID
+	routes  int
+}
+
+func (c *Controller) countRoute(backend gatewayapi.GatewayBackend, by int) {
+	counts := c.routed[backend.Host]
+	if i := slices.IndexFunc(counts, func(count routeCount) bool { return count.gateway == backend.Gateway }); i < 0 {
+		counts = append(counts, routeCount{backend.Gateway, by})
+	} else if counts[i].routes += by; counts[i].routes == 0 {
+		counts = slices.Delete(counts, i, i+1)
+	}
+	if c.routed[backend.Host] = counts; len(counts) == 0 {
+		delete(c.routed, backend.Host)
 	}
 }
 

@@ -38,7 +38,7 @@ type workload struct {
 
 // deploy reads a Gateway's Service and Deployment, for its addresses and the condition Programmed. One in a file has no status to write.
 func (c *Controller) deploy(view *view, id model.ObjectID, outcome *gatewayapi.GatewayOutcome) *deployedGateway {
-	object, infrastructure := c.objects[id], outcome.Infrastructure
+	object, infrastructure := forTranslation(c.objects[id]), outcome.Infrastructure
 	d := &deployedGateway{GatewayOutcome: outcome, managed: infrastructure.Service == ""}
 	if c.MakePod == nil || object.Source.Ref.File != "" {
 		return d

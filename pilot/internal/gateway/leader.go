@@ -91,7 +91,7 @@ func (l *leader) run(ctx context.Context) {
 
 func (l *leader) write(ctx context.Context, id model.ObjectID) error {
 	l.mu.Lock()
-	object, exists := l.withStatus(id), l.objects[id].Resource != nil
+	object, exists := l.withStatus(id), l.objects[id] != nil
 	var gateway *deployedGateway
 	if u := l.units[id]; u != nil {
 		gateway = u.gateway

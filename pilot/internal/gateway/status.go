@@ -22,7 +22,7 @@ const maxParents, maxAncestors = 32, 16
 // withStatus returns a copy of an object with the status that it should have, or nil if it has that. The mutex must be held.
 func (c *Controller) withStatus(id model.ObjectID) metav1.Object {
 	stored := c.objects[id]
-	if stored.Resource == nil || stored.Source.Ref.File != "" || c.waiting[id] {
+	if stored == nil || stored.Ref.File != "" || c.waiting[id] {
 		return nil
 	}
 	u, generation := cmp.Or(c.units[id], &unit{}), stored.Resource.GetGeneration()
@@ -135,9 +135,9 @@ func (c *Controller) setAncestors(policy *v1.BackendTLSPolicy, outcome *gatewaya
 	}
 	byGateway := map[model.ObjectID][]metav1.Condition{}
 	for _, host := range slices.Sorted(maps.Keys(outcome.Conditions)) {
-		for gateway := range c.routed[host] {
-			if conditions := outcome.Conditions[host]; byGateway[gateway] == nil || conditions[0].Status == metav1.ConditionFalse {
-				byGateway[gateway] = conditions
+		for _, from := range c.routed[host] {
+			if conditions := outcome.Conditions[host]; byGateway[from.gateway] == nil || conditions[0].Status == metav1.ConditionFalse {
+				byGateway[from.gateway] = conditions
 			}
 		}
 	}

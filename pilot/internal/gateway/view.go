@@ -7,13 +7,16 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/smallset"
 	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
 )
 
 // input is something that units have read.
 type input struct {
-	readers map[model.ObjectID]bool
+	id      model.ObjectID
+	readers smallset.Set[model.ObjectID]
 	// stop, unless nil, ends the news of it.
 	stop func()
 }
@@ -22,7 +25,7 @@ type input struct {
 type view struct {
 	*Controller
 	reader model.ObjectID
-	read   map[model.ObjectID]bool
+	read   map[*input]bool
 	// pending means that it needed an object which has yet to be read.
 	pending bool
 }
@@ -33,41 +36,47 @@ func hostID(host string) model.ObjectID { return model.ObjectID{Kind: "host", Na
 
 // note comes before the reading, so that no change is missed. follow may be nil.
 func (v *view) note(id model.ObjectID, follow func() (stop func())) {
-	if v.inputs[id] == nil {
-		v.inputs[id] = &input{readers: map[model.ObjectID]bool{}}
+	in := v.inputs[id]
+	if in == nil {
+		in = &input{id: id}
 		if follow != nil {
-			v.inputs[id].stop = follow()
+			in.stop = follow()
 		}
+		v.inputs[id] = in
 	}
-	v.read[id], v.inputs[id].readers[v.reader] = true, true
+	v.read[in] = true
+	in.readers.Put(v.reader, true)
 }
 
-func (c *Controller) forgetReader(id, reader model.ObjectID) {
-	in := c.inputs[id]
-	if in == nil {
+func (c *Controller) forgetReader(in *input, reader model.ObjectID) {
+	if in.readers.Put(reader, false); !in.readers.Empty() {
 		return
 	}
-	delete(in.readers, reader)
-	if len(in.readers) > 0 {
-		return
-	}
-	delete(c.inputs, id)
+	delete(c.inputs, in.id)
 	if in.stop != nil {
 		in.stop()
 	}
+}
+
+// forTranslation takes nil for an object that does not exist.
+func forTranslation(object *config.Object) gatewayapi.Object {
+	if object == nil {
+		return gatewayapi.Object{}
+	}
+	return gatewayapi.Object{Source: object.Source(), Resource: object.Resource}
 }
 
 func (v *view) Object(id model.ObjectID) gatewayapi.Object {
 	if id != v.reader { // A unit is always translated after a change to its own object.
 		v.note(id, nil)
 	}
-	return v.objects[id]
+	return forTranslation(v.objects[id])
 }
 
 func (v *view) Listed(listing model.ObjectID) (objects []gatewayapi.Object) {
 	v.note(listing, nil)
 	for id := range v.listings[listing] {
-		objects = append(objects, v.objects[id])
+		objects = append(objects, forTranslation(v.objects[id]))
 	}
 	slices.SortFunc(objects, func(first, second gatewayapi.Object) int {
 		a, b := first.Source, second.Source

@@ -10,8 +10,10 @@ type Proxy struct {
 	OnDemand bool
 	// IsGateway is true for an Envoy that serves Gateways.
 	IsGateway bool
-	Cluster   string
-	Namespace string
+	// ScopedRoutes is true for a gateway that takes its route tables in scopes.
+	ScopedRoutes bool
+	Cluster      string
+	Namespace    string
 	// Workload names the client's pod, if it has one.
 	Workload
 	Families Families

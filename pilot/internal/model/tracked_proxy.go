@@ -109,6 +109,9 @@ func (t *TrackedProxy) OnDemand() bool { return t.client.OnDemand }
 // IsGateway is part of every ProxyKey.
 func (t *TrackedProxy) IsGateway() bool { return t.client.IsGateway }
 
+// ScopedRoutes is part of every ProxyKey.
+func (t *TrackedProxy) ScopedRoutes() bool { return t.client.ScopedRoutes }
+
 // IsManaged is part of every ProxyKey.
 func (t *TrackedProxy) IsManaged() bool { return t.client.IsManaged() }
 

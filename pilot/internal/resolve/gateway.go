@@ -33,6 +33,8 @@ type GatewayChain struct {
 	TLS        ir.Optional[ir.ServerTLS]
 	// Routes, unless empty, names the route table. Otherwise Stream takes the connection.
 	Routes string
+	// Scoped means that the table comes in scopes.
+	Scoped bool
 	Stream StreamAction
 	// Server is the name of the one that the chain is for.
 	Server string
@@ -138,6 +140,9 @@ func (r Resolver) targetPorts(gateway *ir.Gateway) map[uint16]uint16 {
 }
 
 func (r Resolver) gatewayListenerNames() (names []string) {
+	if r.Client.ScopedRoutes() {
+		names = append(names, xds.ScopeKeeper)
+	}
 	for _, server := range r.Servers() {
 		names = append(names, xds.ListenerName(server.Address))
 	}
@@ -152,6 +157,9 @@ func (r Resolver) serversAt(address netip.AddrPort) []BoundServer {
 func (r Resolver) gatewayResource(typ xds.Type, name string) ResourceSpec {
 	if typ == xds.Route {
 		return r.gatewayRoutes(name)
+	}
+	if name == xds.ScopeKeeper && r.Client.ScopedRoutes() {
+		return ScopeKeeper{}
 	}
 	address, _ := xds.ParseListenerName(name)
 	servers := r.serversAt(address)
@@ -189,7 +197,7 @@ func (r Resolver) gatewayChains(servers []BoundServer) (chains []GatewayChain) {
 		case server.Closed:
 			chain = closed
 		case server.HTTP:
-			chain.Routes = server.RoutesName()
+			chain.Routes, chain.Scoped = server.RoutesName(), r.isScoped(server)
 		case isAutoPassthrough(*server.Server):
 			add("*", chain)
 			continue

@@ -30,17 +30,7 @@ type attachedRoutes struct {
 	tree[RouteSet]
 }
 
-// wildcardGroup has all patterns, since each may concern the hosts of any other group.
-const wildcardGroup = "*"
-
 func isWildcard(pattern string) bool { return strings.HasPrefix(pattern, "*") }
-
-func groupOfPattern(pattern string) string {
-	if isWildcard(pattern) {
-		return wildcardGroup
-	}
-	return groupName(strings.ToLower(pattern))
-}
 
 // Equal implements Input.
 func (a attachedRoutes) Equal(other Input) bool { return a == other.(attachedRoutes) }

@@ -54,9 +54,9 @@ type tableGroup struct {
 }
 
 // gatewayTable reports false if there is none.
-func (r Resolver) gatewayTable(name string) (gatewayTable, bool) {
+func (r Resolver) gatewayTable(view tableView) (gatewayTable, bool) {
 	all := r.Servers()
-	i := slices.IndexFunc(all, func(s BoundServer) bool { return s.HTTP && !s.Closed && s.RoutesName() == name })
+	i := slices.IndexFunc(all, func(s BoundServer) bool { return s.HTTP && !s.Closed && s.RoutesName() == view.table })
 	if i < 0 {
 		return gatewayTable{}, false
 	}
@@ -76,7 +76,9 @@ func (r Resolver) gatewayTable(name string) (gatewayTable, bool) {
 			hosts.add(set, server)
 		}
 		for _, name := range r.groupsAt(server) {
-			t.groups[name] = tableGroup{servers: append(t.groups[name].servers, i)}
+			if view.has(name) {
+				t.groups[name] = tableGroup{servers: append(t.groups[name].servers, i)}
+			}
 		}
 	}
 	if first.TLS.IsSet() && first.Isolated {
@@ -84,6 +86,9 @@ func (r Resolver) gatewayTable(name string) (gatewayTable, bool) {
 	}
 	for domain, host := range hosts {
 		name := groupOfPattern(domain)
+		if !view.has(name) {
+			continue
+		}
 		group := t.groups[name]
 		if group.hosts == nil {
 			group.hosts = gatewayHosts{}
@@ -123,7 +128,7 @@ func (r Resolver) hostsIn(t gatewayTable, group string) gatewayHosts {
 
 // GatewayHosts returns the domains of a route table. It is empty if there is no such table.
 func (r Resolver) GatewayHosts(table string) map[string]GatewayHost {
-	t, _ := r.gatewayTable(table)
+	t, _ := r.gatewayTable(tableView{table: table})
 	hosts := gatewayHosts{}
 	for group := range t.groups {
 		maps.Copy(hosts, r.hostsIn(t, group))
@@ -139,9 +144,13 @@ type widerHost struct {
 }
 
 func (r Resolver) gatewayRoutes(name string) ResourceSpec {
-	t, exists := r.gatewayTable(name)
+	view, inheritable := r.viewNamed(name), maxInheritedBytes
+	t, exists := r.gatewayTable(view)
 	if !exists {
 		return nil
+	}
+	if view.prefix != "" {
+		inheritable /= xds.NumScopes
 	}
 	wider := map[string]widerHost{}
 	for domain, host := range t.groups[wildcardGroup].hosts {
@@ -153,8 +162,8 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 	}
 	groups, inherited := make([]HostGroup, 0, len(t.groups)), 0
 	for _, group := range slices.Sorted(maps.Keys(t.groups)) {
-		part, spare := group, maxInheritedBytes
-		if inherited >= maxInheritedBytes {
+		part, spare := group, inheritable
+		if inherited >= inheritable {
 			part, spare = part+" alone", 0
 		}
 		for _, i := range t.groups[group].servers {
@@ -165,7 +174,7 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 			groups, inherited = append(groups, resolved), inherited+resolved.inherited
 		}
 	}
-	return OutboundRoutes{Name: name, Groups: model.ListOf(groups...)}
+	return OutboundRoutes{Name: name, Groups: model.ListOf(groups...), IsScope: view.prefix != ""}
 }
 
 func (r Resolver) virtualHostsOf(hosts gatewayHosts, wider map[string]widerHost, spare int) HostGroup {

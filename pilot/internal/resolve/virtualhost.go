@@ -21,6 +21,8 @@ type OutboundRoutes struct {
 	Groups model.List[HostGroup]
 	// Unknown is the cluster for any other domain. If it is unset, those get status 404.
 	Unknown xds.ClusterName
+	// IsScope means that it is one of the scopes of a gateway's table.
+	IsScope bool
 }
 
 // VirtualHost is the routes of one host, under all the names that an application may call it by.

@@ -15,11 +15,15 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	if r.Client.IsSidecar() && typ == xds.Listener {
 		return r.listenerNames(host)
 	}
-	if r.Client.IsGateway() && typ == xds.Listener {
-		if host != NoHost {
+	if typ == xds.Scope || typ == xds.Listener && r.Client.IsGateway() {
+		switch {
+		case host != NoHost:
 			return nil
+		case typ == xds.Scope:
+			return r.scopeNames()
+		default:
+			return r.gatewayListenerNames()
 		}
-		return r.gatewayListenerNames()
 	}
 	if r.Client.IsManaged() && typ == xds.Cluster && host == NoHost {
 		return r.ownClusterNames()
@@ -72,10 +76,15 @@ func coversService(typ xds.Type, service *model.Service) bool {
 	return service != nil && (typ != xds.Endpoint || service.Resolution == model.Static)
 }
 
+// CoversWhatExists reports whether the client's wildcard of a type covers each name that resolves.
+func (r Resolver) CoversWhatExists(typ xds.Type) bool {
+	return typ == xds.Scope || typ == xds.Listener && r.Client.IsManaged()
+}
+
 // InWildcard reports whether a wildcard subscription covers a name.
 func (r Resolver) InWildcard(typ xds.Type, name string) bool {
-	if r.Client.IsManaged() && typ == xds.Listener {
-		return true // Each that exists.
+	if r.CoversWhatExists(typ) {
+		return true
 	}
 	cluster, ok := xds.ParseClusterName(name)
 	if ok && typ == xds.Cluster && !cluster.IsOutbound() {

@@ -1,7 +1,7 @@
 // Package xds names the resources that clients ask for. The packages below it build, cache and send them.
 package xds
 
-// Wildcard is the name under which a client subscribes to all listeners or all clusters.
+// Wildcard is the name under which a client subscribes to all listeners, clusters or scopes.
 const Wildcard = "*"
 
 // Type is a kind of resource. Responses that are due together go out in the order of these values.
@@ -11,6 +11,8 @@ type Type uint8
 const (
 	Cluster Type = iota
 	Endpoint
+	// Scope is for gateways with scoped routes.
+	Scope
 	Listener
 	Route
 	// Secret is for gateways, and is never cached.
@@ -22,6 +24,7 @@ const (
 var typeURLs = [NumTypes]string{
 	Cluster:  "type.googleapis.com/envoy.config.cluster.v3.Cluster",
 	Endpoint: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+	Scope:    "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
 	Listener: "type.googleapis.com/envoy.config.listener.v3.Listener",
 	Route:    "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
 	Secret:   "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
@@ -30,12 +33,12 @@ var typeURLs = [NumTypes]string{
 // URL returns the type's name on the wire.
 func (t Type) URL() string { return typeURLs[t] }
 
-func (t Type) String() string { return [NumTypes]string{"cds", "eds", "lds", "rds", "sds"}[t] }
+func (t Type) String() string { return [NumTypes]string{"cds", "eds", "srds", "lds", "rds", "sds"}[t] }
 
 // HasWildcard reports whether a client may subscribe to all resources of the
 // type. For the same types, a state-of-the-world response holds everything
 // subscribed, and what it leaves out is deleted.
-func (t Type) HasWildcard() bool { return t == Cluster || t == Listener }
+func (t Type) HasWildcard() bool { return t == Cluster || t == Scope || t == Listener }
 
 // TypeOf finds the type that a request names.
 func TypeOf(url []byte) (Type, bool) {

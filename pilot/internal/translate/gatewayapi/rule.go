@@ -105,7 +105,7 @@ func (b *ruleBuilder) addHTTPRule(index int, rule v1.HTTPRouteRule, matchesOf fu
 		b.report(b.object, path, fault, "the rule is left out")
 		return
 	}
-	b.nameFields(path)
+	b.nameFields(index)
 	route := ir.HTTPRoute{Name: ref.Namespace + "." + ref.Name + "." + or(rule.Name, path[len("spec.rules["):len(path)-1]), Matches: matches}
 	if fault := cmp.Or(b.applyFilters(&route, path, rule.Filters), b.applyBackends(&route, path, rule.BackendRefs), applyTimeouts(&route, rule)); fault.exists() {
 		b.invalid = cmp.Or(b.invalid, Fault{fault.Reason, "Dropped Rule " + path + ", whose requests fail: " + fault.Message})
@@ -118,12 +118,27 @@ func (b *ruleBuilder) addHTTPRule(index int, rule v1.HTTPRouteRule, matchesOf fu
 	b.set.HTTP = append(b.set.HTTP, route)
 }
 
-// nameFields lets the Findings about the next route of the model name the fields that the user wrote.
-func (b *ruleBuilder) nameFields(written string) {
-	if b.set.WrittenAs == nil {
-		b.set.WrittenAs = map[string]string{}
+// rulesInOrder is the WrittenAs of every route that has lost no rule.
+var rulesInOrder = func() map[string]string {
+	paths := map[string]string{}
+	for i := range maxRules {
+		paths[model.ItemPath("spec.http", i)] = model.ItemPath("spec.rules", i)
 	}
-	b.set.WrittenAs[model.ItemPath("spec.http", len(b.set.HTTP))] = written
+	return paths
+}()
+
+// nameFields lets the Findings about the next route of the model name the fields of the rule that the user wrote.
+func (b *ruleBuilder) nameFields(rule int) {
+	if next := len(b.set.HTTP); next == rule {
+		b.set.WrittenAs = rulesInOrder
+	} else {
+		paths := map[string]string{model.ItemPath("spec.http", next): model.ItemPath("spec.rules", rule)}
+		for i := range next {
+			path := model.ItemPath("spec.http", i)
+			paths[path] = b.set.WrittenAs[path]
+		}
+		b.set.WrittenAs = paths
+	}
 }
 
 func unsupported(format string, args ...any) Fault {

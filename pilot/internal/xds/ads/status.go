@@ -16,7 +16,7 @@ type StreamStatus struct {
 	Address   string    `json:"address"`
 	Delta     bool      `json:"delta"`
 	Connected time.Time `json:"connected"`
-	// Types and Rejections are keyed by "cds", "eds", "lds" and "rds".
+	// Types and Rejections are keyed by the short name of a type, such as "cds".
 	Types      map[string]TypeStatus `json:"types"`
 	Rejections map[string]string     `json:"rejections,omitempty"`
 	// Session is nil until the Source has opened one.

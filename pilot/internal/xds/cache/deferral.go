@@ -61,6 +61,8 @@ type deferredUpdate struct {
 	// needs holds the clusters that the client has yet to get, and via is the route that names them. A sidecar needs none.
 	needs []xds.ClusterName
 	via   string
+	// scopes holds those whose routes a gateway has yet to get.
+	scopes []string
 	// leaving holds the listeners that need this route to stay as it is.
 	leaving                    []*subscription
 	began, notBefore, deadline time.Time
@@ -98,6 +100,8 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 		}
 	case resolve.RouteConfig:
 		return s.prefetch(old.(resolve.RouteConfig), next)
+	case resolve.GatewayListener:
+		return awaitScopes(awaitClusters(s.engine.gained(sub, next)), next.ScopesSince(old.(resolve.GatewayListener))), old
 	case resolve.Leading:
 		return awaitClusters(s.engine.gained(sub, next)), old
 	case resolve.Listener:
@@ -129,6 +133,15 @@ func awaitClusters(needs []xds.ClusterName) *deferredUpdate {
 	deferral := &deferredUpdate{until: prefetched, needs: needs}
 	if slices.Contains(deferral.needs, xds.BlackHole) {
 		deferral.notBefore = time.Now().Add(danglingDelay)
+	}
+	return deferral
+}
+
+// awaitScopes adds to a deferral, which may be nil. Envoy has a listener wait for a route table, but not for a scope.
+func awaitScopes(deferral *deferredUpdate, scopes []string) *deferredUpdate {
+	if len(scopes) > 0 {
+		deferral = cmp.Or(deferral, &deferredUpdate{until: prefetched})
+		deferral.scopes = scopes
 	}
 	return deferral
 }

@@ -113,6 +113,9 @@ func (c deferralCheck) prefetched(deferral *deferredUpdate) bool {
 	if deferral.via != "" && !c.stream.Responded(xds.Route, deferral.via) {
 		return false
 	}
+	if slices.ContainsFunc(deferral.scopes, func(name string) bool { return !c.stream.Responded(xds.Route, name) }) {
+		return false
+	}
 	for ; len(deferral.needs) > 0; deferral.needs = deferral.needs[1:] {
 		name := deferral.needs[0].String()
 		sub := c.subscriptionTo(xds.Cluster, name)

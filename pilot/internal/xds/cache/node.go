@@ -43,6 +43,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		IsSidecar:    sidecar,
 		OnDemand:     sidecar && enabled("ON_DEMAND"),
 		IsGateway:    gateway,
+		ScopedRoutes: gateway && enabled("SCOPED_ROUTES"),
 		Telemetry:    telemetry,
 		Cluster:      cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:    cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),

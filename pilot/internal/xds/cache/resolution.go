@@ -71,8 +71,7 @@ func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey, ke
 			resolver.Parts = d.partsOf(snapshot, kept)
 		}
 		r.spec = resolver.Resolve(key.typ, key.name)
-		// A sidecar's wildcard covers the listeners that exist.
-		r.wanted = key.named || r.spec != nil || !client.IsManaged() || key.typ != xds.Listener || client.OnDemand && isForAnyAddress(key.name)
+		r.wanted = key.named || r.spec != nil || !resolver.CoversWhatExists(key.typ) || client.OnDemand && isForAnyAddress(key.name)
 	}
 	mask, ruledOut := resolver.Client.Seen()
 	r.resolutionKey, r.notFor = resolutionKey{key, client.ProxyKey(mask)}, ruledOut

@@ -108,7 +108,9 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	if err != nil {
 		return nil, err
 	}
-	client.OnDemand = client.OnDemand && stream.Delta() && stream.Aggregated() // Envoy demands in no other form.
+	if !stream.Delta() || !stream.Aggregated() {
+		client.OnDemand, client.ScopedRoutes = false, false
+	}
 	s := &session{stream: stream, claimed: client, authenticated: authenticated}
 	s.secrets = e.secretsOf(ctx, client, stream)
 	if client.Proxyless {

@@ -60,7 +60,7 @@ func forEnvoy(spec resolve.ResourceSpec) bool {
 	case resolve.Assignment:
 		return v.Layout == resolve.ByLocality && !v.Java
 	case resolve.OutboundListener, resolve.InboundListener, resolve.GatewayListener, resolve.OutboundRoutes, resolve.InboundRoutes, resolve.OwnCluster,
-		resolve.Demand, resolve.ReplayListener:
+		resolve.Demand, resolve.ReplayListener, resolve.RouteScope, resolve.ScopeKeeper:
 		return true
 	default:
 		return false
@@ -113,6 +113,10 @@ func Resource(spec resolve.ResourceSpec, shards model.EndpointShards) proto.Mess
 		return sidecar.InboundListener(v)
 	case resolve.GatewayListener:
 		return sidecar.GatewayListener(v)
+	case resolve.RouteScope:
+		return sidecar.RouteScope(v)
+	case resolve.ScopeKeeper:
+		return sidecar.ScopeKeeper()
 	case resolve.OutboundRoutes:
 		return outboundTable(v)
 	case resolve.InboundRoutes:

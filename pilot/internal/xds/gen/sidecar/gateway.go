@@ -45,7 +45,7 @@ func GatewayListener(v resolve.GatewayListener) *listenerv3.Listener {
 		if spec.Routes == "" {
 			chain.Filters = slices.Concat(tcpGuards, outboundStream(spec.Stream, v.Telemetry))
 		} else {
-			chain.Filters = []*listenerv3.Filter{networkFilterNamed("http_connection_manager", gatewayManager(v, spec.Routes, httpGuards))}
+			chain.Filters = []*listenerv3.Filter{networkFilterNamed("http_connection_manager", gatewayManager(v, spec, httpGuards))}
 		}
 		if tls := spec.TLS.Get(); spec.TLS.IsSet() && tls.Mode != ir.PassthroughTLS {
 			chain.TransportSocket, chain.TransportSocketConnectTimeout = serverTLS(v, tls, spec.Routes != ""), durationpb.New(handshakeTimeout)
@@ -55,9 +55,12 @@ func GatewayListener(v resolve.GatewayListener) *listenerv3.Listener {
 	return l
 }
 
-func gatewayManager(v resolve.GatewayListener, routes string, guards []*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
+func gatewayManager(v resolve.GatewayListener, chain resolve.GatewayChain, guards []*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
 	own := []*hcmv3.HttpFilter{httpFilterNamed(envoy.CORSFilter, &corsv3.Cors{}), httpFilterNamed(common.FaultFilter, &faultv3.HTTPFault{})}
-	manager := connectionManager("outbound_"+v.Name, routes, v.Settings, slices.Concat(guards, own)...)
+	manager := connectionManager("outbound_"+v.Name, chain.Routes, v.Settings, slices.Concat(guards, own)...)
+	if chain.Scoped {
+		routeByScope(manager, chain.Routes)
+	}
 	manager.ServerName, manager.RequestHeadersTimeout = "istio-envoy", durationpb.New(headersTimeout)
 	manager.Http2ProtocolOptions = &corev3.Http2ProtocolOptions{
 		MaxConcurrentStreams: wrapperspb.UInt32(edgeStreams), InitialStreamWindowSize: wrapperspb.UInt32(edgeWindowBytes),

@@ -14,11 +14,9 @@ import (
 
 // connectionManager proxies HTTP by a route table, through some filters and then the router.
 func connectionManager(statPrefix, routes string, settings ir.SidecarSettings, filters ...*hcmv3.HttpFilter) *hcmv3.HttpConnectionManager {
-	source := common.ADSSource()
-	source.InitialFetchTimeout = durationpb.New(0) // A listener without its routes would answer 404.
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix:     statPrefix,
-		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: routes, ConfigSource: source}},
+		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{RouteConfigName: routes, ConfigSource: routeSource()}},
 		HttpFilters:    append(filters, httpFilterNamed("envoy.filters.http.router", &routerv3.Router{})),
 		UpgradeConfigs: []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
 		// A stream may be silent for as long as its application likes.
@@ -32,6 +30,12 @@ func connectionManager(statPrefix, routes string, settings ir.SidecarSettings, f
 		manager.PathWithEscapedSlashesAction = hcmv3.HttpConnectionManager_UNESCAPE_AND_FORWARD
 	}
 	return manager
+}
+
+func routeSource() *corev3.ConfigSource {
+	source := common.ADSSource()
+	source.InitialFetchTimeout = durationpb.New(0) // A listener without its routes would answer 404.
+	return source
 }
 
 func httpFilterNamed(name string, config proto.Message) *hcmv3.HttpFilter {

@@ -21,6 +21,9 @@ func OutboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 		longestBody = max(longestBody, group.LongestBody)
 	}
 	table.MaxDirectResponseBodySizeBytes = common.Positive(uint32(longestBody))
+	if v.IsScope {
+		table.RequestHeadersToRemove = []string{scopeHeader}
+	}
 	switch v.Unknown {
 	case xds.Passthrough:
 		table.VirtualHosts = append(table.VirtualHosts, anyHost("allow_any", forwardAll(xds.Passthrough)))
