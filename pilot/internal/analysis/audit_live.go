@@ -2,6 +2,7 @@ package analysis
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -10,13 +11,46 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
-// AuditLive returns the findings that come and go with workloads. They name no pod, so that a rollout leaves them as they are.
-func AuditLive(snapshot resolve.Snapshot, live Live) []model.Finding {
+// LiveFindings come and go with workloads. They name no pod, so that a rollout leaves them as they are.
+type LiveFindings struct {
+	// ofRoutes is by the key of a RouteSet, an edit to which changes no other's.
+	ofRoutes map[string][]model.Finding
+	others   []model.Finding
+}
+
+// All returns them in no particular order.
+func (f LiveFindings) All() []model.Finding {
+	return slices.Concat(append(slices.Collect(maps.Values(f.ofRoutes)), f.others)...)
+}
+
+// AuditRoutes is enough after an edit of RouteSets alone. It takes their keys, and reports whether any finding has changed.
+func (f LiveFindings) AuditRoutes(snapshot resolve.Snapshot, live Live, keys []string) (changed bool) {
 	a := newLiveAuditor(snapshot, live)
+	for _, key := range keys {
+		before := f.ofRoutes[key]
+		delete(f.ofRoutes, key)
+		if set, exists := a.index.Object(key).(*ir.RouteSet); exists {
+			f.addRoutes(a, set)
+		}
+		changed = changed || !slices.Equal(before, f.ofRoutes[key])
+	}
+	return changed
+}
+
+func (f LiveFindings) addRoutes(a *auditor, set *ir.RouteSet) {
+	start := len(a.findings)
+	if a.vacantRoutes(resolve.RouteSetOf(set)); len(a.findings) > start {
+		f.ofRoutes[set.Key()], a.findings = slices.Clone(a.findings[start:]), a.findings[:start]
+	}
+}
+
+// AuditLive looks at the whole mesh.
+func AuditLive(snapshot resolve.Snapshot, live Live) LiveFindings {
+	a, found := newLiveAuditor(snapshot, live), LiveFindings{ofRoutes: map[string][]model.Finding{}}
 	for object := range a.index.Objects() {
 		switch object := object.(type) {
 		case *ir.RouteSet:
-			a.vacantRoutes(resolve.RouteSetOf(object))
+			found.addRoutes(a, object)
 		case *ir.Authorization:
 			a.liveAuthorization(object)
 		case *ir.PeerAuthentication:
@@ -40,7 +74,8 @@ func AuditLive(snapshot resolve.Snapshot, live Live) []model.Finding {
 			a.vacantService(service)
 		}
 	}
-	return a.findings
+	found.others = a.findings
+	return found
 }
 
 // SubsetsGoByPlace reports whether AuditLive can tell apart replicas that run in different places.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"iter"
 	"strconv"
 	"strings"
 
@@ -44,26 +45,39 @@ func storedOf(kind *Kind, root *node) *Stored {
 // HasIstioStatus reports whether the kind's status is a free list of conditions.
 func (k *Kind) HasIstioStatus() bool { return k.newSpec != nil }
 
-// Stored returns the local cluster's objects that pass a test.
-func (s *Store) Stored(passes func(model.ObjectID, *Stored) bool) map[model.ObjectID]*Stored {
+// Stored returns the local cluster's objects that are named, or that have a condition of some type.
+func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map[model.ObjectID]*Stored {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	found := map[model.ObjectID]*Stored{}
+	for id := range named {
+		if source := s.sources[sourceID{s.localCluster, id.Kind}]; source != nil {
+			if stored := source.claims[Key{s.localCluster, id.Kind, id.Namespace, id.Name}].stored(); stored != nil {
+				found[id] = stored
+			}
+		}
+	}
 	for id, source := range s.sources {
-		if id.cluster != s.localCluster {
+		if id.cluster != s.localCluster || GatewayKind(id.kind) != nil { // Those have no such conditions.
 			continue
 		}
-		for _, claim := range source.claims {
-			for _, results := range [...][]*Result{claim.results, claim.others} {
-				for _, result := range results {
-					if result.stored != nil && passes(result.Ref.ID(), result.stored) {
-						found[result.Ref.ID()] = result.stored
-					}
-				}
+		for key, claim := range source.claims {
+			if stored := claim.stored(); stored != nil && stored.Conditions[conditionType] != (Condition{}) {
+				found[model.ObjectID{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}] = stored
 			}
 		}
 	}
 	return found
+}
+
+// stored may return nil. A cluster has one definition of a key, for this revision or another.
+func (c claim) stored() *Stored {
+	for _, results := range [...][]*Result{c.results, c.others} {
+		if len(results) > 0 {
+			return results[0].stored
+		}
+	}
+	return nil
 }
 
 // Version differs whenever Stored may.

@@ -4,6 +4,7 @@ package status
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -123,10 +124,7 @@ func (w *writer) survey() map[model.ObjectID]subject {
 		}
 	}
 	subjects := map[model.ObjectID]subject{}
-	for id, stored := range w.Config.Stored(func(id model.ObjectID, stored *config.Stored) bool {
-		_, written := stored.Conditions[w.conditionType]
-		return written || findings[id] != nil
-	}) {
+	for id, stored := range w.Config.Stored(maps.Keys(findings), w.conditionType) {
 		subjects[id] = subject{stored, findings[id]}
 	}
 	for id, own := range findings {

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"slices"
 	"sync"
 	"time"
 
@@ -62,43 +61,15 @@ func (p *auditScheduler) take() bool {
 func (e *Engine) auditSoon() {
 	e.workloadsUnaudited.Store(true)
 	e.auditRoutesSoon()
+	e.auditLiveSoon()
 }
 
 // auditRoutesSoon is enough after an edit of routes alone, and spares a walk through all endpoints.
 func (e *Engine) auditRoutesSoon() {
 	if e.Synced() {
 		e.audits.request(e.audit)
-		e.auditLiveSoon()
 	}
 }
-
-// auditLiveSoon must follow every change of a rule, and of the sorts of workload that there are.
-func (e *Engine) auditLiveSoon() {
-	if e.Synced() {
-		e.liveAudits.request(e.auditLive)
-	}
-}
-
-// auditLive says nothing while a source is unread, since that may have what seems to be missing.
-func (e *Engine) auditLive() {
-	e.liveAudits.running.Lock()
-	defer e.liveAudits.running.Unlock()
-	var inDoubt bool
-	e.locked(func() { inDoubt = e.servicesMayBeMissing() })
-	if inDoubt {
-		return
-	}
-	snapshot := e.snapshot()
-	e.subsetsByPlace.Store(analysis.SubsetsGoByPlace(snapshot.Index))
-	findings := slices.DeleteFunc(analysis.AuditLive(snapshot, liveView{engine: e}), func(f model.Finding) bool {
-		return e.options.Skips != nil && e.options.Skips(f.Object.Namespace)
-	})
-	e.options.Findings.Set("audit/live", model.SortFindings(findings)...)
-	e.liveAudited.Store(true)
-}
-
-// Audited reports whether the findings include those of live workloads. Until then, that there is none says nothing.
-func (e *Engine) Audited() bool { return e.liveAudited.Load() }
 
 // AuditNow brings all findings up to date before it returns.
 func (e *Engine) AuditNow() {

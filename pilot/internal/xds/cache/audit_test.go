@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/config"
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -65,4 +67,39 @@ func TestAPreviewSaysWhatTheAuditWill(t *testing.T) {
 			t.Fatalf("the preview says %v, and the audit %v", got, want)
 		}
 	})
+}
+
+func TestALiveAuditOfEditedRoutesSaysWhatAWholeOneWould(t *testing.T) {
+	e := newEngine()
+	e.UpdateShards(podsUpdate("echo", 0, 1))
+	e.apply(rule(`DestinationRule shop/echo {host: echo, subsets: [{name: v9, labels: {version: v9}}]}`))
+	e.MarkSynced()
+	e.AuditNow()
+	route := func(name, subset string) *config.Object {
+		return rule(fmt.Sprintf(`VirtualService shop/%[1]s {hosts: [%[1]s.test], http: [{route: [{destination: {host: echo, subset: %[2]q}}]}]}`, name, subset))
+	}
+	a, b := route("a", "v9"), route("b", "v9")
+	for i, step := range []struct {
+		edits ir.Edits
+		want  []string
+	}{
+		{ir.EditsOf(a.IR, b.IR), []string{"a", "b"}},
+		{ir.EditsOf(route("a", "").IR), []string{"b"}},
+		{ir.Edits{b.IR.Origin().Key(): nil}, nil},
+	} {
+		e.ApplyConfig(step.edits)
+		e.Flush()
+		for _, audit := range []func(){e.catchUpLiveAudit, e.auditLive} {
+			audit()
+			var vacant []string
+			for _, finding := range e.options.Findings.List() {
+				if finding.Code == model.CodeNoEndpoints {
+					vacant = append(vacant, finding.Object.Name)
+				}
+			}
+			if !slices.Equal(vacant, step.want) {
+				t.Errorf("after edit %d, the routes %v have no endpoints; want %v", i, vacant, step.want)
+			}
+		}
+	}
 }

@@ -94,8 +94,9 @@ func (e *Engine) compile() []*session {
 		e.auditSoon()
 	case routes:
 		e.auditRoutesSoon()
+		fallthrough
 	default:
-		e.auditLiveSoon()
+		e.auditLiveRoutesSoon(edits)
 	}
 
 	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)

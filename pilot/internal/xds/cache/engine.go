@@ -52,13 +52,12 @@ type Engine struct {
 	// synced is closed when the sources have all reported.
 	synced chan struct{}
 	inbox  ruleInbox
-	// audits follow the config, and liveAudits the workloads too.
-	audits, liveAudits auditScheduler
+	// audits follow the config.
+	audits auditScheduler
+	live   liveAudit
 	// podClasses tells which changes of pods a live audit could notice. With subsetsByPlace, it could notice any of endpoints.
 	podClasses     classCounts
 	subsetsByPlace atomic.Bool
-	// liveAudited means that a live audit has run with every source read.
-	liveAudited atomic.Bool
 	// podsListed means that Kubernetes is a source, so that a workload which is not known does not exist.
 	podsListed atomic.Bool
 	// workloadsUnaudited means that more than routes have changed since the last audit.

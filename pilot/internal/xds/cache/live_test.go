@@ -22,14 +22,14 @@ func (e *Engine) putPod(name string, pod *model.Pod) {
 
 // auditByHand makes the engine synced, and leaves all audits to auditIfDue.
 func (e *Engine) auditByHand() {
-	e.audits.active, e.liveAudits.active = true, true
+	e.audits.active, e.live.active = true, true
 	e.podsListed.Store(true)
 	close(e.synced)
 	e.auditLive()
 }
 
 func (e *Engine) auditIfDue() (due bool) {
-	if due, e.liveAudits.wanted = e.liveAudits.wanted, false; due {
+	if due, e.live.wanted = e.live.wanted, false; due {
 		e.auditLive()
 	}
 	return due
