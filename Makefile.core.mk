@@ -12,10 +12,12 @@ PKGS ?= ./...
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 ARCH ?= $(shell go env GOARCH)
 STAMP = -X github.com/pilotd/pilotd/pilot/internal/version.Release=$(VERSION)
+# Only tests call the validators of Envoy's protos, which would take 4 MiB of pilotd's memory.
+LEAN = -tags disable_pgv
 FUZZTIME ?= 20s
 
 build: ## Build out/bin/pilotd
-	go build -ldflags '$(STAMP)' -o out/bin/pilotd ./pilot/cmd/pilotd
+	go build $(LEAN) -ldflags '$(STAMP)' -o out/bin/pilotd ./pilot/cmd/pilotd
 
 run: build ## Show a gRPC client following changes, then serve until Ctrl-C (ARGS=-once exits instead)
 	go build -o out/bin/demo ./tools/demo
@@ -107,7 +109,7 @@ lint: ## Run golangci-lint, go vet, shellcheck, Checkstyle, Biome and tsc
 # The stem is OS/ARCH. Setting GOFLAGS keeps out the caller's flags and the state of the checkout.
 BUILD_STATIC = CGO_ENABLED=0 GOOS=$(*D) GOARCH=$(*F) GOFLAGS=-buildvcs=false go build -trimpath -ldflags '-s -w $(STAMP)' -o $@
 out/static/%/pilotd: FORCE
-	$(BUILD_STATIC) ./pilot/cmd/pilotd
+	$(BUILD_STATIC) $(LEAN) ./pilot/cmd/pilotd
 out/static/%/smoke: FORCE
 	$(BUILD_STATIC) ./tools/smoke
 

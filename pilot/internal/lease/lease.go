@@ -35,6 +35,8 @@ type Lease struct {
 	// seen is the Lease's last version, and seenAt when it first appeared. Clocks of other nodes are never compared.
 	seen   string
 	seenAt time.Time
+	// own is the Lease as this replica last wrote it, unless that failed. It spares a renewal the reading.
+	own *coordinationv1.Lease
 }
 
 // New takes the effect that it has if the Lease cannot be written.
@@ -95,8 +97,11 @@ func (l *Lease) claim(ctx context.Context) bool {
 }
 
 func (l *Lease) write(ctx context.Context) (held bool, err error) {
-	stored := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name}}
-	err = l.client.Get(ctx, l.resource, l.name, stored)
+	stored := l.own
+	if l.own = nil; stored == nil {
+		stored = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name}}
+		err = l.client.Get(ctx, l.resource, l.name, stored)
+	}
 	write := l.client.Replace
 	if kubeclient.IsNotFound(err) {
 		write = l.client.Create
@@ -114,7 +119,10 @@ func (l *Lease) write(ctx context.Context) (held bool, err error) {
 		spec.AcquireTime = &now
 	}
 	spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &l.identity, &now, new(int32(leaseDuration.Seconds()))
-	return true, write(ctx, l.resource, stored)
+	if err = write(ctx, l.resource, stored); err == nil {
+		l.own = stored
+	}
+	return true, err
 }
 
 // release lets another replica take over at once. If it fails, the Lease runs out.

@@ -60,7 +60,7 @@ const (
 	// Only gateways read these.
 
 	// GatewaysKey is a gatewayList, and DelegateKey one delegate. AttachedKey is the routes of some servers for
-	// the group of hosts that stands for the Namespace, and AttachedGroupsKey lists the groups that have any.
+	// the group of hosts that stands for the Namespace, and AttachedGroupsKey lists the groups of one scope, or of all, that have any.
 	GatewaysKey
 	AttachedKey
 	AttachedGroupsKey

@@ -50,12 +50,14 @@ func (owners serverOwners) of(host string) *ir.Server {
 }
 
 // groupsAt returns the groups, but for wildcardGroup, in which a server may have routes.
-func (r Resolver) groupsAt(server BoundServer) (groups []string) {
+func (r Resolver) groupsAt(server BoundServer, view tableView) (groups []string) {
 	for _, own := range server.Hosts {
 		if isWildcard(own.Host) {
-			return r.listed(Key{Kind: AttachedGroupsKey, Name: server.AttachedAs})
+			return append(slices.Clip(r.listed(Key{AttachedGroupsKey, view.prefix, server.AttachedAs})), unhashedGroup)
 		}
-		groups = append(groups, groupOfPattern(own.Host))
+		if group := groupOfPattern(own.Host); view.has(group) {
+			groups = append(groups, group)
+		}
 	}
 	slices.Sort(groups)
 	return slices.Compact(groups)
@@ -97,7 +99,7 @@ func (r Resolver) gatewayStreams(server BoundServer, owners serverOwners) iter.S
 	return func(yield func(string, StreamAction) bool) {
 		config := HostConfig{Mesh: r.Catalog.Mesh()}
 		sets := slices.Collect(r.attachedIn(wildcardGroup, server, owners))
-		for _, group := range r.groupsAt(server) {
+		for _, group := range r.groupsAt(server, tableView{}) {
 			sets = slices.AppendSeq(sets, r.attachedIn(group, server, owners))
 		}
 		slices.SortStableFunc(sets, ByAge)

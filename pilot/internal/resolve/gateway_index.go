@@ -64,8 +64,8 @@ func (x *gatewayIndex) lookup(key Key) Input {
 		return x.attached.get(keyOf(key.Name, key.Namespace))
 	case AttachedGroupsKey:
 		var groups hostList
-		for routes := range x.attached.under(keyOf(key.Name, "")) {
-			if routes.group != wildcardGroup {
+		for routes := range x.attached.under(keyOf(key.Name, key.Namespace)) {
+			if routes.group != wildcardGroup && routes.group != unhashedGroup {
 				groups = append(groups, routes.group)
 			}
 		}
@@ -124,8 +124,8 @@ func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affect
 			routes := x.attached.get(keyOf(attachment.To, group)).with(keyOf(rule.Pattern, set.Key()), rule, present)
 			x.attached = x.attached.with(keyOf(attachment.To, group), attachedRoutes{group, routes}, routes.len() > 0)
 			affected.Keys = append(affected.Keys, Key{AttachedKey, group, attachment.To})
+			affected.Keys = append(affected.Keys, groupListings(attachment.To, group)...)
 		}
-		affected.Keys = append(affected.Keys, Key{Kind: AttachedGroupsKey, Name: attachment.To})
 	}
 	for gateway := range gateways {
 		for host := range index.destinationHosts(set) {

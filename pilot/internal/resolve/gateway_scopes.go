@@ -23,6 +23,9 @@ type ScopeKeeper struct{ readsNoEndpoints }
 // of any other group, and unhashedGroup the hosts that xds.ScopeOf does not take.
 const wildcardGroup, unhashedGroup = "*", "?"
 
+// groupsPerScope leaves a few hosts in each group, at some thousands.
+const groupsPerScope = 16
+
 // groupOfPattern is the same on every replica. The name of any other group starts with that of its scope.
 func groupOfPattern(pattern string) string {
 	host := strings.ToLower(pattern)
@@ -32,11 +35,16 @@ func groupOfPattern(pattern string) string {
 	case !hashed:
 		return unhashedGroup
 	default:
-		return groupPrefix(scope) + strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host))%(hostGroups/xds.NumScopes)))
+		return groupPrefix(scope) + strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host))%groupsPerScope))
 	}
 }
 
 func groupPrefix(scope uint8) string { return strconv.Itoa(int(scope)) + "." }
+
+// groupListings returns the AttachedGroupsKeys that have a group: that of the whole, and that of its scope.
+func groupListings(server, group string) []Key {
+	return []Key{{AttachedGroupsKey, "", server}, {AttachedGroupsKey, group[:strings.Index(group, ".")+1], server}}
+}
 
 // tableView is the whole of a route table, or one of its scopes.
 type tableView struct {

@@ -75,10 +75,8 @@ func (r Resolver) gatewayTable(view tableView) (gatewayTable, bool) {
 		for set := range r.attachedIn(wildcardGroup, server, t.owners) {
 			hosts.add(set, server)
 		}
-		for _, name := range r.groupsAt(server) {
-			if view.has(name) {
-				t.groups[name] = tableGroup{servers: append(t.groups[name].servers, i)}
-			}
+		for _, name := range r.groupsAt(server, view) {
+			t.groups[name] = tableGroup{servers: append(t.groups[name].servers, i)}
 		}
 	}
 	if first.TLS.IsSet() && first.Isolated {

@@ -63,9 +63,10 @@ func provide(root, dir string) error {
 // build keeps the binary beside dir, where go build finds it up to date next
 // time. The hard link in dir stays the same file if another run rebuilds it.
 func build(root, dir, name, pkg string, race bool) error {
-	kept := filepath.Join(filepath.Dir(dir), name)
+	// The tag is that of a release. Under the race detector, it would have Envoy's protos compiled once more.
+	kept, tags := filepath.Join(filepath.Dir(dir), name), "disable_pgv"
 	if race {
-		kept += "-race"
+		kept, tags = kept+"-race", ""
 	}
 	lock, err := os.Create(kept + ".lock")
 	if err != nil {
@@ -76,7 +77,7 @@ func build(root, dir, name, pkg string, race bool) error {
 		return fmt.Errorf("lock %s: %w", lock.Name(), err)
 	}
 	// Stamping would relink after every commit, and DWARF doubles the time to link.
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-buildvcs=false", "-ldflags=-w", "-o", kept, pkg)
+	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", race), "-tags="+tags, "-buildvcs=false", "-ldflags=-w", "-o", kept, pkg)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build %s: %w\n%s", name, err, out)

@@ -92,6 +92,8 @@ func retryPolicy(retry ir.Retry, hashed bool) *routev3.RetryPolicy {
 func hashPolicies(key ir.HashKey) []*routev3.RouteAction_HashPolicy {
 	policy := &routev3.RouteAction_HashPolicy{}
 	switch {
+	case key.Cookie.IsSet() && !takesCookie(key.Cookie.Get()):
+		return nil // Better no affinity than no routes.
 	case key.Cookie.IsSet():
 		policy.PolicySpecifier = &routev3.RouteAction_HashPolicy_Cookie_{Cookie: hashCookie(key.Cookie.Get())}
 	case key.QueryParameter != "":
@@ -101,10 +103,17 @@ func hashPolicies(key ir.HashKey) []*routev3.RouteAction_HashPolicy {
 	default:
 		return common.HashPolicies(key)
 	}
-	if policy.Validate() != nil {
-		return nil // Better no affinity than no routes.
-	}
 	return []*routev3.RouteAction_HashPolicy{policy}
+}
+
+func takesCookie(cookie ir.Cookie) bool {
+	const maxAttributeBytes = 16384
+	for attribute := range cookie.Attributes.All() {
+		if attribute.Name == "" || max(len(attribute.Name), len(attribute.Value)) > maxAttributeBytes || strings.ContainsAny(attribute.Name+attribute.Value, "\x00\r\n") {
+			return false
+		}
+	}
+	return cookie.Name != ""
 }
 
 func hashCookie(cookie ir.Cookie) *routev3.RouteAction_HashPolicy_Cookie {
