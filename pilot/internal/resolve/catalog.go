@@ -1,6 +1,9 @@
 package resolve
 
-import "slices"
+import (
+	"slices"
+	"sync"
+)
 
 // Key names one thing that a resolution can read. A spec stays right until
 // the Input under one of the keys that its resolution looked up changes.
@@ -139,7 +142,24 @@ type Recorder struct {
 
 // Record returns a Recorder that has read only the Mesh.
 func (s Snapshot) Record() Recorder {
-	return Recorder{s, map[Key]Input{{Kind: MeshKey}: s.Index.Mesh}}
+	read, reused := spareRecords.Get().(map[Key]Input)
+	if !reused {
+		read = map[Key]Input{}
+	}
+	read[Key{Kind: MeshKey}] = s.Index.Mesh
+	return Recorder{s, read}
+}
+
+// spareRecords holds empty maps. They would be a tenth of the garbage that a rush of clients leaves.
+var spareRecords sync.Pool
+
+// Release may be called once a Recorder is no longer used.
+func (r Recorder) Release() {
+	const worthKeeping = 32 // A map never shrinks.
+	if len(r.Read) <= worthKeeping {
+		clear(r.Read)
+		spareRecords.Put(r.Read)
+	}
 }
 
 // Lookup implements Catalog.

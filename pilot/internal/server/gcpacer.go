@@ -34,12 +34,15 @@ type gcPacer struct {
 }
 
 // paceCollections leaves an operator's GOGC alone. It must come before the server has a stream.
-func paceCollections(server *ads.Server) {
-	if os.Getenv("GOGC") == "" {
-		p := &gcPacer{streams: server.Streams, setPercent: debug.SetGCPercent}
-		server.OnStream = p.streamOpened
-		p.followCollections()
+// Until synced is called the heap gets no more room, so that what the first listings keep is packed closely.
+func paceCollections(server *ads.Server) (synced func()) {
+	if os.Getenv("GOGC") != "" {
+		return func() {}
 	}
+	p := &gcPacer{streams: server.Streams, setPercent: debug.SetGCPercent}
+	p.setPercent(gcPercent)
+	server.OnStream = p.streamOpened
+	return p.followCollections
 }
 
 func (p *gcPacer) followCollections() {
@@ -67,7 +70,7 @@ func (p *gcPacer) allow(streams int) {
 func (p *gcPacer) streamOpened() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if more := p.streams() - p.before; more >= p.allowed+streamsPerStep {
+	if more := p.streams() - p.before; p.scanned > 0 && more >= p.allowed+streamsPerStep {
 		p.allow(more)
 	}
 }

@@ -100,7 +100,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	limitMemory(log)
 	s := newServer(options, log)
 	s.xds = ads.NewServer(s.engine, options.AckTimeout, log, s.metrics)
-	paceCollections(s.xds)
+	startPacing := paceCollections(s.xds)
 
 	// Sources outlive ctx, so that clients get updates until they are let go.
 	sourcesCtx, stopSources := context.WithCancel(context.WithoutCancel(ctx))
@@ -115,9 +115,14 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		s.gateways.Settle(sourcesCtx)
 		s.engine.MarkSynced()
 		s.syncedAt.Store(time.Now())
-		s.startWriters(sourcesCtx)
+		firstAudit := sync.OnceFunc(s.engine.AuditNow)
+		s.startWriters(sourcesCtx, firstAudit)
 		log.Info("all sources have synced")
-		go debug.FreeOSMemory() // The first listings leave more garbage than hours of changes do.
+		startPacing()
+		go func() {
+			firstAudit()
+			debug.FreeOSMemory() // That and the first listings leave more garbage than hours of changes do.
+		}()
 	})
 
 	if options.LoadReports {
@@ -142,14 +147,14 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 }
 
 // startWriters has the elected replicas write to the cluster. Without the secure port, pilotd only reads.
-func (s *server) startWriters(ctx context.Context) {
+func (s *server) startWriters(ctx context.Context, firstAudit func()) {
 	o := s.options
 	if s.managesGateways() {
 		s.background.Go(func() { s.gateways.Lead(ctx, s.local, o.Namespace) })
 	}
 	if o.WriteFindings && s.local != nil && o.SecureGRPCAddr != "" {
 		s.background.Go(func() {
-			s.engine.AuditNow() // Or else it would take back, for a moment, all that the last leader wrote.
+			firstAudit() // Or else it would take back, for a moment, all that the last leader wrote.
 			status.Run(ctx, status.Options{
 				Client: s.local, Cluster: o.ClusterID, Namespace: o.Namespace, Revision: o.Revision, Pod: s.replicas.Name,
 				Config: s.config, Pods: &s.pods, Findings: s.findings, Audited: s.engine.Audited, Log: s.log,

@@ -16,7 +16,7 @@ import (
 
 // podFacts is what matters of a Pod. Any other change to it leaves these ==.
 type podFacts struct {
-	uid                  types.UID
+	uid                  uidHash
 	address              model.Address
 	labels               model.Labels
 	serviceAccount, node unique.Handle[string]
@@ -27,7 +27,7 @@ type podFacts struct {
 
 func slimPod(object *corev1.Pod) podFacts {
 	facts := podFacts{
-		uid:            object.UID,
+		uid:            hashOfUID(object.UID),
 		address:        model.Address{IP: parseIP(object.Status.PodIP)},
 		labels:         model.NewLabels(object.Labels),
 		serviceAccount: unique.Make(object.Spec.ServiceAccountName),
@@ -58,6 +58,16 @@ type podHash uint64
 var podHashSeed = maphash.MakeSeed()
 
 func hashOf(key kubeclient.Key) podHash { return podHash(maphash.Comparable(podHashSeed, key)) }
+
+// uidHash takes an eighth of a UID's memory. It is zero for none.
+type uidHash uint64
+
+func hashOfUID(uid types.UID) uidHash {
+	if uid == "" {
+		return 0
+	}
+	return uidHash(maphash.String(podHashSeed, string(uid)) | 1)
+}
 
 // namedPorts lists those of the containers, and then those of the init containers that keep running.
 func namedPorts(spec *corev1.PodSpec) model.List[model.ContainerPort] {

@@ -99,7 +99,7 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 // of the same name, what the slice says has to do.
 func (s *state) workload(slice *slice, m member) *model.Workload {
 	var described model.Workload
-	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == "" || m.pod.uid == p.uid) {
+	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == 0 || m.pod.uid == p.uid) {
 		described = *p.view.Workload
 		if (described.Locality != model.Locality{} || m.zone.Value() == "") && (described.Node != "" || m.node.Value() == "") {
 			return p.view.Workload

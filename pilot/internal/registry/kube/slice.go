@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
@@ -43,7 +42,7 @@ type member struct {
 // podRef names a pod in the slice's namespace. It is zero if no such pod is named, and uid is optional.
 type podRef struct {
 	name string
-	uid  types.UID
+	uid  uidHash
 }
 
 func slimSlice(object *discoveryv1.EndpointSlice) *slice {
@@ -116,7 +115,7 @@ func referencedPod(target *corev1.ObjectReference, namespace string) podRef {
 	if target == nil || target.Kind != "Pod" || target.Name == "" || cmp.Or(target.Namespace, namespace) != namespace {
 		return podRef{}
 	}
-	return podRef{name: target.Name, uid: target.UID}
+	return podRef{name: target.Name, uid: hashOfUID(target.UID)}
 }
 
 // memberHealth reads unset conditions as the API defines them.

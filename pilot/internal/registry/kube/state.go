@@ -4,8 +4,6 @@ import (
 	"iter"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -39,7 +37,7 @@ type state struct {
 // pod is a Pod joined with its Node. It keeps none of the facts that its view has.
 type pod struct {
 	namespace string
-	uid       types.UID
+	uid       uidHash
 	view      *model.Pod
 }
 

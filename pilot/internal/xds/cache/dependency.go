@@ -22,10 +22,11 @@ type edge struct {
 	index int32
 }
 
-// dependOn ties a new resolution to all that it has read in this epoch.
-func (e *Engine) dependOn(r *resolution, read map[resolve.Key]resolve.Input) {
-	r.edges = make([]edge, 0, len(read))
-	for key, config := range read {
+// dependOn ties a new resolution to all that it has read in this epoch, and releases the record of that.
+func (e *Engine) dependOn(r *resolution, record resolve.Recorder) {
+	defer record.Release()
+	r.edges = make([]edge, 0, len(record.Read))
+	for key, config := range record.Read {
 		d := e.dependencies[key]
 		if d == nil {
 			d = &dependency{key: key, config: config}

@@ -54,7 +54,7 @@ func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts) resolve.Parts
 		if part == nil {
 			catalog := snapshot.Record()
 			part = &resolution{spec: resolvePart(catalog), composition: &composition{}}
-			d.newParts = append(d.newParts, draft{resolution: part, read: catalog.Read})
+			d.newParts = append(d.newParts, draft{resolution: part, read: catalog})
 		}
 		d.composition.parts[name] = part
 		return part.spec.(resolve.HostGroup)

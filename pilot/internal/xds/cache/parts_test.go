@@ -63,7 +63,7 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 				e.locked(func() {
 					s.endDeferrals()
 					key := resourceKey{"http.80", xds.Route, true}
-					if got, want := s.subscriptions[key.typ][key.name].spec(), newDraft(e.current, s.client, key, keptParts{}).spec; got != want {
+					if got, want := s.subscriptions[key.typ][key.name].spec(), newDraft(e.current, &s.client, key, keptParts{}).spec; got != want {
 						t.Fatalf("seed %d, step %d: the table of a gateway in %s is stale", seed, step, s.client.Namespace)
 					}
 				})

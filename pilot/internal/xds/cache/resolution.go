@@ -51,18 +51,18 @@ type resolution struct {
 // draft is a resolution that the engine does not know yet, with the config that it read.
 type draft struct {
 	*resolution
-	read map[resolve.Key]resolve.Input
+	read resolve.Recorder
 	// keptFrom, unless nil, has its other parts.
 	newParts []draft
 	keptFrom *resolution
 }
 
 // newDraft needs no lock.
-func newDraft(snapshot resolve.Snapshot, client model.Proxy, key resourceKey, kept keptParts) draft {
+func newDraft(snapshot resolve.Snapshot, client *model.Proxy, key resourceKey, kept keptParts) draft {
 	catalog := snapshot.Record()
-	resolver := resolverFor(&client, catalog)
+	resolver := resolverFor(client, catalog)
 	r := &resolution{wanted: key.named || resolver.InWildcard(key.typ, key.name)}
-	d := draft{resolution: r, read: catalog.Read, keptFrom: kept.from}
+	d := draft{resolution: r, read: catalog, keptFrom: kept.from}
 	if kept.from != nil {
 		resolver.Client.Recall(kept.from.proxyKey.AttributeMask, kept.from.notFor)
 	}
@@ -92,7 +92,7 @@ func (e *Engine) resolutionFor(s *session, sub *subscription, key resourceKey) *
 	}
 	d := e.prepared.draft
 	if e.prepared.session != s || d.resolution == nil || d.resourceKey != key || d.keptFrom != nil && len(d.keptFrom.subscribers) == 0 {
-		d = newDraft(e.current, s.client, key, s.keptParts(sub))
+		d = newDraft(e.current, &s.client, key, s.keptParts(sub))
 	}
 	e.prepared.draft = draft{}
 	d.checkedAt = e.epoch

@@ -37,7 +37,7 @@ var setRules = []string{
 func (e *Engine) alone(client model.Proxy, key resourceKey) []byte {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	spec := newDraft(e.current, client, key, keptParts{}).spec
+	spec := newDraft(e.current, &client, key, keptParts{}).spec
 	if spec == nil {
 		return nil
 	}

@@ -92,7 +92,7 @@ func checkSidecar(t *testing.T, e *Engine, c *envoy) {
 				t.Fatalf("in %s, delta %t: %s %s is stale", c.client.Namespace, c.delta, typ, name)
 			}
 			delete(held, name)
-			if spec, leads := newDraft(snapshot, c.client, key, keptParts{}).spec.(resolve.Leading); leads {
+			if spec, leads := newDraft(snapshot, &c.client, key, keptParts{}).spec.(resolve.Leading); leads {
 				for _, cluster := range spec.Clusters() {
 					if c.held[xds.Cluster][cluster.String()].bytes == nil {
 						t.Fatalf("in %s, %s %s leads to %s, which is missing", c.client.Namespace, typ, name, cluster)

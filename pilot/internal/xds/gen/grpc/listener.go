@@ -19,12 +19,16 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
 )
 
-const routerFilter = "envoy.filters.http.router"
+// Every listener has these, and none may change them.
+var (
+	faultFilter  = httpFilter(common.FaultFilter, &faultv3.HTTPFault{})
+	routerFilter = httpFilter("envoy.filters.http.router", &routerv3.Router{})
+)
 
 // Listener builds the API listener for a dialled target. Its fault filter does nothing until
 // a route configures it, so a rule's edit never changes the listener.
 func Listener(v resolve.Listener) *listenerv3.Listener {
-	filters := []*hcmv3.HttpFilter{httpFilter(common.FaultFilter, &faultv3.HTTPFault{})}
+	filters := []*hcmv3.HttpFilter{faultFilter}
 	if v.SessionCookie != "" {
 		filters = append(filters, sessionFilter(v.SessionCookie))
 	}
@@ -33,7 +37,7 @@ func Listener(v resolve.Listener) *listenerv3.Listener {
 
 func connectionManager(statPrefix, routeName string, filters []*hcmv3.HttpFilter) *anypb.Any {
 	return common.Typed(&hcmv3.HttpConnectionManager{
-		StatPrefix: statPrefix, HttpFilters: append(filters, httpFilter(routerFilter, &routerv3.Router{})),
+		StatPrefix: statPrefix, HttpFilters: append(filters, routerFilter),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: common.ADSSource(), RouteConfigName: routeName}},
 	})
 }
