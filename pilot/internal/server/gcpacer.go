@@ -13,11 +13,11 @@ import (
 const (
 	// gcPercent is well below Go's default of 100. Little garbage is made once clients have
 	// connected, so collections are rare either way, and the headroom is wasted.
-	gcPercent = 60
+	gcPercent = 45
 	// leastHeadroom spares a small heap a run of collections.
 	leastHeadroom = 20 << 20
 	// bytesPerStream is about what a client allocates as it connects. A collection could free little of that, so it adds to the headroom.
-	bytesPerStream = 48 << 10
+	bytesPerStream = 40 << 10
 	// streamsPerStep spaces those additions, since each stops the world.
 	streamsPerStep = 64
 )

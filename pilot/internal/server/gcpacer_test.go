@@ -19,11 +19,11 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 		open++
 		p.streamOpened()
 	}
-	expect("in a rush of clients", 500)
+	expect("in a rush of clients", 450)
 	p.collected(100 << 20)
-	expect("a large heap", 60)
+	expect("a large heap", 45)
 	for range 640 {
 		p.streamOpened()
 	}
-	expect("as clients reconnect", 60)
+	expect("as clients reconnect", 45)
 }

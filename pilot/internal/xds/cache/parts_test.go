@@ -2,12 +2,14 @@ package cache
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"strings"
 	"testing"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -23,6 +25,44 @@ func (e *Engine) connectGateway(namespace string) (*session, *recorder) {
 	return s, r
 }
 
+// connectScoped subscribes as Envoy would, to the routes of every scope.
+func (e *Engine) connectScoped(namespace string) *session {
+	s, _ := e.connect(model.Proxy{IsGateway: true, ScopedRoutes: true, SDS: true, Cluster: local.Cluster, Namespace: namespace})
+	s.subscribe(xds.Cluster, xds.Wildcard)
+	s.subscribe(xds.Scope, xds.Wildcard)
+	s.mustSet(xds.Route, xds.ScopesOf("http.80"), true)
+	return s
+}
+
+func virtualHostsOf(spec resolve.ResourceSpec) map[string]resolve.VirtualHost {
+	table, _ := spec.(resolve.OutboundRoutes)
+	hosts := map[string]resolve.VirtualHost{}
+	for group := range table.Groups.All() {
+		for host := range group.Hosts.All() {
+			hosts[host.Name.Host] = host
+		}
+	}
+	return hosts
+}
+
+// checkScopes wants each host of the whole table in its own scope or, without one, in all.
+func checkScopes(s *session, whole resolve.ResourceSpec) error {
+	for i, name := range xds.ScopesOf("http.80") {
+		want := virtualHostsOf(whole)
+		maps.DeleteFunc(want, func(host string, _ resolve.VirtualHost) bool {
+			scope, hashed := xds.ScopeOf(host)
+			return hashed && int(scope) != i
+		})
+		if got := virtualHostsOf(s.subscriptions[xds.Route][name].spec()); !maps.Equal(got, want) {
+			return fmt.Errorf("%s has %v, want %v", name, got, want)
+		}
+		if listed := s.subscriptions[xds.Scope][name].spec() != nil; listed != (whole != nil) {
+			return fmt.Errorf("%s is listed: %t", name, listed)
+		}
+	}
+	return nil
+}
+
 func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 	rules := []string{
 		edgeGateway, edgeRoute, edgeRoute, edgeRoute,
@@ -30,6 +70,7 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 		"VirtualService shop/own# {hosts: [h#.test, '*.test'], gateways: [own#], exportTo: [.], http: [{route: [{destination: {host: s0, subset: x}}]}]}",
 		"VirtualService shop/root# {hosts: [H#.test], gateways: [edge], http: [{match: [{uri: {prefix: /d}}], delegate: {name: d}}]}",
 		"VirtualService shop/d {http: [{match: [{sourceNamespace: bank}], route: [{destination: {host: s1}}]}]}",
+		"VirtualService shop/address# {hosts: ['2001:db8::#'], gateways: [edge], http: [{route: [{destination: {host: s#}}]}]}",
 		"DestinationRule shop/all {host: '*.local', subsets: [{name: x}]}",
 		"DestinationRule shop/s# {host: s#, trafficPolicy: {loadBalancer: {consistentHash: {useSourceIp: true}}}}",
 	}
@@ -41,6 +82,7 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 			s, r := e.connectGateway(namespace)
 			gateways[s] = r
 		}
+		scoped := e.connectScoped("shop")
 		for step := range 60 {
 			number := random.IntN(5)
 			switch text := strings.ReplaceAll(rules[random.IntN(len(rules))], "#", fmt.Sprint(number)); {
@@ -59,6 +101,12 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 				continue
 			}
 			e.Flush()
+			e.locked(func() {
+				scoped.endDeferrals()
+				if err := checkScopes(scoped, scoped.resolver().Resolve(xds.Route, "http.80")); err != nil {
+					t.Fatalf("seed %d, step %d: %v", seed, step, err)
+				}
+			})
 			for s := range gateways {
 				e.locked(func() {
 					s.endDeferrals()
@@ -69,6 +117,7 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 				})
 			}
 		}
+		scoped.Close()
 		for s := range gateways {
 			s.Close()
 		}
