@@ -14,6 +14,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -45,10 +47,8 @@ func (h *proxylessHealth) probe(ctx context.Context, addr string, action *corev1
 			}
 			failures = append(failures, err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			return errors.Join(append(previous, failures...)...) // The last round may say only that time ran out.
-		case <-time.After(pause):
 		}
 	}
 }

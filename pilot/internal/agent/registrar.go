@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 	"github.com/pilotd/pilotd/pkg/probe"
 	"github.com/pilotd/pilotd/pkg/register"
 )
@@ -99,10 +100,8 @@ func (r *registrar) connect(ctx context.Context) *clientv3.Client {
 			logged = err.Error()
 			r.log.Warn("cannot connect to etcd; still trying", "endpoints", r.etcd.Endpoints, "err", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, time.Second) {
 			return nil
-		case <-time.After(time.Second):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
 	"github.com/pilotd/pilotd/pilot/internal/security/trust"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -36,7 +37,7 @@ type trustFollower struct {
 
 func (f *trustFollower) run(ctx context.Context) error {
 	defer f.upstream.close()
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); sleep.For(ctx, pause); {
 		pause = time.Second/2 + rand.N(time.Second)
 		if !f.rotator.current.Load().valid() {
 			continue
@@ -46,16 +47,6 @@ func (f *trustFollower) run(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// sleep reports whether ctx is still live.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }
 
 // follow runs one stream. Its failures are not logged, since the rotator and the relay meet the same.

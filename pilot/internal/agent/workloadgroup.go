@@ -22,6 +22,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/autoregistration"
 	"github.com/pilotd/pilotd/pilot/internal/live"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 	"github.com/pilotd/pilotd/pkg/probe"
 )
 
@@ -86,7 +87,7 @@ func newGroupMember(options Options, server *upstream, rotator *certRotator, log
 func (m *groupMember) run(ctx context.Context) error {
 	defer close(m.left)
 	go m.probe(ctx)
-	for logged, pause := "", time.Duration(0); sleep(ctx, pause); {
+	for logged, pause := "", time.Duration(0); sleep.For(ctx, pause); {
 		pause = time.Second/2 + rand.N(time.Second)
 		if !m.rotator.current.Load().valid() {
 			continue
@@ -140,7 +141,7 @@ func (m *groupMember) ready(ctx context.Context) error {
 
 // awaitSidecar keeps Envoy's start from costing a whole period of the probe.
 func (m *groupMember) awaitSidecar(ctx context.Context) {
-	for m.ready(ctx) != nil && sleep(ctx, firstRetry) {
+	for m.ready(ctx) != nil && sleep.For(ctx, firstRetry) {
 		m.verdict.Store(errors.New("it is not ready for the mesh's calls"))
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -46,10 +47,8 @@ func (c *Controller) isLost(owner string) bool {
 // patrol shows that this replica lives, and looks for those that do not, until ctx ends.
 func (c *Controller) patrol(ctx context.Context) {
 	for {
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, renewPeriod) {
 			return
-		case <-time.After(renewPeriod):
 		}
 		health := c.Client.Health()
 		failure := cmp.Or(c.renew(ctx), health.Err)

@@ -1,7 +1,6 @@
 package kubeclient
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -39,13 +38,4 @@ func retryAfter(err error) time.Duration {
 		return min(status.retryAfter, maxRetryAfter)
 	}
 	return 0
-}
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

@@ -27,6 +27,7 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/pilotd/pilotd/pilot/internal/live"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // timing holds the intervals that tests shorten.
@@ -197,7 +198,7 @@ func (c *Client) open(ctx context.Context, path string, query url.Values, mediaT
 	var pause backoff
 	for attempt := 1; ; attempt++ {
 		body, err := c.openOnce(ctx, target.String(), mediaType)
-		if statusCode(err) != http.StatusTooManyRequests || attempt == attempts || retryAfter(err) > longestPause || !sleep(ctx, pause.next(err)) {
+		if statusCode(err) != http.StatusTooManyRequests || attempt == attempts || retryAfter(err) > longestPause || !sleep.For(ctx, pause.next(err)) {
 			return body, err
 		}
 	}

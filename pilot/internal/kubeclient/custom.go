@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // CustomResource names a kind that a CRD may or may not define.
@@ -51,7 +53,7 @@ func (w *customWatcher) listWhenServed(ctx context.Context) error {
 	if w.objects > 0 && time.Since(w.absentSince) < w.client.timing.absenceToForget {
 		return fmt.Errorf("no longer served: %w", err)
 	}
-	if !sleep(ctx, w.client.timing.discovery-time.Since(w.absentSince)) {
+	if !sleep.For(ctx, w.client.timing.discovery-time.Since(w.absentSince)) {
 		return ctx.Err()
 	}
 	if doubt := w.client.confirmAbsence(ctx, w.kind, statusCode(err) == http.StatusForbidden); doubt != nil {
@@ -102,7 +104,7 @@ func (c *Client) AwaitServed(ctx context.Context, r CustomResource) error {
 		if served, _ := c.serves(ctx, r); served { // The watches of the kind report a failure.
 			return nil
 		}
-		if !sleep(ctx, c.timing.discovery) {
+		if !sleep.For(ctx, c.timing.discovery) {
 			return ctx.Err()
 		}
 	}
@@ -110,7 +112,7 @@ func (c *Client) AwaitServed(ctx context.Context, r CustomResource) error {
 
 // awaitDiscovery returns when the kind is worth listing again.
 func (w *customWatcher) awaitDiscovery(ctx context.Context, forbidden bool) error {
-	for sleep(ctx, w.client.timing.discovery) && !forbidden {
+	for sleep.For(ctx, w.client.timing.discovery) && !forbidden {
 		served, err := w.client.serves(ctx, w.kind)
 		if err != nil || served {
 			// If discovery is broken or forbidden, a listing still gives the answer.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // Health says how far a client's view of its cluster can be trusted.
@@ -61,7 +63,7 @@ func (c *Client) heartbeat(check *check) {
 		if err != nil {
 			pause /= 3
 		}
-		if !sleep(c.ctx, pause) {
+		if !sleep.For(c.ctx, pause) {
 			return
 		}
 	}

@@ -14,6 +14,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -108,7 +110,7 @@ func (w *watcher[T]) awaitRetry(ctx context.Context, failure error) bool {
 	if statusCode(failure) == http.StatusTooManyRequests {
 		recovered = nil
 	}
-	if !sleep(ctx, retryAfter(failure)) {
+	if !sleep.For(ctx, retryAfter(failure)) {
 		return false
 	}
 	select {
@@ -199,7 +201,7 @@ func (w *watcher[T]) follow(ctx context.Context) error {
 		}
 		if time.Since(started) > shortWatch {
 			pause = backoff{}
-		} else if !sleep(ctx, pause.next(nil)) {
+		} else if !sleep.For(ctx, pause.next(nil)) {
 			return ctx.Err()
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -55,7 +56,7 @@ func (l *Lease) WhileHeld(ctx context.Context, lead func(context.Context)) {
 		if began := time.Now(); l.claim(ctx) {
 			l.hold(ctx, began, lead)
 		}
-		pause(ctx)
+		sleep.For(ctx, renewPeriod)
 	}
 	l.release(context.WithoutCancel(ctx))
 }
@@ -68,17 +69,10 @@ func (l *Lease) hold(ctx context.Context, claimed time.Time, lead func(context.C
 	var leading sync.WaitGroup
 	defer leading.Wait()
 	leading.Go(func() { lead(term) })
-	for pause(term); term.Err() == nil; pause(term) {
+	for sleep.For(term, renewPeriod) {
 		if began := time.Now(); l.claim(term) {
 			deadline.Reset(time.Until(began.Add(renewDeadline)))
 		}
-	}
-}
-
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(renewPeriod):
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/lease"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -97,10 +98,8 @@ func (w *writer) versions() [2]uint64 { return [2]uint64{w.Findings.Version(), w
 // awaitChange reports whether ctx is still live. With retry, it also returns when that is due.
 func (w *writer) awaitChange(ctx context.Context, retry bool) bool {
 	for began := time.Now(); ; {
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, passInterval) {
 			return false
-		case <-time.After(passInterval):
 		}
 		if w.versions() != w.seen || retry && time.Since(began) >= retryInterval {
 			return true

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // leases knows the length of each lease that holds an endpoint. That must be
@@ -58,7 +60,7 @@ func (l *leases) learn(ctx context.Context, client pb.LeaseClient) {
 	for ctx.Err() == nil {
 		id, found := l.nextUnasked()
 		if !found {
-			sleep(ctx, checkInterval)
+			sleep.For(ctx, checkInterval)
 			continue
 		}
 		// A user who may not ask gets the default grace.

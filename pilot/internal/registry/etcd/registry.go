@@ -19,6 +19,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/etcd/etcdclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // retryBackoff spaces the rounds in which every member has failed in turn. With its jitter, a pause is 50 ms to 2 s.
@@ -113,7 +114,7 @@ func (r *Registry) Run(ctx context.Context, synced func()) {
 				backoff = retryBackoff
 			}
 		}
-		if !sleep(ctx, backoff.Step()) {
+		if !sleep.For(ctx, backoff.Step()) {
 			return
 		}
 	}
@@ -153,15 +154,5 @@ func plain(err error) error {
 		return errors.New(s.Message())
 	default:
 		return err
-	}
-}
-
-// sleep reports whether ctx outlived the pause.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

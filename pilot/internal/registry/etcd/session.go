@@ -11,6 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
+
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -159,7 +161,7 @@ func (s *session) receive(ctx context.Context, responses chan<- batch) error {
 
 // check finds out about a member that hangs, is cut off or lags, whose watch would just be quiet.
 func (s *session) check(ctx context.Context, last int64) error {
-	for sleep(ctx, checkInterval) {
+	for sleep.For(ctx, checkInterval) {
 		revision, err := s.revision(ctx)
 		if err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 const (
@@ -169,10 +170,8 @@ func (f *Fetcher) follow(ctx context.Context, location ir.KeyLocation, s *source
 			pause, retry = retry, min(2*retry, f.timing.lastRetry)
 		}
 		tried()
-		select {
-		case <-ctx.Done():
+		if !sleep.For(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }
