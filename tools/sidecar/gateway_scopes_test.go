@@ -3,6 +3,7 @@
 package sidecar
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -32,9 +33,10 @@ func TestScopedRoutes(t *testing.T) {
 	// Between them, these have every character that goes into a scope's index.
 	var hosts []string
 	for _, character := range "0123456789abcdefghijklmnopqrstuvwxyz" {
-		hosts = append(hosts, fmt.Sprintf("x-%c.shop.test", character))
+		hosts = append(hosts, fmt.Sprintf("x-%c.shop.test", character), fmt.Sprintf("x.%c.shop.test", character))
 	}
-	s.servers(plainServer, wide)
+	const tcpServer = `{port: {number: 9000, name: tcp, protocol: TCP}, hosts: ["*"]}`
+	s.servers(tcpServer)
 	route("exact", anyPath, "a", append(hosts, "192.0.2.1", "2001:db8::1")...)
 	route("wildcard", anyPath, "b", "*.shop.test")
 	route("secret", "port: 443", "a", "secret.test")
@@ -46,6 +48,19 @@ func TestScopedRoutes(t *testing.T) {
 		return visit(plain, "http://edge/", append(headers, "Host", host)...)
 	}
 
+	// A port that is added opens only with its routes.
+	s.servers(plainServer, wide)
+	lab.Eventually(t, func() error {
+		for range 200 {
+			if first := at(hosts[0])(); first.Err == nil {
+				if first.Status == http.StatusNotFound {
+					t.Errorf("the first answer is %s", first)
+				}
+				return nil
+			}
+		}
+		return errors.New("the port is closed")
+	})
 	for _, host := range hosts {
 		expectOf(t, 1, at(host), answeredBy("a"), sawHeader("X-Pilotd-Scope", ""))
 		expectOf(t, 1, at(strings.ToUpper(host)+":8080"), answeredBy("a"))
@@ -65,12 +80,16 @@ func TestScopedRoutes(t *testing.T) {
 		expectOf(t, 1, at("secret.test", "X-Pilotd-Scope", key[1]), withStatus(http.StatusNotFound))
 	}
 
-	// No request fails while a route changes, a new server takes over its hosts, or pilotd restarts.
-	load := startLoad(t, map[string]call{"plain": at(hosts[0]), "secure": visit(secure, "https://"+hosts[1]+"/")})
+	// No request fails while a route changes, servers come and go, or pilotd restarts.
+	load := startLoad(t, map[string]call{"plain": at(hosts[0]), "secure": visit(secure, "https://"+hosts[2]+"/")})
 	route("exact", anyPath, "b", hosts...)
 	expect(t, at(hosts[0]), answeredBy("b"))
 	s.servers(plainServer, wide, narrow)
 	edge.awaitListeners(t, ".shop.test", true)
+	s.servers(plainServer, wide, fmt.Sprintf(secureServer, "renamed", "*.shop.test"))
+	edge.awaitScopes(t, "renamed", "narrow")
+	s.servers(plainServer, wide, fmt.Sprintf(secureServer, "renamed", hosts[2]))
+	edge.awaitListeners(t, hosts[2], true)
 	stopPilotd(t, syscall.SIGKILL)()
 	route("exact", anyPath, "a", hosts...)
 	expect(t, at(hosts[0]), answeredBy("a"))
@@ -78,7 +97,7 @@ func TestScopedRoutes(t *testing.T) {
 	load.stop()
 
 	// Scopes return after the last listener that had any is gone.
-	s.servers(`{port: {number: 9000, name: tcp, protocol: TCP}, hosts: ["*"]}`)
+	s.servers(tcpServer)
 	edge.awaitListeners(t, "%CEL(", false)
 	s.servers(plainServer)
 	expect(t, at(hosts[0]), answeredBy("a"))
@@ -90,6 +109,17 @@ func (p *pod) awaitListeners(t *testing.T, text string, present bool) {
 	lab.Eventually(t, func() error {
 		if strings.Contains(p.admin(t, "/config_dump?resource=dynamic_listeners"), text) != present {
 			return fmt.Errorf("whether a listener has %s is not %t", text, present)
+		}
+		return nil
+	})
+}
+
+// awaitScopes waits until Envoy has those of one server, and no longer another's.
+func (p *pod) awaitScopes(t *testing.T, server, gone string) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		if dump := p.admin(t, "/config_dump?resource=dynamic_scoped_route_configs"); !strings.Contains(dump, server) || strings.Contains(dump, gone) {
+			return fmt.Errorf("want the scopes of %s, and none of %s: %.500s", server, gone, dump)
 		}
 		return nil
 	})

@@ -78,7 +78,11 @@ func (l *Lease) hold(ctx context.Context, claimed time.Time, lead func(context.C
 
 // claim takes or renews the Lease, and reports whether it did.
 func (l *Lease) claim(ctx context.Context) bool {
+	remembered := l.own != nil
 	held, err := l.write(ctx)
+	if remembered && (kubeclient.IsConflict(err) || kubeclient.IsNotFound(err)) {
+		held, err = l.write(ctx) // Somebody has changed or deleted it. This time it is read.
+	}
 	var findings []model.Finding
 	if err != nil && !kubeclient.IsConflict(err) && !kubeclient.IsOutage(err) {
 		findings = append(findings, model.Finding{

@@ -66,6 +66,10 @@ func (s BoundServer) SharesPortWith(other BoundServer) bool {
 	return s.kind() == other.kind() && (s.kind() != portKind{} || s.Server == other.Server)
 }
 
+func (s BoundServer) hasTable() bool { return s.HTTP && !s.Closed }
+
+func (s BoundServer) hasTableNamed(name string) bool { return s.hasTable() && s.RoutesName() == name }
+
 // RoutesName is Istio's: all plaintext servers of a port share a table, and each that ends TLS has its own.
 func (s BoundServer) RoutesName() string {
 	port := strconv.Itoa(int(s.Address.Port()))
@@ -177,7 +181,7 @@ func (r Resolver) gatewayResource(typ xds.Type, name string) ResourceSpec {
 }
 
 func (r Resolver) gatewayChains(servers []BoundServer) (chains []GatewayChain) {
-	taken, owners := map[string]bool{}, hostOwners(servers)
+	taken, owners, scoped := map[string]bool{}, hostOwners(servers), r.scopedTables()
 	var server BoundServer
 	add := func(host string, chain GatewayChain) {
 		chain.Server = server.Name
@@ -197,7 +201,7 @@ func (r Resolver) gatewayChains(servers []BoundServer) (chains []GatewayChain) {
 		case server.Closed:
 			chain = closed
 		case server.HTTP:
-			chain.Routes, chain.Scoped = server.RoutesName(), r.isScoped(server)
+			chain.Routes, chain.Scoped = server.RoutesName(), slices.Contains(scoped, server.RoutesName())
 		case isAutoPassthrough(*server.Server):
 			add("*", chain)
 			continue

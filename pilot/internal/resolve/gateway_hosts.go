@@ -53,7 +53,7 @@ func (owners serverOwners) of(host string) *ir.Server {
 func (r Resolver) groupsAt(server BoundServer, view tableView) (groups []string) {
 	for _, own := range server.Hosts {
 		if isWildcard(own.Host) {
-			return append(slices.Clip(r.listed(Key{AttachedGroupsKey, view.prefix, server.AttachedAs})), unhashedGroup)
+			return append(slices.Clip(r.listed(groupsKey(server.AttachedAs, view.prefix))), unhashedGroup)
 		}
 		if group := groupOfPattern(own.Host); view.has(group) {
 			groups = append(groups, group)

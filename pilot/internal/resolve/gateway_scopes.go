@@ -41,9 +41,18 @@ func groupOfPattern(pattern string) string {
 
 func groupPrefix(scope uint8) string { return strconv.Itoa(int(scope)) + "." }
 
-// groupListings returns the AttachedGroupsKeys that have a group: that of the whole, and that of its scope.
+// groupsKey names the listing of a server's groups that start with a prefix.
+func groupsKey(server, prefix string) Key {
+	return Key{Kind: AttachedGroupsKey, Namespace: prefix, Name: server}
+}
+
+// groupListings returns the keys that list a group: that of the whole table, and that of its scope.
 func groupListings(server, group string) []Key {
-	return []Key{{AttachedGroupsKey, "", server}, {AttachedGroupsKey, group[:strings.Index(group, ".")+1], server}}
+	scope, _, inOne := strings.Cut(group, ".")
+	if !inOne {
+		return nil
+	}
+	return []Key{groupsKey(server, ""), groupsKey(server, scope+".")}
 }
 
 // tableView is the whole of a route table, or one of its scopes.
@@ -64,20 +73,21 @@ func (v tableView) has(group string) bool {
 	return strings.HasPrefix(group, v.prefix) || group == wildcardGroup || group == unhashedGroup
 }
 
-// isScoped is false where a server's own hosts leave few for its table.
-func (r Resolver) isScoped(server BoundServer) bool {
-	takesMany := !server.TLS.IsSet() || slices.ContainsFunc(server.Hosts, func(own ir.ServerHost) bool { return isWildcard(own.Host) })
-	return r.Client.ScopedRoutes() && server.HTTP && !server.Closed && takesMany
-}
+// maxScopedTables bounds the subscriptions of one Envoy, and the walks through its servers that resolving those takes.
+const maxScopedTables = 16
 
+// scopedTables returns those of the first servers that can take many hosts. Any other table goes whole.
 func (r Resolver) scopedTables() (tables []string) {
+	if !r.Client.ScopedRoutes() {
+		return nil
+	}
 	for _, server := range r.Servers() {
-		if r.isScoped(server) {
+		takesMany := !server.TLS.IsSet() || slices.ContainsFunc(server.Hosts, func(own ir.ServerHost) bool { return isWildcard(own.Host) })
+		if takesMany && server.hasTable() && len(tables) < maxScopedTables && !slices.Contains(tables, server.RoutesName()) {
 			tables = append(tables, server.RoutesName())
 		}
 	}
-	slices.Sort(tables)
-	return slices.Compact(tables)
+	return tables
 }
 
 func (r Resolver) scopeNames() (names []string) {
@@ -87,11 +97,21 @@ func (r Resolver) scopeNames() (names []string) {
 	return names
 }
 
+// routeScope exists for as long as its table does, scoped or not, since the connections of an earlier listener may still use it.
 func (r Resolver) routeScope(text string) ResourceSpec {
-	if name, ok := xds.ParseScopeName(text); ok && slices.Contains(r.scopedTables(), name.Table) {
+	name, ok := xds.ParseScopeName(text)
+	if ok && r.Client.ScopedRoutes() && slices.ContainsFunc(r.Servers(), func(s BoundServer) bool { return s.hasTableNamed(name.Table) }) {
 		return RouteScope{Name: name}
 	}
 	return nil
+}
+
+// RouteNames returns the route configurations that a chain uses. Those of scopes have the scopes' names.
+func (c GatewayChain) RouteNames() []string {
+	if c.Scoped {
+		return xds.ScopesOf(c.Routes)
+	}
+	return []string{c.Routes}
 }
 
 // ScopesSince returns the names of the scopes that the listener has, and an earlier version did not.

@@ -10,7 +10,8 @@ import (
 )
 
 // maxInheritedBytes bounds the rules that the hosts of one table take over from wider ones. The group that passes it is the last to take any.
-const maxInheritedBytes = 16 << 20
+// A scope has room for several times its share, since hosts do not spread evenly.
+const maxInheritedBytes, maxInheritedByScope = 16 << 20, 2 << 20
 
 // GatewayHost is all that a gateway has for one domain.
 type GatewayHost struct {
@@ -56,7 +57,7 @@ type tableGroup struct {
 // gatewayTable reports false if there is none.
 func (r Resolver) gatewayTable(view tableView) (gatewayTable, bool) {
 	all := r.Servers()
-	i := slices.IndexFunc(all, func(s BoundServer) bool { return s.HTTP && !s.Closed && s.RoutesName() == view.table })
+	i := slices.IndexFunc(all, func(s BoundServer) bool { return s.hasTableNamed(view.table) })
 	if i < 0 {
 		return gatewayTable{}, false
 	}
@@ -148,7 +149,7 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 		return nil
 	}
 	if view.prefix != "" {
-		inheritable /= xds.NumScopes
+		inheritable = maxInheritedByScope
 	}
 	wider := map[string]widerHost{}
 	for domain, host := range t.groups[wildcardGroup].hosts {
@@ -188,9 +189,14 @@ func (r Resolver) virtualHostsOf(hosts gatewayHosts, wider map[string]widerHost,
 		}
 		// Envoy tries one virtual host, where the Gateway API tries the routes of wider hosts next.
 		for _, pattern := range widerPatterns(domain, server, rules) {
-			if more := wider[pattern]; more.server == server && inherited+more.size <= spare {
-				rules, inherited = rules.Concat(more.rules), inherited+more.size
+			more := wider[pattern]
+			if more.server != server {
+				continue
 			}
+			if inherited+more.size > spare {
+				break // The requests of the rules that are left out must not go to a still wider host's.
+			}
+			rules, inherited = rules.Concat(more.rules), inherited+more.size
 		}
 		host.Rules = rules
 		virtual = append(virtual, host)

@@ -31,7 +31,7 @@ type Resolver struct {
 
 // Resolve returns what a name means to the client, or nil if no such resource exists.
 func (r Resolver) Resolve(typ xds.Type, text string) ResourceSpec {
-	if typ == xds.Scope {
+	if typ == xds.ScopedRoute {
 		return r.routeScope(text)
 	}
 	if r.Client.IsSidecar() && (typ == xds.Listener || typ == xds.Route) {

@@ -15,11 +15,11 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	if r.Client.IsSidecar() && typ == xds.Listener {
 		return r.listenerNames(host)
 	}
-	if typ == xds.Scope || typ == xds.Listener && r.Client.IsGateway() {
+	if typ == xds.ScopedRoute || typ == xds.Listener && r.Client.IsGateway() {
 		switch {
 		case host != NoHost:
 			return nil
-		case typ == xds.Scope:
+		case typ == xds.ScopedRoute:
 			return r.scopeNames()
 		default:
 			return r.gatewayListenerNames()
@@ -78,7 +78,7 @@ func coversService(typ xds.Type, service *model.Service) bool {
 
 // CoversWhatExists reports whether the client's wildcard of a type covers each name that resolves.
 func (r Resolver) CoversWhatExists(typ xds.Type) bool {
-	return typ == xds.Scope || typ == xds.Listener && r.Client.IsManaged()
+	return typ == xds.ScopedRoute || typ == xds.Listener && r.Client.IsManaged()
 }
 
 // InWildcard reports whether a wildcard subscription covers a name.

@@ -47,16 +47,25 @@ func ParseScopeName(text string) (ScopeName, bool) {
 // HostAlphabet has the characters of the hosts that belong to one scope. Any other host must be in all.
 const HostAlphabet = "-.0123456789abcdefghijklmnopqrstuvwxyz"
 
-// ScopeOf hashes a host in lower case, and reports false unless it is all of HostAlphabet. The hash is
-// the exclusive or of its characters' codes, since Envoy can compute each bit of that by a regular expression.
+// CharacterCodes returns what the character at a position of HostAlphabet adds to a scope's index
+// anywhere in a host, and what more in its first label. The factors scatter neighbours, such as the digits.
+func CharacterCodes(position int) (anywhere, inFirstLabel uint8) {
+	return uint8(position * 37 % NumScopes), uint8(position * 6 % NumScopes)
+}
+
+// ScopeOf hashes a host in lower case, and reports false unless it is all of HostAlphabet. The hash is the exclusive or of its
+// characters' codes, since Envoy can compute each bit of that by regular expressions. With one set of codes, the 7s of app-7.team-7 would cancel.
 func ScopeOf(host string) (index uint8, ok bool) {
-	const spread = 37 // It scatters neighbours, such as the digits, over all bits.
+	firstLabel, _, _ := strings.Cut(host, ".")
 	for i := range len(host) {
 		position := strings.IndexByte(HostAlphabet, host[i])
 		if position < 0 {
 			return 0, false
 		}
-		index ^= uint8(position * spread % NumScopes)
+		anywhere, inFirstLabel := CharacterCodes(position)
+		if index ^= anywhere; i < len(firstLabel) {
+			index ^= inFirstLabel
+		}
 	}
 	return index, true
 }

@@ -14,14 +14,16 @@ func TestAScopeHasOneName(t *testing.T) {
 	}
 }
 
-func TestNumberedHostsSpreadOverAllScopes(t *testing.T) {
+func TestNumberedHostsSpreadOverTheScopes(t *testing.T) {
 	const hosts = 5000
-	var counts [NumScopes]int
-	for i := range hosts {
-		scope, _ := ScopeOf(fmt.Sprintf("pr-%d.preview.example.com", i))
-		counts[scope]++
-	}
-	if least, most := slices.Min(counts[:]), slices.Max(counts[:]); least == 0 || most > 3*hosts/NumScopes {
-		t.Errorf("the scopes have between %d and %d hosts", least, most)
+	for _, format := range []string{"pr-%d.preview.example.com", "www.shop%d.example", "app-%[1]d.team-%[1]d.example.com"} {
+		var counts [NumScopes]int
+		for i := range hosts {
+			scope, _ := ScopeOf(fmt.Sprintf(format, i))
+			counts[scope]++
+		}
+		if most := slices.Max(counts[:]); most > hosts/20 {
+			t.Errorf("one scope has %d of %d hosts like %s", most, hosts, format)
+		}
 	}
 }

@@ -11,8 +11,8 @@ type Type uint8
 const (
 	Cluster Type = iota
 	Endpoint
-	// Scope is for gateways with scoped routes.
-	Scope
+	// ScopedRoute is for gateways that take their route tables in scopes.
+	ScopedRoute
 	Listener
 	Route
 	// Secret is for gateways, and is never cached.
@@ -22,12 +22,12 @@ const (
 )
 
 var typeURLs = [NumTypes]string{
-	Cluster:  "type.googleapis.com/envoy.config.cluster.v3.Cluster",
-	Endpoint: "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
-	Scope:    "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
-	Listener: "type.googleapis.com/envoy.config.listener.v3.Listener",
-	Route:    "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
-	Secret:   "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+	Cluster:     "type.googleapis.com/envoy.config.cluster.v3.Cluster",
+	Endpoint:    "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
+	ScopedRoute: "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration",
+	Listener:    "type.googleapis.com/envoy.config.listener.v3.Listener",
+	Route:       "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+	Secret:      "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
 }
 
 // URL returns the type's name on the wire.
@@ -38,7 +38,7 @@ func (t Type) String() string { return [NumTypes]string{"cds", "eds", "srds", "l
 // HasWildcard reports whether a client may subscribe to all resources of the
 // type. For the same types, a state-of-the-world response holds everything
 // subscribed, and what it leaves out is deleted.
-func (t Type) HasWildcard() bool { return t == Cluster || t == Scope || t == Listener }
+func (t Type) HasWildcard() bool { return t == Cluster || t == ScopedRoute || t == Listener }
 
 // TypeOf finds the type that a request names.
 func TypeOf(url []byte) (Type, bool) {

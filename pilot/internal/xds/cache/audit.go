@@ -64,6 +64,19 @@ func (e *Engine) auditSoon() {
 	e.auditLiveSoon()
 }
 
+// auditEditsSoon asks for no more than some edits need.
+func (e *Engine) auditEditsSoon(before *resolve.ConfigIndex, edits ir.Edits, networksChanged bool) {
+	routes, others := analysis.Concerns(before, edits)
+	if networksChanged || others {
+		e.auditSoon()
+		return
+	}
+	if routes {
+		e.auditRoutesSoon()
+	}
+	e.auditLiveRoutesSoon(edits)
+}
+
 // auditRoutesSoon is enough after an edit of routes alone, and spares a walk through all endpoints.
 func (e *Engine) auditRoutesSoon() {
 	if e.Synced() {

@@ -42,7 +42,7 @@ func (e *Engine) auditLiveSoon() {
 	}
 }
 
-// auditLiveRoutesSoon is enough after an edit of RouteSets alone, and costs only as much as those.
+// auditLiveRoutesSoon is enough after an edit of RouteSets alone. It looks at all workloads only to explain a destination without endpoints.
 func (e *Engine) auditLiveRoutesSoon(edits ir.Edits) {
 	if !e.Synced() {
 		return

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pilotd/pilotd/pilot/internal/analysis"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
@@ -89,15 +88,7 @@ func (e *Engine) compile() []*session {
 	e.current.Index, e.invalidating = index, true
 	e.epoch++
 	e.mu.Unlock()
-	switch routes, others := analysis.Concerns(before.Index, edits); {
-	case gateways != nil || others:
-		e.auditSoon()
-	case routes:
-		e.auditRoutesSoon()
-		fallthrough
-	default:
-		e.auditLiveRoutesSoon(edits)
-	}
+	e.auditEditsSoon(before.Index, edits, gateways != nil)
 
 	behind := e.invalidateAll(e.keysOf(affected, before.Services), changed)
 	for key, object := range edits {

@@ -14,8 +14,9 @@ import (
 // routed to a cluster it does not have, so:
 //
 //   - a route that names new clusters is deferred until the client has them,
-//   - so is a listener that moves to another route, while the old route names them, and
-//   - a cluster or a route that stops existing is deferred until nothing of the client's names it.
+//   - so is a listener that moves to another route, while the old route names them,
+//   - a gateway's listener waits for the routes of its new scopes, and
+//   - a cluster, a route or a scope that stops existing is deferred until nothing of the client's names it.
 //
 // Meanwhile the client keeps the old spec, whose endpoints stay current. deferral_end.go ends deferrals.
 const (
@@ -42,7 +43,7 @@ const (
 	never condition = iota
 	// prefetched means that the client has the clusters that it needs.
 	prefetched
-	// unrouted means that no route names the cluster, and unnamed that no listener names the route.
+	// unrouted means that no route names the cluster, and unnamed that no listener of gRPC or of a gateway names the route or the scope.
 	unrouted
 	unnamed
 	// listenersMoved means that the listeners which are leaving a route have their new ones.
@@ -78,16 +79,28 @@ func (s *session) deferUpdate(sub *subscription, next resolve.ResourceSpec) reso
 		}
 		s.endDeferral(sub)
 	}
-	if old == nil || old == next {
-		return next
+	var deferral *deferredUpdate
+	var interim resolve.ResourceSpec
+	if old == nil && s.client.ScopedRoutes {
+		deferral = s.deferralOfNew(next)
+	} else if old != nil && old != next {
+		deferral, interim = s.deferralFor(sub, next)
 	}
-	deferral, interim := s.deferralFor(sub, next)
 	if deferral == nil {
 		return next
 	}
 	deferral.next = next
 	s.beginDeferral(sub, deferral)
 	return interim
+}
+
+// deferralOfNew keeps a port that is added to a running gateway from answering 404. Envoy waits for scopes only at its start.
+func (s *session) deferralOfNew(next resolve.ResourceSpec) *deferredUpdate {
+	listener, isListener := next.(resolve.GatewayListener)
+	if !isListener || s.resuming || !s.stream.Holds(xds.Listener, xds.ScopeKeeper) || s.stream.Holds(xds.Listener, listener.Name) {
+		return nil
+	}
+	return withScopes(nil, listener.ScopesSince(resolve.GatewayListener{}))
 }
 
 // deferralFor returns the deferral that a change needs, or nil, and the spec to have meanwhile.
@@ -101,7 +114,8 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 	case resolve.RouteConfig:
 		return s.prefetch(old.(resolve.RouteConfig), next)
 	case resolve.GatewayListener:
-		return awaitScopes(awaitClusters(s.engine.gained(sub, next)), next.ScopesSince(old.(resolve.GatewayListener))), old
+		forClusters := awaitClusters(s.engine.gained(sub, next))
+		return withScopes(forClusters, next.ScopesSince(old.(resolve.GatewayListener))), old
 	case resolve.Leading:
 		return awaitClusters(s.engine.gained(sub, next)), old
 	case resolve.Listener:
@@ -109,6 +123,9 @@ func (s *session) deferralFor(sub *subscription, next resolve.ResourceSpec) (*de
 	case nil:
 		if typ == xds.Endpoint && s.client.KeepsDeleted {
 			return nil, nil // Kept current, they would be emptied.
+		}
+		if s.client.IsGateway && (typ == xds.Route || typ == xds.ScopedRoute) {
+			return &deferredUpdate{until: unnamed, deadline: time.Now().Add(2 * maxDeferral)}, old // Its listener may be deferred first.
 		}
 		if typ == xds.Route && len(s.subscriptions[xds.Listener]) > 0 {
 			return &deferredUpdate{until: unnamed}, old
@@ -137,8 +154,8 @@ func awaitClusters(needs []xds.ClusterName) *deferredUpdate {
 	return deferral
 }
 
-// awaitScopes adds to a deferral, which may be nil. Envoy has a listener wait for a route table, but not for a scope.
-func awaitScopes(deferral *deferredUpdate, scopes []string) *deferredUpdate {
+// withScopes adds to a deferral, which may be nil. Envoy has a listener wait for a route table, but not for a scope.
+func withScopes(deferral *deferredUpdate, scopes []string) *deferredUpdate {
 	if len(scopes) > 0 {
 		deferral = cmp.Or(deferral, &deferredUpdate{until: prefetched})
 		deferral.scopes = scopes

@@ -29,7 +29,7 @@ func (s *session) endDueDeferrals() {
 		session: s, now: time.Now(),
 		routesNamed: sync.OnceValue(s.routesNamed), clustersRouted: sync.OnceValues(s.clustersRouted),
 	}
-	for _, typ := range [...]xds.Type{xds.Listener, xds.Route, xds.Cluster, xds.Endpoint} {
+	for _, typ := range [...]xds.Type{xds.Listener, xds.ScopedRoute, xds.Route, xds.Cluster, xds.Endpoint} {
 		for sub, deferral := range s.deferred {
 			// One that is not current would move to what older rules said. Catching up ends it.
 			if sub.resolution.typ != typ || !s.engine.isCurrent(sub.resolution) || check.now.Before(deferral.deadline) && !check.met(sub, deferral) {
@@ -99,7 +99,7 @@ func (c deferralCheck) met(sub *subscription, deferral *deferredUpdate) bool {
 		demand, stands := deferral.next.(resolve.Demand)
 		return !stands || c.listens(demand)
 	case unnamed:
-		return !c.routesNamed()[name]
+		return !c.routesNamed()[name] && (!c.client.IsGateway || c.stream.Settled(xds.Listener))
 	case listenersMoved:
 		return !slices.ContainsFunc(deferral.leaving, c.isLeaving)
 	case clusterAnswered:
@@ -147,8 +147,15 @@ func (c deferralCheck) isLeaving(sub *subscription) bool {
 func (s *session) routesNamed() map[string]bool {
 	names := map[string]bool{}
 	for _, sub := range s.subscriptions[xds.Listener] {
-		if listener, ok := sub.spec().(resolve.Listener); ok {
+		switch listener := sub.spec().(type) {
+		case resolve.Listener:
 			names[listener.Route.String()] = true
+		case resolve.GatewayListener:
+			for chain := range listener.Chains.All() {
+				for _, name := range chain.RouteNames() {
+					names[name] = true
+				}
+			}
 		}
 	}
 	return names

@@ -70,3 +70,30 @@ func TestHostsInheritABoundedSize(t *testing.T) {
 		t.Errorf("%d hosts have inherited half a megabyte; want between 16 and 32 MiB in all", heirs)
 	}
 }
+
+func TestAHostThatCannotInheritSomeRulesInheritsNoWiderOnes(t *testing.T) {
+	e := newEngine()
+	e.ApplyConfig(ir.EditsOf(madeGateway(80)))
+	e.applyMany(1, fmt.Sprintf("VirtualService shop/admin {hosts: ['*.test'], gateways: [edge], http: [{name: admin, match: [{uri: {prefix: /admin}}], directResponse: {status: 403, body: {string: x%0500000d}}}]}", 0))
+	e.applyMany(1, "VirtualService shop/rest {hosts: ['*'], gateways: [edge], http: [{name: rest, directResponse: {status: 200}}]}")
+	e.applyMany(200, "VirtualService shop/v# {hosts: [h#.test], gateways: [edge], http: [{match: [{uri: {exact: /a}}], directResponse: {status: 200}}]}")
+	lengths := map[int]int{}
+	for name, host := range virtualHostsOf(e.atGateway(xds.Route, "http.80")) {
+		if name[0] == 'h' {
+			lengths[host.Rules.Len()]++
+		}
+	}
+	if lengths[1] == 0 || lengths[2] > 0 || lengths[3] == 0 {
+		t.Errorf("by their number of rules, the hosts are %v; want some with all three, and the rest with only their own", lengths)
+	}
+}
+
+func TestOnlySoManyTablesAreScoped(t *testing.T) {
+	e := newEngine()
+	e.applyMany(40, `Gateway shop/g# {servers: [{port: {number: 443, name: a, protocol: HTTPS}, hosts: ["*.t#.test"], tls: {mode: SIMPLE, credentialName: c}}]}`)
+	s := e.connectScoped("shop")
+	defer s.Close()
+	if got := len(s.subscriptions[xds.ScopedRoute]); got != 16*xds.NumScopes {
+		t.Errorf("the gateway has %d scopes, want those of 16 tables", got)
+	}
+}

@@ -29,7 +29,7 @@ func (e *Engine) connectGateway(namespace string) (*session, *recorder) {
 func (e *Engine) connectScoped(namespace string) *session {
 	s, _ := e.connect(model.Proxy{IsGateway: true, ScopedRoutes: true, SDS: true, Cluster: local.Cluster, Namespace: namespace})
 	s.subscribe(xds.Cluster, xds.Wildcard)
-	s.subscribe(xds.Scope, xds.Wildcard)
+	s.subscribe(xds.ScopedRoute, xds.Wildcard)
 	s.mustSet(xds.Route, xds.ScopesOf("http.80"), true)
 	return s
 }
@@ -56,7 +56,7 @@ func checkScopes(s *session, whole resolve.ResourceSpec) error {
 		if got := virtualHostsOf(s.subscriptions[xds.Route][name].spec()); !maps.Equal(got, want) {
 			return fmt.Errorf("%s has %v, want %v", name, got, want)
 		}
-		if listed := s.subscriptions[xds.Scope][name].spec() != nil; listed != (whole != nil) {
+		if listed := s.subscriptions[xds.ScopedRoute][name].spec() != nil; listed != (whole != nil) {
 			return fmt.Errorf("%s is listed: %t", name, listed)
 		}
 	}

@@ -108,6 +108,7 @@ func (e *Engine) Open(ctx context.Context, node *corev3.Node, stream *ads.Stream
 	if err != nil {
 		return nil, err
 	}
+	// Envoy demands in no other form, and only this one tells which listeners and scopes a returning client holds.
 	if !stream.Delta() || !stream.Aggregated() {
 		client.OnDemand, client.ScopedRoutes = false, false
 	}

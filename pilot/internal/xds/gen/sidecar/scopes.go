@@ -41,7 +41,7 @@ func RouteScope(v resolve.RouteScope) *routev3.ScopedRouteConfiguration {
 	}
 }
 
-// ScopeKeeper builds the listener xds.ScopeKeeper.
+// ScopeKeeper builds the listener xds.ScopeKeeper. It needs no guard: it has no socket, and no listener of a gateway hands connections on.
 func ScopeKeeper() *listenerv3.Listener {
 	manager := connectionManager(xds.ScopeKeeper, "", ir.SidecarSettings{})
 	manager.RouteSpecifier = scopedRoutes()
@@ -78,20 +78,38 @@ func scopedRoutes() *hcmv3.HttpConnectionManager_ScopedRoutes {
 	}}
 }
 
-// scopeExpression is xds.ScopeOf in CEL, for a host in any case and with any port. A bit is clear if an even number of characters have it.
+// scopeExpression is xds.ScopeOf in CEL, for a host in any case and with any port.
 var scopeExpression = sync.OnceValue(func() string {
 	var terms []string
 	for bit := uint8(1); bit < xds.NumScopes; bit <<= 1 {
-		var with, without string
-		for _, character := range xds.HostAlphabet { // The hyphen is first, where it is no range.
-			if code, _ := xds.ScopeOf(string(character)); code&bit != 0 {
-				with += string(character)
-			} else {
-				without += string(character)
+		var anywhere, inFirstLabel characterSplit
+		for position, character := range xds.HostAlphabet {
+			code, more := xds.CharacterCodes(position)
+			anywhere.add(character, code&bit != 0)
+			if character != '.' {
+				inFirstLabel.add(character, more&bit != 0)
 			}
 		}
-		even := fmt.Sprintf("^(?i:[%[2]s]|[%[1]s][%[2]s]*[%[1]s])*(?::|$)", with, without)
-		terms = append(terms, fmt.Sprintf("(request.host.matches('%s') ? 0 : %d)", even, bit))
+		terms = append(terms, fmt.Sprintf("(%s == %s ? 0 : %d)", anywhere.isEvenBefore(":"), inFirstLabel.isEvenBefore(".:"), bit))
 	}
 	return strings.Join(terms, " + ")
 })
+
+// characterSplit divides characters by whether they flip a bit. The hyphen comes first, where it is no range.
+type characterSplit struct{ flipping, others string }
+
+func (s *characterSplit) add(character rune, flips bool) {
+	if flips {
+		s.flipping += string(character)
+	} else {
+		s.others += string(character)
+	}
+}
+
+// isEvenBefore writes the test that an even number of a host's characters flip the bit, up to the first of some others.
+func (s characterSplit) isEvenBefore(ends string) string {
+	if s.flipping == "" {
+		return "true"
+	}
+	return fmt.Sprintf("request.host.matches('^(?i:[%[2]s]|[%[1]s][%[2]s]*[%[1]s])*(?:[%[3]s]|$)')", s.flipping, s.others, ends)
+}
