@@ -19,7 +19,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make test-interop RACE=1]
+        command: [.ci/run, make test RACE=1, make test-interop RACE=1]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6

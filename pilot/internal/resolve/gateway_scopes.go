@@ -23,9 +23,6 @@ type ScopeKeeper struct{ readsNoEndpoints }
 // of any other group, and unhashedGroup the hosts that xds.ScopeOf does not take.
 const wildcardGroup, unhashedGroup = "*", "?"
 
-// groupsPerScope leaves a few hosts in each group, at some thousands.
-const groupsPerScope = 16
-
 // groupOfPattern is the same on every replica. The name of any other group starts with that of its scope.
 func groupOfPattern(pattern string) string {
 	host := strings.ToLower(pattern)
@@ -35,7 +32,7 @@ func groupOfPattern(pattern string) string {
 	case !hashed:
 		return unhashedGroup
 	default:
-		return groupPrefix(scope) + strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host))%groupsPerScope))
+		return groupPrefix(scope) + strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host))%(hostGroups/xds.NumScopes)))
 	}
 }
 

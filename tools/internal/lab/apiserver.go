@@ -118,7 +118,8 @@ func newAPIServer() (*APIServer, error) {
 		return path
 	}
 	signingKeyFile := file("sa.key", signingKey)
-	a.proc = process{name: "kube-apiserver", args: []string{
+	// With the default GOGC, much of its start goes to collecting.
+	a.proc = process{name: "kube-apiserver", env: []string{"GOGC=300"}, args: []string{
 		"--etcd-servers=" + a.EtcdURL, "--etcd-prefix=" + a.EtcdPrefix,
 		"--bind-address=" + host, "--secure-port=" + port,
 		"--advertise-address=" + a.advertised.String(), "--endpoint-reconciler-type=none",
