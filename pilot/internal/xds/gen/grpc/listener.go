@@ -3,6 +3,7 @@ package grpc
 import (
 	"cmp"
 	"strings"
+	"sync"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -21,14 +22,14 @@ import (
 
 // Every listener has these, and none may change them.
 var (
-	faultFilter  = httpFilter(common.FaultFilter, &faultv3.HTTPFault{})
-	routerFilter = httpFilter("envoy.filters.http.router", &routerv3.Router{})
+	faultFilter  = sync.OnceValue(func() *hcmv3.HttpFilter { return httpFilter(common.FaultFilter, &faultv3.HTTPFault{}) })
+	routerFilter = sync.OnceValue(func() *hcmv3.HttpFilter { return httpFilter("envoy.filters.http.router", &routerv3.Router{}) })
 )
 
 // Listener builds the API listener for a dialled target. Its fault filter does nothing until
 // a route configures it, so a rule's edit never changes the listener.
 func Listener(v resolve.Listener) *listenerv3.Listener {
-	filters := []*hcmv3.HttpFilter{faultFilter}
+	filters := []*hcmv3.HttpFilter{faultFilter()}
 	if v.SessionCookie != "" {
 		filters = append(filters, sessionFilter(v.SessionCookie))
 	}
@@ -37,7 +38,7 @@ func Listener(v resolve.Listener) *listenerv3.Listener {
 
 func connectionManager(statPrefix, routeName string, filters []*hcmv3.HttpFilter) *anypb.Any {
 	return common.Typed(&hcmv3.HttpConnectionManager{
-		StatPrefix: statPrefix, HttpFilters: append(filters, routerFilter),
+		StatPrefix: statPrefix, HttpFilters: append(filters, routerFilter()),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{Rds: &hcmv3.Rds{ConfigSource: common.ADSSource(), RouteConfigName: routeName}},
 	})
 }
