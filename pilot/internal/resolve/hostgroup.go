@@ -1,9 +1,6 @@
 package resolve
 
 import (
-	"hash/crc32"
-	"strconv"
-
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
@@ -32,14 +29,6 @@ func (g HostGroup) Clusters() (clusters []xds.ClusterName) {
 		clusters = append(clusters, host.Clusters()...)
 	}
 	return clusters
-}
-
-// hostGroups balances what an edit costs in its own group against what it costs to go through all, at some thousands of hosts.
-const hostGroups = 256
-
-// groupName is the same on every replica.
-func groupName(host string) string {
-	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host)) % hostGroups))
 }
 
 // Parts lets the owner of a Resolver keep groups from one resolution of a name to the next. It may answer with the

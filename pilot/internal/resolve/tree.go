@@ -14,20 +14,27 @@ const treeDegree = 8
 // tree is an immutable map, ordered by key. A change copies only the path to its
 // key, so a snapshot is free and an edit does not grow with the mesh. The zero value is empty.
 type tree[V any] struct {
-	items *btree.BTree[treeItem[V]]
+	items *btree.BTree[treeItem]
 }
 
-type treeItem[V any] struct {
+// treeItem holds a V. With a type parameter, the B-tree's code would be in the program once for each V, at 2 MB in all.
+type treeItem struct {
 	key   string
-	value V
+	value any
 }
 
 func (t tree[V]) get(key string) V {
-	var item treeItem[V]
+	var item treeItem
 	if t.items != nil {
-		item, _ = t.items.Get(treeItem[V]{key: key})
+		item, _ = t.items.Get(treeItem{key: key})
 	}
-	return item.value
+	return t.valueOf(item)
+}
+
+// valueOf returns the zero value for the zero item.
+func (tree[V]) valueOf(item treeItem) V {
+	value, _ := item.value.(V)
+	return value
 }
 
 func (t tree[V]) len() int {
@@ -40,14 +47,14 @@ func (t tree[V]) len() int {
 // with sets a key or, unless keep is true, removes it.
 func (t tree[V]) with(key string, value V, keep bool) tree[V] {
 	if t.items == nil {
-		t.items = btree.NewWithFreeList(treeDegree, func(a, b treeItem[V]) bool { return a.key < b.key }, btree.NewFreeList[treeItem[V]](0))
+		t.items = btree.NewWithFreeList(treeDegree, func(a, b treeItem) bool { return a.key < b.key }, btree.NewFreeList[treeItem](0))
 	} else {
 		t.items = new(*t.items).Clone() // Clone writes to its receiver, which others may be reading.
 	}
 	if keep {
-		t.items.ReplaceOrInsert(treeItem[V]{key, value})
+		t.items.ReplaceOrInsert(treeItem{key, value})
 	} else {
-		t.items.Delete(treeItem[V]{key: key})
+		t.items.Delete(treeItem{key: key})
 	}
 	return t
 }
@@ -56,8 +63,8 @@ func (t tree[V]) with(key string, value V, keep bool) tree[V] {
 func (t tree[V]) under(prefix string) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		if t.items != nil {
-			t.items.AscendGreaterOrEqual(treeItem[V]{key: prefix}, func(item treeItem[V]) bool {
-				return strings.HasPrefix(item.key, prefix) && yield(item.value)
+			t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
+				return strings.HasPrefix(item.key, prefix) && yield(t.valueOf(item))
 			})
 		}
 	}
@@ -74,7 +81,7 @@ func (t tree[V]) along(path string) iter.Seq[V] {
 				return
 			case shared < len(item.key): // Any longer prefix would stand between the two.
 				rest = rest[:shared]
-			case !yield(item.value) || shared == 0:
+			case !yield(t.valueOf(item)) || shared == 0:
 				return
 			default:
 				rest = rest[:shared-1]
@@ -83,9 +90,9 @@ func (t tree[V]) along(path string) iter.Seq[V] {
 	}
 }
 
-func (t tree[V]) atOrBefore(key string) (last treeItem[V], found bool) {
+func (t tree[V]) atOrBefore(key string) (last treeItem, found bool) {
 	if t.items != nil {
-		t.items.DescendLessOrEqual(treeItem[V]{key: key}, func(item treeItem[V]) bool {
+		t.items.DescendLessOrEqual(treeItem{key: key}, func(item treeItem) bool {
 			last, found = item, true
 			return false
 		})

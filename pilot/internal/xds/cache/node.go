@@ -22,13 +22,6 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 	}
 	enabled := func(key string) bool { return metadata[key].GetBoolValue() || metadata[key].GetStringValue() == "true" }
 	disabled := func(key string) bool { return metadata[key] != nil && !enabled(key) }
-	_, rest, _ := strings.Cut(node.GetId(), "~")
-	idIP, _, _ := strings.Cut(rest, "~")
-	var ips []netip.Addr
-	for text := range strings.SplitSeq(cmp.Or(metadata["INSTANCE_IPS"].GetStringValue(), idIP), ",") {
-		ip, _ := netip.ParseAddr(strings.TrimSpace(text))
-		ips = append(ips, ip)
-	}
 	locality, java := node.GetLocality(), strings.HasPrefix(node.GetUserAgentName(), "gRPC Java")
 	proxyless := metadata["GENERATOR"].GetStringValue() == "grpc" || strings.HasPrefix(strings.ToLower(node.GetUserAgentName()), "grpc")
 	// Istio's other modes, TPROXY and NONE, need other listeners. Such an Envoy is told so when it asks for those.
@@ -47,7 +40,7 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 		Telemetry:    telemetry,
 		Cluster:      cmp.Or(metadata["CLUSTER_ID"].GetStringValue(), localCluster),
 		Namespace:    cmp.Or(metadata["NAMESPACE"].GetStringValue(), namespace, "default"),
-		Families:     model.FamiliesOf(ips...),
+		Families:     model.FamiliesOf(AddressesOf(node)...),
 		Java:         java,
 		SendsSNI:     enabled("XDS_SNI") && !java, // Java drops a name with underscores.
 		SDS:          enabled("XDS_SDS") || sidecar || gateway && !disabled("XDS_SDS"),
@@ -63,6 +56,17 @@ func clientOf(node *corev3.Node, localCluster string) model.Proxy {
 			Node:           metadata["NODE_NAME"].GetStringValue(),
 		},
 	}
+}
+
+// AddressesOf returns the addresses that a node claims. There is at least one, and one that cannot be read is the zero value.
+func AddressesOf(node *corev3.Node) (ips []netip.Addr) {
+	_, rest, _ := strings.Cut(node.GetId(), "~")
+	inID, _, _ := strings.Cut(rest, "~")
+	for text := range strings.SplitSeq(cmp.Or(node.GetMetadata().GetFields()["INSTANCE_IPS"].GetStringValue(), inID), ",") {
+		ip, _ := netip.ParseAddr(strings.TrimSpace(text))
+		ips = append(ips, ip.Unmap())
+	}
+	return ips
 }
 
 // parseNodeID reads Istio's "TYPE~IP~POD.NAMESPACE~DOMAIN". Any other id gives nothing.

@@ -1,10 +1,7 @@
 package sidechannel
 
 import (
-	"cmp"
 	"errors"
-	"net/netip"
-	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -45,7 +42,7 @@ func (c *Channels) attachVM(node *corev3.Node, stream *ads.Stream) (ads.Attachme
 		return nil, status.Error(codes.PermissionDenied, "a VM registers only on the secure port")
 	}
 	registration, err := c.VMs.Register(autoregistration.VM{
-		Group: metadata[autoregistration.GroupKey].GetStringValue(), Namespace: client.Namespace, IP: firstIP(node), Workload: client.Workload,
+		Group: metadata[autoregistration.GroupKey].GetStringValue(), Namespace: client.Namespace, IP: cache.AddressesOf(node)[0], Workload: client.Workload,
 		ReportsHealth: ownAgent || metadata["PROXY_CONFIG"].GetStructValue().GetFields()["readinessProbe"].GetStructValue() != nil,
 	})
 	if errors.Is(err, autoregistration.ErrNotListed) {
@@ -54,14 +51,6 @@ func (c *Channels) attachVM(node *corev3.Node, stream *ads.Stream) (ads.Attachme
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
 	return vm{registration, stream}, nil
-}
-
-func firstIP(node *corev3.Node) netip.Addr {
-	_, rest, _ := strings.Cut(node.GetId(), "~")
-	inID, _, _ := strings.Cut(rest, "~")
-	first, _, _ := strings.Cut(cmp.Or(node.GetMetadata().GetFields()["INSTANCE_IPS"].GetStringValue(), inID), ",")
-	ip, _ := netip.ParseAddr(first) // Register refuses the zero value.
-	return ip.Unmap()
 }
 
 func (v vm) Request(typeURL string, detail *statuspb.Status) (known bool, err error) {
