@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -77,8 +78,8 @@ const (
 	timePoint      = `(DS_RX_BEG|DS_RX_END|US_CX_BEG|US_CX_END|US_HS_END|US_TX_BEG|US_TX_END|US_RX_BEG|US_RX_END|DS_TX_BEG|DS_TX_END)`
 )
 
-// operatorWithArgument matches the other operators that Envoy is known to take, but for CEL. Those in the first group may have a length.
-var operatorWithArgument = regexp.MustCompile(`^%((` +
+// operatorPattern matches the other operators that Envoy is known to take, but for CEL. Those in the first group may have a length.
+const operatorPattern = `^%((` +
 	`(REQ|RESP|TRAILER|REQUEST_HEADER|RESPONSE_HEADER|RESPONSE_TRAILER|REQ_WITHOUT_QUERY)\(` + headerArgument + `\)|` +
 	`DYNAMIC_METADATA\(` + keysArgument + `\)|` +
 	`METADATA\((DYNAMIC|CLUSTER|ROUTE|UPSTREAM_HOST|LISTENER|VIRTUAL_HOST):` + keysArgument + `\)|` +
@@ -91,9 +92,11 @@ var operatorWithArgument = regexp.MustCompile(`^%((` +
 	`COMMON_DURATION\(` + timePoint + `:` + timePoint + `(:(ms|us|ns))?\)|` +
 	// Envoy forbids %n in the format of a time.
 	`(START_TIME|START_TIME_LOCAL|EMIT_TIME)\(([-\w :.,/+]|%[1-9]?f|%E[0-9*]?[Sz]|%[a-mo-zA-DF-NP-Z])+\)` +
-	`)%$`)
+	`)%$`
 
 var (
+	// Compiled, it takes 200 KiB, and few meshes have a format of their own.
+	operatorWithArgument = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(operatorPattern) })
 	// formatToken finds an escaped sign, what Envoy reads as one operator, or else a lone sign.
 	formatToken = regexp.MustCompile(`%(%|[A-Z0-9_]+(\(.*?\))?(:\d+)?%)?`)
 	celOperator = regexp.MustCompile(`^%CEL\((.*)\)(:[1-9]\d{0,5})?%$`)
@@ -115,7 +118,7 @@ func lowerFormat(format string, n common.Notes) string {
 }
 
 func checkOperator(token string) error {
-	if token == "%%" || slices.Contains(plainOperators, token[1:len(token)-1]) || operatorWithArgument.MatchString(token) {
+	if token == "%%" || slices.Contains(plainOperators, token[1:len(token)-1]) || operatorWithArgument().MatchString(token) {
 		return nil
 	}
 	parts := celOperator.FindStringSubmatch(token)
