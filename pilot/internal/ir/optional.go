@@ -5,11 +5,12 @@ import "unique"
 // Optional is a value that may be unset, which is its zero. It takes one word,
 // and those with equal values are ==. So cmp.Or picks the first that is set.
 type Optional[T comparable] struct {
-	value unique.Handle[T]
+	// value holds a T. A Handle[T] would put the code of package unique in the program once for each T, at 1 MB in all.
+	value unique.Handle[any]
 }
 
 // Some returns an Optional that is set.
-func Some[T comparable](value T) Optional[T] { return Optional[T]{unique.Make(value)} }
+func Some[T comparable](value T) Optional[T] { return Optional[T]{unique.Make[any](value)} }
 
 // IsSet tells a zero value that was written from none.
 func (o Optional[T]) IsSet() bool { return o != Optional[T]{} }
@@ -19,7 +20,7 @@ func (o Optional[T]) Or(fallback T) T {
 	if !o.IsSet() {
 		return fallback
 	}
-	return o.value.Value()
+	return o.value.Value().(T)
 }
 
 // Get returns the value, or zero if there is none.

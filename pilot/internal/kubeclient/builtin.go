@@ -36,22 +36,26 @@ type message interface {
 // The first update is Complete, and so is the first after a watch that could not
 // be resumed. Both functions are called on the caller's goroutine.
 func Watch[A any, P Object[A], T any](ctx context.Context, c *Client, r Resource, slim func(P) T, apply func(Update[T])) {
-	w := &watcher[T]{client: c, resource: r, format: protobufFormat[A, P, T]{slim}, apply: apply}
+	w := &watcher[T]{client: c, resource: r, format: protobufFormat[A, P, T]{slim: slim}, apply: apply}
 	w.run(ctx, w.list)
 }
 
 // maxEventSize is far above what etcd stores. It stops a garbled length from taking all memory.
 const maxEventSize = 64 << 20
 
+// protobufFraming is the part of the format that all kinds share.
+type protobufFraming struct{}
+
 type protobufFormat[A any, P Object[A], T any] struct {
+	protobufFraming
 	slim func(P) T
 }
 
-func (protobufFormat[A, P, T]) MediaType() string { return runtime.ContentTypeProtobuf }
+func (protobufFraming) MediaType() string { return runtime.ContentTypeProtobuf }
 
 // Page walks the list's fields, which are the same for every kind, so that
 // only one object at a time exists in decoded form.
-func (protobufFormat[A, P, T]) Page(body []byte) (meta metav1.ListMeta, items [][]byte, err error) {
+func (protobufFraming) Page(body []byte) (meta metav1.ListMeta, items [][]byte, err error) {
 	const metadataField, itemsField = 1, 2
 	list, err := openEnvelope(body)
 	if err != nil {
@@ -69,7 +73,7 @@ func (protobufFormat[A, P, T]) Page(body []byte) (meta metav1.ListMeta, items []
 	return meta, items, err
 }
 
-func (protobufFormat[A, P, T]) Events(body io.Reader) func() (watch.EventType, []byte, error) {
+func (protobufFraming) Events(body io.Reader) func() (watch.EventType, []byte, error) {
 	reader := bufio.NewReader(body)
 	var frame []byte
 	var event metav1.WatchEvent

@@ -11,7 +11,7 @@ import (
 
 // List is one listing of Watch.
 func List[A any, P Object[A], T any](ctx context.Context, c *Client, r Resource, slim func(P) T) (map[Key]T, error) {
-	return listOnce(ctx, c, r, protobufFormat[A, P, T]{slim})
+	return listOnce(ctx, c, r, protobufFormat[A, P, T]{slim: slim})
 }
 
 // ListCustom is List for any kind, with each object as JSON.

@@ -54,7 +54,7 @@ func byHostname(primary, secondary []candidate) map[string][]model.Endpoint {
 	named := map[string][2][]candidate{}
 	for family, candidates := range [...][]candidate{primary, secondary} {
 		for _, c := range candidates {
-			if hostname := c.hostname.Value(); hostname != "" {
+			if hostname := c.place.Value().hostname; hostname != "" {
 				families := named[hostname]
 				families[family] = append(families[family], c)
 				named[hostname] = families
@@ -71,8 +71,8 @@ func byHostname(primary, secondary []candidate) map[string][]model.Endpoint {
 // candidate is an endpoint of one family, with the pod that it stands for.
 type candidate struct {
 	model.Endpoint
-	pod      podRef
-	hostname unique.Handle[string]
+	pod   podRef
+	place unique.Handle[place]
 }
 
 func (s *state) appendCandidates(candidates []candidate, service *service, slice *slice) []candidate {
@@ -88,7 +88,7 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 		for _, port := range slice.ports {
 			if number, ok := service.portNamed(port.name); ok {
 				endpoint.ServicePort, endpoint.Port = number, port.number
-				candidates = append(candidates, candidate{endpoint, member.pod, member.hostname})
+				candidates = append(candidates, candidate{endpoint, member.pod, member.place})
 			}
 		}
 	}
@@ -99,16 +99,17 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 // of the same name, what the slice says has to do.
 func (s *state) workload(slice *slice, m member) *model.Workload {
 	var described model.Workload
+	at := m.place.Value()
 	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == 0 || m.pod.uid == p.uid) {
 		described = *p.view.Workload
-		if (described.Locality != model.Locality{} || m.zone.Value() == "") && (described.Node != "" || m.node.Value() == "") {
+		if (described.Locality != model.Locality{} || at.zone == "") && (described.Node != "" || at.node == "") {
 			return p.view.Workload
 		}
-		described.Node = cmp.Or(described.Node, m.node.Value())
-		described.Locality = cmp.Or(described.Locality, model.Locality{Zone: m.zone.Value()})
+		described.Node = cmp.Or(described.Node, at.node)
+		described.Locality = cmp.Or(described.Locality, model.Locality{Zone: at.zone})
 	} else {
-		described = model.Workload{Name: m.pod.name, Node: m.node.Value(), Locality: s.locality(m.node.Value()), Network: s.networkOf(m.ip)}
-		described.Locality.Zone = cmp.Or(described.Locality.Zone, m.zone.Value())
+		described = model.Workload{Name: m.pod.name, Node: at.node, Locality: s.locality(at.node), Network: s.networkOf(m.ip)}
+		described.Locality.Zone = cmp.Or(described.Locality.Zone, at.zone)
 	}
 	return new(described)
 }

@@ -32,12 +32,14 @@ type slicePort struct {
 
 // member is one of a slice's endpoints.
 type member struct {
-	ip         netip.Addr
-	pod        podRef
-	node, zone unique.Handle[string]
-	hostname   unique.Handle[string]
-	health     model.Health
+	ip     netip.Addr
+	pod    podRef
+	place  unique.Handle[place]
+	health model.Health
 }
+
+// place is shared by all members on a node, but for the few that have a hostname.
+type place struct{ node, zone, hostname string }
 
 // podRef names a pod in the slice's namespace. It is zero if no such pod is named, and uid is optional.
 type podRef struct {
@@ -79,12 +81,10 @@ func slimSlice(object *discoveryv1.EndpointSlice) *slice {
 			continue
 		}
 		slim.members = append(slim.members, member{
-			ip:       ip,
-			pod:      referencedPod(endpoint.TargetRef, object.Namespace),
-			node:     unique.Make(ptr.Deref(endpoint.NodeName, "")),
-			zone:     unique.Make(ptr.Deref(endpoint.Zone, "")),
-			hostname: unique.Make(ptr.Deref(endpoint.Hostname, "")),
-			health:   memberHealth(endpoint.Conditions),
+			ip:     ip,
+			pod:    referencedPod(endpoint.TargetRef, object.Namespace),
+			place:  unique.Make(place{ptr.Deref(endpoint.NodeName, ""), ptr.Deref(endpoint.Zone, ""), ptr.Deref(endpoint.Hostname, "")}),
+			health: memberHealth(endpoint.Conditions),
 		})
 	}
 	return slim
@@ -102,7 +102,7 @@ func (s *slice) equal(other *slice) bool {
 // linksLike reports whether two slices stand under the same keys of the indexes, as they do when only health changes.
 func (s *slice) linksLike(other *slice) bool {
 	return s.service == other.service && slices.EqualFunc(s.members, other.members, func(a, b member) bool {
-		return a.pod.name == b.pod.name && a.node == b.node
+		return a.pod.name == b.pod.name && a.place == b.place
 	})
 }
 

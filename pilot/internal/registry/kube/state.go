@@ -172,7 +172,7 @@ func (s *state) link(slice *slice, present bool) {
 	s.slicesByService.put(slice.service, slice, present)
 	for _, member := range slice.members {
 		s.slicesByPod.put(hashOf(slice.podKey(member)), slice, present)
-		s.slicesByNode.put(member.node.Value(), slice, present)
+		s.slicesByNode.put(member.place.Value().node, slice, present)
 	}
 }
 
