@@ -17,7 +17,7 @@ const (
 	// leastHeadroom spares a small heap a run of collections.
 	leastHeadroom = 20 << 20
 	// bytesPerStream is about what a client allocates as it connects. A collection could free little of that, so it adds to the headroom.
-	bytesPerStream = 40 << 10
+	bytesPerStream = 44 << 10
 	// streamsPerStep spaces those additions, since each stops the world.
 	streamsPerStep = 64
 )

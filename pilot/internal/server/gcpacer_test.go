@@ -19,7 +19,7 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 		open++
 		p.streamOpened()
 	}
-	expect("in a rush of clients", 450)
+	expect("in a rush of clients", 475)
 	p.collected(100 << 20)
 	expect("a large heap", 45)
 	for range 640 {

@@ -73,6 +73,7 @@ type Engine struct {
 	// invalidating is true while some resolutions that an edit has outdated may not know it yet.
 	invalidating bool
 	hosts        map[string]*host
+	largeHosts   map[*host]struct{}
 	dependencies map[resolve.Key]*dependency
 	// undefined holds the dependencies on hosts that have no service.
 	undefined   map[*dependency]struct{}
@@ -197,6 +198,11 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	}
 	e.metrics.shardUpdates.Inc()
 	h.setShards(service.Namespace, shards.With(key, shard, e.options.Cluster))
+	if h.isLarge() {
+		insert(&e.largeHosts, h)
+	} else {
+		delete(e.largeHosts, h)
+	}
 	now := time.Now()
 	h.staleSince = cmp.Or(h.staleSince, now)
 	if redefines(old, shard, shards.Service()) {

@@ -46,6 +46,9 @@ func (s *session) mayBeLarge(key resourceKey) bool {
 	if key.typ == xds.Route || key.typ == xds.Listener {
 		return s.client.IsManaged() || !e.current.Index.Empty()
 	}
+	if len(e.largeHosts) == 0 { // Most meshes have none, and are spared parsing every name.
+		return false
+	}
 	name, _ := xds.ParseClusterName(key.name)
 	return e.hosts[name.Host].isLarge()
 }
