@@ -73,7 +73,7 @@ func (v tableView) has(group string) bool {
 	return strings.HasPrefix(group, v.prefix) || group == wildcardGroup || group == unhashedGroup
 }
 
-// maxScopedTables bounds the subscriptions of one Envoy, and the walks through its servers that resolving those takes.
+// maxScopedTables bounds the scopes that an Envoy is offered, and the walks through its servers that resolving those takes.
 const maxScopedTables = 16
 
 // scopedTables returns those of the first servers that can take many hosts. Any other table goes whole.

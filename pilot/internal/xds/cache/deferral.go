@@ -75,6 +75,9 @@ func (s *session) deferUpdate(sub *subscription, next resolve.ResourceSpec) reso
 	if deferral := s.deferred[sub]; deferral != nil {
 		if deferral.next == next || old == nil || deferral.until == listenersMoved {
 			deferral.next = next
+			if listener, isListener := next.(resolve.GatewayListener); isListener && old == nil {
+				deferral.scopes = listener.ScopesSince(resolve.GatewayListener{})
+			}
 			return old
 		}
 		s.endDeferral(sub)

@@ -191,3 +191,37 @@ func TestANodeServersListenersAreSpaced(t *testing.T) {
 		expect("after the pause", last)
 	})
 }
+
+func TestANewPortWaitsForTheScopesOfItsLatestVersion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := shift{t: t, engine: newEngine()}
+		serve := func(name string) {
+			s.engine.apply(rule(fmt.Sprintf(
+				"Gateway shop/edge {servers: [{port: {number: 443, name: %s, protocol: HTTPS}, hosts: ['*'], tls: {mode: SIMPLE, credentialName: any}}]}", name)))
+			synctest.Wait()
+		}
+		s.session, s.client = s.engine.connect(model.Proxy{IsGateway: true, ScopedRoutes: true, SDS: true, Cluster: local.Cluster, Namespace: "shop"})
+		defer s.session.Close()
+		s.session.subscribe(xds.Listener, xds.Wildcard)
+		s.session.subscribe(xds.ScopedRoute, xds.Wildcard)
+		// fetchScopes asks for their routes, as Envoy does.
+		fetchScopes := func() {
+			s.session.mustSet(xds.Route, slices.Collect(maps.Keys(s.session.subscriptions[xds.ScopedRoute])), true)
+		}
+		s.answer()
+		serve("first")
+		fetchScopes()
+		serve("second")
+		early := maps.Clone(s.client.held)
+		fetchScopes()
+		s.client.acked = early
+		s.session.Answered()
+		if s.client.Holds(xds.Listener, "0.0.0.0_443") {
+			t.Fatal("the port opened on the routes of a server that it no longer has")
+		}
+		s.answer()
+		if !s.client.Holds(xds.Listener, "0.0.0.0_443") {
+			t.Fatal("the port did not open with its routes")
+		}
+	})
+}

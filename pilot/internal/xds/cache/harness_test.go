@@ -85,8 +85,9 @@ func (r *recorder) StopWaiting(xds.Type)                     {}
 func (r *recorder) Unconfirmed(xds.Type) []string            { return nil }
 func (r *recorder) Held(xds.Type) []string                   { return nil }
 func (r *recorder) Names(xds.Type, string) bool              { return true }
-func (r *recorder) Holds(xds.Type, string) bool              { return false }
 func (r *recorder) Resumed(xds.Type) ads.Resumption          { return ads.Resumption{} }
+
+func (r *recorder) Holds(typ xds.Type, name string) bool { return r.get(typ, name) != nil }
 
 // A recorder shares only clusters. The tests of shared sets use real streams.
 func (r *recorder) Share(typ xds.Type, set ads.Set) {
@@ -155,7 +156,8 @@ func (r *recorder) Responded(typ xds.Type, name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	id := resourceID{typ, name}
-	return r.acked == nil || r.acked[id].Equal(r.held[id])
+	unasked := typ == xds.Route && r.held[id] == nil
+	return r.acked == nil || !unasked && r.acked[id].Equal(r.held[id])
 }
 
 func (r *recorder) Settled(xds.Type) bool { return true }

@@ -141,7 +141,7 @@ func TestUsualRulesLeaveANameOneResolution(t *testing.T) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if len(e.resolutions) != 4 || len(e.entries) != 4 {
-		t.Errorf("four names have %d meanings and %d cells", len(e.resolutions), len(e.entries))
+		t.Errorf("four names have %d resolutions and %d entries", len(e.resolutions), len(e.entries))
 	}
 }
 

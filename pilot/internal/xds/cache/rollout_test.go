@@ -69,7 +69,7 @@ func TestAClientThatLeavesDuringAnEditLeavesNothing(t *testing.T) {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		if len(e.resolutions)+len(e.entries)+len(e.backlogs) > 0 {
-			t.Errorf("left behind: %d meanings, %d cells and %d backlogs", len(e.resolutions), len(e.entries), len(e.backlogs))
+			t.Errorf("left behind: %d resolutions, %d entries and %d backlogs", len(e.resolutions), len(e.entries), len(e.backlogs))
 		}
 	})
 }
