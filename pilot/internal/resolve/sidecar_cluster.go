@@ -91,7 +91,8 @@ func (r Resolver) forSidecar(cluster Cluster, to Destination) Cluster {
 	pool := policy.ConnectionPool.Get()
 	pool.TCP.ConnectTimeout, pool.TCP.Keepalive = cmp.Or(pool.TCP.ConnectTimeout, settings.ConnectTimeout), cmp.Or(pool.TCP.Keepalive, settings.Keepalive)
 	upgrades := cluster.Protocol.MayBeHTTP() && pool.HTTP.UpgradeToHTTP2.Or(settings.UpgradeToHTTP2 && cluster.Protocol == model.HTTP)
-	pool.HTTP.UseClientProtocol = pool.HTTP.UseClientProtocol || !cluster.Protocol.IsHTTP() && !upgrades && !atGateway
+	// A TCP or TLS port gets HTTP/1.1 from a tunnel or an HTTP route, as in Istio.
+	pool.HTTP.UseClientProtocol = pool.HTTP.UseClientProtocol || cluster.Protocol == model.Sniffed && !upgrades && !atGateway
 	cluster.HTTP2 = (cluster.HTTP2 || upgrades) && !pool.HTTP.UseClientProtocol
 	policy.LoadBalancer, policy.ConnectionPool = ir.Some(balancer), ir.Some(pool)
 	cluster.AgentReadsCRL = policy.TLS.Get().CRLFile != "" && r.Client.Telemetry().NamedInEnvironment

@@ -621,7 +621,7 @@ cleanupInterval: 60s
 upstreamBindConfig: {sourceAddress: {address: 127.0.0.6, portValue: 0}}
 metadata:
   filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
---- # cds outbound|443||*.example.com (1a88d922)
+--- # cds outbound|443||*.example.com (d2ac8cc5)
 name: outbound|443||*.example.com
 type: ORIGINAL_DST
 connectTimeout: 10s
@@ -636,7 +636,7 @@ typedExtensionProtocolOptions:
   envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
     '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     commonHttpProtocolOptions: {}
-    useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
+    explicitHttpConfig: {httpProtocolOptions: {}}
 cleanupInterval: 60s
 metadata: {filterMetadata: {pilotd: {host: '*.example.com', name: '*.example.com', namespace: shop}}}
 --- # cds outbound|80||web.shop.svc.cluster.local (d38ccb36)
@@ -695,7 +695,7 @@ typedExtensionProtocolOptions:
 commonLbConfig: {}
 metadata:
   filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
---- # cds outbound|9000||web.shop.svc.cluster.local (0b68d165)
+--- # cds outbound|9000||web.shop.svc.cluster.local (970c9e33)
 transportSocketMatches:
   - name: tlsMode-istio
     match: {tlsMode: istio}
@@ -747,7 +747,7 @@ typedExtensionProtocolOptions:
   envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
     '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     commonHttpProtocolOptions: {}
-    useDownstreamProtocolConfig: {httpProtocolOptions: {}, http2ProtocolOptions: {}}
+    explicitHttpConfig: {httpProtocolOptions: {}}
 commonLbConfig: {}
 metadata:
   filterMetadata: {pilotd: {host: web.shop.svc.cluster.local, name: web, namespace: shop}}
