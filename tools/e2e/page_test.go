@@ -135,6 +135,10 @@ func TestStatusPage(t *testing.T) {
 		page.do(chromedp.EmulateViewport(1280, fromBrowser(page, chromedp.Evaluate[int64]("document.documentElement.offsetHeight"))))
 		lab.Must(t, os.WriteFile(*screenshot, fromBrowser(page, chromedp.FullScreenshot(100)), 0o644))
 	}
+
+	// A sidecar applies the CORS policy that gRPC goes without.
+	page.do(chromedp.Click(`//input[@name="sidecar"]`), chromedp.Click(`//form[@id="question"]//button`))
+	page.expect("explanation", "The call works", "VirtualService shop/echo", "CORS", "least request")
 }
 
 func TestStatusPageWithALargeMeshAndHostileText(t *testing.T) {

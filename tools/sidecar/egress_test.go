@@ -4,6 +4,7 @@ package sidecar
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -65,6 +66,19 @@ func TestServiceEntries(t *testing.T) {
 		mesh.SetHost(host("real"), a.IP)
 		entry("logical", "hosts: [%s], resolution: DNS_ROUND_ROBIN, endpoints: [{address: %s}], ports: [%s]", host("logical"), host("real"), web)
 		expect(t, client.getAt(at(nowhere(), 80), "http://"+host("logical")), answeredBy("a"))
+	})
+	t.Run("DYNAMIC_DNS", func(t *testing.T) {
+		entry("dynamic", `hosts: ["%s"], resolution: DYNAMIC_DNS, ports: [{name: http, number: 8080, protocol: HTTP}, {name: tls, number: 8443, protocol: TLS}]`, host("*.dynamic"))
+		for _, server := range []*pod{a, b} {
+			name := host(server.Name + ".dynamic")
+			mesh.SetHost(name, server.IP)
+			expect(t, client.getAt(at(nowhere(), 8080), "http://"+name+":8080"), answeredBy(server.Name))
+			expect(t, client.getAt(at(nowhere(), 8443), "https://"+name+":8443"), answeredBy(server.Name))
+		}
+		// Envoy would resolve this name too, if the entry's host did not stop it.
+		mesh.SetHost(host("unlisted"), a.IP)
+		expect(t, client.getAt(at(nowhere(), 8080), "http://"+host("unlisted")+":8080"), withStatus(http.StatusBadGateway))
+		expect(t, client.getAt(at(nowhere(), 8443), "https://"+host("unlisted")+":8443"), refused)
 	})
 	t.Run("NONE, with a wildcard host", func(t *testing.T) {
 		entry("wild", `hosts: ["%s"], resolution: NONE, ports: [{name: http, number: 8080, protocol: HTTP}, {name: tls, number: 8443, protocol: TLS}]`, host("*.wild"))
@@ -163,6 +177,31 @@ func TestSidecarResource(t *testing.T) {
 		expect(t, client.tcp(far+":9000"), answeredBy("far"))
 		expect(t, client.get("http://"+far), withStatus(http.StatusBadGateway))
 		expect(t, client.get("http://near"), answeredBy("near"))
+	})
+	t.Run("a listener that the application dials itself", func(t *testing.T) {
+		s.apply("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {selector: {app: near}, ports: [{name: tcp, port: 9600, targetPort: 9000}]}}")
+		expect(t, client.tcp("localhost:9600"), refused)
+		s.istio("Sidecar", "client", `{workloadSelector: {labels: {app: client}},
+			egress: [{port: {name: tcp, number: 9600, protocol: TCP}, captureMode: NONE, hosts: [./db.$NS.svc.cluster.local]}, {hosts: ["./*"]}]}`)
+		expect(t, client.tcp("localhost:9600"), answeredBy("near"))
+	})
+	t.Run("inboundConnectionPool", func(t *testing.T) {
+		const requests = 8
+		onConnections := func(want int) check {
+			return func(outcomes []outcome) error {
+				remotes := map[string]bool{}
+				for _, o := range outcomes {
+					remotes[o.Remote] = true
+				}
+				if len(remotes) != want {
+					return fmt.Errorf("the application saw %d connections, want %d", len(remotes), want)
+				}
+				return nil
+			}
+		}
+		expectOf(t, requests, client.get("http://near"), answeredBy("near"), onConnections(1))
+		s.istio("Sidecar", "near", "{workloadSelector: {labels: {app: near}}, inboundConnectionPool: {http: {maxRequestsPerConnection: 1}}}")
+		expectOf(t, requests, client.get("http://near"), answeredBy("near"), onConnections(requests))
 	})
 	t.Run("ingress", func(t *testing.T) {
 		s.istio("Sidecar", "near", `{workloadSelector: {labels: {app: near}},

@@ -56,15 +56,20 @@ func mustRun(t *testing.T, args ...string) (stdout string) {
 	return result.Stdout
 }
 
-// run runs one injected pod with one container in the namespace shop.
-func (s *site) run(t *testing.T, name, template string, app corev1.Container) *pod {
+// create has an injected pod with one container admitted to the namespace shop.
+func (s *site) create(name, template string, app corev1.Container) *pod {
 	app.Name, app.SecurityContext = "app", &corev1.SecurityContext{RunAsUser: new(int64(appUID))}
-	p := &pod{s.CreatePod(s.shop, corev1.Pod{
+	return &pod{s.CreatePod(s.shop, corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: name + "-" + s.name, Labels: map[string]string{"app": name, "security.istio.io/tlsMode": "istio"}, Annotations: map[string]string{
 			"inject.istio.io/templates": template, "proxy.istio.io/config": `{concurrency: 1, proxyMetadata: {ISTIO_META_XDS_SNI: "true"}}`,
 		}},
 		Spec: corev1.PodSpec{AutomountServiceAccountToken: new(false), Containers: []corev1.Container{app}},
 	})}
+}
+
+// run creates a pod and starts it.
+func (s *site) run(t *testing.T, name, template string, app corev1.Container) *pod {
+	p := s.create(name, template, app)
 	lab.Must(t, p.Start())
 	t.Cleanup(func() { p.expectAllAccepted(t) })
 	return p

@@ -32,6 +32,8 @@ type client struct {
 	Listens []string `json:"listens"`
 	// SidecarIPs, unless empty, has it run as a sidecar too, in a pod with these addresses.
 	SidecarIPs string `json:"sidecarIPs"`
+	// Gateway has it run as a gateway too.
+	Gateway bool `json:"gateway"`
 }
 
 func readClient(t *testing.T) (c client) {
@@ -60,6 +62,12 @@ func (c client) sidecarNode() *corev3.Node {
 	node := c.node("envoy")
 	node.Id = "sidecar~~golden." + c.Namespace + "~"
 	node.Metadata.Fields["INTERCEPTION_MODE"], node.Metadata.Fields["INSTANCE_IPS"] = structpb.NewStringValue("REDIRECT"), structpb.NewStringValue(c.SidecarIPs)
+	return node
+}
+
+func (c client) gatewayNode() *corev3.Node {
+	node := c.node("envoy")
+	node.Id = "router~10.1.0.9~golden." + c.Namespace + "~"
 	return node
 }
 
@@ -113,9 +121,9 @@ func proxy(fetch fetcher, routeNames []string) resources {
 	return slices.Concat(fetch(xds.Route, routeNames), clusters, fetch(xds.Endpoint, clusters.endpointNames()))
 }
 
-// intercept fetches all that a sidecar gets.
-func (c client) intercept(fetch fetcher) resources {
-	if c.SidecarIPs == "" {
+// managed fetches all that a sidecar or a gateway gets, if the client runs as one.
+func managed(fetch fetcher, runs bool) resources {
+	if !runs {
 		return nil
 	}
 	listeners := fetch(xds.Listener, []string{xds.Wildcard})

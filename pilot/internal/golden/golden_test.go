@@ -34,7 +34,8 @@ func TestGolden(t *testing.T) {
 			compare(t, "java.yaml", client.call(mesh.connect(t, client.node("gRPC Java"))).unlike(calls).String())
 			compare(t, "envoy.yaml", proxy(mesh.connect(t, client.node("envoy")), calls.routeNames()).String())
 
-			compare(t, "sidecar.yaml", client.intercept(mesh.connect(t, client.sidecarNode())).String())
+			compare(t, "sidecar.yaml", managed(mesh.connect(t, client.sidecarNode()), client.SidecarIPs != "").String())
+			compare(t, "gateway.yaml", managed(mesh.connect(t, client.gatewayNode()), client.Gateway).String())
 			serves := client.serve(mesh.connect(t, client.node("gRPC Go")))
 			compare(t, "server.yaml", serves.String())
 			compare(t, "server-node.yaml", client.serve(mesh.connect(t, client.node("gRPC Node Pure JS"))).unlike(serves).String())

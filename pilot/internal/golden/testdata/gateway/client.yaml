@@ -1,0 +1,3 @@
+namespace: shop
+labels: {app: edge}
+gateway: true
