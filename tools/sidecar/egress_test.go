@@ -178,12 +178,17 @@ func TestSidecarResource(t *testing.T) {
 		expect(t, client.get("http://"+far), withStatus(http.StatusBadGateway))
 		expect(t, client.get("http://near"), answeredBy("near"))
 	})
-	t.Run("a listener that the application dials itself", func(t *testing.T) {
+	t.Run("a listener with an address of its own", func(t *testing.T) {
 		s.apply("{apiVersion: v1, kind: Service, metadata: {name: db}, spec: {selector: {app: near}, ports: [{name: tcp, port: 9600, targetPort: 9000}]}}")
 		expect(t, client.tcp("localhost:9600"), refused)
 		s.istio("Sidecar", "client", `{workloadSelector: {labels: {app: client}},
 			egress: [{port: {name: tcp, number: 9600, protocol: TCP}, captureMode: NONE, hosts: [./db.$NS.svc.cluster.local]}, {hosts: ["./*"]}]}`)
 		expect(t, client.tcp("localhost:9600"), answeredBy("near"))
+
+		bound := nowhere()
+		s.istio("Sidecar", "client", `{workloadSelector: {labels: {app: client}},
+			egress: [{port: {name: tcp, number: 9600, protocol: TCP}, bind: "%s", hosts: [./db.$NS.svc.cluster.local]}, {hosts: ["./*"]}]}`, bound)
+		expect(t, client.tcp(at(bound, 9600)), answeredBy("near"))
 	})
 	t.Run("inboundConnectionPool", func(t *testing.T) {
 		const requests = 8

@@ -5,11 +5,15 @@ package sidecar
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
 	"github.com/pilotd/pilotd/tools/internal/testapp"
@@ -39,11 +43,14 @@ func TestVirtualService(t *testing.T) {
 	s.service("web")
 	s.istio("DestinationRule", "web", "{host: web, %s}", subsets)
 	s.istio("VirtualService", "delegate", "{http: [{match: [{uri: {prefix: /delegated/deep}}], route: [{destination: {host: web, subset: v2}}]}]}")
-	s.istio("VirtualService", "web", "%s", strings.NewReplacer(
+	s.istio("VirtualService", "web", "%s", strings.NewReplacer("OWN", s.Name,
 		"V1", "{destination: {host: web, subset: v1}}", "V2", "{destination: {host: web, subset: v2}}").Replace(`{hosts: [web],
   http: [
     {match: [{headers: {canary: {exact: "yes"}}}, {queryParams: {canary: {regex: "y.*"}}}, {method: {exact: PUT}}], route: [V2]},
     {match: [{uri: {prefix: /labelled}, sourceLabels: {app: web}}], route: [V2]},
+    {match: [{uri: {exact: /here}, sourceNamespace: OWN}, {uri: {exact: /abroad}, sourceNamespace: abroad}], route: [V2]},
+    {match: [{uri: {exact: /shout}, ignoreUriCase: true, withoutHeaders: {quiet: {exact: "yes"}}}], route: [V2]},
+    {match: [{headers: {abort: {exact: "yes"}}}], route: [V1], fault: {abort: {grpcStatus: DATA_LOSS, percentage: {value: 100}}}},
     {match: [{port: 8081}], route: [V2]},
     {match: [{uri: {prefix: /split}}], route: [{destination: {host: web, subset: v1}, weight: 50}, {destination: {host: web, subset: v2}, weight: 50}]},
     {match: [{uri: {prefix: /old/}}], rewrite: {uri: /new/, authority: renamed}, route: [V1]},
@@ -52,7 +59,7 @@ func TestVirtualService(t *testing.T) {
     {match: [{uri: {exact: /direct}}], directResponse: {status: 418, body: {string: "100% tea"}}},
     {match: [{uri: {exact: /headers}}], route: [V1],
      headers: {request: {set: {x-set: a}, add: {x-add: b}, remove: [x-secret]}, response: {set: {x-back: c}, remove: [content-type]}}},
-    {match: [{uri: {exact: /cors}}], route: [V1], corsPolicy: {allowOrigins: [{exact: "https://shop.example"}], allowMethods: [POST], maxAge: 60s}},
+    {match: [{uri: {exact: /cors}}], route: [V1], corsPolicy: {allowOrigins: [{exact: "https://shop.example"}], allowMethods: [POST], maxAge: 60s, exposeHeaders: [x-back]}},
     {match: [{uri: {exact: /mirror}}], route: [V1], mirror: {host: web, subset: v2}},
     {match: [{uri: {exact: /abort}}], route: [V1], fault: {abort: {httpStatus: 555, percentage: {value: 100}}}},
     {match: [{uri: {exact: /delay}}], route: [V1], fault: {delay: {fixedDelay: 10ms, percentage: {value: 100}}}},
@@ -62,7 +69,9 @@ func TestVirtualService(t *testing.T) {
     {match: [{uri: {prefix: /delegated}}], delegate: {name: delegate}},
     {route: [V1]}],
   tcp: [
-    {match: [{port: 9000}], route: [V2]},
+    {match: [{port: 9000, destinationSubnets: [192.0.2.0/24]}], route: [V1]},
+    {match: [{port: 9000, destinationSubnets: [10.0.0.0/8, "fc00::/7"]}], route: [V2]},
+    {match: [{port: 9000}], route: [V1]},
     {match: [{port: 9001}], route: [{destination: {host: web, subset: v1}, weight: 50}, {destination: {host: web, subset: v2}, weight: 50}]}]}`))
 	s.istio("ServiceEntry", "secure", `{hosts: ["*.$NS.example"], exportTo: ["."], ports: [{name: tls, number: 443, protocol: TLS}]}`)
 	s.istio("VirtualService", "secure", `{hosts: ["*.$NS.example"], exportTo: ["."], tls: [
@@ -86,6 +95,12 @@ func TestVirtualService(t *testing.T) {
 		"port":              {client.getH2C("http://web:8081/"), []check{toV2}},
 		"source labels":     {v2.get("http://web/labelled"), []check{toV2}},
 		"other labels":      {client.get("http://web/labelled"), []check{toV1}},
+		"source namespace":  {client.get("http://web/here"), []check{toV2}},
+		"another namespace": {client.get("http://web/abroad"), []check{toV1}},
+		"any case":          {client.get("http://web/SHOUT"), []check{toV2}},
+		"without a header":  {client.get("http://web/SHOUT", "quiet", "yes"), []check{toV1}},
+		"CORS, exposed":     {client.get("http://web/cors", "Origin", "https://shop.example"), []check{withResponseHeader("Access-Control-Expose-Headers", "x-back")}},
+		"abort, in gRPC":    {client.grpc("web:7070", "abort", "yes"), []check{each("DATA_LOSS", func(o outcome) bool { return status.Code(o.Err) == codes.DataLoss })}},
 		"weights":           {client.get("http://web/split"), []check{answeredBy("v1", "v2")}},
 		"rewrite":           {client.get("http://web/old/page"), []check{sawURI("/new/page"), each("the host renamed", func(o outcome) bool { return o.Host == "renamed" })}},
 		"rewrite by regex":  {client.get("http://web/user/7"), []check{sawURI("/id/7")}},
@@ -136,6 +151,10 @@ func TestDestinationRule(t *testing.T) {
 		"source":  "loadBalancer: {consistentHash: {useSourceIp: true}}",
 		"limited": "connectionPool: {http: {http2MaxRequests: 1}}",
 		"upgrade": "connectionPool: {http: {h2UpgradePolicy: UPGRADE}}",
+		"single":  "connectionPool: {tcp: {maxConnections: 1}}",
+		"idle":    "connectionPool: {tcp: {idleTimeout: 0.2s}}",
+		"as-is":   "connectionPool: {http: {useClientProtocol: true}}",
+		"gateway": "outlierDetection: {consecutive5xxErrors: 0, consecutiveGatewayErrors: 1, baseEjectionTime: 10m, maxEjectionPercent: 50}",
 		"outlier": "outlierDetection: {consecutive5xxErrors: 1, baseEjectionTime: 10m, maxEjectionPercent: 50}",
 		"origin":  "portLevelSettings: [{port: {number: 443}, tls: {mode: SIMPLE, sni: origin.example, insecureSkipVerify: true}}]",
 		"checked": "tls: {mode: SIMPLE}",
@@ -187,6 +206,33 @@ func TestDestinationRule(t *testing.T) {
 		expectOf(t, 1, client.get("http://limited/"), withStatus(http.StatusServiceUnavailable), withResponseHeader("x-envoy-overloaded", "true"))
 	})
 	t.Run("HTTP/2 upgrade", func(t *testing.T) { expect(t, client.get("http://upgrade/"), both, sawProtocol("HTTP/2.0")) })
+	t.Run("the client's protocol", func(t *testing.T) {
+		expect(t, client.getH2C("http://as-is/"), both, sawProtocol("HTTP/2.0"))
+		expect(t, client.getH2C("http://turns/"), both, sawProtocol("HTTP/1.1"))
+	})
+	t.Run("connection limit", func(t *testing.T) {
+		lab.Eventually(t, func() error {
+			conn, err := client.Dial(t.Context(), "tcp", "single:9000")
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			if first, second := talkOn(conn, "hello\n")(), client.tcp("single:9000")(); !first.ok() || second.ok() {
+				return fmt.Errorf("the first connection got %s, and the second %s", first, second)
+			}
+			return nil
+		})
+	})
+	t.Run("idle timeout", func(t *testing.T) {
+		expect(t, client.tcp("idle:9000"), both)
+		expectOf(t, 1, client.greeting("idle:9000"), each("the connection's end", func(o outcome) bool { return errors.Is(o.Err, io.EOF) }))
+	})
+	t.Run("outlier detection by gateway errors", func(t *testing.T) {
+		expect(t, client.get("http://gateway/?status=500"), withStatus(http.StatusInternalServerError))
+		expect(t, client.get("http://gateway/"), both)
+		failed := client.get("http://gateway/?status=502")()
+		expectOf(t, 30, client.get("http://gateway/"), answeredBy(map[string]string{"a": "b", "b": "a"}[failed.Pod]))
+	})
 	t.Run("outlier detection", func(t *testing.T) {
 		expect(t, client.get("http://outlier/"), both)
 		failed := client.get("http://outlier/?status=500")()
