@@ -133,7 +133,7 @@ func (m randomMesh) trafficPolicy() string {
 	tls := m.pick("mode: DISABLE", "mode: ISTIO_MUTUAL", "mode: SIMPLE", "mode: SIMPLE, insecureSkipVerify: true, sni: x.test", "mode: SIMPLE, caCertificates: /missing, subjectAltNames: [x.test]",
 		"mode: SIMPLE, caCrl: /missing", "mode: MUTUAL, clientCertificate: /missing, privateKey: /missing", "mode: MUTUAL, credentialName: missing")
 	return m.some(1, 4, "loadBalancer: {"+balancer+"}", "tls: {"+tls+"}", "connectionPool: "+m.pool(), "outlierDetection: {consecutive5xxErrors: 1, minHealthPercent: 100}",
-		"proxyProtocol: {version: "+m.pick("V1", "V2")+"}", "retryBudget: {percent: 100}", "tunnel: {protocol: "+m.pick("CONNECT", "POST")+", targetHost: x.test, targetPort: 443}",
+		"proxyProtocol: {version: "+m.pick("V1", "V2")+"}", "retryBudget: {percent: 100, budgetInterval: "+m.pick("0.001s", "87600h")+"}", "tunnel: {protocol: "+m.pick("CONNECT", "POST")+", targetHost: x.test, targetPort: 443}",
 		"portLevelSettings: [{port: {number: "+m.port()+"}, tls: {mode: ISTIO_MUTUAL}}]")
 }
 

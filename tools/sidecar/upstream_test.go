@@ -92,6 +92,9 @@ func TestWhatADestinationRulePutsOnTheConnection(t *testing.T) {
 		// Three requests fail together, and each retry takes long enough to meet the others.
 		expectRetried := func(want int) {
 			lab.Eventually(t, func() error {
+				for range 40 { // These count only within a budgetInterval.
+					client.get("http://far/")()
+				}
 				var together sync.WaitGroup
 				outcomes := make([]outcome, 3)
 				for i := range outcomes {
@@ -108,7 +111,9 @@ func TestWhatADestinationRulePutsOnTheConnection(t *testing.T) {
 		}
 		setPolicy("loadBalancer: {simple: RANDOM}")
 		expectRetried(3)
-		setPolicy("retryBudget: {percent: 1, minRetryConcurrency: 1}")
+		setPolicy("retryBudget: {percent: 10, minRetryConcurrency: 1}")
 		expectRetried(1)
+		setPolicy("retryBudget: {percent: 10, minRetryConcurrency: 1, budgetInterval: 60s}")
+		expectRetried(3)
 	})
 }
