@@ -61,6 +61,18 @@ func (c channel) expect(outcomes ...string) {
 	})
 }
 
+// expectEither is expect for two sets of outcomes, of which both are right.
+func (c channel) expectEither(first, second []string) {
+	c.s.Helper()
+	lab.Eventually(c.s, func() error {
+		counts, failure := c.tally(20 * max(len(first), len(second)))
+		if got := slices.Sorted(maps.Keys(counts)); !slices.Equal(got, first) && !slices.Equal(got, second) {
+			return fmt.Errorf("%+v: got %v, want %q or %q; %s", c.next, counts, first, second, failure)
+		}
+		return nil
+	})
+}
+
 // expectNext makes one call, which must have the outcome.
 func (c channel) expectNext(outcome string) {
 	c.s.Helper()

@@ -157,7 +157,12 @@ func TestEnvoyRejectionSparesOtherClusters(t *testing.T) {
 			c.expect("server", "twin")
 			// A new identity changes it, and pilotd cannot tell whether Envoy took that.
 			m.ns.Deploy("echo", m.server, twin, m.workload("stranger").Serve(lab.Port))
-			c.expect("Unavailable")
+			if protocol.Delta {
+				// It can tell if the cluster happens to go out ahead of most others. In neither case may the old version serve.
+				c.expectEither([]string{"Unavailable"}, []string{"server", "stranger", "twin"})
+			} else {
+				c.expect("Unavailable")
+			}
 			// It returns with the cure, though it does not change again.
 			reject("none", 0)
 			c.expect("server", "stranger", "twin")
