@@ -53,24 +53,21 @@ func (c channel) tally(n int) (counts map[string]int, failure string) {
 // expect waits until a run of calls has exactly these outcomes, which must be sorted.
 func (c channel) expect(outcomes ...string) {
 	c.s.Helper()
-	lab.Eventually(c.s, func() error {
-		if counts, failure := c.tally(20 * len(outcomes)); !slices.Equal(slices.Sorted(maps.Keys(counts)), outcomes) {
-			return fmt.Errorf("%+v: got %v, want %q; %s", c.next, counts, outcomes, failure)
-		}
-		return nil
-	})
+	c.expectOneOf(outcomes)
 }
 
-// expectEither is expect for two sets of outcomes, of which both are right.
-func (c channel) expectEither(first, second []string) {
+// expectOneOf is expect for several sets of outcomes, the largest first. It returns the index of the one that it saw.
+func (c channel) expectOneOf(sets ...[]string) (seen int) {
 	c.s.Helper()
 	lab.Eventually(c.s, func() error {
-		counts, failure := c.tally(20 * max(len(first), len(second)))
-		if got := slices.Sorted(maps.Keys(counts)); !slices.Equal(got, first) && !slices.Equal(got, second) {
-			return fmt.Errorf("%+v: got %v, want %q or %q; %s", c.next, counts, first, second, failure)
+		counts, failure := c.tally(20 * len(sets[0]))
+		got := slices.Sorted(maps.Keys(counts))
+		if seen = slices.IndexFunc(sets, func(set []string) bool { return slices.Equal(got, set) }); seen < 0 {
+			return fmt.Errorf("%+v: got %v, want one of %q; %s", c.next, counts, sets, failure)
 		}
 		return nil
 	})
+	return seen
 }
 
 // expectNext makes one call, which must have the outcome.

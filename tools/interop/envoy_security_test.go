@@ -156,13 +156,15 @@ func TestEnvoyRejectionSparesOtherClusters(t *testing.T) {
 			m.ns.Deploy("echo", m.server, twin)
 			c.expect("server", "twin")
 			// A new identity changes it, and pilotd cannot tell whether Envoy took that.
-			m.ns.Deploy("echo", m.server, twin, m.workload("stranger").Serve(lab.Port))
-			if protocol.Delta {
-				// It can tell if the cluster happens to go out ahead of most others. In neither case may the old version serve.
-				c.expectEither([]string{"Unavailable"}, []string{"server", "stranger", "twin"})
-			} else {
-				c.expect("Unavailable")
+			stranger, closed := m.workload("stranger").Serve(lab.Port), []string{"Unavailable"}
+			m.ns.Deploy("echo", m.server, twin, stranger)
+			// Under delta it can, if the cluster happens to go out ahead of most others. Then the change is made again.
+			for tries := 0; protocol.Delta && tries < 5 && c.expectOneOf([]string{"server", "stranger", "twin"}, closed) == 0; tries++ {
+				m.ns.Deploy("echo", m.server, twin)
+				c.expectOneOf([]string{"server", "twin"}, closed)
+				m.ns.Deploy("echo", m.server, twin, stranger)
 			}
+			c.expect("Unavailable")
 			// It returns with the cure, though it does not change again.
 			reject("none", 0)
 			c.expect("server", "stranger", "twin")
