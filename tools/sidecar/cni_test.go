@@ -28,7 +28,7 @@ func TestPodsThatLeaveCaptureToACNIPlugin(t *testing.T) {
 		return stored.Labels["cni.istio.io/uninitialized"] == "true"
 	}
 
-	s.shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: " + servicePorts + "}}")
+	s.shop.Apply(webService)
 	web := s.create("web", "sidecar", app)
 	web.capture(t)
 	lab.Must(t, web.Start())

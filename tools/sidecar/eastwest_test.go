@@ -41,7 +41,7 @@ func TestTwoNetworksCallEachOther(t *testing.T) {
 		lab.Must(t, err)
 		s.System.Apply(string(manifest))
 
-		s.shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: " + servicePorts + "}}")
+		s.shop.Apply(webService)
 		s.shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: rpc}, spec: {selector: {app: rpc}, ports: [{name: grpc, port: 7070}]}}")
 		webs[s] = s.run(t, "web", "sidecar", corev1.Container{Image: "app"})
 		s.run(t, "rpc", "grpc-agent", corev1.Container{Image: "smoke", Args: []string{"serve", ":7070", "rpc-" + s.name}})

@@ -102,7 +102,7 @@ func TestANamespaceMovesBetweenRevisions(t *testing.T) {
 	release.Helm("install", "pilotd", lab.Chart(t), values)
 	first := &pod{release.RunPilotd()}
 	shop := release.ApplySample()
-	shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: " + servicePorts + "}}")
+	shop.Apply(webService)
 	shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: rpc}, spec: {selector: {app: rpc}, ports: [{name: grpc, port: 7070}]}}")
 	// By this header, a sidecar shows whose config it has.
 	for _, revision := range []string{"pilotd", "next"} {

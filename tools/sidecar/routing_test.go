@@ -43,12 +43,12 @@ func TestVirtualService(t *testing.T) {
 	s.service("web")
 	s.istio("DestinationRule", "web", "{host: web, %s}", subsets)
 	s.istio("VirtualService", "delegate", "{http: [{match: [{uri: {prefix: /delegated/deep}}], route: [{destination: {host: web, subset: v2}}]}]}")
-	s.istio("VirtualService", "web", "%s", strings.NewReplacer("OWN", s.Name,
+	s.istio("VirtualService", "web", "%s", strings.NewReplacer(
 		"V1", "{destination: {host: web, subset: v1}}", "V2", "{destination: {host: web, subset: v2}}").Replace(`{hosts: [web],
   http: [
     {match: [{headers: {canary: {exact: "yes"}}}, {queryParams: {canary: {regex: "y.*"}}}, {method: {exact: PUT}}], route: [V2]},
     {match: [{uri: {prefix: /labelled}, sourceLabels: {app: web}}], route: [V2]},
-    {match: [{uri: {exact: /here}, sourceNamespace: OWN}, {uri: {exact: /abroad}, sourceNamespace: abroad}], route: [V2]},
+    {match: [{uri: {exact: /here}, sourceNamespace: $NS}, {uri: {exact: /abroad}, sourceNamespace: abroad}], route: [V2]},
     {match: [{uri: {exact: /shout}, ignoreUriCase: true, withoutHeaders: {quiet: {exact: "yes"}}}], route: [V2]},
     {match: [{headers: {abort: {exact: "yes"}}}], route: [V1], fault: {abort: {grpcStatus: DATA_LOSS, percentage: {value: 100}}}},
     {match: [{port: 8081}], route: [V2]},

@@ -18,6 +18,8 @@ import (
 	"github.com/pilotd/pilotd/tools/internal/lab"
 )
 
+const webService = "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: " + servicePorts + "}}"
+
 // site is a cluster that belongs to one test. Its namespace shop is STRICT.
 type site struct {
 	*lab.Release
@@ -77,7 +79,7 @@ func (s *site) run(t *testing.T, name, template string, app corev1.Container) *p
 
 // runWeb runs the site's pod of the Service web, with a sidecar.
 func (s *site) runWeb(t *testing.T) *pod {
-	s.shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: " + servicePorts + "}}")
+	s.shop.Apply(webService)
 	return s.run(t, "web", "sidecar", corev1.Container{Image: "app"})
 }
 

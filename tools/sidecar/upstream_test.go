@@ -88,7 +88,6 @@ func TestWhatADestinationRulePutsOnTheConnection(t *testing.T) {
 	})
 	t.Run("retryBudget", func(t *testing.T) {
 		s.istio("VirtualService", "far", "{hosts: [far], http: [{retries: {attempts: 1, retryOn: 5xx}, route: [{destination: {host: far, port: {number: 80}}}]}]}")
-		lastID := 0
 		// Three requests fail together, and each retry takes long enough to meet the others.
 		expectRetried := func(want int) {
 			lab.Eventually(t, func() error {
@@ -98,8 +97,7 @@ func TestWhatADestinationRulePutsOnTheConnection(t *testing.T) {
 				var together sync.WaitGroup
 				outcomes := make([]outcome, 3)
 				for i := range outcomes {
-					lastID++
-					get := client.get(fmt.Sprint("http://far/?failFirst=1&delay=1s&id=", lastID))
+					get := client.get(fmt.Sprint("http://far/?failFirst=1&delay=1s&id=", lastTry.Add(1)))
 					together.Go(func() { outcomes[i] = get() })
 				}
 				together.Wait()
