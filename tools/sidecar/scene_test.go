@@ -65,6 +65,11 @@ func (s *scene) service(name string, more ...string) {
 // appUID is the application's user.
 const appUID = 1000
 
+// appProbe keeps a pod out of its Services until the application listens.
+func appProbe() *corev1.Probe {
+	return &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(testapp.HTTPPort)}}}
+}
+
 // podSpec describes a pod whose container "app" is package testapp. Only Name is needed.
 type podSpec struct {
 	Name string
@@ -91,9 +96,7 @@ func (s *scene) create(spec podSpec) *pod {
 		ObjectMeta: metav1.ObjectMeta{Name: spec.Name, Labels: map[string]string{"app": cmp.Or(spec.App, spec.Name)}, Annotations: map[string]string{}},
 		Spec: corev1.PodSpec{NodeName: nodeName, ServiceAccountName: spec.ServiceAccount, AutomountServiceAccountToken: new(false), Containers: []corev1.Container{{
 			Name: "app", Image: "app", SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(appUID))},
-			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{
-				HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt(testapp.HTTPPort)},
-			}},
+			ReadinessProbe: appProbe(),
 		}}},
 	}
 	if !spec.Unmeshed {
