@@ -54,7 +54,7 @@ func (o Options) configz() []configRow {
 		if object.Spec != nil {
 			rows = append(rows, configRow{object.Ref, protoJSON{object.Spec}})
 		} else if !object.IsReferent() { // That may be a Secret.
-			rows = append(rows, configRow{object.Ref, specOf{object.Resource}})
+			rows = append(rows, configRow{object.Ref, specOf{object.Resource()}})
 		}
 	}
 	return rows

@@ -30,9 +30,10 @@ type Object struct {
 	Unread bool
 	// Distribution is what a ServiceEntry's annotation asks for.
 	Distribution model.Distribution
-	// Spec is set for one of Istio's kinds, and Resource for any other.
+	// Spec is set for one of Istio's kinds. Any other has a Resource, in one of two forms.
 	Spec     proto.Message
-	Resource metav1.Object
+	resource metav1.Object
+	packed   string
 
 	// IR is the object in the neutral model. It is nil for a Resource, and for one that a registry reads.
 	IR ir.Object
@@ -81,7 +82,7 @@ func (o *Object) equal(other *Object) bool {
 	return o.Ref == other.Ref && o.Created.Equal(other.Created) && o.Labels == other.Labels &&
 		o.Unhealthy == other.Unhealthy && o.DryRun == other.DryRun && o.Unread == other.Unread &&
 		o.Distribution == other.Distribution && maps.Equal(o.lines, other.lines) && proto.Equal(o.Spec, other.Spec) &&
-		reflect.DeepEqual(o.Resource, other.Resource)
+		o.packed == other.packed && reflect.DeepEqual(o.resource, other.resource)
 }
 
 // Result is the outcome of reading one object.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,19 +62,21 @@ func (o *Object) IsReferent() bool { return referentKinds[o.Ref.Kind] != nil }
 
 // decodeResource passes over unknown fields, which are those of a later CRD.
 func (k *Kind) decodeResource(data []byte, ref model.ObjectRef) Result {
-	d := newDecoder(&Object{Ref: ref, Resource: k.newResource()})
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, d.object.Resource); err != nil {
+	d := newDecoder(&Object{Ref: ref, resource: k.newResource()})
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, d.object.resource); err != nil {
 		d.CannotServe("", "%.200s", err)
 	}
+	resource := d.object.resource
 	result := d.resourceResult()
-	if typed, ok := d.object.Resource.(runtime.Object); ok {
-		result.stored = &Stored{Kind: k, Version: typed.GetObjectKind().GroupVersionKind().Version, UID: string(d.object.Resource.GetUID())}
+	if typed, ok := resource.(runtime.Object); ok {
+		version := unique.Make(typed.GetObjectKind().GroupVersionKind().Version).Value()
+		result.stored = &Stored{Kind: k, Version: version, UID: string(resource.GetUID())}
 	}
 	return result
 }
 
 func (d *decoder) resourceResult() Result {
-	resource := d.object.Resource
+	resource := d.object.resource
 	resource.SetManagedFields(nil)
 	delete(resource.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 	d.object.Created = resource.GetCreationTimestamp().Time
@@ -82,12 +85,13 @@ func (d *decoder) resourceResult() Result {
 	if policy, guards := resource.(*gatewayv1.BackendTLSPolicy); guards && result.Object == nil {
 		// With nothing to verify them by, its backends are not called.
 		closed := *d.object
-		closed.Resource = &gatewayv1.BackendTLSPolicy{TypeMeta: policy.TypeMeta, ObjectMeta: policy.ObjectMeta, Spec: gatewayv1.BackendTLSPolicySpec{TargetRefs: policy.Spec.TargetRefs}}
+		closed.resource = &gatewayv1.BackendTLSPolicy{TypeMeta: policy.TypeMeta, ObjectMeta: policy.ObjectMeta, Spec: gatewayv1.BackendTLSPolicySpec{TargetRefs: policy.Spec.TargetRefs}}
 		result.Fallback = &closed
 	}
 	if revision, labelled := resource.GetLabels()[revisionLabel]; labelled && !d.object.IsReferent() {
 		result.revision = &revision
 	}
+	d.object.packRoute()
 	return result
 }
 
@@ -100,7 +104,7 @@ func placed(ref model.ObjectRef, root *node, resource metav1.Object) *decoder {
 	if !istio.IsObjectName(ref.Name) || ref.Namespace != "" && !istio.IsNamespace(ref.Namespace) {
 		return nil
 	}
-	return newDecoder(&Object{Ref: ref, Resource: resource, lines: map[string]int{}})
+	return newDecoder(&Object{Ref: ref, resource: resource, lines: map[string]int{}})
 }
 
 // fill returns what kubectl would refuse the object for.
@@ -108,9 +112,9 @@ func (d *decoder) fill(root *node) []error {
 	data, err := json.Marshal(d.plain("", root))
 	var unknown []error
 	if err == nil {
-		unknown, err = strictjson.UnmarshalStrict(data, d.object.Resource)
+		unknown, err = strictjson.UnmarshalStrict(data, d.object.resource)
 	}
-	d.object.Resource.SetNamespace(d.object.Ref.Namespace)
+	d.object.resource.SetNamespace(d.object.Ref.Namespace)
 	if err != nil {
 		return []error{err}
 	}

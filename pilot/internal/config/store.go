@@ -2,13 +2,13 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/keyed"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -41,7 +41,7 @@ type Store struct {
 	// mu is held while observers run, which keeps their batches in order.
 	mu        sync.Mutex
 	sources   map[sourceID]*source
-	effective map[Key]*Object
+	effective keyed.Set[Key, *Object]
 	observers []func([]Change)
 	// folderErr is why the folder has been unreadable since folderErrSince, if it is.
 	folderErr      error
@@ -55,7 +55,7 @@ type sourceID struct {
 
 type source struct {
 	generation uint64
-	claims     map[Key]claim
+	claims     keyed.Set[Key, *claim]
 }
 
 // claim is what one source says of one key.
@@ -66,6 +66,24 @@ type claim struct {
 	valid *Object
 	// others holds the definitions that are for another revision.
 	others []*Result
+}
+
+// first returns one of its definitions, of which there is at least one.
+func (c *claim) first() *Result {
+	if len(c.results) > 0 {
+		return c.results[0]
+	}
+	return c.others[0]
+}
+
+func (c *claim) Key() Key { return keyOf(c.first().Ref) }
+
+// claimOf returns the zero value if the source says nothing of a key.
+func (s *source) claimOf(key Key) claim {
+	if found := s.claims.Get(key); found != nil {
+		return *found
+	}
+	return claim{}
 }
 
 // update replaces some or all of one source's objects.
@@ -86,7 +104,7 @@ func NewStore(findings *model.Findings, localCluster string) *Store {
 
 // NewRevisionStore is NewStore for any revision.
 func NewRevisionStore(findings *model.Findings, localCluster, revision string) *Store {
-	return &Store{findings: findings, localCluster: localCluster, revision: revision, sources: map[sourceID]*source{}, effective: map[Key]*Object{}}
+	return &Store{findings: findings, localCluster: localCluster, revision: revision, sources: map[sourceID]*source{}}
 }
 
 // Observe calls notify with the objects that exist already, if any, and then
@@ -97,8 +115,8 @@ func (s *Store) Observe(notify func([]Change)) {
 	defer s.mu.Unlock()
 	s.observers = append(s.observers, notify)
 	var changes []Change
-	for _, key := range slices.SortedFunc(maps.Keys(s.effective), compareKeys) {
-		changes = append(changes, Change{New: s.effective[key]})
+	for _, object := range s.inOrder() {
+		changes = append(changes, Change{New: object})
 	}
 	if len(changes) > 0 {
 		notify(changes)
@@ -109,7 +127,11 @@ func (s *Store) Observe(notify func([]Change)) {
 func (s *Store) Objects() []*Object {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.effective), func(a, b *Object) int { return compareKeys(a.Key(), b.Key()) })
+	return s.inOrder()
+}
+
+func (s *Store) inOrder() []*Object {
+	return slices.SortedFunc(s.effective.All(), func(a, b *Object) int { return compareKeys(a.Key(), b.Key()) })
 }
 
 // FolderFault returns why the folder as a whole cannot be read, and since when.
@@ -139,7 +161,9 @@ func (s *Store) RemoveCluster(cluster string) {
 	var touched []Key
 	for id, source := range s.sources {
 		if id.cluster == cluster && id != (sourceID{}) {
-			touched = slices.AppendSeq(touched, maps.Keys(source.claims))
+			for claim := range source.claims.All() {
+				touched = append(touched, claim.Key())
+			}
 			delete(s.sources, id)
 		}
 	}
@@ -151,7 +175,7 @@ func (s *Store) apply(u update) {
 	defer s.mu.Unlock()
 	src := s.sources[u.source]
 	if src == nil {
-		src = &source{claims: map[Key]claim{}}
+		src = &source{}
 		s.sources[u.source] = src
 	}
 	if u.generation < src.generation {
@@ -160,24 +184,25 @@ func (s *Store) apply(u update) {
 	var touched []Key
 	if u.complete {
 		src.generation = u.generation
-		for key := range src.claims {
+		for claim := range src.claims.All() {
+			key := claim.Key()
 			if _, listed := u.results[key]; !listed {
-				delete(src.claims, key)
+				src.claims.Delete(key)
 				touched = append(touched, key)
 			}
 		}
 	}
 	for key, all := range u.results {
 		results, others := byRevision(all, s.revision)
-		switch old := src.claims[key]; {
+		switch old := src.claimOf(key); {
 		case slices.Equal(old.results, results) && slices.Equal(old.others, others):
 			continue
 		case len(results)+len(others) == 0:
-			delete(src.claims, key)
+			src.claims.Delete(key)
 		case len(results) == 0:
-			src.claims[key] = claim{others: others}
+			src.claims.Put(&claim{others: others})
 		default:
-			src.claims[key] = claim{results, lastValid(results, old.valid), others}
+			src.claims.Put(&claim{results, lastValid(results, old.valid), others})
 		}
 		touched = append(touched, key)
 	}
@@ -205,7 +230,7 @@ func lastValid(results []*Result, previous *Object) *Object {
 }
 
 // effective returns the version that the source stands by or, without one, a fallback.
-func (c claim) effective() *Object {
+func (c *claim) effective() *Object {
 	object := c.valid
 	for _, result := range c.results {
 		object = cmp.Or(object, result.Fallback)
@@ -218,10 +243,11 @@ func (s *Store) publish(touched []Key) {
 	slices.SortFunc(touched, compareKeys)
 	var changes []Change
 	for _, key := range touched {
-		old, winner := s.effective[key], s.resolve(key)
-		s.effective[key] = winner
+		old, winner := s.effective.Get(key), s.resolve(key)
 		if winner == nil {
-			delete(s.effective, key)
+			s.effective.Delete(key)
+		} else {
+			s.effective.Put(winner)
 		}
 		if !old.equal(winner) {
 			changes = append(changes, Change{old, winner})
@@ -243,7 +269,7 @@ func (s *Store) resolve(key Key) *Object {
 		if s.sources[id] == nil {
 			continue
 		}
-		claim := s.sources[id].claims[key]
+		claim := s.sources[id].claimOf(key)
 		winner = cmp.Or(winner, claim.effective())
 		for _, other := range claim.others {
 			findings = append(findings, other.revisionFinding(s.revision))

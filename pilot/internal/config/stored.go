@@ -52,8 +52,8 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 	found := map[model.ObjectID]*Stored{}
 	for id := range named {
 		if source := s.sources[sourceID{s.localCluster, id.Kind}]; source != nil {
-			if stored := source.claims[Key{s.localCluster, id.Kind, id.Namespace, id.Name}].stored(); stored != nil {
-				found[id] = stored
+			if claim := source.claims.Get(Key{s.localCluster, id.Kind, id.Namespace, id.Name}); claim != nil && claim.stored() != nil {
+				found[id] = claim.stored()
 			}
 		}
 	}
@@ -61,9 +61,9 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 		if id.cluster != s.localCluster || GatewayKind(id.kind) != nil { // Those have no such conditions.
 			continue
 		}
-		for key, claim := range source.claims {
+		for claim := range source.claims.All() {
 			if stored := claim.stored(); stored != nil && stored.Conditions[conditionType] != (Condition{}) {
-				found[model.ObjectID{Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}] = stored
+				found[claim.first().Ref.ID()] = stored
 			}
 		}
 	}
@@ -71,14 +71,7 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 }
 
 // stored may return nil. A cluster has one definition of a key, for this revision or another.
-func (c claim) stored() *Stored {
-	for _, results := range [...][]*Result{c.results, c.others} {
-		if len(results) > 0 {
-			return results[0].stored
-		}
-	}
-	return nil
-}
+func (c *claim) stored() *Stored { return c.first().stored }
 
 // Version differs whenever Stored may.
 func (s *Store) Version() uint64 { return s.version.Load() }

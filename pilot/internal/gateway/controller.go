@@ -18,6 +18,7 @@ import (
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/keyed"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/referent"
 	"github.com/pilotd/pilotd/pilot/internal/translate/gatewayapi"
@@ -44,26 +45,36 @@ type Controller struct {
 	inbox inbox
 
 	mu       sync.Mutex
-	objects  map[model.ObjectID]*config.Object
-	listings map[model.ObjectID]map[model.ObjectID]bool
-	units    map[model.ObjectID]*unit
-	inputs   map[model.ObjectID]*input
+	units    keyed.Set[model.ObjectID, *unit]
+	listings map[model.ObjectID]map[*unit]bool
+	inputs   keyed.Set[model.ObjectID, *input]
 	// waiting holds the units that wait for an object to be read.
-	waiting map[model.ObjectID]bool
-	// attached counts the routes of each listener, and routed those by which each Gateway leads to a host.
+	waiting map[*unit]bool
+	// attached counts the routes of each listener.
 	attached map[string]int32
-	routed   map[string][]routeCount
 	// sets maps each ListenerSet to the Gateway whose outcome has its status.
-	sets map[model.ObjectID]model.ObjectID
-	// unwritten, unless nil, is told of each object whose status or infrastructure may need writing.
-	unwritten func(model.ObjectID)
+	sets map[model.ObjectID]*unit
+	// unwritten, unless nil, is told of each unit whose status or infrastructure may need writing.
+	unwritten func(*unit)
 }
 
-// unit is the translation of one object. At most one of its outcomes is set.
+// unit is one object, with its translation.
 type unit struct {
-	read    []*input
+	id model.ObjectID
+	// object is nil once it is gone.
+	object *config.Object
+	read   []*input
+	translation
+	// overwritten means that this replica has written a later version of the object, which the watch has yet to bring.
+	overwritten bool
+}
+
+func (u *unit) Key() model.ObjectID { return u.id }
+
+// translation has at most one of a route, a policy and a gateway.
+type translation struct {
 	objects []ir.Object
-	route   *gatewayapi.RouteOutcome
+	route   gatewayapi.RouteStanding
 	policy  *gatewayapi.PolicyOutcome
 	gateway *deployedGateway
 }
@@ -73,19 +84,15 @@ type inbox struct {
 	mu      sync.Mutex
 	objects map[model.ObjectID]*config.Object
 	inputs  map[model.ObjectID]bool
-	// hosts holds those that some unit has read.
-	hosts map[string]bool
-	wake  chan struct{}
+	wake    chan struct{}
 }
 
 // New returns one that translates when it is Run, or asked to Settle.
 func New(options Options) *Controller {
 	return &Controller{
-		Options: options,
-		inbox:   inbox{objects: map[model.ObjectID]*config.Object{}, inputs: map[model.ObjectID]bool{}, hosts: map[string]bool{}, wake: make(chan struct{}, 1)},
-		objects: map[model.ObjectID]*config.Object{}, listings: map[model.ObjectID]map[model.ObjectID]bool{}, units: map[model.ObjectID]*unit{},
-		inputs: map[model.ObjectID]*input{}, waiting: map[model.ObjectID]bool{}, attached: map[string]int32{}, routed: map[string][]routeCount{},
-		sets: map[model.ObjectID]model.ObjectID{},
+		Options:  options,
+		inbox:    inbox{objects: map[model.ObjectID]*config.Object{}, inputs: map[model.ObjectID]bool{}, wake: make(chan struct{}, 1)},
+		listings: map[model.ObjectID]map[*unit]bool{}, waiting: map[*unit]bool{}, attached: map[string]int32{}, sets: map[model.ObjectID]*unit{},
 	}
 }
 
@@ -98,11 +105,18 @@ func (i *inbox) post(edit func() bool) {
 	}
 }
 
+func (i *inbox) postChange(input model.ObjectID) {
+	i.post(func() bool {
+		i.inputs[input] = true
+		return true
+	})
+}
+
 // ApplyConfig takes the changes to all config, and does not wait.
 func (c *Controller) ApplyConfig(changes []config.Change) {
 	c.inbox.post(func() bool {
 		for _, change := range changes {
-			if object := cmp.Or(change.New, change.Old); object.Resource != nil && !object.IsReferent() {
+			if object := cmp.Or(change.New, change.Old); object.IsResource() && !object.IsReferent() {
 				c.inbox.objects[object.Ref.ID()] = change.New
 			}
 		}
@@ -111,22 +125,10 @@ func (c *Controller) ApplyConfig(changes []config.Change) {
 }
 
 // ServiceChanged does not wait.
-func (c *Controller) ServiceChanged(host string) {
-	c.inbox.post(func() bool {
-		if c.inbox.hosts[host] {
-			c.inbox.inputs[hostID(host)] = true
-		}
-		return c.inbox.hosts[host]
-	})
-}
+func (c *Controller) ServiceChanged(host string) { c.inbox.postChange(hostID(host)) }
 
 // PodsChanged has the Gateways' pods made again, after a change to what MakePod reads. It does not wait.
-func (c *Controller) PodsChanged() {
-	c.inbox.post(func() bool {
-		c.inbox.inputs[podTemplate] = true
-		return true
-	})
-}
+func (c *Controller) PodsChanged() { c.inbox.postChange(podTemplate) }
 
 // Run translates changes until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
@@ -156,23 +158,22 @@ func (c *Controller) catchUp() bool {
 	c.inbox.objects, c.inbox.inputs = map[model.ObjectID]*config.Object{}, map[model.ObjectID]bool{}
 	c.inbox.mu.Unlock()
 
-	outdated := map[model.ObjectID]bool{}
+	outdated := map[*unit]bool{}
 	for id, object := range objects {
-		if c.replace(id, object, changed) {
-			outdated[id] = true
+		u := cmp.Or(c.units.Get(id), &unit{id: id})
+		if c.replace(u, object, changed) {
+			outdated[u] = true
 		}
-		c.mayNeedWriting(id)
+		c.mayNeedWriting(u)
 	}
 	for id := range changed {
-		if in := c.inputs[id]; in != nil {
-			for reader := range in.readers.All() {
-				outdated[reader] = true
-			}
+		for reader := range c.readersOf(id) {
+			outdated[reader] = true
 		}
 	}
 	edits := ir.Edits{}
-	for id := range outdated {
-		c.translate(id, edits)
+	for u := range outdated {
+		c.translate(u, edits)
 	}
 	if len(edits) > 0 {
 		c.Apply(edits)
@@ -181,29 +182,32 @@ func (c *Controller) catchUp() bool {
 }
 
 // replace reports whether more than the status has changed. Otherwise each status that is written would have a Gateway's routes translated again.
-func (c *Controller) replace(id model.ObjectID, object *config.Object, changed map[model.ObjectID]bool) bool {
-	old := c.objects[id]
-	c.objects[id] = object
+func (c *Controller) replace(u *unit, object *config.Object, changed map[model.ObjectID]bool) bool {
+	old := u.object
+	u.object, u.overwritten = object, false
 	if object == nil {
-		delete(c.objects, id)
+		c.units.Delete(u.id)
+	} else {
+		c.units.Put(u)
 	}
-	if old != nil && object != nil && object.Ref.File == "" && sameSpec(old.Resource, object.Resource) && old.Ref == object.Ref {
+	before, after := forTranslation(old), forTranslation(object)
+	if old != nil && object != nil && object.Ref.File == "" && sameSpec(before.Resource, after.Resource) && old.Ref == object.Ref {
 		return false
 	}
-	changed[id] = true
-	for _, listing := range gatewayapi.Listings(forTranslation(old)) {
+	changed[u.id] = true
+	for _, listing := range gatewayapi.Listings(before) {
 		changed[listing] = true
-		delete(c.listings[listing], id)
+		delete(c.listings[listing], u)
 		if len(c.listings[listing]) == 0 {
 			delete(c.listings, listing)
 		}
 	}
-	for _, listing := range gatewayapi.Listings(forTranslation(object)) {
+	for _, listing := range gatewayapi.Listings(after) {
 		changed[listing] = true
 		if c.listings[listing] == nil {
-			c.listings[listing] = map[model.ObjectID]bool{}
+			c.listings[listing] = map[*unit]bool{}
 		}
-		c.listings[listing][id] = true
+		c.listings[listing][u] = true
 	}
 	return true
 }
@@ -213,46 +217,48 @@ func sameSpec(a, b metav1.Object) bool {
 }
 
 // translate leaves a unit as it was while something that it needs has yet to be read, since unknown is not missing.
-func (c *Controller) translate(id model.ObjectID, edits ir.Edits) {
-	old, next := cmp.Or(c.units[id], &unit{}), &unit{}
-	view := &view{Controller: c, reader: id, read: map[*input]bool{}}
-	t, outcome := gatewayapi.Translator{Settings: c.Settings, View: view}, gatewayapi.Outcome{}
+func (c *Controller) translate(u *unit, edits ir.Edits) {
+	view := &view{Controller: c, reader: u, read: map[*input]bool{}}
+	next, findings := view.translate()
+	for _, read := range u.read {
+		if !view.read[read] {
+			c.forgetReader(read, u)
+		}
+	}
+	u.read = slices.AppendSeq(make([]*input, 0, len(view.read)), maps.Keys(view.read))
+	delete(c.waiting, u)
+	if view.pending {
+		c.waiting[u] = true
+		return
+	}
+	if u.gateway != nil || next.gateway != nil {
+		c.grant(u.id, next.gateway)
+	}
+	editTo(edits, u.objects, next.objects)
+	c.count(u, -1)
+	u.translation = next
+	c.count(u, 1)
+	c.Findings.Set("gatewayapi/"+u.id.Kind+"/"+u.id.Namespace+"/"+u.id.Name, findings...)
+	c.mayNeedWriting(u)
+}
+
+func (v *view) translate() (next translation, _ []model.Finding) {
+	t, id, outcome := gatewayapi.Translator{Settings: v.Settings, View: v}, v.reader.id, gatewayapi.Outcome{}
 	switch id.Kind {
 	case gatewayapi.GatewayKind:
 		if translated := t.Gateway(id); translated != nil {
-			next.gateway = c.deploy(view, id, translated)
+			next.gateway = v.deploy(translated)
 			outcome = next.gateway.Outcome
 		}
 	case gatewayapi.BackendTLSKind:
 		next.policy = t.BackendTLS(id)
 		outcome = ptr.Deref(next.policy, gatewayapi.PolicyOutcome{}).Outcome
 	default:
-		next.route = t.Route(id)
-		outcome = ptr.Deref(next.route, gatewayapi.RouteOutcome{}).Outcome
+		route := t.Route(id)
+		next.route, outcome = route.RouteStanding, route.Outcome
 	}
-	for _, read := range old.read {
-		if !view.read[read] {
-			c.forgetReader(read, id)
-		}
-	}
-	next.read, next.objects = slices.AppendSeq(make([]*input, 0, len(view.read)), maps.Keys(view.read)), outcome.Objects
-	delete(c.waiting, id)
-	if view.pending {
-		old.read, c.units[id], c.waiting[id] = next.read, old, true
-		return
-	}
-	c.units[id] = next
-	if c.objects[id] == nil {
-		delete(c.units, id)
-	}
-	c.count(id, old, -1)
-	c.count(id, next, 1)
-	if old.gateway != nil || next.gateway != nil {
-		c.grant(id, next.gateway)
-	}
-	editTo(edits, old.objects, next.objects)
-	c.Findings.Set("gatewayapi/"+id.Kind+"/"+id.Namespace+"/"+id.Name, outcome.Findings...)
-	c.mayNeedWriting(id)
+	next.objects = outcome.Objects
+	return next, outcome.Findings
 }
 
 // editTo keeps the objects that are the same, so that nothing is resolved again for them.
@@ -278,53 +284,33 @@ func (c *Controller) grant(id model.ObjectID, gateway *deployedGateway) {
 }
 
 // count enters what a unit adds to the status of other objects, or with -1 takes it out.
-func (c *Controller) count(id model.ObjectID, u *unit, by int) {
+func (c *Controller) count(u *unit, by int32) {
 	if u.gateway != nil {
 		for set := range u.gateway.Sets {
 			if by > 0 {
-				c.sets[set] = id
-			} else if c.sets[set] == id {
+				c.sets[set] = u
+			} else if c.sets[set] == u {
 				delete(c.sets, set)
 			}
-			c.mayNeedWriting(set)
+			c.mayNeedWriting(c.units.Get(set))
 		}
 	}
-	if u.route == nil {
-		return
-	}
-	for _, listener := range u.route.Listeners {
-		if c.attached[listener.Server] += int32(by); c.attached[listener.Server] == 0 {
+	for listener := range u.route.Listeners.All() {
+		if c.attached[listener.Server] += by; c.attached[listener.Server] == 0 {
 			delete(c.attached, listener.Server)
 		}
-		c.mayNeedWriting(listener.Owner)
+		c.mayNeedWriting(c.units.Get(listener.Owner))
 	}
-	for _, backend := range u.route.Backends {
-		c.countRoute(backend, by)
-		for policy := range c.listings[gatewayapi.PoliciesOf(backend.Host, c.Domain)] {
+	for _, host := range u.route.Backends {
+		for policy := range c.listings[gatewayapi.PoliciesOf(host, c.Domain)] {
 			c.mayNeedWriting(policy)
 		}
 	}
 }
 
-type routeCount struct {
-	gateway model.ObjectID
-	routes  int
-}
-
-func (c *Controller) countRoute(backend gatewayapi.GatewayBackend, by int) {
-	counts := c.routed[backend.Host]
-	if i := slices.IndexFunc(counts, func(count routeCount) bool { return count.gateway == backend.Gateway }); i < 0 {
-		counts = append(counts, routeCount{backend.Gateway, by})
-	} else if counts[i].routes += by; counts[i].routes == 0 {
-		counts = slices.Delete(counts, i, i+1)
-	}
-	if c.routed[backend.Host] = counts; len(counts) == 0 {
-		delete(c.routed, backend.Host)
-	}
-}
-
-func (c *Controller) mayNeedWriting(id model.ObjectID) {
-	if c.unwritten != nil {
-		c.unwritten(id)
+// mayNeedWriting takes nil for an object that does not exist.
+func (c *Controller) mayNeedWriting(u *unit) {
+	if c.unwritten != nil && u != nil {
+		c.unwritten(u)
 	}
 }

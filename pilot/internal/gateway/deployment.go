@@ -37,24 +37,24 @@ type workload struct {
 }
 
 // deploy reads a Gateway's Service and Deployment, for its addresses and the condition Programmed. One in a file has no status to write.
-func (c *Controller) deploy(view *view, id model.ObjectID, outcome *gatewayapi.GatewayOutcome) *deployedGateway {
-	object, infrastructure := forTranslation(c.objects[id]), outcome.Infrastructure
+func (v *view) deploy(outcome *gatewayapi.GatewayOutcome) *deployedGateway {
+	id, object, infrastructure := v.reader.id, forTranslation(v.reader.object), outcome.Infrastructure
 	d := &deployedGateway{GatewayOutcome: outcome, managed: infrastructure.Service == ""}
-	if c.MakePod == nil || object.Source.Ref.File != "" {
+	if v.MakePod == nil || object.Source.Ref.File != "" {
 		return d
 	}
 	// Serving need not wait for these.
-	defer func(pending bool) { d.unsettled, view.pending = view.pending, pending }(view.pending)
+	defer func(pending bool) { d.unsettled, v.pending = v.pending, pending }(v.pending)
 	var fault gatewayapi.Fault
 	if outcome.Refusal != fault {
 		fault = gatewayapi.FaultOf(v1.GatewayReasonInvalid, "%s", outcome.Refusal.Message)
 	} else if d.managed {
-		fault = d.plan(view, object.Resource.(*v1.Gateway), c.MakePod)
+		fault = d.plan(v, object.Resource.(*v1.Gateway), v.MakePod)
 	}
 	if fault == (gatewayapi.Fault{}) {
-		fault = d.observe(view, id.Namespace)
+		fault = d.observe(v, id.Namespace)
 	} else if outcome.Refusal == (gatewayapi.Fault{}) {
-		d.observe(view, id.Namespace) // It keeps its addresses.
+		d.observe(v, id.Namespace) // It keeps its addresses.
 		d.Findings = append(d.Findings, object.Source.Finding(model.Error, "spec.infrastructure", fault.Message, "its Deployment and its Service stay as they are"))
 	}
 	d.Status.Conditions = append(d.Status.Conditions, fault.Condition(gatewayapi.Programmed))

@@ -35,7 +35,7 @@ func (c *Controller) Lead(ctx context.Context, client *kubeclient.Client, namesp
 	lease.New(client, namespace, "pilotd-gateway", "this replica writes no status, and provisions no gateway", c.Findings).WhileHeld(ctx, func(term context.Context) {
 		c.Log.Info("this replica writes the Gateway API's status")
 		defer c.Findings.Clear("gatewayapi/writing/")
-		l := &leader{Controller: c, client: client, written: map[model.ObjectID]string{}, applied: map[model.ObjectID][]appliedWorkload{}, seed: maphash.MakeSeed()}
+		l := &leader{Controller: c, client: client, applied: map[model.ObjectID][]appliedWorkload{}, seed: maphash.MakeSeed()}
 		l.run(term)
 	})
 }
@@ -44,8 +44,6 @@ func (c *Controller) Lead(ctx context.Context, client *kubeclient.Client, namesp
 type leader struct {
 	*Controller
 	client *kubeclient.Client
-	// written holds the version whose status was last replaced, until the watch brings the next.
-	written map[model.ObjectID]string
 	// applied is by Gateway.
 	applied map[model.ObjectID][]appliedWorkload
 	seed    maphash.Seed
@@ -59,13 +57,13 @@ type appliedWorkload struct {
 }
 
 func (l *leader) run(ctx context.Context) {
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[model.ObjectID](100*time.Millisecond, time.Minute))
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*unit](100*time.Millisecond, time.Minute))
 	context.AfterFunc(ctx, queue.ShutDown)
-	queue.Add(ownClass)
+	queue.Add(&unit{id: ownClass})
 	l.mu.Lock()
 	l.unwritten = queue.Add
-	for id := range l.objects {
-		queue.Add(id)
+	for u := range l.units.All() {
+		queue.Add(u)
 	}
 	l.mu.Unlock()
 	defer func() {
@@ -73,39 +71,37 @@ func (l *leader) run(ctx context.Context) {
 		defer l.mu.Unlock()
 		l.unwritten = nil
 	}()
-	for id, ended := queue.Get(); !ended && ctx.Err() == nil; id, ended = queue.Get() {
-		var findings []model.Finding
+	for u, ended := queue.Get(); !ended && ctx.Err() == nil; u, ended = queue.Get() {
+		id, findings := u.id, []model.Finding(nil)
 		if err := l.write(ctx, id); err == nil {
-			queue.Forget(id)
+			queue.Forget(u)
 		} else {
-			queue.AddRateLimited(id)
+			queue.AddRateLimited(u)
 			if !kubeclient.IsOutage(err) && !kubeclient.IsConflict(err) {
 				object := model.ObjectRef{Kind: id.Kind, Namespace: id.Namespace, Name: id.Name}
 				findings = append(findings, model.Finding{Severity: model.Error, Object: object, Cause: err.Error(), Effect: "pilotd keeps trying"})
 			}
 		}
 		l.Findings.Set("gatewayapi/writing/"+path.Join(id.Kind, id.Namespace, id.Name), findings...)
-		queue.Done(id)
+		queue.Done(u)
 	}
 }
 
+// write goes by id, since another object may have taken the name of the one that was queued.
 func (l *leader) write(ctx context.Context, id model.ObjectID) error {
 	l.mu.Lock()
-	object, exists := l.withStatus(id), l.objects[id] != nil
-	var gateway *deployedGateway
-	if u := l.units[id]; u != nil {
-		gateway = u.gateway
-	}
-	l.mu.Unlock()
-	switch {
-	case !exists && id == ownClass:
-		return l.createClass(ctx)
-	case !exists: // The garbage collector removes what a Gateway owned.
-		delete(l.written, id)
-		delete(l.applied, id)
+	u := l.units.Get(id)
+	if u == nil {
+		l.mu.Unlock()
+		delete(l.applied, id) // The garbage collector removes what a Gateway owned.
+		if id == ownClass {
+			return l.createClass(ctx)
+		}
 		return nil
 	}
-	return errors.Join(l.provision(ctx, id, gateway), l.writeStatus(ctx, id, object))
+	read, wanted, gateway := u.object, l.withStatus(u), u.gateway
+	l.mu.Unlock()
+	return errors.Join(l.provision(ctx, id, gateway), l.writeStatus(ctx, u, read, wanted))
 }
 
 func (l *leader) createClass(ctx context.Context) error {
@@ -125,18 +121,16 @@ func resourceOf(id model.ObjectID, object runtime.Object) kubeclient.Resource {
 }
 
 // writeStatus leaves an object that another writer has changed, since its watch is about to bring it again.
-func (l *leader) writeStatus(ctx context.Context, id model.ObjectID, object metav1.Object) error {
-	if object == nil {
-		delete(l.written, id)
+func (l *leader) writeStatus(ctx context.Context, u *unit, read *config.Object, wanted metav1.Object) error {
+	if wanted == nil {
 		return nil
 	}
-	version := object.GetResourceVersion()
-	if l.written[id] == version {
-		return nil
-	}
-	err := l.client.ReplaceStatus(ctx, resourceOf(id, object.(runtime.Object)), object)
-	if err == nil && object.GetResourceVersion() != version {
-		l.written[id] = version
+	version := wanted.GetResourceVersion()
+	err := l.client.ReplaceStatus(ctx, resourceOf(u.id, wanted.(runtime.Object)), wanted)
+	if err == nil && wanted.GetResourceVersion() != version {
+		l.mu.Lock()
+		u.overwritten = u.object == read
+		l.mu.Unlock()
 	}
 	if err != nil && !kubeclient.IsConflict(err) && !kubeclient.IsNotFound(err) {
 		return fmt.Errorf("cannot write its status: %w", err)

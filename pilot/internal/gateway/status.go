@@ -20,13 +20,20 @@ import (
 const maxParents, maxAncestors = 32, 16
 
 // withStatus returns a copy of an object with the status that it should have, or nil if it has that. The mutex must be held.
-func (c *Controller) withStatus(id model.ObjectID) metav1.Object {
-	stored := c.objects[id]
-	if stored == nil || stored.Ref.File != "" || c.waiting[id] {
+func (c *Controller) withStatus(u *unit) metav1.Object {
+	if u.object.Ref.File != "" || u.overwritten || c.waiting[u] {
 		return nil
 	}
-	u, generation := cmp.Or(c.units[id], &unit{}), stored.Resource.GetGeneration()
-	object := stored.Resource.(runtime.Object).DeepCopyObject().(metav1.Object)
+	stored := u.object.Resource()
+	if spec, _, status := gatewayapi.RouteParts(stored); status != nil { // It is a copy already.
+		before := status.DeepCopy().Parents
+		status.Parents = mergeEntries(status.Parents, u.route.Parents(spec), stored.GetGeneration(), maxParents)
+		if len(before)+len(status.Parents) == 0 || reflect.DeepEqual(before, status.Parents) {
+			return nil
+		}
+		return stored
+	}
+	object, generation := stored.(runtime.Object).DeepCopyObject().(metav1.Object), stored.GetGeneration()
 	switch object := object.(type) {
 	case *v1.GatewayClass:
 		if object.Spec.ControllerName == gatewayapi.ControllerName {
@@ -38,17 +45,13 @@ func (c *Controller) withStatus(id model.ObjectID) metav1.Object {
 			c.setGatewayStatus(object, u.gateway.Status)
 		}
 	case *v1.ListenerSet:
-		if gateway, ours := c.sets[id]; ours && !c.waiting[gateway] {
-			c.setListenerSetStatus(object, c.units[gateway].gateway.Sets[id])
+		if gateway, ours := c.sets[u.id]; ours && !c.waiting[gateway] {
+			c.setListenerSetStatus(object, gateway.gateway.Sets[u.id])
 		}
 	case *v1.BackendTLSPolicy:
 		c.setAncestors(object, cmp.Or(u.policy, &gatewayapi.PolicyOutcome{}))
-	default:
-		if _, _, status := gatewayapi.RouteParts(object); status != nil {
-			setParents(status, u.route, generation)
-		}
 	}
-	if equality.Semantic.DeepEqual(object, stored.Resource) {
+	if equality.Semantic.DeepEqual(object, stored) {
 		return nil
 	}
 	return object
@@ -97,14 +100,6 @@ func listenerStatuses[S v1.ListenerStatus | v1.ListenerEntryStatus](c *Controlle
 	return statuses
 }
 
-func setParents(status *v1.RouteStatus, outcome *gatewayapi.RouteOutcome, generation int64) {
-	var wanted []v1.RouteParentStatus
-	if outcome != nil {
-		wanted = outcome.Parents
-	}
-	status.Parents = mergeEntries(status.Parents, wanted, generation, maxParents)
-}
-
 // mergeEntries leaves every entry in its place, so that two controllers never undo each other's order.
 func mergeEntries(stored, wanted []v1.RouteParentStatus, generation int64, most int) []v1.RouteParentStatus {
 	isFor := func(entry v1.RouteParentStatus) func(v1.RouteParentStatus) bool {
@@ -135,9 +130,9 @@ func (c *Controller) setAncestors(policy *v1.BackendTLSPolicy, outcome *gatewaya
 	}
 	byGateway := map[model.ObjectID][]metav1.Condition{}
 	for _, host := range slices.Sorted(maps.Keys(outcome.Conditions)) {
-		for _, from := range c.routed[host] {
-			if conditions := outcome.Conditions[host]; byGateway[from.gateway] == nil || conditions[0].Status == metav1.ConditionFalse {
-				byGateway[from.gateway] = conditions
+		for gateway := range c.gatewaysTo(host) {
+			if conditions := outcome.Conditions[host]; byGateway[gateway] == nil || conditions[0].Status == metav1.ConditionFalse {
+				byGateway[gateway] = conditions
 			}
 		}
 	}
@@ -152,4 +147,17 @@ func (c *Controller) setAncestors(policy *v1.BackendTLSPolicy, outcome *gatewaya
 	for _, entry := range mergeEntries(stored, wanted, policy.Generation, maxAncestors) {
 		policy.Status.Ancestors = append(policy.Status.Ancestors, v1.PolicyAncestorStatus{AncestorRef: entry.ParentRef, ControllerName: entry.ControllerName, Conditions: entry.Conditions})
 	}
+}
+
+// gatewaysTo returns those that some route leads to a host.
+func (c *Controller) gatewaysTo(host string) map[model.ObjectID]bool {
+	gateways := map[model.ObjectID]bool{}
+	for u := range c.readersOf(hostID(host)) {
+		if slices.Contains(u.route.Backends, host) {
+			for gateway := range u.route.Gateways.All() {
+				gateways[gateway] = true
+			}
+		}
+	}
+	return gateways
 }

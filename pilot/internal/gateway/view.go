@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,15 +17,21 @@ import (
 // input is something that units have read.
 type input struct {
 	id      model.ObjectID
-	readers smallset.Set[model.ObjectID]
+	readers smallset.Set[*unit]
 	// stop, unless nil, ends the news of it.
 	stop func()
+}
+
+func (in *input) Key() model.ObjectID { return in.id }
+
+func (c *Controller) readersOf(id model.ObjectID) iter.Seq[*unit] {
+	return cmp.Or(c.inputs.Get(id), &input{}).readers.All()
 }
 
 // view is a gatewayapi.View that notes what one unit reads. The Controller's mutex must be held.
 type view struct {
 	*Controller
-	reader model.ObjectID
+	reader *unit
 	read   map[*input]bool
 	// pending means that it needed an object which has yet to be read.
 	pending bool
@@ -36,23 +43,23 @@ func hostID(host string) model.ObjectID { return model.ObjectID{Kind: "host", Na
 
 // note comes before the reading, so that no change is missed. follow may be nil.
 func (v *view) note(id model.ObjectID, follow func() (stop func())) {
-	in := v.inputs[id]
+	in := v.inputs.Get(id)
 	if in == nil {
 		in = &input{id: id}
 		if follow != nil {
 			in.stop = follow()
 		}
-		v.inputs[id] = in
+		v.inputs.Put(in)
 	}
 	v.read[in] = true
 	in.readers.Put(v.reader, true)
 }
 
-func (c *Controller) forgetReader(in *input, reader model.ObjectID) {
+func (c *Controller) forgetReader(in *input, reader *unit) {
 	if in.readers.Put(reader, false); !in.readers.Empty() {
 		return
 	}
-	delete(c.inputs, in.id)
+	c.inputs.Delete(in.id)
 	if in.stop != nil {
 		in.stop()
 	}
@@ -63,20 +70,20 @@ func forTranslation(object *config.Object) gatewayapi.Object {
 	if object == nil {
 		return gatewayapi.Object{}
 	}
-	return gatewayapi.Object{Source: object.Source(), Resource: object.Resource}
+	return gatewayapi.Object{Source: object.Source(), Resource: object.Resource()}
 }
 
 func (v *view) Object(id model.ObjectID) gatewayapi.Object {
-	if id != v.reader { // A unit is always translated after a change to its own object.
+	if id != v.reader.id { // A unit is always translated after a change to its own object.
 		v.note(id, nil)
 	}
-	return forTranslation(v.objects[id])
+	return forTranslation(cmp.Or(v.units.Get(id), &unit{}).object)
 }
 
 func (v *view) Listed(listing model.ObjectID) (objects []gatewayapi.Object) {
 	v.note(listing, nil)
-	for id := range v.listings[listing] {
-		objects = append(objects, forTranslation(v.objects[id]))
+	for u := range v.listings[listing] {
+		objects = append(objects, forTranslation(u.object))
 	}
 	slices.SortFunc(objects, func(first, second gatewayapi.Object) int {
 		a, b := first.Source, second.Source
@@ -87,14 +94,7 @@ func (v *view) Listed(listing model.ObjectID) (objects []gatewayapi.Object) {
 
 func (v *view) Referent(id model.ObjectID) (metav1.Object, error) {
 	inbox := &v.inbox
-	v.note(id, func() func() {
-		return v.Referents.Follow(id, func() {
-			inbox.post(func() bool {
-				inbox.inputs[id] = true
-				return true
-			})
-		})
-	})
+	v.note(id, func() func() { return v.Referents.Follow(id, func() { inbox.postChange(id) }) })
 	state := v.Referents.Get(id)
 	v.pending = v.pending || state.Pending
 	if state.Object == nil {
@@ -104,17 +104,7 @@ func (v *view) Referent(id model.ObjectID) (metav1.Object, error) {
 }
 
 func (v *view) Service(host string) *model.Service {
-	inbox := &v.inbox
-	v.note(hostID(host), func() func() {
-		inbox.mu.Lock()
-		defer inbox.mu.Unlock()
-		inbox.hosts[host] = true
-		return func() {
-			inbox.mu.Lock()
-			defer inbox.mu.Unlock()
-			delete(inbox.hosts, host)
-		}
-	})
+	v.note(hostID(host), nil)
 	if services := v.ServicesOf(host); len(services) > 0 {
 		return services[0]
 	}

@@ -61,7 +61,7 @@ func (s *Store) ApplyConfig(changes []config.Change) {
 			s.change(object.Ref.ID(), func() {
 				delete(s.inFolder, object.Ref.ID())
 				if change.New != nil {
-					s.inFolder[object.Ref.ID()] = object.Resource
+					s.inFolder[object.Ref.ID()] = object.Resource()
 				}
 			})
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,11 +28,14 @@ func ServerName(owner model.ObjectID, listener v1.SectionName) string {
 	if owner.Kind == ListenerSetKind {
 		name += "/set"
 	}
-	return name
+	return shared(name)
 }
 
 // gatewayName differs from that of any Gateway of Istio's.
-func gatewayName(id model.ObjectID) string { return id.Namespace + "/" + id.Name + "/" }
+func gatewayName(id model.ObjectID) string { return shared(id.Namespace + "/" + id.Name + "/") }
+
+// shared spares each of a Gateway's routes its own copy of a name.
+func shared(name string) string { return unique.Make(name).Value() }
 
 func parentOfSet(set *v1.ListenerSet) model.ObjectID {
 	ref := set.Spec.ParentRef

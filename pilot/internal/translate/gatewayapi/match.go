@@ -18,8 +18,14 @@ func eachMatch[M any](written []M, translate func(M) (ir.RequestMatch, Fault)) (
 		match, own := translate(one)
 		matches, fault = append(matches, ir.HTTPMatch{RequestMatch: match}), cmp.Or(fault, own)
 	}
+	if len(matches) == 1 && matches[0].RequestMatch == (ir.RequestMatch{}) {
+		return anyRequest, fault
+	}
 	return matches, fault
 }
+
+// anyRequest is the API's default, which most rules have.
+var anyRequest = []ir.HTTPMatch{{}}
 
 // textMatch reads a type that is Exact or RegularExpression.
 func (b *ruleBuilder) textMatch(typ, value string) (ir.TextMatch, Fault) {

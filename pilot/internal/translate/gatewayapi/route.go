@@ -12,15 +12,27 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
-// RouteOutcome is that of a route of any kind.
+// RouteOutcome is that of a route of any kind. It is zero for one that does not exist, or has no parent of pilotd's.
 type RouteOutcome struct {
 	Outcome
-	// Parents has an entry for each of pilotd's.
-	Parents []v1.RouteParentStatus
-	// Listeners holds each that the route is attached to, once.
-	Listeners []AttachedListener
-	// Backends holds each Service that it leads a Gateway to, once.
-	Backends []GatewayBackend
+	RouteStanding
+}
+
+// RouteStanding is all that a route adds to its own status, and to that of other objects. Routes that fare alike share its lists.
+type RouteStanding struct {
+	verdicts model.List[verdict]
+	// Listeners and Gateways hold each that the route is attached to, once.
+	Listeners model.List[AttachedListener]
+	Gateways  model.List[model.ObjectID]
+	// Backends holds each host that it leads those to, once.
+	Backends []string
+}
+
+// verdict is how a route fares with one of pilotd's parents.
+type verdict struct {
+	// parent is an index of parentRefs.
+	parent                       int
+	refusal, unresolved, invalid Fault
 }
 
 // AttachedListener is a ServerName, with the Gateway or the ListenerSet that has it.
@@ -29,10 +41,16 @@ type AttachedListener struct {
 	Server string
 }
 
-// GatewayBackend is a host that a Gateway routes to.
-type GatewayBackend struct {
-	Gateway model.ObjectID
-	Host    string
+// Parents returns an entry for each of pilotd's, given the spec that was translated.
+func (s RouteStanding) Parents(spec *v1.CommonRouteSpec) (parents []v1.RouteParentStatus) {
+	for v := range s.verdicts.All() {
+		conditions := []metav1.Condition{v.refusal.Condition(accepted), v.unresolved.Condition(resolvedRefs)}
+		if v.invalid.exists() && !v.refusal.exists() {
+			conditions = append(conditions, v.invalid.warning(string(v1.RouteConditionPartiallyInvalid)))
+		}
+		parents = append(parents, v1.RouteParentStatus{ParentRef: spec.ParentRefs[v.parent], ControllerName: ControllerName, Conditions: conditions})
+	}
+	return parents
 }
 
 // RouteParts returns what all kinds of route have, or nil for another object. The status is the object's own.
@@ -57,21 +75,23 @@ type routeBuilder struct {
 	object    Object
 	hostnames []v1.Hostname
 
+	listeners   []AttachedListener
 	attachments []ir.RouteAttachment
 	gateways    []model.ObjectID
 	services    []ir.Destination
 }
 
-// Route returns nil for one that does not exist, or has no parent of pilotd's.
-func (t Translator) Route(id model.ObjectID) *RouteOutcome {
+// Route translates one of any kind.
+func (t Translator) Route(id model.ObjectID) RouteOutcome {
 	b := routeBuilder{Translator: t, object: t.Object(id)}
 	spec, hostnames, _ := RouteParts(b.object.Resource)
 	if spec == nil {
-		return nil
+		return RouteOutcome{}
 	}
 	b.hostnames = hostnames
 	// The mesh needs no ReferenceGrant, so its rules may differ from a gateway's.
 	var rules [2]*ruleBuilder
+	var verdicts []verdict
 	for i, ref := range spec.ParentRefs {
 		refusal, ours, inMesh := b.attach(ref)
 		if !ours {
@@ -85,15 +105,9 @@ func (t Translator) Route(id model.ObjectID) *RouteOutcome {
 			*own = t.rules(b.object, inMesh)
 		}
 		b.report(b.object, model.ItemPath("spec.parentRefs", i), refusal, "the route has no effect there")
-		conditions := []metav1.Condition{refusal.Condition(accepted), (*own).unresolved.Condition(resolvedRefs)}
-		if invalid := (*own).invalid; invalid.exists() && !refusal.exists() {
-			conditions = append(conditions, invalid.warning(string(v1.RouteConditionPartiallyInvalid)))
-		}
-		b.Parents = append(b.Parents, v1.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: conditions})
+		verdicts = append(verdicts, verdict{i, refusal, (*own).unresolved, (*own).invalid})
 	}
-	if len(b.Parents) == 0 {
-		return nil
-	}
+	b.verdicts, b.Listeners, b.Gateways = model.ListOf(verdicts...), model.ListOf(b.listeners...), model.ListOf(b.gateways...)
 	if len(b.attachments) > 0 {
 		b.addForGateways(rules[0])
 	}
@@ -101,18 +115,19 @@ func (t Translator) Route(id model.ObjectID) *RouteOutcome {
 		b.addForMesh(rules[1])
 	}
 	b.Findings = slices.Compact(model.SortFindings(b.Findings))
-	return new(b.RouteOutcome)
+	return b.RouteOutcome
 }
+
+// anyHost leaves it to a route's attachments to say which hosts it is for.
+var anyHost = []string{"*"}
 
 func (b *routeBuilder) addForGateways(rules *ruleBuilder) {
 	set := rules.set
-	set.Hosts, set.Attachments = []string{"*"}, b.attachments
+	set.Hosts, set.Attachments = anyHost, b.attachments
 	for _, gateway := range b.gateways {
 		set.Gateways = append(set.Gateways, gatewayName(gateway))
-		for _, host := range rules.hosts {
-			b.Backends = append(b.Backends, GatewayBackend{gateway, host})
-		}
 	}
+	b.Backends = rules.hosts
 	b.Objects, b.Findings = append(b.Objects, set), append(b.Findings, rules.Findings...)
 }
 
@@ -176,8 +191,8 @@ func (b *routeBuilder) attachToListeners(p parent, ref v1.ParentReference) Fault
 }
 
 func (b *routeBuilder) addListener(p parent, server string, hosts []string) {
-	if listener := (AttachedListener{p.Source.Ref.ID(), server}); !slices.Contains(b.Listeners, listener) {
-		b.Listeners = append(b.Listeners, listener)
+	if listener := (AttachedListener{p.Source.Ref.ID(), server}); !slices.Contains(b.listeners, listener) {
+		b.listeners = append(b.listeners, listener)
 		b.attachments = append(b.attachments, ir.RouteAttachment{Gateway: gatewayName(p.gateway), To: server, Hosts: hosts})
 	}
 	if !slices.Contains(b.gateways, p.gateway) {

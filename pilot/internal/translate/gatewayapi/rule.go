@@ -178,6 +178,9 @@ func (b *ruleBuilder) destination(field string, ref v1.BackendObjectReference) (
 	case !b.inMesh && (!isHost && !b.permits(from, id) || !b.mayCall(host)):
 		fault = FaultOf(v1.RouteReasonRefNotPermitted, "no ReferenceGrant lets it refer to %s, or to what that is another name for", describe(id))
 	default:
+		if service != nil {
+			host = service.Host // It is the same text, and in memory anyway.
+		}
 		to = ir.Destination{Host: host, Port: uint16(*ref.Port)}
 		if !slices.Contains(b.hosts, host) {
 			b.hosts = append(b.hosts, host)
