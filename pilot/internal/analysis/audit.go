@@ -191,10 +191,10 @@ func (a *auditor) warn(code model.Code, object *ir.Source, field, cause, effect 
 func (a *auditor) checkDefinitions() {
 	if !a.partial {
 		for _, config := range a.catalog.Read {
-			hostConfig, _ := config.(resolve.HostConfig)
-			for _, service := range hostConfig.Services {
+			host, _ := config.(resolve.HostInput)
+			for _, service := range host.Services {
 				for _, port := range service.Ports {
-					if finding, ok := ProtocolFinding(service, port); ok {
+					if finding, ok := ProtocolFinding(service.Service, port); ok {
 						a.findings = append(a.findings, finding)
 					}
 				}

@@ -54,7 +54,7 @@ func (a *auditor) providerServiceFault(authorizer ir.Authorizer) string {
 	}
 	qualified, port := namespace != "", authorizer.Port
 	var namespaces []string
-	var service *model.Service
+	var service *model.DescribedService
 	for _, defined := range a.services.Of(host) {
 		namespaces = append(namespaces, defined.Namespace)
 		if qualified && defined.Namespace == namespace || !qualified && (service == nil || resolve.OwnsHost(defined)) {

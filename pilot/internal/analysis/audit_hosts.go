@@ -45,17 +45,17 @@ func (a *auditor) policyPorts(object *ir.Source, path string, policy *ir.PolicyB
 	services := a.hostConfig(host).Services
 	for i, forPort := range policy.Ports {
 		number := forPort.Port
-		if !slices.ContainsFunc(services, func(s *model.Service) bool { _, ok := resolve.PortOf(s, number); return ok }) {
+		if !slices.ContainsFunc(services, func(s *model.DescribedService) bool { _, ok := resolve.PortOf(s, number); return ok }) {
 			a.warn(model.CodeUnknownReference, object, model.ItemPath(path+".portLevelSettings", i)+".port", noPort(services[0], number), "these settings have no effect")
 		}
 	}
 }
 
-func noPort(service *model.Service, number uint16) string {
+func noPort(service *model.DescribedService, number uint16) string {
 	return fmt.Sprintf("%s has no port %d (it has %s)", service.Host, number, portList(service))
 }
 
-func portList(service *model.Service) string {
+func portList(service *model.DescribedService) string {
 	if len(service.Ports) == 0 {
 		return "none"
 	}

@@ -128,7 +128,7 @@ func (a *auditor) selector(object *ir.Source, field, namespace string, selector 
 	return cause != ""
 }
 
-func (a *auditor) vacantService(service *model.Service) {
+func (a *auditor) vacantService(service *model.DescribedService) {
 	if !hasOwnEndpoints(service) || service.Selector.Empty() {
 		return
 	}

@@ -80,7 +80,7 @@ func hostPolicyOf(rules []resolve.BackendPolicy) placedPolicy {
 	return placedPolicy{}
 }
 
-func (a *auditor) serviceTransports(service *model.Service, rules []resolve.BackendPolicy) {
+func (a *auditor) serviceTransports(service *model.DescribedService, rules []resolve.BackendPolicy) {
 	ofHost := hostPolicyOf(rules)
 	a.subsetTransports(service, rules, &ir.Subset{}, ofHost)
 	for _, rule := range rules {
@@ -92,7 +92,7 @@ func (a *auditor) serviceTransports(service *model.Service, rules []resolve.Back
 }
 
 // subsetTransports takes the policies that are in force for the subset, the narrowest first.
-func (a *auditor) subsetTransports(service *model.Service, rules []resolve.BackendPolicy, subset *ir.Subset, policies ...placedPolicy) {
+func (a *auditor) subsetTransports(service *model.DescribedService, rules []resolve.BackendPolicy, subset *ir.Subset, policies ...placedPolicy) {
 	selector := service.Selector.With(subset.Labels)
 	unselected := selector.Empty()
 	if service.TLSClaims == model.ClaimsTLS { // All workloads have that label too.

@@ -7,14 +7,14 @@ import (
 )
 
 // MayMistakeTLS reports whether WorkloadFindings could have anything to say of a service.
-func MayMistakeTLS(index *resolve.ConfigIndex, service *model.Service) bool {
+func MayMistakeTLS(index *resolve.ConfigIndex, service *model.DescribedService) bool {
 	return !service.MeshExternal && service.TLSClaims != 0 && service.TLSClaims != model.ClaimsNothing &&
 		(service.TLSClaims&model.ClaimsTLS != 0 || index.PeerModes(service.Namespace) != resolve.PeerModes{})
 }
 
 // WorkloadFindings reports where a service's workloads and its clients' TLS do not fit. It names no pod,
 // so that it does not change with each. hasAgent tells a pod that has shown a credential, though its spec has no agent.
-func WorkloadFindings(index *resolve.ConfigIndex, service *model.Service, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
+func WorkloadFindings(index *resolve.ConfigIndex, service *model.DescribedService, shards model.EndpointShards, hasAgent func(cluster, pod string) bool) (findings []model.Finding) {
 	// A rule that the service's own namespace gets settles the matter for a port, and the audit of rules speaks of that.
 	rules := index.HostConfig(service.Host, nil).BackendPoliciesFor(sample{namespace: service.Namespace}.client(), service.Namespace)
 	tls := resolve.Resolver{Catalog: resolve.Snapshot{Index: index}, Client: resolve.Stranger()}.MeshTLS(service, ir.TrafficPolicy{})

@@ -213,7 +213,7 @@ func (f *follower) followDialled(dialled resolve.Dialled, target string, call Ca
 }
 
 // reaches reports whether a dialled host has an address in a block.
-func reaches(block netip.Prefix, host string, service *model.Service) bool {
+func reaches(block netip.Prefix, host string, service *model.DescribedService) bool {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return block.Contains(ip)
 	}

@@ -17,7 +17,7 @@ import (
 // upstream is a cluster as the client calls it.
 type upstream struct {
 	resolve.Cluster
-	service *model.Service
+	service *model.DescribedService
 	port    model.Port
 	// tls holds for all endpoints, unless the client is a sidecar that calls each in its own way.
 	tls      ir.ClientTLS
@@ -76,7 +76,7 @@ func (f *follower) unusable(up upstream, l leg) blame {
 	return blame{}
 }
 
-func needsHTTP2(service *model.Service, port uint16) blame {
+func needsHTTP2(service *model.DescribedService, port uint16) blame {
 	cause := fmt.Sprintf("gRPC needs HTTP/2, but port %d of %s is not declared as grpc or http2, so Envoy sends it HTTP/1.1", port, service.Host)
 	return blame{cause, service.Origin, "spec.ports"}
 }

@@ -215,7 +215,7 @@ func (m meeting) meetSidecar() bool {
 	return false
 }
 
-func notHTTP(service *model.Service, port uint16, req request) blame {
+func notHTTP(service *model.DescribedService, port uint16, req request) blame {
 	return blame{fmt.Sprintf("the call is %s, but port %d of %s is declared as HTTP", req, port, service.Host), service.Origin, "spec.ports"}
 }
 

@@ -31,7 +31,7 @@ type endpointClass struct {
 }
 
 // classesOn returns the sorts of endpoint behind a port, and whether any of each sort serves.
-func (a *auditor) classesOn(service *model.Service, port model.Port) map[endpointClass]bool {
+func (a *auditor) classesOn(service *model.DescribedService, port model.Port) map[endpointClass]bool {
 	key := servicePort{service.ServiceKey, port.Number}
 	if a.classes[key] == nil {
 		classes := map[endpointClass]bool{}
@@ -50,9 +50,9 @@ func (a *auditor) classesOn(service *model.Service, port model.Port) map[endpoin
 }
 
 // hasOwnEndpoints is false where a client finds them by DNS, or is told them by its application.
-func hasOwnEndpoints(service *model.Service) bool { return service.Resolution == model.Static }
+func hasOwnEndpoints(service *model.DescribedService) bool { return service.Resolution == model.Static }
 
-func (a *auditor) vacancyOf(service *model.Service, port model.Port, subset model.Labels) vacancy {
+func (a *auditor) vacancyOf(service *model.DescribedService, port model.Port, subset model.Labels) vacancy {
 	if !hasOwnEndpoints(service) {
 		return vacancy{}
 	}
@@ -82,7 +82,7 @@ func (a *auditor) vacancyOf(service *model.Service, port model.Port, subset mode
 	return vacancy{cause: fmt.Sprintf("%s:%d has no endpoints", service.Host, port.Number)}
 }
 
-func selectorField(service *model.Service) string {
+func selectorField(service *model.DescribedService) string {
 	if service.Origin.Kind == "Service" {
 		return "spec.selector"
 	}
@@ -108,7 +108,7 @@ func labelsInstead(classes map[endpointClass]bool, subset model.Labels) string {
 }
 
 // unknownTargetPort says that a Service selects pods, and that none has the port which it names. Or else it returns "".
-func (a *auditor) unknownTargetPort(service *model.Service, port model.Port) string {
+func (a *auditor) unknownTargetPort(service *model.DescribedService, port model.Port) string {
 	if port.TargetName == "" || service.Selector.Empty() || service.Origin.Kind != "Service" || len(a.classesOn(service, port)) > 0 {
 		return ""
 	}

@@ -161,9 +161,7 @@ func (s *Store) RemoveCluster(cluster string) {
 	var touched []Key
 	for id, source := range s.sources {
 		if id.cluster == cluster && id != (sourceID{}) {
-			for claim := range source.claims.All() {
-				touched = append(touched, claim.Key())
-			}
+			touched = slices.AppendSeq(touched, source.claims.Keys())
 			delete(s.sources, id)
 		}
 	}
@@ -184,8 +182,7 @@ func (s *Store) apply(u update) {
 	var touched []Key
 	if u.complete {
 		src.generation = u.generation
-		for claim := range src.claims.All() {
-			key := claim.Key()
+		for key := range src.claims.Keys() {
 			if _, listed := u.results[key]; !listed {
 				src.claims.Delete(key)
 				touched = append(touched, key)

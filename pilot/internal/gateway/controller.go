@@ -29,7 +29,7 @@ type Options struct {
 	gatewayapi.Settings
 	Referents *referent.Store
 	// ServicesOf returns a host's definitions. ServiceChanged must be called when they change.
-	ServicesOf func(host string) []*model.Service
+	ServicesOf func(host string) []*model.DescribedService
 	Apply      func(ir.Edits)
 	// Grant says which secrets a Gateway's account may read. It is called before Apply.
 	Grant func(gateway model.ObjectID, to model.Account, secrets []string)

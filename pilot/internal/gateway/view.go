@@ -103,7 +103,7 @@ func (v *view) Referent(id model.ObjectID) (metav1.Object, error) {
 	return state.Object, nil
 }
 
-func (v *view) Service(host string) *model.Service {
+func (v *view) Service(host string) *model.DescribedService {
 	v.note(hostID(host), nil)
 	if services := v.ServicesOf(host); len(services) > 0 {
 		return services[0]

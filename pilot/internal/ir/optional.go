@@ -12,6 +12,14 @@ type Optional[T comparable] struct {
 // Some returns an Optional that is set.
 func Some[T comparable](value T) Optional[T] { return Optional[T]{unique.Make[any](value)} }
 
+// UnlessZero leaves the zero value unset. It suits a large part of a value that seldom has it.
+func UnlessZero[T comparable](value T) (none Optional[T]) {
+	if value == none.Get() {
+		return none
+	}
+	return Some(value)
+}
+
 // IsSet tells a zero value that was written from none.
 func (o Optional[T]) IsSet() bool { return o != Optional[T]{} }
 

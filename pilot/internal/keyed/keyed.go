@@ -75,3 +75,10 @@ func (s *Set[K, M]) All() iter.Seq[M] {
 		}
 	}
 }
+
+// Keys is All for the members' keys.
+func (s *Set[K, M]) Keys() iter.Seq[K] {
+	return func(yield func(K) bool) {
+		s.All()(func(member M) bool { return yield(member.Key()) })
+	}
+}

@@ -55,27 +55,19 @@ type Service struct {
 	Ports []Port
 	// Addresses holds the cluster IPs, or a ServiceEntry's addresses.
 	Addresses []netip.Prefix
-	// VIPs holds the Addresses of all shards. Only EndpointShards.Described sets it.
-	VIPs       []VIP
-	Resolution Resolution
-	AliasFor   string
+	AliasFor  string
 	// Selector chooses workloads in the service's namespace. An empty one chooses none.
-	Selector     Labels
-	ExportTo     ExportTo
-	Distribution Distribution
+	Selector Labels
+	ExportTo ExportTo
 	// SessionCookie, as NAME or NAME:PATH, keeps a session on one endpoint.
 	SessionCookie string
-	// MeshExternal marks a ServiceEntry whose workloads are not part of the mesh, and have none of its certificates.
-	MeshExternal bool
 	// SubjectAltNames are identities that the service may have beside those of its workloads.
 	SubjectAltNames List[string]
 	Gateway         GatewayRole
-	// TLSClaims is what the workloads of all shards say. Only EndpointShards.Described sets it.
-	TLSClaims TLSClaims
-	// HasUnselected means that some workload of a shard lacks the labels of Selector. Only EndpointShards.Described sets it.
-	HasUnselected bool
-	// AllSidecars means that it has workloads, and each has a sidecar. Only EndpointShards.Described sets it.
-	AllSidecars bool
+	Resolution      Resolution
+	Distribution    Distribution
+	// MeshExternal marks a ServiceEntry whose workloads are not part of the mesh, and have none of its certificates.
+	MeshExternal bool
 	// Headless marks a Service without a cluster IP. Its pods have names of their own.
 	Headless bool
 	// NodeLocal keeps calls on the client's node.
@@ -98,9 +90,26 @@ func (s *Service) Equal(other *Service) bool {
 		s.Selector == other.Selector && s.Distribution == other.Distribution &&
 		s.SessionCookie == other.SessionCookie && s.MeshExternal == other.MeshExternal && s.SubjectAltNames == other.SubjectAltNames &&
 		s.Gateway == other.Gateway && slices.Equal(s.ExportTo, other.ExportTo) && s.Headless == other.Headless &&
-		s.AllSidecars == other.AllSidecars && slices.Equal(s.Addresses, other.Addresses) && slices.Equal(s.VIPs, other.VIPs) &&
-		s.NodeLocal == other.NodeLocal && s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected &&
-		maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
+		slices.Equal(s.Addresses, other.Addresses) && s.NodeLocal == other.NodeLocal && maps.EqualFunc(s.DNSEndpoints, other.DNSEndpoints, equalEndpoints)
+}
+
+// DescribedService is a definition, with what all of the service's shards add to it.
+type DescribedService struct {
+	*Service
+	// VIPs holds their Addresses.
+	VIPs []VIP
+	// TLSClaims is what their workloads say.
+	TLSClaims TLSClaims
+	// HasUnselected means that some workload lacks the labels of Selector.
+	HasUnselected bool
+	// AllSidecars means that it has workloads, and each has a sidecar.
+	AllSidecars bool
+}
+
+// Equal reports whether two services say the same.
+func (s *DescribedService) Equal(other *DescribedService) bool {
+	return s.Service.Equal(other.Service) && slices.Equal(s.VIPs, other.VIPs) &&
+		s.TLSClaims == other.TLSClaims && s.HasUnselected == other.HasUnselected && s.AllSidecars == other.AllSidecars
 }
 
 // NeedsSidecar reports whether only a client that sees its application's connections can call the service.

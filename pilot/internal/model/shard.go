@@ -211,12 +211,12 @@ func (s EndpointShards) Service() *Service {
 }
 
 // Described is Service, with what the workloads of all shards add to the definition.
-func (s EndpointShards) Described() *Service {
+func (s EndpointShards) Described() *DescribedService {
 	service := s.Service()
 	if service == nil {
 		return nil
 	}
-	described := *service
+	described := DescribedService{Service: service}
 	for _, shard := range s {
 		described.VIPs = append(described.VIPs, shard.vips()...)
 		described.TLSClaims |= shard.TLSClaims()

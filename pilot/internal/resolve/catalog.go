@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 )
@@ -14,12 +15,20 @@ type Key struct {
 	Name string
 }
 
+// Compare gives keys an order, which means nothing.
+func (k Key) Compare(other Key) int {
+	if k.Kind != other.Kind {
+		return cmp.Compare(k.Kind, other.Kind)
+	}
+	return cmp.Or(cmp.Compare(k.Name, other.Name), cmp.Compare(k.Namespace, other.Namespace))
+}
+
 // KeyKind tells what a Key stands for, and so which type its Input has.
 type KeyKind uint8
 
 // The kinds of Key.
 const (
-	// HostKey is a host's HostConfig.
+	// HostKey is a host's HostInput.
 	HostKey KeyKind = iota
 	// DefinitionsKey is only its definitions.
 	DefinitionsKey
@@ -68,9 +77,8 @@ const (
 	AttachedKey
 	AttachedGroupsKey
 	DelegateKey
-	// GatewaysToKey lists the names of the gateways whose routes lead to a host, and BackendTLSKey is a host's BackendTLS.
-	GatewaysToKey
-	BackendTLSKey
+	// BackendKey is a host's backendConfig.
+	BackendKey
 )
 
 // Input is what stands under a Key.
@@ -125,12 +133,12 @@ func (s Snapshot) Lookup(key Key) Input {
 		return s.Services.blocksIn(key.Name)
 	case RoutedToKey:
 		return routeSets(slices.Collect(s.Index.routedTo.under(keyOf(key.Name, ""))))
-	case GatewaysKey, AttachedKey, AttachedGroupsKey, GatewaysToKey, BackendTLSKey:
+	case GatewaysKey, AttachedKey, AttachedGroupsKey, BackendKey:
 		return s.Index.forGateways.lookup(key)
 	case DelegateKey:
 		return namedDelegate{s.Index.delegates.get(key.Name)}
 	default:
-		return s.Index.HostConfig(key.Name, s.Services.Of(key.Name))
+		return s.Index.HostInput(key.Name, s.Services.Of(key.Name))
 	}
 }
 
@@ -174,5 +182,5 @@ func (r Recorder) Lookup(key Key) Input {
 
 // Host returns what is defined for a host.
 func (r Resolver) Host(name string) HostConfig {
-	return r.Catalog.Lookup(Key{Kind: HostKey, Name: name}).(HostConfig)
+	return r.Catalog.Lookup(Key{Kind: HostKey, Name: name}).(HostInput).config(name, r.Catalog.Mesh())
 }

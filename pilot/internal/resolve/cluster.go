@@ -10,7 +10,7 @@ import (
 type Destination struct {
 	Name    xds.ClusterName
 	Host    HostConfig
-	Service *model.Service
+	Service *model.DescribedService
 	// hostname is set if the name is that of one pod.
 	hostname string
 	port     model.Port
@@ -54,16 +54,18 @@ func (r Resolver) backends(to Destination) Backends {
 		Service: to.Service.ServiceKey, Port: to.port.Number, PortName: to.port.Name, Subset: to.subset,
 		TLS: r.MeshTLS(to.Service, to.policy), Reach: to.Host.Mesh.reach(r.Client, to.Name),
 	}
+	var place Place
 	if to.Host.Mesh.ClusterLocal(to.Service.Host) || to.Service.NodeLocal {
-		backends.Cluster = r.Client.Cluster()
+		place.Cluster = r.Client.Cluster()
 	}
 	if to.Service.NodeLocal {
-		backends.NodeLocal, backends.Node = true, r.Client.Node()
+		place.NodeLocal, place.Node = true, r.Client.Node()
 	}
 	if to.hostname != "" {
-		backends.Hostname, backends.Home = to.hostname, r.Client.Cluster()
+		place.Hostname, place.Home = to.hostname, r.Client.Cluster()
 		backends.Reach.SNI = false // A gateway knows services, and not their pods.
 	}
+	backends.Within = ir.UnlessZero(place)
 	return backends
 }
 
@@ -102,9 +104,9 @@ func (r Resolver) cluster(name xds.ClusterName) ResourceSpec {
 	}
 	byDNS, counted := name.Part() == "" && to.byDNS(), !name.HasFallback() && cluster.Proxyless && to.policy.Outlier.IsSet()
 	if byDNS {
-		cluster.Preference = r.preference(to)
+		cluster.Preference = ir.UnlessZero(r.preference(to))
 	} else if counted {
-		cluster.Preference = r.distribution(to)
+		cluster.Preference = ir.UnlessZero(r.distribution(to))
 	}
 	backends := r.backends(to)
 	if mayUseTLS := backends.TLS != (MeshTLS{}) || to.policy.RequiresTLS(); mayUseTLS {
@@ -149,7 +151,7 @@ func (r Resolver) assignment(name xds.ClusterName) ResourceSpec {
 	if !ok || name.Member != "" {
 		return nil
 	}
-	a := Assignment{Name: name, Backends: r.backends(to), Preference: r.preference(to)}
+	a := Assignment{Name: name, Backends: r.backends(to), Preference: ir.UnlessZero(r.preference(to))}
 	a.NeedsTLS, a.Java = to.policy.RequiresTLS(), r.Client.Java()
 	if a.Java {
 		a.Families = r.Client.Families()
@@ -157,7 +159,7 @@ func (r Resolver) assignment(name xds.ClusterName) ResourceSpec {
 	switch balancer := r.Lowering.Policy(to.policy).Algorithm(); {
 	case !r.Client.Proxyless():
 		a.Layout = ByLocality
-	case balancer == ir.RoundRobin || !a.Preference.Distribute.Empty():
+	case balancer == ir.RoundRobin || !a.Preference.Get().Distribute.Empty():
 		a.Layout = ByLocalityAndWeight
 	case balancer == ir.LeastRequest:
 		a.Layout = ByWeight

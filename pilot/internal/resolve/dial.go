@@ -16,7 +16,7 @@ type Dialled struct {
 	// Name is the host and the port that the target stands for. It is unset if the sidecar knows of none.
 	Name xds.ClusterName
 	// Service is nil for a host that has only routes.
-	Service  *model.Service
+	Service  *model.DescribedService
 	Protocol model.Protocol
 	// Routes is for HTTP, and Streams for other connections. The last of those has no match.
 	Routes  RouteConfig
@@ -26,7 +26,7 @@ type Dialled struct {
 // Dial takes HOST, HOST:PORT or IP:PORT.
 func (r Resolver) Dial(target string) (d Dialled) {
 	if service, found := r.serviceDialled(target); found {
-		d = Dialled{Name: service.cluster(), Service: service.Service, Protocol: service.port.Speaks()}
+		d = Dialled{Name: service.cluster(), Service: service.DescribedService, Protocol: service.port.Speaks()}
 		if !d.Protocol.IsHTTP() {
 			var rules streamRules
 			rest := r.addStreamRoutes(&rules, service, nil)

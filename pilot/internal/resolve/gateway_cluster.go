@@ -10,16 +10,21 @@ import (
 
 // isBackend reports whether a gateway's routes may lead to a host. It has the clusters of no other.
 func (r Resolver) isBackend(host string) bool {
-	return slices.ContainsFunc(append(r.aliasesOf(host), host), func(name string) bool {
-		return slices.ContainsFunc(r.listed(Key{Kind: GatewaysToKey, Name: name}), func(gateway string) bool {
+	isLedTo := func(name string) bool {
+		return slices.ContainsFunc(r.backendConfig(name).gateways, func(gateway string) bool {
 			return gateway == "" || len(r.gatewaysUnder(gatewayNamed(gateway))) > 0
 		})
-	})
+	}
+	return isLedTo(host) || slices.ContainsFunc(r.aliasesOf(host), isLedTo)
+}
+
+func (r Resolver) backendConfig(host string) backendConfig {
+	return r.Catalog.Lookup(Key{Kind: BackendKey, Name: host}).(backendConfig)
 }
 
 // applyBackendTLS puts the oldest policy for the port in force, or else the oldest for the whole service.
 func (r Resolver) applyBackendTLS(to *Destination) {
-	policies := r.Catalog.Lookup(Key{Kind: BackendTLSKey, Name: to.Service.Host}).(backendTLSList)
+	policies := r.backendConfig(to.Service.Host).policies
 	for _, name := range []string{to.port.Name, ""} {
 		for _, policy := range policies {
 			if !slices.Contains(policy.Ports, ir.NamedPort{Host: to.Service.Host, Name: name}) {
@@ -53,7 +58,7 @@ func withSecretNames(policy ir.Optional[ir.ClientTLS]) ir.Optional[ir.ClientTLS]
 }
 
 // crossings returns the ways in which an east-west gateway passes callers from other networks on to a port.
-func (r Resolver) crossings(service *model.Service, port model.Port) []xds.Crossing {
+func (r Resolver) crossings(service *model.DescribedService, port model.Port) []xds.Crossing {
 	if !r.Client.IsGateway() || service.Resolution != model.Static || service.MeshExternal || port.Speaks() == model.UDP {
 		return nil
 	}

@@ -40,11 +40,19 @@ type backendUse struct {
 	count   int
 }
 
-// backendTLSList is the oldest first.
-type backendTLSList []*ir.BackendTLS
+// backendConfig is what gateways need to know of a host.
+type backendConfig struct {
+	// gateways names those whose routes lead to it.
+	gateways []string
+	// policies is the oldest first.
+	policies []*ir.BackendTLS
+}
 
 // Equal implements Input.
-func (l backendTLSList) Equal(other Input) bool { return slices.Equal(l, other.(backendTLSList)) }
+func (b backendConfig) Equal(input Input) bool {
+	other := input.(backendConfig)
+	return slices.Equal(b.gateways, other.gateways) && slices.Equal(b.policies, other.policies)
+}
 
 // The GatewaysKeys. The namespace "" has those that select in any.
 func gatewaysIn(namespace string) Key { return Key{Kind: GatewaysKey, Namespace: namespace} }
@@ -70,14 +78,13 @@ func (x *gatewayIndex) lookup(key Key) Input {
 			}
 		}
 		return groups
-	case BackendTLSKey:
-		return backendTLSList(slices.SortedFunc(x.backendTLS.under(keyOf(key.Name, "")), ByAge))
 	default:
-		var names hostList
-		for use := range x.backends.under(keyOf(key.Name, "")) {
-			names = append(names, use.gateway)
+		prefix := keyOf(key.Name, "")
+		config := backendConfig{policies: slices.SortedFunc(x.backendTLS.under(prefix), ByAge)}
+		for use := range x.backends.under(prefix) {
+			config.gateways = append(config.gateways, use.gateway)
 		}
-		return names
+		return config
 	}
 }
 
@@ -98,7 +105,7 @@ func (index *ConfigIndex) editGateways(e edit, affected *Affected) {
 		case *ir.BackendTLS:
 			for _, port := range spec.Ports {
 				x.backendTLS = x.backendTLS.with(keyOf(port.Host, spec.Key()), spec, present)
-				affected.Keys = append(affected.Keys, Key{Kind: BackendTLSKey, Name: port.Host})
+				affected.Keys = append(affected.Keys, Key{Kind: BackendKey, Name: port.Host})
 			}
 		case *ir.RouteSet:
 			index.editAttachments(spec, present, affected)
@@ -134,7 +141,7 @@ func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affect
 				use.count += 2
 			}
 			x.backends = x.backends.with(keyOf(host, gateway), use, use.count > 0)
-			affected.Keys = append(affected.Keys, Key{Kind: GatewaysToKey, Name: host})
+			affected.Keys = append(affected.Keys, Key{Kind: BackendKey, Name: host})
 		}
 	}
 }

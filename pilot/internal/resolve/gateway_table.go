@@ -169,7 +169,7 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 			part += " " + strconv.Itoa(i)
 		}
 		resolved := r.part(part, func(r Resolver) HostGroup { return r.virtualHostsOf(r.hostsIn(t, group), wider, spare) })
-		if !resolved.Hosts.Empty() {
+		if !resolved.Empty() {
 			groups, inherited = append(groups, resolved), inherited+resolved.inherited
 		}
 	}

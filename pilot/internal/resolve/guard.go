@@ -165,7 +165,7 @@ func (r Resolver) leadsTo(namespace, host string) bool {
 }
 
 // AuthorizerFault says why no check could ever reach a service's port, or is empty. With failOpen, all would pass.
-func AuthorizerFault(service *model.Service, port model.Port, settings ir.Authorizer) string {
+func AuthorizerFault(service *model.DescribedService, port model.Port, settings ir.Authorizer) string {
 	switch {
 	case service.Headless || service.Resolution == model.Passthrough || service.Resolution == model.DynamicDNS:
 		return service.Host + " is headless or has no endpoints of its own, so a sidecar has no address to ask"

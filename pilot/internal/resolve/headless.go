@@ -8,7 +8,7 @@ import (
 
 // pod reads a host as HOSTNAME.SERVICE, and returns a nil service unless that is headless and has the
 // port, which may be 0. Host configs hold no endpoints, so the name exists whether or not such a pod does.
-func (r Resolver) pod(host string, port uint16) (service *model.Service, hostname string) {
+func (r Resolver) pod(host string, port uint16) (service *model.DescribedService, hostname string) {
 	hostname, parent, _ := strings.Cut(host, ".")
 	if hostname == "" || NamespaceOf(parent) == "" {
 		return nil, ""
@@ -33,7 +33,7 @@ func (r Resolver) podHost(host string) string {
 }
 
 // serviceOrPod is service for a host that may be a pod's name, or an alias of one.
-func (r Resolver) serviceOrPod(host string, port uint16) (service *model.Service, hostname string) {
+func (r Resolver) serviceOrPod(host string, port uint16) (service *model.DescribedService, hostname string) {
 	service = r.Service(host)
 	if service != nil && service.Resolution != model.Alias {
 		return service, ""

@@ -15,40 +15,57 @@ type HostConfig struct {
 	Host string
 	Mesh Mesh
 	// Services holds at most one definition per namespace, in order of precedence.
-	Services        []*model.Service
+	Services []*model.DescribedService
+	hostRules
+	forStreams bool
+}
+
+// hostRules is the policy that covers a host.
+type hostRules struct {
 	BackendPolicies HostRules[*IndexedPolicy]
 	RouteSets       HostRules[*ir.RouteSet]
 	streamRoutes    HostRules[*ir.RouteSet]
 	merging         HostRules[*ir.RouteSet]
-	forStreams      bool
 	delegates       map[ir.ObjectName]RouteSet
 }
 
+// HostInput is what a HostConfig is made of. One is kept for each host that a client depends on, and most have no rule.
+type HostInput struct {
+	Services []*model.DescribedService
+	rules    *hostRules
+}
+
+var noRules = &hostRules{}
+
+func (in HostInput) config(host string, mesh Mesh) HostConfig {
+	return HostConfig{Host: host, Mesh: mesh, Services: in.Services, hostRules: *in.rules}
+}
+
 // sortedServices puts a host's definitions in order of precedence, and leaves its argument alone.
-func sortedServices(services []*model.Service) []*model.Service {
+func sortedServices(services []*model.DescribedService) []*model.DescribedService {
 	if slices.IsSortedFunc(services, compareServices) {
 		return services
 	}
 	return slices.SortedFunc(slices.Values(services), compareServices)
 }
 
-func compareServices(a, b *model.Service) int {
+func compareServices(a, b *model.DescribedService) int {
 	return cmp.Or(model.TrueFirst(OwnsHost(a), OwnsHost(b)), a.Created.Compare(b.Created), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // Equal implements Input.
-func (hostConfig HostConfig) Equal(input Input) bool {
-	other := input.(HostConfig)
-	return slices.EqualFunc(hostConfig.Services, other.Services, (*model.Service).Equal) &&
-		slices.Equal(hostConfig.BackendPolicies, other.BackendPolicies) && slices.Equal(hostConfig.RouteSets, other.RouteSets) &&
-		slices.Equal(hostConfig.streamRoutes, other.streamRoutes) && slices.Equal(hostConfig.merging, other.merging) &&
-		maps.Equal(hostConfig.delegates, other.delegates)
+func (in HostInput) Equal(input Input) bool {
+	other := input.(HostInput)
+	a, b := in.rules, other.rules
+	return slices.EqualFunc(in.Services, other.Services, (*model.DescribedService).Equal) &&
+		slices.Equal(a.BackendPolicies, b.BackendPolicies) && slices.Equal(a.RouteSets, b.RouteSets) &&
+		slices.Equal(a.streamRoutes, b.streamRoutes) && slices.Equal(a.merging, b.merging) && maps.Equal(a.delegates, b.delegates)
 }
 
 // ServiceFor returns the definition that a client gets, or nil: the host's
 // owner, else that of its own namespace, else the oldest that is exported to it.
-func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Service {
-	var oldest *model.Service
+func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.DescribedService {
+	var oldest *model.DescribedService
 	for _, service := range hostConfig.Services {
 		switch {
 		case service.NeedsSidecar() && !client.IsManaged():
@@ -62,7 +79,7 @@ func (hostConfig HostConfig) ServiceFor(client *model.TrackedProxy) *model.Servi
 	return oldest
 }
 
-func (hostConfig HostConfig) exportOf(service *model.Service) model.ExportTo {
+func (hostConfig HostConfig) exportOf(service *model.DescribedService) model.ExportTo {
 	return exportOr(service.ExportTo, hostConfig.Mesh.Config.ServiceExportTo)
 }
 
@@ -89,6 +106,6 @@ func (hostConfig HostConfig) Findings() []model.Finding {
 
 // OwnsHost reports whether the host is the service's by its namespace, so that
 // no ServiceEntry elsewhere can take its traffic.
-func OwnsHost(service *model.Service) bool {
+func OwnsHost(service *model.DescribedService) bool {
 	return service.Origin.Kind != "ServiceEntry" || NamespaceOf(service.Host) == service.Namespace
 }

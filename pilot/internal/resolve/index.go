@@ -41,13 +41,19 @@ func NewConfigIndex(settings Settings) *ConfigIndex {
 }
 
 // HostConfig gathers the services and the rules of a host.
-func (index *ConfigIndex) HostConfig(host string, services []*model.Service) HostConfig {
-	routes := index.routeSets.lookup(host)
-	return HostConfig{
-		Host: host, Mesh: index.Mesh, Services: sortedServices(services),
-		BackendPolicies: index.backendPolicies.lookup(host), RouteSets: routes, delegates: index.delegatesOf(routes),
-		streamRoutes: index.streamRoutes.lookup(host), merging: index.merging.lookup(host),
+func (index *ConfigIndex) HostConfig(host string, services []*model.DescribedService) HostConfig {
+	return index.HostInput(host, services).config(host, index.Mesh)
+}
+
+// HostInput returns what stands under a HostKey.
+func (index *ConfigIndex) HostInput(host string, services []*model.DescribedService) HostInput {
+	in := HostInput{sortedServices(services), noRules}
+	policies, routes := index.backendPolicies.lookup(host), index.routeSets.lookup(host)
+	streams, merging := index.streamRoutes.lookup(host), index.merging.lookup(host)
+	if len(policies)+len(routes)+len(streams)+len(merging) > 0 {
+		in.rules = &hostRules{policies, routes, streams, merging, index.delegatesOf(routes)}
 	}
+	return in
 }
 
 // HasUnread reports whether any policy may be in text that has never been read.

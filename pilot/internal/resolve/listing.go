@@ -32,7 +32,9 @@ func (k Key) listing(host string) string {
 	return keyOf(keyOf(string(rune(k.Kind))+k.Namespace, k.Name), host)
 }
 
-func (s Services) listed(key Key) hostList { return slices.Collect(s.listings.under(key.listing(""))) }
+func (s Services) listed(key Key) hostList {
+	return slices.Collect(s.listings.keysUnder(key.listing("")))
+}
 
 func (r Resolver) listed(key Key) hostList { return r.Catalog.Lookup(key).(hostList) }
 
@@ -82,7 +84,7 @@ func (s Services) Relisted(before Services, host string) iter.Seq2[Key, bool] {
 
 func (s Services) relist(before Services, host string) Services {
 	for key, listed := range s.Relisted(before, host) {
-		s.listings = s.listings.with(key.listing(host), host, listed)
+		s.listings = s.listings.with(key.listing(host), struct{}{}, listed)
 	}
 	return s
 }

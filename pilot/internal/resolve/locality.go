@@ -33,7 +33,7 @@ type Label struct {
 // preference applies the first that is set of: the BackendPolicy's
 // localityLbSetting, the service's traffic distribution, the mesh's setting.
 // A zone-aware setting is approximated by priorities.
-func (m Mesh) preference(client *model.TrackedProxy, service *model.Service, policy ir.TrafficPolicy) Preference {
+func (m Mesh) preference(client *model.TrackedProxy, service *model.DescribedService, policy ir.TrafficPolicy) Preference {
 	own, meshWide := policy.LoadBalancer.Get().Locality, m.Config.Locality
 	switch {
 	case own.IsSet():

@@ -78,7 +78,7 @@ func TestWhichPreferenceApplies(t *testing.T) {
 		echo.Distribution = c.distribution
 		mesh := catalog{echo}.withRules(t, c.mesh, rule(config.DestinationRule, "shop", "echo", "host: echo, trafficPolicy: {"+c.policy+"}"))
 		client := model.Proxy{Namespace: "shop", Workload: model.Workload{Locality: here, Labels: model.NewLabels(map[string]string{"tier": "gold"})}}
-		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(resolve.Assignment).Preference; got != c.want {
+		if got := mesh.as(client).Resolve(xds.Endpoint, echoCluster).(resolve.Assignment).Preference.Get(); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}

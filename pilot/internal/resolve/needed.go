@@ -47,7 +47,7 @@ func (index *ConfigIndex) destinationHosts(set *ir.RouteSet) map[string]bool {
 }
 
 // covers reports whether the client's wildcard of clusters includes a port of a service.
-func (r Resolver) covers(service *model.Service, port uint16) bool {
+func (r Resolver) covers(service *model.DescribedService, port uint16) bool {
 	if r.Client.IsGateway() {
 		return r.isBackend(service.Host) || r.isProvider(service.Host, port)
 	}

@@ -46,12 +46,12 @@ type blockUse struct {
 }
 
 // ownsItsAddresses reports whether an address tells the service from all others.
-func ownsItsAddresses(service *model.Service) bool {
+func ownsItsAddresses(service *model.DescribedService) bool {
 	return !takesWholePort(service) && !service.Headless && service.Resolution != model.Alias
 }
 
 // countBlocks is called with 1 for the definitions that come, and with -1 for those that go.
-func (s Services) countBlocks(definitions []*model.Service, by int) Services {
+func (s Services) countBlocks(definitions []*model.DescribedService, by int) Services {
 	for _, service := range definitions {
 		for _, vip := range service.VIPs {
 			if ownsItsAddresses(service) && vip.IsSingleIP() {
@@ -96,7 +96,7 @@ func (r Resolver) demandBlocks() demandBlocks {
 }
 
 // awaitsDemand reports whether the client gets a port of a service only once it calls it. An Egress's own listener has no address to go by.
-func (r Resolver) awaitsDemand(service *model.Service, port uint16) bool {
+func (r Resolver) awaitsDemand(service *model.DescribedService, port uint16) bool {
 	if !r.Client.OnDemand() || !ownsItsAddresses(service) {
 		return false
 	}

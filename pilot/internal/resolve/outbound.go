@@ -58,12 +58,12 @@ func (r Resolver) virtualOutbound() OutboundListener {
 
 // usesOwnAddress reports whether a port has a listener at each of its service's addresses. As in Istio, HTTP goes
 // by the Host header instead. But that may be a pod's address, and a sidecar's own ports are taken on all others.
-func usesOwnAddress(service *model.Service, port model.Port) bool {
+func usesOwnAddress(service *model.DescribedService, port model.Port) bool {
 	return port.Speaks() != model.UDP && (!port.Speaks().IsHTTP() || service.Headless || xds.IsSidecarPort(port.Number))
 }
 
 // usesAnyAddress reports whether a port is served by the listener for all other addresses: by name, or by a block of addresses.
-func (r Resolver) usesAnyAddress(service *model.Service, port model.Port) bool {
+func (r Resolver) usesAnyAddress(service *model.DescribedService, port model.Port) bool {
 	if port.Speaks() == model.UDP || xds.IsSidecarPort(port.Number) || r.awaitsDemand(service, port.Number) {
 		return false
 	}
@@ -76,7 +76,9 @@ func isBlock(prefix netip.Prefix) bool { return !prefix.IsSingleIP() }
 
 // takesWholePort reports whether a service without an address gets all TCP to its port. Istio's ServiceEntries
 // do. A Service that only another cluster has must not, since nobody here has asked for that.
-func takesWholePort(service *model.Service) bool { return service.Origin.Kind == "ServiceEntry" }
+func takesWholePort(service *model.DescribedService) bool {
+	return service.Origin.Kind == "ServiceEntry"
+}
 
 // bindOf returns the address of an Egress's own listener, which is unset if it has none.
 func (r Resolver) bindOf(egress ir.Egress) netip.Addr {
@@ -123,13 +125,13 @@ func (r Resolver) outboundListener(address netip.AddrPort) ResourceSpec {
 func (r Resolver) addressListener(l OutboundListener) ResourceSpec {
 	ip, port := l.Address.Addr(), l.Address.Port()
 	services := slices.DeleteFunc(r.servicesOn(port, r.hostsAt(ip)), func(s servicePort) bool {
-		return !s.Headless && !slices.Contains(r.vipsOf(s.Service), netip.PrefixFrom(ip, ip.BitLen()))
+		return !s.Headless && !slices.Contains(r.vipsOf(s.DescribedService), netip.PrefixFrom(ip, ip.BitLen()))
 	})
 	goesByHost := func(s servicePort) bool {
-		return !usesOwnAddress(s.Service, s.port) && !r.awaitsDemand(s.Service, port)
+		return !usesOwnAddress(s.DescribedService, s.port) && !r.awaitsDemand(s.DescribedService, port)
 	}
 	// A later claim must not take a Service's cluster IP, though that has no listener.
-	if len(services) > 0 && goesByHost(services[0]) && !takesWholePort(services[0].Service) {
+	if len(services) > 0 && goesByHost(services[0]) && !takesWholePort(services[0].DescribedService) {
 		return nil
 	}
 	services = slices.DeleteFunc(services, goesByHost)
@@ -199,22 +201,22 @@ func (r Resolver) portListener(l OutboundListener) (_ OutboundListener, needed b
 	hasHTTP, taken := port == defaultPort && len(r.undefinedRouteHosts()) > 0, false
 	for _, service := range r.servicesOn(port, r.listed(portKey(port))) {
 		protocol := service.port.Speaks()
-		if !r.usesAnyAddress(service.Service, service.port) {
+		if !r.usesAnyAddress(service.DescribedService, service.port) {
 			// Its first connection is sniffed here before it is demanded.
-			l.ServerMaySpeakFirst = l.ServerMaySpeakFirst || protocol == model.TCP && r.awaitsDemand(service.Service, port)
+			l.ServerMaySpeakFirst = l.ServerMaySpeakFirst || protocol == model.TCP && r.awaitsDemand(service.DescribedService, port)
 			continue
 		}
 		hasHTTP = hasHTTP || protocol.MayBeHTTP()
 		if protocol.IsHTTP() {
 			continue
 		}
-		blocks := slices.DeleteFunc(r.vipsOf(service.Service), netip.Prefix.IsSingleIP)
+		blocks := slices.DeleteFunc(r.vipsOf(service.DescribedService), netip.Prefix.IsSingleIP)
 		switch rest := r.addStreamRoutes(&rules, service, blocks); {
 		case len(blocks) > 0:
 			rules.add(blocks, nil, rest)
 		case protocol == model.TLS:
 			rules.add(nil, []string{service.Host}, rest)
-		case !taken && takesWholePort(service.Service):
+		case !taken && takesWholePort(service.DescribedService):
 			l.Default, taken = rest, true
 		}
 		l.ServerMaySpeakFirst = l.ServerMaySpeakFirst || protocol == model.TCP

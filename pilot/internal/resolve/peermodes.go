@@ -77,7 +77,7 @@ func (r Resolver) peerModes(namespace string, workloads Labelled, knows func(lab
 }
 
 // serviceModes returns the modes of a service's workloads, which as a rule all have the labels of its selector.
-func (r Resolver) serviceModes(service *model.Service) PeerModes {
+func (r Resolver) serviceModes(service *model.DescribedService) PeerModes {
 	return r.peerModes(service.Namespace, workloadIn{workload: &model.Workload{Labels: service.Selector}}, func(label string) bool {
 		_, selects := service.Selector.Lookup(label)
 		return selects && !service.HasUnselected && !model.IsTopologyLabel(label)

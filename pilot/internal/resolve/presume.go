@@ -44,12 +44,12 @@ func (r Resolver) RoutesIfDefined(table string, clusters []string) ResourceSpec 
 }
 
 func (r Resolver) presuming(clusters ...xds.ClusterName) Resolver {
-	with := withServices{r.Catalog, map[string]*model.Service{}, map[Key]hostList{}}
+	with := withServices{r.Catalog, map[string]*model.DescribedService{}, map[Key]hostList{}}
 	for _, name := range clusters {
 		service := with.services[name.Host]
 		if service == nil {
 			key := model.ServiceKey{Host: name.Host, Namespace: cmp.Or(NamespaceOf(name.Host), r.Client.Namespace())}
-			service = &model.Service{ServiceKey: key, ExportTo: model.ExportTo{"*"}}
+			service = &model.DescribedService{Service: &model.Service{ServiceKey: key, ExportTo: model.ExportTo{"*"}}}
 			with.services[name.Host] = service
 		}
 		if _, has := service.Port(name.Port); !has {
@@ -64,15 +64,15 @@ func (r Resolver) presuming(clusters ...xds.ClusterName) Resolver {
 // withServices is a Catalog in which more hosts are defined.
 type withServices struct {
 	Catalog
-	services map[string]*model.Service
+	services map[string]*model.DescribedService
 	listings map[Key]hostList
 }
 
 func (c withServices) Lookup(key Key) Input {
 	switch input := c.Catalog.Lookup(key).(type) {
-	case HostConfig:
+	case HostInput:
 		if service := c.services[key.Name]; service != nil && len(input.Services) == 0 {
-			input.Services = []*model.Service{service}
+			input.Services = []*model.DescribedService{service}
 		}
 		return input
 	case definitions:

@@ -113,11 +113,11 @@ func (r Resolver) listener(target string) ResourceSpec {
 }
 
 // importsPort takes the port as it was dialled, which may be 0.
-func (r Resolver) importsPort(service *model.Service, port uint16) bool {
+func (r Resolver) importsPort(service *model.DescribedService, port uint16) bool {
 	return r.ImportsOn(service.Namespace, service.Host, cmp.Or(port, onlyPort(service)))
 }
 
-func (r Resolver) serviceListener(target, host string, service *model.Service, port uint16) ResourceSpec {
+func (r Resolver) serviceListener(target, host string, service *model.DescribedService, port uint16) ResourceSpec {
 	found, ok := PortOf(service, cmp.Or(port, onlyPort(service)))
 	if !ok {
 		return nil
@@ -139,8 +139,8 @@ func (r Resolver) candidateHosts(host string) []string {
 
 // Service returns the service that the client knows under a host, or nil. It
 // follows aliases as far as they stay in the mesh.
-func (r Resolver) Service(host string) *model.Service {
-	var found *model.Service
+func (r Resolver) Service(host string) *model.DescribedService {
+	var found *model.DescribedService
 	for range model.MaxAliasHops {
 		next := r.definition(r.Host(host))
 		if next == nil {
@@ -155,7 +155,7 @@ func (r Resolver) Service(host string) *model.Service {
 }
 
 // PortOf finds a port. An alias has every port, as it is only a DNS record.
-func PortOf(service *model.Service, number uint16) (model.Port, bool) {
+func PortOf(service *model.DescribedService, number uint16) (model.Port, bool) {
 	port, ok := service.Port(number)
 	if !ok && service.Resolution == model.Alias {
 		return model.Port{Number: number}, number != 0

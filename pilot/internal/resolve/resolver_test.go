@@ -14,7 +14,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
-type catalog []*model.Service
+type catalog []*model.DescribedService
 
 func (c catalog) under(index *resolve.ConfigIndex) resolve.Snapshot {
 	snapshot := resolve.Snapshot{Index: index}
@@ -30,25 +30,25 @@ func (c catalog) in(namespace string) resolve.Resolver {
 	return resolve.Resolver{Catalog: c.under(indexOf(nil)), Client: clientIn(namespace), Lowering: gen.LoweringFor(true)}
 }
 
-func kubeService(name, namespace string, ports ...uint16) *model.Service {
+func kubeService(name, namespace string, ports ...uint16) *model.DescribedService {
 	service := &model.Service{ServiceKey: model.KubeServiceKey(name, namespace, "cluster.local"), Origin: model.ObjectRef{Kind: "Service"}}
 	for _, port := range ports {
 		service.Ports = append(service.Ports, model.Port{Number: port})
 	}
-	return service
+	return &model.DescribedService{Service: service}
 }
 
-func alias(name, target string) *model.Service {
+func alias(name, target string) *model.DescribedService {
 	service := kubeService(name, "shop")
 	service.Resolution, service.AliasFor = model.Alias, target
 	return service
 }
 
-func serviceEntry(host, namespace string, created int64, exportTo ...string) *model.Service {
-	return &model.Service{
+func serviceEntry(host, namespace string, created int64, exportTo ...string) *model.DescribedService {
+	return &model.DescribedService{Service: &model.Service{
 		ServiceKey: model.ServiceKey{Host: host, Namespace: namespace}, Origin: model.ObjectRef{Kind: "ServiceEntry", Namespace: namespace},
 		Created: time.Unix(created, 0), Ports: []model.Port{{Number: 80}}, ExportTo: exportTo,
-	}
+	}}
 }
 
 func TestDialTargets(t *testing.T) {

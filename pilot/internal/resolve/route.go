@@ -228,7 +228,7 @@ func (r Resolver) DestinationOf(host HostConfig, owner RouteSet, to ir.Destinati
 }
 
 // onlyPort returns the number of a service's port, or 0 unless it has exactly one.
-func onlyPort(service *model.Service) uint16 {
+func onlyPort(service *model.DescribedService) uint16 {
 	if len(service.Ports) != 1 {
 		return 0
 	}

@@ -76,12 +76,12 @@ func (r Resolver) RouteSetOn(hostConfig HostConfig, port uint16) (RouteSet, bool
 }
 
 // definition is ServiceFor among the definitions that the client imports, if it imports any.
-func (r Resolver) definition(hostConfig HostConfig) *model.Service {
+func (r Resolver) definition(hostConfig HostConfig) *model.DescribedService {
 	if len(hostConfig.Services) < 2 {
 		return hostConfig.ServiceFor(r.Client)
 	}
 	imported := hostConfig
-	imported.Services = slices.DeleteFunc(slices.Clone(hostConfig.Services), func(s *model.Service) bool { return !r.Imports(s.Namespace, s.Host) })
+	imported.Services = slices.DeleteFunc(slices.Clone(hostConfig.Services), func(s *model.DescribedService) bool { return !r.Imports(s.Namespace, s.Host) })
 	if service := imported.ServiceFor(r.Client); service != nil {
 		return service
 	}
@@ -89,15 +89,15 @@ func (r Resolver) definition(hostConfig HostConfig) *model.Service {
 }
 
 // definitions is the services of a host.
-type definitions []*model.Service
+type definitions []*model.DescribedService
 
 // Equal implements Input.
 func (d definitions) Equal(other Input) bool {
-	return slices.EqualFunc(d, other.(definitions), (*model.Service).Equal)
+	return slices.EqualFunc(d, other.(definitions), (*model.DescribedService).Equal)
 }
 
 // definitionOf is definition for one who reads none of the host's rules, and so is spared their edits.
-func (r Resolver) definitionOf(host string) *model.Service {
+func (r Resolver) definitionOf(host string) *model.DescribedService {
 	services := r.Catalog.Lookup(Key{Kind: DefinitionsKey, Name: host}).(definitions)
 	return r.definition(HostConfig{Host: host, Mesh: r.Catalog.Mesh(), Services: services})
 }

@@ -9,16 +9,16 @@ import (
 
 // Services is an immutable index of the hosts that are defined. The zero value is empty.
 type Services struct {
-	byHost      tree[[]*model.Service] // by reversed host
-	byNamespace tree[*model.Service]   // by namespace, then host
+	byHost      tree[[]*model.DescribedService] // by reversed host
+	byNamespace tree[*model.DescribedService]   // by namespace, then host
 	// listings holds each host under every Key that lists it.
-	listings tree[string]
+	listings tree[struct{}]
 	podIPs   tree[podIPs]   // by host
 	blocks   tree[blockUse] // by cluster, then block
 }
 
 // With replaces a host's definitions.
-func (s Services) With(host string, definitions []*model.Service) Services {
+func (s Services) With(host string, definitions []*model.DescribedService) Services {
 	before := s
 	definitions = sortedServices(definitions)
 	for _, old := range s.Of(host) {
@@ -42,7 +42,7 @@ func (s Services) WithPodIPs(host string, pods []model.PodIP) Services {
 func (s Services) PodIPs(host string) []model.PodIP { return s.podIPs.get(host) }
 
 // Of returns a host's definitions in order of precedence. The caller must not change them.
-func (s Services) Of(host string) []*model.Service { return s.byHost.get(reversed(host)) }
+func (s Services) Of(host string) []*model.DescribedService { return s.byHost.get(reversed(host)) }
 
 // Matching yields the hosts that a pattern covers, which is a host or starts with "*".
 func (s Services) Matching(pattern string) iter.Seq[string] {
@@ -63,7 +63,7 @@ func (s Services) Matching(pattern string) iter.Seq[string] {
 }
 
 // In yields the definitions of a namespace.
-func (s Services) In(namespace string) iter.Seq[*model.Service] {
+func (s Services) In(namespace string) iter.Seq[*model.DescribedService] {
 	return s.byNamespace.under(keyOf(namespace, ""))
 }
 

@@ -126,7 +126,7 @@ func (r Resolver) listenerNames(host string) (names []string) {
 }
 
 // vipsOf returns those that mean the service in the client's cluster.
-func (r Resolver) vipsOf(service *model.Service) (vips []netip.Prefix) {
+func (r Resolver) vipsOf(service *model.DescribedService) (vips []netip.Prefix) {
 	for _, vip := range service.VIPs {
 		if vip.Cluster == "" || vip.Cluster == r.Client.Cluster() {
 			vips = append(vips, vip.Prefix)
@@ -137,7 +137,7 @@ func (r Resolver) vipsOf(service *model.Service) (vips []netip.Prefix) {
 
 // servicePort is a port of a service that the client imports.
 type servicePort struct {
-	*model.Service
+	*model.DescribedService
 	port model.Port
 }
 
@@ -156,6 +156,6 @@ func (r Resolver) servicesOn(port uint16, hosts hostList) (found []servicePort) 
 			found = append(found, servicePort{service, own})
 		}
 	}
-	slices.SortStableFunc(found, func(a, b servicePort) int { return compareServices(a.Service, b.Service) })
+	slices.SortStableFunc(found, func(a, b servicePort) int { return compareServices(a.DescribedService, b.DescribedService) })
 	return found
 }

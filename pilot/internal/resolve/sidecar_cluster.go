@@ -55,7 +55,7 @@ func (r Resolver) ownCluster(name xds.ClusterName) ResourceSpec {
 			return nil
 		}
 		pool := cmp.Or(in.Pool, r.scope().InboundPool)
-		if in.service.Service != nil {
+		if in.service.DescribedService != nil {
 			to, _ := r.Destination(in.service.cluster())
 			cluster.Service, pool = in.service.ServiceKey, cmp.Or(pool, to.policy.ConnectionPool)
 		}

@@ -93,7 +93,7 @@ func (r Resolver) ingresses() []ingress {
 // selectingServices returns the target ports of the services that select the client, in their order of precedence.
 func (r Resolver) selectingServices() (ports []ingress) {
 	namespace, labels := r.Client.Namespace(), r.Client.Labels()
-	var services []*model.Service
+	var services []*model.DescribedService
 	for label, value := range labels.All() {
 		for _, host := range r.listed(labelKey(namespace, label, value)) {
 			for _, service := range r.Host(host).Services {

@@ -23,9 +23,20 @@ type Listener struct {
 // Backends says which endpoints stand behind a cluster. The zero value has none.
 type Backends struct {
 	Service model.ServiceKey
-	Port    uint16
 	// PortName finds the port in a cluster whose Service gives it another number.
 	PortName string
+	Port     uint16
+	// OnlySecured leaves out the endpoints that TLS does not cover.
+	OnlySecured bool
+	Within      ir.Optional[Place]
+	// Subset has the labels that an endpoint needs.
+	Subset model.Labels
+	TLS    MeshTLS
+	Reach  Reach
+}
+
+// Place is where backends must be. Few have one.
+type Place struct {
 	// Cluster, if set, is the only one whose endpoints count.
 	Cluster string
 	// NodeLocal leaves only the endpoints on Node, and none if that is unknown.
@@ -33,22 +44,16 @@ type Backends struct {
 	Node      string
 	// Hostname, if set, chooses one pod of a headless Service: that of the cluster Home, if it has one.
 	Hostname, Home string
-	// Subset has the labels that an endpoint needs.
-	Subset model.Labels
-	TLS    MeshTLS
-	Reach  Reach
-	// OnlySecured leaves out the endpoints that TLS does not cover.
-	OnlySecured bool
 }
 
 // Excludes says why a workload of a cluster is not among the backends, or returns "".
 func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
-	switch {
-	case b.NodeLocal && b.Node == "":
+	switch place := b.Within.Get(); {
+	case place.NodeLocal && place.Node == "":
 		return "the service is node-local, and the client's node is unknown"
-	case b.NodeLocal && (cluster != b.Cluster || workload.Node != b.Node):
+	case place.NodeLocal && (cluster != place.Cluster || workload.Node != place.Node):
 		return "the service is node-local, and it is on another node"
-	case b.Cluster != "" && cluster != b.Cluster:
+	case place.Cluster != "" && cluster != place.Cluster:
 		return "the host is cluster-local"
 	case !workload.Matches(b.Subset, cluster):
 		return "it lacks the subset's labels"
@@ -70,7 +75,7 @@ type Cluster struct {
 	// Backends is set if the endpoints shape the cluster: by their DNS names, their identities or their number.
 	Backends Backends
 	// Preference orders DNS names. For IP addresses it holds only a distribution, which decides their number.
-	Preference  Preference
+	Preference  ir.Optional[Preference]
 	Identity    Identity
 	SystemRoots bool
 	// Sticky lets a session cookie choose the endpoint.
@@ -124,7 +129,7 @@ const (
 type Assignment struct {
 	Name       xds.ClusterName
 	Backends   Backends
-	Preference Preference
+	Preference ir.Optional[Preference]
 	Layout     Layout
 	// NeedsTLS means that a rule forbids calling these endpoints in plaintext.
 	NeedsTLS bool

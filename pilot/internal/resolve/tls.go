@@ -27,7 +27,7 @@ func (t MeshTLS) Covers(workload *model.Workload, cluster string, port uint16) b
 }
 
 // MeshTLS says which endpoints of a service are called with the mesh's certificates, under a policy.
-func (r Resolver) MeshTLS(service *model.Service, policy ir.TrafficPolicy) MeshTLS {
+func (r Resolver) MeshTLS(service *model.DescribedService, policy ir.TrafficPolicy) MeshTLS {
 	if policy.TLS.IsSet() || service.MeshExternal || service.Resolution == model.Alias || r.Catalog.Mesh().Config.NoAutoMTLS {
 		return MeshTLS{Always: policy.TLS.Get().Mode == ir.MeshTLS}
 	}
@@ -46,7 +46,7 @@ type Identity struct {
 	ExtraNames   model.List[string]
 }
 
-func (m Mesh) identity(service *model.Service, policy ir.TrafficPolicy) Identity {
+func (m Mesh) identity(service *model.DescribedService, policy ir.TrafficPolicy) Identity {
 	tls, extra := policy.TLS.Get(), service.SubjectAltNames
 	if !tls.SubjectAltNames.Empty() {
 		return Identity{Names: tls.SubjectAltNames}

@@ -8,8 +8,9 @@ import (
 	"k8s.io/utils/third_party/forked/golang/btree"
 )
 
-// treeDegree keeps the nodes that a change copies short.
-const treeDegree = 8
+// treeDegree keeps the nodes that a change copies short. A full one, of 19 items, just fits the room that
+// append gives half of one, where with most degrees a node takes twice what it can hold.
+const treeDegree = 10
 
 // tree is an immutable map, ordered by key. A change copies only the path to its
 // key, so a snapshot is free and an edit does not grow with the mesh. The zero value is empty.
@@ -65,6 +66,18 @@ func (t tree[V]) under(prefix string) iter.Seq[V] {
 		if t.items != nil {
 			t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
 				return strings.HasPrefix(item.key, prefix) && yield(t.valueOf(item))
+			})
+		}
+	}
+}
+
+// keysUnder yields the rest of each key that starts with prefix.
+func (t tree[V]) keysUnder(prefix string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if t.items != nil {
+			t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
+				rest, found := strings.CutPrefix(item.key, prefix)
+				return found && yield(rest)
 			})
 		}
 	}

@@ -64,7 +64,7 @@ func (r Resolver) WhyUnknown(target string, hosts []string) string {
 }
 
 // ServiceOf returns the service that a route configuration is for, or nil.
-func (r Resolver) ServiceOf(route xds.ClusterName) *model.Service {
+func (r Resolver) ServiceOf(route xds.ClusterName) *model.DescribedService {
 	service, _ := r.serviceOrPod(route.Host, route.Port)
 	return service
 }

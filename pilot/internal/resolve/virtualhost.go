@@ -97,7 +97,7 @@ func (r Resolver) hostsWithoutRoutes(port uint16) (hosts []VirtualHost) {
 		return owners[domain] == host
 	}
 	services := slices.DeleteFunc(r.servicesOn(port, r.listed(portKey(port))), func(s servicePort) bool {
-		return !s.port.Speaks().MayBeHTTP() || r.awaitsDemand(s.Service, port)
+		return !s.port.Speaks().MayBeHTTP() || r.awaitsDemand(s.DescribedService, port)
 	})
 	var undefined []string
 	if port == defaultPort {
@@ -120,7 +120,7 @@ func (r Resolver) hostsWithoutRoutes(port uint16) (hosts []VirtualHost) {
 		}
 	}
 	for _, service := range services {
-		add(service.Host, r.domainsOf(service.Service))
+		add(service.Host, r.domainsOf(service.DescribedService))
 	}
 	for _, host := range undefined {
 		add(host, r.namesOf(domainOf(host)))
@@ -147,7 +147,7 @@ func domainOf(host string) string {
 	return host
 }
 
-func (r Resolver) domainsOf(service *model.Service) []string {
+func (r Resolver) domainsOf(service *model.DescribedService) []string {
 	domains := r.namesOf(service.Host)
 	if service.Headless {
 		for _, name := range slices.Clone(domains) {

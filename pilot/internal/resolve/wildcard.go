@@ -39,7 +39,7 @@ func (r Resolver) WildcardNames(typ xds.Type, host string) []string {
 	return r.namesOfPorts(typ, hostConfig, service)
 }
 
-func (r Resolver) namesOfPorts(typ xds.Type, hostConfig HostConfig, service *model.Service) (names []string) {
+func (r Resolver) namesOfPorts(typ xds.Type, hostConfig HostConfig, service *model.DescribedService) (names []string) {
 	if !coversService(typ, service) {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (r Resolver) namesOfPorts(typ xds.Type, hostConfig HostConfig, service *mod
 }
 
 // waysTo returns the kinds of cluster that the client's wildcard has for a port. The usual one is 0.
-func (r Resolver) waysTo(service *model.Service, port model.Port) []xds.Crossing {
+func (r Resolver) waysTo(service *model.DescribedService, port model.Port) []xds.Crossing {
 	ways := r.crossings(service, port)
 	if r.covers(service, port.Number) {
 		ways = append(ways, 0)
@@ -72,7 +72,7 @@ func (r Resolver) waysTo(service *model.Service, port model.Port) []xds.Crossing
 }
 
 // coversService takes a wildcard of endpoints, which no client can ask for, to be those that its wildcard of clusters leads to.
-func coversService(typ xds.Type, service *model.Service) bool {
+func coversService(typ xds.Type, service *model.DescribedService) bool {
 	return service != nil && (typ != xds.Endpoint || service.Resolution == model.Static)
 }
 

@@ -69,7 +69,7 @@ func Run(options Options) Report {
 	}
 	for key, all := range shards {
 		if service := all.Service(); service != nil {
-			snapshot.Services = snapshot.Services.With(key.Host, append(slices.Clone(snapshot.Services.Of(key.Host)), service))
+			snapshot.Services = snapshot.Services.With(key.Host, append(slices.Clone(snapshot.Services.Of(key.Host)), &model.DescribedService{Service: service}))
 		}
 	}
 	for key, object := range translateGatewayAPI(store, snapshot.Services, options.Domain, findings) {

@@ -19,16 +19,16 @@ const (
 
 // gatewayRole tells whether a Service is an east-west gateway. One that clients
 // cannot use still counts, since it shows that its network is not reached directly.
-func gatewayRole(object *corev1.Service, definition *model.Service) (model.GatewayRole, model.List[model.Finding]) {
+func gatewayRole(object *corev1.Service, definition *model.Service) (model.GatewayRole, []model.Finding) {
 	network := object.Labels[model.NetworkLabel]
 	if network == "" {
-		return model.GatewayRole{}, model.List[model.Finding]{}
+		return model.GatewayRole{}, nil
 	}
-	unusable := func(field, cause string) (model.GatewayRole, model.List[model.Finding]) {
-		return model.GatewayRole{Network: network}, model.ListOf(model.Finding{
+	unusable := func(field, cause string) (model.GatewayRole, []model.Finding) {
+		return model.GatewayRole{Network: network}, []model.Finding{{
 			Severity: model.Warning, Field: field, Cause: cause,
 			Effect: fmt.Sprintf("clients cannot reach network %q through this gateway", network),
-		})
+		}}
 	}
 	label := object.Labels[gatewayPortLabel]
 	number, err := strconv.ParseUint(cmp.Or(label, strconv.Itoa(defaultGatewayPort)), 10, 16)
@@ -41,11 +41,11 @@ func gatewayRole(object *corev1.Service, definition *model.Service) (model.Gatew
 	case !exposed && hbone:
 		return unusable("spec.ports", fmt.Sprintf("the gateway has the HBONE port %d, but not the TLS port %d", hbonePort, defaultGatewayPort))
 	case !exposed:
-		return model.GatewayRole{}, model.List[model.Finding]{}
+		return model.GatewayRole{}, nil
 	case len(hosts) == 0 && object.Spec.Type == corev1.ServiceTypeNodePort:
 		return unusable("spec.type", "a gateway's node ports are not used (give it externalIPs or a load balancer)")
 	}
-	return model.GatewayRole{Network: network, Port: port.Number, Hosts: model.ListOf(hosts...)}, model.List[model.Finding]{}
+	return model.GatewayRole{Network: network, Port: port.Number, Hosts: model.ListOf(hosts...)}, nil
 }
 
 func externalHosts(object *corev1.Service) []string {

@@ -80,7 +80,7 @@ func (s *state) applyNamespaces(update kubeclient.Update[namespaceFacts]) {
 	if network != s.network() {
 		s.reassignNetworks()
 	} else if len(redistributed) > 0 {
-		for key := range s.services {
+		for key := range s.services.Keys() {
 			if _, affected := redistributed[key.Namespace]; affected {
 				s.stale.add(key)
 			}

@@ -20,10 +20,10 @@ func (r *registry) takeNetworks() <-chan struct{} {
 }
 
 func (s *state) reassignNetworks() {
-	for _, p := range s.pods {
-		s.refresh(p, p.key(), p.facts())
+	for p := range s.pods.All() {
+		s.refresh(p, p.Key(), p.facts())
 	}
-	for key := range s.services {
+	for key := range s.services.Keys() {
 		s.stale.add(key)
 	}
 }

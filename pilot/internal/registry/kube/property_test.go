@@ -91,7 +91,7 @@ func TestAnyHistoryEndsLikeAFreshStart(t *testing.T) {
 		}
 		c.remove(current()...)
 		s := c.state
-		if left := len(s.slicesByService) + len(s.slicesByPod) + len(s.slicesByNode) + len(s.podsByNode) + len(s.shards) + len(s.namespaces) + len(c.findings); left > 0 {
+		if left := len(s.slicesByService) + len(s.slicesByPod) + len(s.slicesByNode) + len(s.podsByNode) + s.shards.Len() + len(s.namespaces) + len(c.findings); left > 0 {
 			t.Fatalf("seed %d: %d index entries outlived their objects", seed, left)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
 
@@ -18,18 +19,20 @@ const exportToAnnotation = "networking.istio.io/exportTo"
 // service is what matters of a Service.
 type service struct {
 	// definition has no key or origin until the state, which knows the cluster, takes it in.
-	definition model.Service
-	// primary is the family of a dual-stack endpoint's first address.
-	primary     corev1.IPFamily
-	singleStack bool
-	// allReady is publishNotReadyAddresses.
-	allReady     bool
-	distribution distributionChoice
-	session      sessionChoice
-	// gatewayFault says why a gateway is of no use.
-	gatewayFault  model.List[model.Finding]
+	definition    model.Service
 	externalHosts model.List[string]
-	silences      model.List[model.Finding]
+	// findings have no Object either.
+	findings model.List[model.Finding]
+	// prefersIPv6 means that a dual-stack endpoint's first address is of that family.
+	prefersIPv6, singleStack bool
+	// allReady is publishNotReadyAddresses.
+	allReady bool
+}
+
+func (s *service) Key() kubeclient.Key { return keyOf(&s.definition) }
+
+func keyOf(service *model.Service) kubeclient.Key {
+	return kubeclient.Key{Namespace: service.Origin.Namespace, Name: service.Origin.Name}
 }
 
 func slimService(object *corev1.Service) *service {
@@ -40,20 +43,17 @@ func slimService(object *corev1.Service) *service {
 			Ports:    servicePorts(spec.Ports),
 			ExportTo: parseExportTo(object.Annotations[exportToAnnotation]),
 		},
-		primary:     corev1.IPv4Protocol,
-		singleStack: len(spec.IPFamilies) == 1,
-		allReady:    spec.PublishNotReadyAddresses,
-		silences:    model.ListOf(model.Silences(object.Annotations[model.SilenceAnnotation])...),
+		externalHosts: model.ListOf(externalHosts(object)...),
+		prefersIPv6:   len(spec.IPFamilies) > 0 && spec.IPFamilies[0] == corev1.IPv6Protocol,
+		singleStack:   len(spec.IPFamilies) == 1,
+		allReady:      spec.PublishNotReadyAddresses,
 	}
-	slim.distribution = distributionChoice{ptr.Deref(spec.TrafficDistribution, ""), object.Annotations[model.DistributionAnnotation]}
-	slim.definition.Distribution = slim.distribution.value()
-	slim.session = sessionChoice{object.Labels[sessionCookieLabel], object.Labels[sessionHeaderLabel]}
-	slim.definition.SessionCookie = slim.session.value()
-	slim.definition.Gateway, slim.gatewayFault = gatewayRole(object, &slim.definition)
-	slim.externalHosts = model.ListOf(externalHosts(object)...)
-	if len(spec.IPFamilies) > 0 {
-		slim.primary = spec.IPFamilies[0]
-	}
+	distribution := distributionChoice{ptr.Deref(spec.TrafficDistribution, ""), object.Annotations[model.DistributionAnnotation]}
+	session := sessionChoice{object.Labels[sessionCookieLabel], object.Labels[sessionHeaderLabel]}
+	gateway, gatewayFault := gatewayRole(object, &slim.definition)
+	slim.definition.Distribution, slim.definition.SessionCookie, slim.definition.Gateway = distribution.value(), session.value(), gateway
+	silences := model.Silences(object.Annotations[model.SilenceAnnotation])
+	slim.findings = model.ListOf(slices.Concat(distribution.findings(), session.findings(), gatewayFault, silences)...)
 	if spec.Type == corev1.ServiceTypeExternalName {
 		slim.definition.Resolution = model.Alias
 		slim.definition.AliasFor = strings.ToLower(strings.TrimSuffix(spec.ExternalName, "."))
@@ -78,27 +78,26 @@ func clusterIPs(spec *corev1.ServiceSpec) []netip.Prefix {
 }
 
 func (s *service) equal(other *service) bool {
-	return s.primary == other.primary && s.singleStack == other.singleStack && s.allReady == other.allReady &&
-		s.distribution == other.distribution && s.session == other.session && s.gatewayFault == other.gatewayFault &&
-		s.silences == other.silences && s.externalHosts == other.externalHosts && s.definition.Equal(&other.definition)
+	return s.prefersIPv6 == other.prefersIPv6 && s.singleStack == other.singleStack && s.allReady == other.allReady &&
+		s.findings == other.findings && s.externalHosts == other.externalHosts && s.definition.Equal(&other.definition)
 }
 
-func (s *service) findings() []model.Finding {
-	return slices.Concat(s.distribution.findings(), s.session.findings(), s.gatewayFault.Slice(), s.silences.Slice())
+func (s *service) isPrimary(family corev1.IPFamily) bool {
+	return s.prefersIPv6 == (family == corev1.IPv6Protocol)
 }
 
 // Define returns what the registry makes of a Service. Its findings name no object.
 func Define(object *corev1.Service, origin model.ObjectRef, domain string) (*model.Service, []model.Finding) {
 	slim := slimService(object)
 	slim.definition.ServiceKey, slim.definition.Origin = model.KubeServiceKey(origin.Name, origin.Namespace, domain), origin
-	return &slim.definition, slim.findings()
+	return &slim.definition, slim.findings.Slice()
 }
 
 // takes reports whether the service uses a slice of the given family. Without a
 // selector the slices are somebody's own choice, while the Service's family is
 // only that of a cluster IP, which xDS clients do not dial.
 func (s *service) takes(family corev1.IPFamily) bool {
-	return family == s.primary || !s.singleStack || s.definition.Selector.Empty()
+	return s.isPrimary(family) || !s.singleStack || s.definition.Selector.Empty()
 }
 
 // portNamed finds a port by name. A Service's only port may have the empty name.

@@ -11,7 +11,7 @@ import (
 
 // buildShard makes a service's shard from the records that exist now. It is nil if there is no such Service.
 func (s *state) buildShard(key kubeclient.Key) *model.Shard {
-	service := s.services[key]
+	service := s.services.Get(key)
 	if service == nil {
 		return nil
 	}
@@ -21,7 +21,7 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 	}
 	var primary, secondary []candidate
 	for slice := range s.slicesByService.under(key) {
-		if slice.family == service.primary {
+		if service.isPrimary(slice.family) {
 			primary = s.appendCandidates(primary, service, slice)
 		} else if service.takes(slice.family) {
 			secondary = s.appendCandidates(secondary, service, slice)
@@ -100,7 +100,7 @@ func (s *state) appendCandidates(candidates []candidate, service *service, slice
 func (s *state) workload(slice *slice, m member) *model.Workload {
 	var described model.Workload
 	at := m.place.Value()
-	if p := s.pods[slice.podKey(m)]; p != nil && (m.pod.uid == 0 || m.pod.uid == p.uid) {
+	if p := s.pods.Get(slice.podKey(m)); p != nil && (m.pod.uid == 0 || m.pod.uid == p.uid) {
 		described = *p.view.Workload
 		if (described.Locality != model.Locality{} || at.zone == "") && (described.Node != "" || at.node == "") {
 			return p.view.Workload

@@ -2,8 +2,10 @@ package kube
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
+	"github.com/pilotd/pilotd/pilot/internal/keyed"
 	"github.com/pilotd/pilotd/pilot/internal/kubeclient"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 )
@@ -16,9 +18,9 @@ type state struct {
 	flushed                          bool
 	networks                         model.Networks
 
-	services   map[kubeclient.Key]*service
+	services   keyed.Set[kubeclient.Key, *service]
 	slices     map[kubeclient.Key]*slice
-	pods       map[kubeclient.Key]*pod
+	pods       keyed.Set[kubeclient.Key, *pod]
 	nodes      map[kubeclient.Key]model.Locality
 	namespaces map[kubeclient.Key]namespaceFacts
 
@@ -28,7 +30,7 @@ type state struct {
 	podsByNode      index[string, pod]
 
 	// shards holds what was last flushed, by service.
-	shards map[kubeclient.Key]*model.Shard
+	shards keyed.Set[kubeclient.Key, *flushedShard]
 	// stale holds the services whose shards the next flush rebuilds.
 	stale set[kubeclient.Key]
 	next  changes
@@ -41,9 +43,13 @@ type pod struct {
 	view      *model.Pod
 }
 
-func (p *pod) key() kubeclient.Key {
+func (p *pod) Key() kubeclient.Key {
 	return kubeclient.Key{Namespace: p.namespace, Name: p.view.Workload.Name}
 }
+
+type flushedShard model.Shard
+
+func (s *flushedShard) Key() kubeclient.Key { return keyOf(s.Service) }
 
 // changes is what one flush has to publish. A nil value removes its key.
 type changes struct {
@@ -67,15 +73,12 @@ func newState(cluster, domain, systemNamespace string) *state {
 		domain:          domain,
 		systemNamespace: systemNamespace,
 		namespaces:      map[kubeclient.Key]namespaceFacts{},
-		services:        map[kubeclient.Key]*service{},
 		slices:          map[kubeclient.Key]*slice{},
-		pods:            map[kubeclient.Key]*pod{},
 		nodes:           map[kubeclient.Key]model.Locality{},
 		slicesByService: index[kubeclient.Key, slice]{},
 		slicesByPod:     index[podHash, slice]{},
 		slicesByNode:    index[string, slice]{},
 		podsByNode:      index[string, pod]{},
-		shards:          map[kubeclient.Key]*model.Shard{},
 		stale:           set[kubeclient.Key]{},
 		next:            newChanges(),
 	}
@@ -96,14 +99,15 @@ func (s *state) flush() changes {
 	changed.complete = !s.flushed
 	for key := range s.stale {
 		shard := s.buildShard(key)
-		if shard.Equal(s.shards[key]) {
+		if shard.Equal((*model.Shard)(s.shards.Get(key))) {
 			continue
 		}
-		changed.shards[model.KubeServiceKey(key.Name, key.Namespace, s.domain)] = shard
 		if shard == nil {
-			delete(s.shards, key)
+			changed.shards[model.KubeServiceKey(key.Name, key.Namespace, s.domain)] = nil
+			s.shards.Delete(key)
 		} else {
-			s.shards[key] = shard
+			changed.shards[shard.Service.ServiceKey] = shard
+			s.shards.Put((*flushedShard)(shard))
 		}
 	}
 	// New maps, because walking a cleared one costs as much as its largest size.
@@ -113,23 +117,23 @@ func (s *state) flush() changes {
 
 func (s *state) applyServices(update kubeclient.Update[*service]) {
 	s.listed.services = s.listed.services || update.Complete
-	for _, key := range removed(update, s.services) {
-		s.report(s.ref("Service", key), s.services[key].findings(), nil)
-		delete(s.services, key)
+	for _, key := range removedFrom(update, &s.services) {
+		s.report(s.ref("Service", key), s.services.Get(key).findings.Slice(), nil)
+		s.services.Delete(key)
 		s.stale.add(key)
 	}
 	for key, next := range update.Objects {
 		next.definition.ServiceKey = model.KubeServiceKey(key.Name, key.Namespace, s.domain)
 		next.definition.Origin = s.ref("Service", key)
 		var reported []model.Finding
-		if old := s.services[key]; old != nil {
+		if old := s.services.Get(key); old != nil {
 			if old.equal(next) {
 				continue
 			}
-			reported = old.findings()
+			reported = old.findings.Slice()
 		}
-		s.report(next.definition.Origin, reported, next.findings())
-		s.services[key] = next
+		s.report(next.definition.Origin, reported, next.findings.Slice())
+		s.services.Put(next)
 		s.stale.add(key)
 	}
 }
@@ -190,10 +194,10 @@ func (s *state) report(object model.ObjectRef, old, findings []model.Finding) {
 
 func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 	s.listed.pods = s.listed.pods || update.Complete
-	for _, key := range removed(update, s.pods) {
-		old := s.pods[key]
+	for _, key := range removedFrom(update, &s.pods) {
+		old := s.pods.Get(key)
 		s.podsByNode.put(old.view.Workload.Node, old, false)
-		delete(s.pods, key)
+		s.pods.Delete(key)
 		s.touch(s.slicesByPod.under(hashOf(key)))
 		if s.flushed {
 			s.next.pods[model.PodKey(key)] = nil
@@ -202,11 +206,10 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 		}
 	}
 	for key, facts := range update.Objects {
-		p := s.pods[key]
+		p := s.pods.Get(key)
 		switch {
 		case p == nil:
 			p = &pod{namespace: key.Namespace}
-			s.pods[key] = p
 		case p.facts() == facts:
 			continue
 		default:
@@ -218,6 +221,7 @@ func (s *state) applyPods(update kubeclient.Update[podFacts]) {
 		p.uid = facts.uid
 		s.podsByNode.put(facts.node.Value(), p, true)
 		s.refresh(p, key, facts)
+		s.pods.Put(p)
 	}
 }
 
@@ -255,7 +259,7 @@ func (s *state) applyNodes(update kubeclient.Update[model.Locality]) {
 func (s *state) relocate(node string) {
 	s.touch(s.slicesByNode.under(node))
 	for p := range s.podsByNode.under(node) {
-		s.refresh(p, p.key(), p.facts())
+		s.refresh(p, p.Key(), p.facts())
 	}
 }
 
@@ -273,17 +277,27 @@ func (s *state) ref(kind string, key kubeclient.Key) model.ObjectRef {
 
 // removed returns the keys of held that an update does away with.
 func removed[T, H any](update kubeclient.Update[T], held map[kubeclient.Key]H) []kubeclient.Key {
-	var keys []kubeclient.Key
 	if update.Complete {
-		for key := range held {
-			if _, listed := update.Objects[key]; !listed {
-				keys = append(keys, key)
-			}
-		}
-		return keys
+		return unlisted(update, maps.Keys(held))
 	}
-	for _, key := range update.Deleted {
-		if _, known := held[key]; known {
+	return slices.DeleteFunc(slices.Clone(update.Deleted), func(key kubeclient.Key) bool {
+		_, known := held[key]
+		return !known
+	})
+}
+
+// removedFrom is removed for a set.
+func removedFrom[T any, M keyed.Member[kubeclient.Key]](update kubeclient.Update[T], held *keyed.Set[kubeclient.Key, M]) []kubeclient.Key {
+	if update.Complete {
+		return unlisted(update, held.Keys())
+	}
+	var none M
+	return slices.DeleteFunc(slices.Clone(update.Deleted), func(key kubeclient.Key) bool { return held.Get(key) == none })
+}
+
+func unlisted[T any](update kubeclient.Update[T], held iter.Seq[kubeclient.Key]) (keys []kubeclient.Key) {
+	for key := range held {
+		if _, listed := update.Objects[key]; !listed {
 			keys = append(keys, key)
 		}
 	}

@@ -60,7 +60,7 @@ type View interface {
 	// Referent returns a Secret, a ConfigMap or a Namespace, or says why there is none.
 	Referent(model.ObjectID) (metav1.Object, error)
 	// Service returns nil if the mesh has no such host.
-	Service(host string) *model.Service
+	Service(host string) *model.DescribedService
 }
 
 // Settings are the same for all translations.

@@ -1,6 +1,10 @@
 package cache
 
-import "github.com/pilotd/pilotd/pilot/internal/resolve"
+import (
+	"slices"
+
+	"github.com/pilotd/pilotd/pilot/internal/resolve"
+)
 
 // dependency is the config under one key, for as long as some resolution has read it. The engine's mutex guards it.
 type dependency struct {
@@ -10,15 +14,16 @@ type dependency struct {
 	checkedAt uint64
 	// revision counts the changes of config, and invalidated those that the dependents have been told of.
 	revision, invalidated uint32
-	dependents            indexedSet[edge]
+	dependents            indexedSet[resolution]
 }
+
+func (d *dependency) Key() resolve.Key { return d.key }
 
 // edge says that a resolution read one revision of a dependency.
 type edge struct {
-	resolution *resolution
 	dependency *dependency
 	revision   uint32
-	// index is its place among the dependents.
+	// index is the resolution's place among the dependents.
 	index int32
 }
 
@@ -27,24 +32,31 @@ func (e *Engine) dependOn(r *resolution, record resolve.Recorder) {
 	defer record.Release()
 	r.edges = make([]edge, 0, len(record.Read))
 	for key, config := range record.Read {
-		d := e.dependencies[key]
+		d := e.dependencies.Get(key)
 		if d == nil {
 			d = &dependency{key: key, config: config}
-			e.dependencies[key] = d
+			e.dependencies.Put(d)
 		}
 		e.setConfig(d, config)
-		r.edges = append(r.edges, edge{resolution: r, dependency: d, revision: d.revision})
-		added := &r.edges[len(r.edges)-1]
-		added.index = d.dependents.add(added)
+		r.edges = append(r.edges, edge{d, d.revision, d.dependents.add(r)})
 	}
+	slices.SortFunc(r.edges, func(a, b edge) int { return a.compare(b.dependency) })
+}
+
+func (e edge) compare(d *dependency) int { return e.dependency.key.Compare(d.key) }
+
+// edgeTo takes one of the resolution's dependencies.
+func (r *resolution) edgeTo(d *dependency) *edge {
+	i, _ := slices.BinarySearchFunc(r.edges, d, edge.compare)
+	return &r.edges[i]
 }
 
 func (e *Engine) dropEdges(r *resolution) {
-	for i := range r.edges {
-		d, index := r.edges[i].dependency, r.edges[i].index
-		d.dependents.remove(index).index = index
+	for _, edge := range r.edges {
+		d := edge.dependency
+		d.dependents.remove(edge.index).edgeTo(d).index = edge.index
 		if len(d.dependents) == 0 {
-			delete(e.dependencies, d.key)
+			e.dependencies.Delete(d.key)
 			delete(e.undefined, d)
 		}
 	}
@@ -68,7 +80,7 @@ func (e *Engine) setConfig(d *dependency, config resolve.Input) {
 		d.revision++
 	}
 	d.config, d.checkedAt = config, e.epoch
-	if host, ok := config.(resolve.HostConfig); ok && len(host.Services) == 0 {
+	if host, ok := config.(resolve.HostInput); ok && len(host.Services) == 0 {
 		insert(&e.undefined, d)
 	} else {
 		delete(e.undefined, d)

@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
+	"github.com/pilotd/pilotd/pilot/internal/keyed"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -74,12 +75,12 @@ type Engine struct {
 	invalidating bool
 	hosts        map[string]*host
 	largeHosts   map[*host]struct{}
-	dependencies map[resolve.Key]*dependency
+	dependencies keyed.Set[resolve.Key, *dependency]
 	// undefined holds the dependencies on hosts that have no service.
 	undefined   map[*dependency]struct{}
-	entries     map[resolve.ResourceSpec]*cacheEntry
+	entries     keyed.Set[resolve.ResourceSpec, *cacheEntry]
 	leading     leadingIndex
-	resolutions map[resolutionKey]*resolution
+	resolutions keyed.Set[resolutionKey, *resolution]
 	// resolutionsByMask counts the resolutions, so that a search tries only the attributes that some looked at.
 	resolutionsByMask [xds.NumTypes][model.NumAttributeMasks]int32
 	// scratch holds a resource between its building and its framing.
@@ -109,9 +110,9 @@ type Engine struct {
 func New(options Options) *Engine {
 	e := &Engine{
 		options: options, metrics: newMetrics(options.Metrics), synced: make(chan struct{}),
-		hosts: map[string]*host{}, entries: map[resolve.ResourceSpec]*cacheEntry{}, wildcards: map[*session]struct{}{},
-		resolutions: map[resolutionKey]*resolution{}, backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
-		current: resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)}, dependencies: map[resolve.Key]*dependency{},
+		hosts: map[string]*host{}, wildcards: map[*session]struct{}{},
+		backlogs: map[*session]*backlog{}, sessionsByPod: map[podID]map[*session]struct{}{},
+		current:           resolve.Snapshot{Index: resolve.NewConfigIndex(options.Settings)},
 		rejectionsByProxy: map[proxyID]*rejections{}, former: newFormerVersions(),
 		sets: map[model.ProxyKey]*sharedSet{}, leading: newLeadingIndex(), inbox: ruleInbox{edits: ir.Edits{}},
 	}
@@ -218,7 +219,9 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 }
 
 // ServicesOf returns a host's definitions.
-func (e *Engine) ServicesOf(host string) []*model.Service { return e.snapshot().Services.Of(host) }
+func (e *Engine) ServicesOf(host string) []*model.DescribedService {
+	return e.snapshot().Services.Of(host)
+}
 
 // Shards returns every service's shards, for inspection.
 func (e *Engine) Shards() map[model.ServiceKey]model.EndpointShards {

@@ -22,6 +22,8 @@ type cacheEntry struct {
 	reported bool
 }
 
+func (entry *cacheEntry) Key() resolve.ResourceSpec { return entry.spec }
+
 // attach moves a subscription to the entry of spec, which may be nil.
 func (e *Engine) attach(sub *subscription, spec resolve.ResourceSpec) {
 	old := sub.entry
@@ -35,7 +37,7 @@ func (e *Engine) attach(sub *subscription, spec resolve.ResourceSpec) {
 	r := sub.resolution
 	entry := r.entry
 	if entry == nil || len(entry.subscribers) == 0 || entry.spec != spec {
-		entry = e.entries[spec]
+		entry = e.entries.Get(spec)
 	}
 	isNew := entry == nil
 	if isNew { // It comes before the old one goes, so that what they share stays indexed.
@@ -59,7 +61,7 @@ func (e *Engine) detach(sub *subscription) {
 	if len(entry.subscribers) > 0 {
 		return
 	}
-	delete(e.entries, entry.spec)
+	e.entries.Delete(entry.spec)
 	e.leading.remove(entry)
 	e.metrics.entries.Dec()
 	e.report(entry, nil)
@@ -76,7 +78,7 @@ func (e *Engine) newEntry(typ xds.Type, name string, spec resolve.ResourceSpec) 
 		entry.host = e.host(service.Host)
 		entry.inHost = entry.host.entries.add(entry)
 	}
-	e.entries[spec] = entry
+	e.entries.Put(entry)
 	e.leading.add(entry)
 	e.metrics.entries.Inc()
 	e.rebuild(entry)

@@ -61,10 +61,8 @@ func TestHostsInheritABoundedSize(t *testing.T) {
 	e.applyMany(1, fmt.Sprintf("VirtualService shop/wide {hosts: ['*'], gateways: [edge], http: [{directResponse: {status: 200, body: {string: x%0500000d}}}]}", 0))
 	e.applyMany(200, "VirtualService shop/v# {hosts: [h#.test], gateways: [edge], http: [{match: [{uri: {exact: /a}}], directResponse: {status: 200}}]}")
 	heirs := 0
-	for group := range e.atGateway(xds.Route, "http.80").(resolve.OutboundRoutes).Groups.All() {
-		for host := range group.Hosts.All() {
-			heirs += host.Rules.Len() - 1
-		}
+	for _, host := range virtualHostsOf(e.atGateway(xds.Route, "http.80")) {
+		heirs += len(host.GetRoutes()) - 1
 	}
 	if heirs < 30 || heirs > 70 {
 		t.Errorf("%d hosts have inherited half a megabyte; want between 16 and 32 MiB in all", heirs)
@@ -80,7 +78,7 @@ func TestAHostThatCannotInheritSomeRulesInheritsNoWiderOnes(t *testing.T) {
 	lengths := map[int]int{}
 	for name, host := range virtualHostsOf(e.atGateway(xds.Route, "http.80")) {
 		if name[0] == 'h' {
-			lengths[host.Rules.Len()]++
+			lengths[len(host.GetRoutes())]++
 		}
 	}
 	if lengths[1] == 0 || lengths[2] > 0 || lengths[3] == 0 {

@@ -64,7 +64,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 			e.reportConflicts(key.Name)
 		case key.Kind == resolve.GatewaysKey:
 			gatewaysChanged = true
-		case key.Kind == resolve.RoutedToKey || key.Kind == resolve.GatewaysToKey:
+		case key.Kind == resolve.RoutedToKey || key.Kind == resolve.BackendKey:
 			routedTo = append(routedTo, key.Name)
 		case key.Kind != resolve.UndefinedRoutesKey:
 			beyondServices = true
@@ -101,7 +101,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 // invalidate returns the resolutions that a change under a key has made out of date, each only
 // the first time. The caller must resolve their subscribers again.
 func (e *Engine) invalidate(key resolve.Key) (outdated []*resolution) {
-	d := e.dependencies[key]
+	d := e.dependencies.Get(key)
 	if d == nil {
 		return nil
 	}
@@ -110,9 +110,9 @@ func (e *Engine) invalidate(key resolve.Key) (outdated []*resolution) {
 		return nil
 	}
 	d.invalidated = d.revision
-	for _, edge := range d.dependents {
-		if edge.revision != d.revision {
-			outdated = edge.resolution.outdate(outdated)
+	for _, r := range d.dependents {
+		if r.edgeTo(d).revision != d.revision {
+			outdated = r.outdate(outdated)
 		}
 	}
 	return outdated

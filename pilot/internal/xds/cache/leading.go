@@ -1,10 +1,12 @@
 package cache
 
 import (
+	"hash/maphash"
 	"iter"
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/smallset"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 )
 
@@ -14,12 +16,21 @@ import (
 // leadingIndex holds the listeners and route tables of sidecars and gateways, under each cluster that they lead to.
 // A table is held by its groups, most of which its next version has too. The engine's mutex guards it.
 type leadingIndex struct {
-	pieces  map[xds.ClusterName]map[resolve.Leading]struct{}
+	pieces  map[clusterHash]smallset.Set[resolve.Leading]
 	entries map[resolve.Leading][]*cacheEntry
 }
 
+// clusterHash is a seventh the size of a cluster's name. Its seed is random, so nobody can choose two names with the same one.
+type clusterHash uint64
+
+var hashSeed = maphash.MakeSeed()
+
+func hashOf(cluster xds.ClusterName) clusterHash {
+	return clusterHash(maphash.Comparable(hashSeed, cluster))
+}
+
 func newLeadingIndex() leadingIndex {
-	return leadingIndex{map[xds.ClusterName]map[resolve.Leading]struct{}{}, map[resolve.Leading][]*cacheEntry{}}
+	return leadingIndex{map[clusterHash]smallset.Set[resolve.Leading]{}, map[resolve.Leading][]*cacheEntry{}}
 }
 
 // piecesOf yields nothing for a spec that is for other clients.
@@ -39,22 +50,28 @@ func piecesOf(spec resolve.ResourceSpec) iter.Seq[resolve.Leading] {
 	}
 }
 
-// indexedClusters leaves out two that a sidecar never loses, and to which nearly all lead.
-func indexedClusters(piece resolve.Leading) []xds.ClusterName {
-	return slices.DeleteFunc(piece.Clusters(), func(name xds.ClusterName) bool { return name == xds.Passthrough || name == xds.BlackHole })
+// list leaves out two clusters that a sidecar never loses, and to which nearly all lead.
+func (x leadingIndex) list(piece resolve.Leading, present bool) {
+	for _, cluster := range piece.Clusters() {
+		if cluster == xds.Passthrough || cluster == xds.BlackHole {
+			continue
+		}
+		key := hashOf(cluster)
+		pieces := x.pieces[key]
+		if pieces.Put(piece, present); pieces.Empty() {
+			delete(x.pieces, key)
+		} else {
+			x.pieces[key] = pieces
+		}
+	}
 }
 
 func (x leadingIndex) add(entry *cacheEntry) {
 	for piece := range piecesOf(entry.spec) {
 		entries := x.entries[piece]
 		x.entries[piece] = append(entries, entry)
-		if len(entries) > 0 {
-			continue
-		}
-		for _, cluster := range indexedClusters(piece) {
-			pieces := x.pieces[cluster]
-			insert(&pieces, piece)
-			x.pieces[cluster] = pieces
+		if len(entries) == 0 {
+			x.list(piece, true)
 		}
 	}
 }
@@ -66,18 +83,13 @@ func (x leadingIndex) remove(entry *cacheEntry) {
 			continue
 		}
 		delete(x.entries, piece)
-		for _, cluster := range indexedClusters(piece) {
-			delete(x.pieces[cluster], piece)
-			if len(x.pieces[cluster]) == 0 {
-				delete(x.pieces, cluster)
-			}
-		}
+		x.list(piece, false)
 	}
 }
 
 // leads reports whether some entry of those chosen leads to a cluster.
 func (x leadingIndex) leads(cluster xds.ClusterName, chosen func(*cacheEntry) bool) bool {
-	for piece := range x.pieces[cluster] {
+	for piece := range x.pieces[hashOf(cluster)].All() {
 		if slices.ContainsFunc(x.entries[piece], chosen) {
 			return true
 		}

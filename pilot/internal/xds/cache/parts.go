@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 // A sidecar's or a gateway's route table can have thousands of hosts. It is resolved in parts, each with dependencies of
@@ -44,8 +45,9 @@ func (e *Engine) isPartCurrent(part *resolution) bool {
 	return !part.superseded && (!e.invalidating || e.isCurrent(part))
 }
 
-// partsOf returns the resolve.Parts of a draft.
-func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts) resolve.Parts {
+// partsOf returns the resolve.Parts of a draft. A gateway's are kept encoded, which takes a third of the
+// memory. A sidecar's are not, since those of every namespace are alike, and would each be encoded again.
+func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts, encoded bool) resolve.Parts {
 	return func(name string, resolvePart func(resolve.Catalog) resolve.HostGroup) resolve.HostGroup {
 		if d.composition == nil {
 			d.composition = &composition{parts: make(map[string]*resolution, len(kept.parts)+1)}
@@ -53,7 +55,11 @@ func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts) resolve.Parts
 		part := kept.parts[name]
 		if part == nil {
 			catalog := snapshot.Record()
-			part = &resolution{spec: resolvePart(catalog), composition: &composition{}}
+			group := resolvePart(catalog)
+			if encoded {
+				group = gen.Encoded(group)
+			}
+			part = &resolution{spec: group, composition: &composition{}}
 			d.newParts = append(d.newParts, draft{resolution: part, read: catalog})
 		}
 		d.composition.parts[name] = part

@@ -4,13 +4,18 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"strings"
 	"testing"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
+	"github.com/pilotd/pilotd/pilot/internal/xds/gen"
 )
 
 const (
@@ -34,13 +39,13 @@ func (e *Engine) connectScoped(namespace string) *session {
 	return s
 }
 
-func virtualHostsOf(spec resolve.ResourceSpec) map[string]resolve.VirtualHost {
+// virtualHostsOf takes a table's groups in either form.
+func virtualHostsOf(spec resolve.ResourceSpec) map[string]*routev3.VirtualHost {
 	table, _ := spec.(resolve.OutboundRoutes)
-	hosts := map[string]resolve.VirtualHost{}
-	for group := range table.Groups.All() {
-		for host := range group.Hosts.All() {
-			hosts[host.Name.Host] = host
-		}
+	hosts := map[string]*routev3.VirtualHost{}
+	for _, host := range gen.Resource(table, nil).(*routev3.RouteConfiguration).GetVirtualHosts() {
+		name, _, _ := net.SplitHostPort(host.GetName())
+		hosts[name] = host
 	}
 	return hosts
 }
@@ -49,11 +54,11 @@ func virtualHostsOf(spec resolve.ResourceSpec) map[string]resolve.VirtualHost {
 func checkScopes(s *session, whole resolve.ResourceSpec) error {
 	for i, name := range xds.ScopesOf("http.80") {
 		want := virtualHostsOf(whole)
-		maps.DeleteFunc(want, func(host string, _ resolve.VirtualHost) bool {
+		maps.DeleteFunc(want, func(host string, _ *routev3.VirtualHost) bool {
 			scope, hashed := xds.ScopeOf(host)
 			return hashed && int(scope) != i
 		})
-		if got := virtualHostsOf(s.subscriptions[xds.Route][name].spec()); !maps.Equal(got, want) {
+		if got := virtualHostsOf(s.subscriptions[xds.Route][name].spec()); !maps.EqualFunc(got, want, func(a, b *routev3.VirtualHost) bool { return proto.Equal(a, b) }) {
 			return fmt.Errorf("%s has %v, want %v", name, got, want)
 		}
 		if listed := s.subscriptions[xds.ScopedRoute][name].spec() != nil; listed != (whole != nil) {
@@ -122,7 +127,7 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 			s.Close()
 		}
 		e.locked(func() {
-			if left := len(e.entries) + len(e.resolutions) + len(e.dependencies) + len(e.leading.pieces) + len(e.leading.entries); left > 0 {
+			if left := e.entries.Len() + e.resolutions.Len() + e.dependencies.Len() + len(e.leading.pieces) + len(e.leading.entries); left > 0 {
 				t.Errorf("seed %d: %d things are left behind", seed, left)
 			}
 		})

@@ -28,7 +28,7 @@ func (s *session) prepare(key resourceKey) (unlocked bool) {
 	snapshot, epoch, client := e.current, e.epoch, s.client
 	kept := s.keptParts(s.subscriptions[key.typ][key.name])
 	e.unlocked(func() { p.draft = newDraft(snapshot, &client, key, kept) })
-	if spec := p.draft.spec; spec != nil && e.entries[spec] == nil {
+	if spec := p.draft.spec; spec != nil && e.entries.Get(spec) == nil {
 		shards := e.shardsOf(spec)
 		e.unlocked(func() { p.built, _ = build(nil, key.typ, key.name, spec, shards) })
 	}

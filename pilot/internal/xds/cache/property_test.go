@@ -139,8 +139,8 @@ func TestHistoryLeavesNoTrace(t *testing.T) {
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.hosts)+len(e.dependencies)+len(e.undefined)+len(e.entries)+len(e.resolutions)+len(e.wildcards)+len(e.sets) > 0 || e.resolutionsByMask != newEngine().resolutionsByMask {
-			t.Fatalf("left behind: %d hosts, %d entries, %d resolutions, %d wildcards", len(e.hosts), len(e.entries), len(e.resolutions), len(e.wildcards))
+		if len(e.hosts)+e.dependencies.Len()+len(e.undefined)+e.entries.Len()+e.resolutions.Len()+len(e.wildcards)+len(e.sets) > 0 || e.resolutionsByMask != newEngine().resolutionsByMask {
+			t.Fatalf("left behind: %d hosts, %d entries, %d resolutions, %d wildcards", len(e.hosts), e.entries.Len(), e.resolutions.Len(), len(e.wildcards))
 		}
 	})
 }

@@ -11,7 +11,7 @@ import (
 // redefine is called after a change to a host's definitions, or to what its workloads say of themselves.
 // Unlike an edit of config, that concerns one host, and takes effect at once.
 func (e *Engine) redefine(h *host, changed time.Time) {
-	var services []*model.Service
+	var services []*model.DescribedService
 	for _, known := range h.services {
 		if service := known.shards.Described(); service != nil {
 			services = append(services, service)

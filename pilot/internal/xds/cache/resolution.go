@@ -34,7 +34,8 @@ type resolution struct {
 	// spec is nil if there is no such resource.
 	spec resolve.ResourceSpec
 	// entry spares subscribers a search for the spec's entry. It may be nil, or have ended.
-	entry       *cacheEntry
+	entry *cacheEntry
+	// edges is in order of key.
 	edges       []edge
 	subscribers indexedSet[subscription]
 	lastGain    *gain
@@ -47,6 +48,8 @@ type resolution struct {
 	// invalidated means that its subscribers have been put down to be resolved again.
 	invalidated bool
 }
+
+func (r *resolution) Key() resolutionKey { return r.resolutionKey }
 
 // draft is a resolution that the engine does not know yet, with the config that it read.
 type draft struct {
@@ -68,7 +71,7 @@ func newDraft(snapshot resolve.Snapshot, client *model.Proxy, key resourceKey, k
 	}
 	if r.wanted {
 		if key.typ == xds.Route && client.IsManaged() {
-			resolver.Parts = d.partsOf(snapshot, kept)
+			resolver.Parts = d.partsOf(snapshot, kept, client.IsGateway)
 		}
 		r.spec = resolver.Resolve(key.typ, key.name)
 		r.wanted = key.named || r.spec != nil || !resolver.CoversWhatExists(key.typ) || client.OnDemand && isForAnyAddress(key.name)
@@ -98,7 +101,7 @@ func (e *Engine) resolutionFor(s *session, sub *subscription, key resourceKey) *
 	d.checkedAt = e.epoch
 	e.dependOn(d.resolution, d.read)
 	e.adoptParts(d)
-	e.resolutions[d.resolutionKey] = d.resolution
+	e.resolutions.Put(d.resolution)
 	e.resolutionsByMask[key.typ][d.proxyKey.AttributeMask]++
 	return d.resolution
 }
@@ -109,7 +112,7 @@ func (e *Engine) findResolution(s *session, key resourceKey) *resolution {
 		if count == 0 {
 			continue
 		}
-		r := e.resolutions[resolutionKey{key, s.proxyKey(model.AttributeMask(mask))}]
+		r := e.resolutions.Get(resolutionKey{key, s.proxyKey(model.AttributeMask(mask))})
 		if r != nil && !slices.Contains(r.notFor, s.client.Namespace) && e.isCurrent(r) {
 			return r
 		}
@@ -136,8 +139,8 @@ func (e *Engine) isCurrent(r *resolution) bool {
 
 // forgetResolution is called when the last subscriber has left.
 func (e *Engine) forgetResolution(r *resolution) {
-	if e.resolutions[r.resolutionKey] == r {
-		delete(e.resolutions, r.resolutionKey)
+	if e.resolutions.Get(r.resolutionKey) == r {
+		e.resolutions.Delete(r.resolutionKey)
 	}
 	e.resolutionsByMask[r.typ][r.proxyKey.AttributeMask]--
 	e.dropEdges(r)

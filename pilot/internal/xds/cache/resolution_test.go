@@ -140,8 +140,8 @@ func TestUsualRulesLeaveANameOneResolution(t *testing.T) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(e.resolutions) != 4 || len(e.entries) != 4 {
-		t.Errorf("four names have %d resolutions and %d entries", len(e.resolutions), len(e.entries))
+	if e.resolutions.Len() != 4 || e.entries.Len() != 4 {
+		t.Errorf("four names have %d resolutions and %d entries", e.resolutions.Len(), e.entries.Len())
 	}
 }
 

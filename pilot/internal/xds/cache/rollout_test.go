@@ -68,8 +68,8 @@ func TestAClientThatLeavesDuringAnEditLeavesNothing(t *testing.T) {
 		time.Sleep(time.Second)
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if len(e.resolutions)+len(e.entries)+len(e.backlogs) > 0 {
-			t.Errorf("left behind: %d resolutions, %d entries and %d backlogs", len(e.resolutions), len(e.entries), len(e.backlogs))
+		if e.resolutions.Len()+e.entries.Len()+len(e.backlogs) > 0 {
+			t.Errorf("left behind: %d resolutions, %d entries and %d backlogs", e.resolutions.Len(), e.entries.Len(), len(e.backlogs))
 		}
 	})
 }

@@ -25,7 +25,7 @@ func TestALargeClientLeavesTheEngineFreeBetweenBatches(t *testing.T) {
 	var subscribing, rejecting, closing bool
 	for attempt := 0; attempt < attempts && (!subscribing || !rejecting || !closing); attempt++ {
 		s, r := e.connect(model.Proxy{Proxyless: true, Namespace: "shop"})
-		entries := func() int { return len(e.entries) }
+		entries := func() int { return e.entries.Len() }
 		s.mustSet(xds.Cluster, names, true)
 		subscribing = e.seenHalfDone(entries, func() { s.mustSet(xds.Endpoint, names, true) }) || subscribing
 		rejecting = e.seenHalfDone(r.count, func() { s.Judged(ads.Verdict{Names: names, Rejection: "no certificate provider"}) }) || rejecting

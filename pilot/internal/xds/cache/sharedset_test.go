@@ -102,7 +102,7 @@ func TestFollowersOfASetGetWhatTheyWouldAlone(t *testing.T) {
 			}
 			time.Sleep(time.Minute)
 			e.locked(func() {
-				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies); left > 0 {
+				if left := len(e.sets) + e.entries.Len() + e.resolutions.Len() + len(e.backlogs) + e.dependencies.Len(); left > 0 {
 					t.Errorf("%d things are left behind", left)
 				}
 			})
@@ -163,7 +163,7 @@ func startFollowers(t *testing.T, e *Engine, count int) (*grpc.ClientConn, []*en
 func (e *Engine) subscriptionCount() (count int) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, entry := range e.entries {
+	for entry := range e.entries.All() {
 		count += len(entry.subscribers)
 	}
 	return count

@@ -138,7 +138,7 @@ func trySidecarHistories(t *testing.T, steps int, newClients func() []*envoy, ch
 			}
 			time.Sleep(time.Minute)
 			e.locked(func() {
-				if left := len(e.sets) + len(e.entries) + len(e.resolutions) + len(e.backlogs) + len(e.dependencies) +
+				if left := len(e.sets) + e.entries.Len() + e.resolutions.Len() + len(e.backlogs) + e.dependencies.Len() +
 					len(e.leading.pieces) + len(e.leading.entries) + e.unknownNames; left > 0 {
 					t.Errorf("%d things are left behind", left)
 				}

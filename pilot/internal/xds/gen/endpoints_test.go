@@ -151,7 +151,7 @@ func TestEndpointsAreEncodedAsProtobufWould(t *testing.T) {
 	for i := range 2000 {
 		many = append(many, endpoint(fmt.Sprintf("10.0.%d.%d,fd00::%x", i/250, i%250, i), model.Ready, fmt.Sprint("r/z", i%2, "/s"), uint32(i)))
 	}
-	v := resolve.Assignment{Name: echo, Backends: echoBackends, Preference: resolve.Preference{From: model.ParseLocality("r/z1")}}
+	v := resolve.Assignment{Name: echo, Backends: echoBackends, Preference: ir.Some(resolve.Preference{From: model.ParseLocality("r/z1")})}
 	for _, list := range [][]model.Endpoint{nil, {ready("::1")}, many} {
 		encoded := endpoints.Append(nil, v, shardsOf(list))
 		var decoded endpointv3.ClusterLoadAssignment

@@ -40,6 +40,11 @@ func (key fragmentKey) container() proto.Message {
 	return &routev3.VirtualHost{Routes: []*routev3.Route{route(key.rule, key.port, key.proxyless)}}
 }
 
+func (key fragmentKey) encode() (xds.Fragment, error) {
+	bytes, err := deterministic.Marshal(key.container())
+	return xds.Fragment{Bytes: bytes, Hash: xxhash.Sum64(bytes)}, err
+}
+
 // fragmentCache forgets what goes unused while a generation fills.
 type fragmentCache struct {
 	mu          sync.Mutex
@@ -58,8 +63,7 @@ func (c *fragmentCache) get(key fragmentKey) (encoded xds.Fragment, err error) {
 		return encoded, nil
 	}
 	if encoded.Bytes == nil {
-		encoded.Bytes, err = deterministic.Marshal(key.container())
-		encoded.Hash = xxhash.Sum64(encoded.Bytes)
+		encoded, err = key.encode()
 	}
 	if err == nil {
 		c.put(key, encoded)

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -56,7 +57,7 @@ func TestGatewayGetsTheSharesOfAllLocalitiesBehindIt(t *testing.T) {
 		"0:q/b*800000[192.0.2.1*800000] 0:r/a*200000[10.0.0.1*200000]": {"r/a": 20, "q/b": 50, "q/c": 30},
 		"0:q/c*1000000[192.0.2.1*1000000]":                             {"q/c": 100},
 	} {
-		v.Preference.Distribute = distribution(to)
+		v.Preference = ir.Some(resolve.Preference{Distribute: distribution(to)})
 		if got := describe(t, assignment(v, shardsOf([]model.Endpoint{near}, far))); got != want {
 			t.Errorf("%v:\n got %s\nwant %s", to, got, want)
 		}

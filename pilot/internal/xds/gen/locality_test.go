@@ -3,6 +3,7 @@ package gen
 import (
 	"testing"
 
+	"github.com/pilotd/pilotd/pilot/internal/ir"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 )
@@ -33,7 +34,7 @@ func TestPreferences(t *testing.T) {
 			"0:q/c*300000[::3*1] 0:r/a*200000[::1*1 ::4*1] 0:r/b*300000[::2*3]",
 		},
 	} {
-		if got := describe(t, assignment(resolve.Assignment{Name: echo, Backends: echoBackends, Preference: c.preference}, shards)); got != c.want {
+		if got := describe(t, assignment(resolve.Assignment{Name: echo, Backends: echoBackends, Preference: ir.Some(c.preference)}, shards)); got != c.want {
 			t.Errorf("%+v:\n got %s\nwant %s", c.preference, got, c.want)
 		}
 	}

@@ -53,13 +53,13 @@ func (m *testMesh) Lookup(key resolve.Key) resolve.Input {
 	if key.Kind != resolve.HostKey {
 		return resolve.Snapshot{Index: m.rules}.Lookup(key)
 	}
-	var services []*model.Service
+	var services []*model.DescribedService
 	for service, shards := range m.shards {
 		if service.Host == key.Name && shards.Service() != nil {
 			services = append(services, shards.Described())
 		}
 	}
-	return m.rules.HostConfig(key.Name, services)
+	return m.rules.HostInput(key.Name, services)
 }
 
 // fetch returns nil if the resource does not exist.

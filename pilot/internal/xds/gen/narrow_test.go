@@ -32,13 +32,13 @@ func indexedShards(counts ...int) model.EndpointShards {
 
 func onNode(cluster, node string) resolve.Backends {
 	backends := echoBackends
-	backends.NodeLocal, backends.Cluster, backends.Node = true, cluster, node
+	backends.Within = ir.Some(resolve.Place{NodeLocal: true, Cluster: cluster, Node: node})
 	return backends
 }
 
 func ofPod(cluster, hostname string) resolve.Backends {
 	backends := echoBackends
-	backends.Home, backends.Hostname = cluster, hostname
+	backends.Within = ir.Some(resolve.Place{Home: cluster, Hostname: hostname})
 	return backends
 }
 
@@ -62,7 +62,7 @@ func TestPodsAndNodesOfOneNameInTwoClusters(t *testing.T) {
 
 func TestEnvoysDNSNamesHavePriorities(t *testing.T) {
 	shards := shardsOf([]model.Endpoint{endpoint("a.example", model.Ready, "us", 0), endpoint("b.example", model.Ready, "eu", 0)})
-	v := resolve.Cluster{Name: echo, Resolution: model.DNS, Backends: echoBackends, Preference: resolve.Preference{From: model.Locality{Region: "eu"}}}
+	v := resolve.Cluster{Name: echo, Resolution: model.DNS, Backends: echoBackends, Preference: ir.Some(resolve.Preference{From: model.Locality{Region: "eu"}})}
 	groups := cluster(v, shards).GetLoadAssignment().GetEndpoints()
 	if len(groups) != 2 || groups[0].GetLocality().GetRegion() != "eu" || groups[1].GetPriority() != 1 {
 		t.Errorf("got %v, want eu before us", groups)

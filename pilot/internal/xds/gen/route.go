@@ -2,8 +2,10 @@ package gen
 
 import (
 	"cmp"
+	"unsafe"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
@@ -60,6 +62,9 @@ func outboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 	table := sidecar.OutboundTable(v)
 	for group := range v.Groups.All() {
 		table.VirtualHosts = append(table.VirtualHosts, sidecar.VirtualHosts(group)...)
+		if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal([]byte(group.Encoded.Get().Bytes), table); err != nil {
+			panic(err) // Encoded has made them from this type.
+		}
 	}
 	return table
 }
@@ -68,10 +73,31 @@ func outboundTable(v resolve.OutboundRoutes) *routev3.RouteConfiguration {
 func BuildTable(buffer []byte, v resolve.OutboundRoutes) (head []byte, groups []xds.Fragment, err error) {
 	head, err = deterministic.MarshalAppend(buffer, sidecar.OutboundTable(v))
 	for group := range v.Groups.All() {
-		fragment, groupErr := fragments.get(fragmentKey{hosts: group})
+		fragment, groupErr := fragmentOf(group)
 		groups, err = append(groups, fragment), cmp.Or(err, groupErr)
 	}
 	return head, groups, err
+}
+
+// Encoded returns a group that gives the same bytes, and holds little else. One that cannot be encoded stays as it is, to fail when it is built.
+func Encoded(group resolve.HostGroup) resolve.HostGroup {
+	if group.Empty() {
+		return group
+	}
+	fragment, err := fragmentKey{hosts: group}.encode()
+	if err != nil {
+		return group
+	}
+	return group.EncodedAs(string(fragment.Bytes), fragment.Hash)
+}
+
+func fragmentOf(group resolve.HostGroup) (xds.Fragment, error) {
+	if !group.Encoded.IsSet() {
+		return fragments.get(fragmentKey{hosts: group})
+	}
+	encoded := group.Encoded.Get()
+	bytes := unsafe.Slice(unsafe.StringData(encoded.Bytes), len(encoded.Bytes)) //nolint:gosec // A fragment never changes, and a copy would double a table's memory.
+	return xds.Fragment{Bytes: bytes, Hash: encoded.Hash}, nil
 }
 
 // appendOutboundRoutes gives bytes that decode to outboundTable.

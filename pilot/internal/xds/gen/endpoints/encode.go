@@ -36,7 +36,7 @@ func Append(buffer []byte, v resolve.Assignment, shards model.EndpointShards) []
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	members := merger{Backends: v.Backends, shards: Narrow(v.Backends, shards), scratch: work}.members()
-	groups := groupMembers(members, v.Preference, v.Layout)
+	groups := groupMembers(members, v.Preference.Get(), v.Layout)
 	if v.Java {
 		groups = javaGroups(groups, v.Families)
 	}

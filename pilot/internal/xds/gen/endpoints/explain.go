@@ -17,7 +17,7 @@ const GatewayShard = "gateway"
 // Explain says what becomes of each endpoint of a cluster's port. It runs the
 // very merge that builds the resource.
 func Explain(c resolve.Cluster, a resolve.Assignment, shards model.EndpointShards) (rows []report.Endpoint) {
-	if a.Backends.Hostname != "" {
+	if a.Backends.Within.Get().Hostname != "" {
 		shards = Narrow(a.Backends, shards)
 	}
 	reasons := map[*model.Endpoint]string{}
@@ -80,7 +80,7 @@ func groupsAsTried(members []member, c resolve.Cluster, a resolve.Assignment) []
 		return []group{{weight: members[0].weight, members: members}}
 	}
 	if c.Sidecar {
-		return groupMembers(members, a.Preference, a.Layout)
+		return groupMembers(members, a.Preference.Get(), a.Layout)
 	}
 	byPart := map[string][]member{}
 	for _, m := range members {
@@ -95,7 +95,7 @@ func groupsAsTried(members []member, c resolve.Cluster, a resolve.Assignment) []
 	for _, part := range parts {
 		next := []group{{weight: part.Weight, members: byPart[part.Name]}}
 		if part.Name == xds.IPMember {
-			next = groupMembers(byPart[part.Name], a.Preference, a.Layout)
+			next = groupMembers(byPart[part.Name], a.Preference.Get(), a.Layout)
 		}
 		first := 0
 		if len(groups) > 0 {

@@ -60,7 +60,7 @@ func partsOf(v resolve.Cluster, members []member) []resolve.Part {
 	for i, m := range members {
 		endpoints[i] = resolve.Placed{Endpoint: m.origin, Cluster: m.shard.Cluster}
 	}
-	parts := v.Preference.Parts(endpoints)
+	parts := v.Preference.Get().Parts(endpoints)
 	at := slices.IndexFunc(parts, func(part resolve.Part) bool { return part.Name == v.Name.Lead() })
 	if at <= 0 {
 		return parts

@@ -34,11 +34,11 @@ func (m member) named() bool { return m.Hostname != "" }
 
 // Narrow returns the part of the shards that a pod's or a node's backends can be in, without a search.
 func Narrow(backends resolve.Backends, shards model.EndpointShards) model.EndpointShards {
-	switch {
-	case backends.Hostname != "":
-		return shards.OfPod(backends.Home, backends.Hostname)
-	case backends.NodeLocal:
-		return shards.OnNode(backends.Cluster, backends.Node)
+	switch place := backends.Within.Get(); {
+	case place.Hostname != "":
+		return shards.OfPod(place.Home, place.Hostname)
+	case place.NodeLocal:
+		return shards.OnNode(place.Cluster, place.Node)
 	default:
 		return shards
 	}

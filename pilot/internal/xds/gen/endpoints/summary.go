@@ -27,10 +27,10 @@ func Count(v resolve.Cluster, shards model.EndpointShards) (count int) {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	members := merger{Backends: v.Backends, shards: shards, scratch: work}.members()
-	if v.Preference.Distribute.Empty() && v.Backends.Reach.Gateways.Empty() {
+	if v.Preference.Get().Distribute.Empty() && v.Backends.Reach.Gateways.Empty() {
 		return len(members)
 	}
-	for _, g := range groupMembers(members, v.Preference, resolve.ByLocality) {
+	for _, g := range groupMembers(members, v.Preference.Get(), resolve.ByLocality) {
 		count += len(g.members)
 	}
 	return count

@@ -32,7 +32,7 @@ func PlaintextCluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3
 	case inline.Len() == 1 && v.Resolution != model.DNS:
 		common.DiscoverByDNS(c, clusterv3.Cluster_LOGICAL_DNS, inline.Assignment(resolve.Preference{}))
 	default:
-		common.DiscoverByDNS(c, clusterv3.Cluster_STRICT_DNS, inline.Assignment(v.Preference))
+		common.DiscoverByDNS(c, clusterv3.Cluster_STRICT_DNS, inline.Assignment(v.Preference.Get()))
 	}
 	if c.GetLoadAssignment() != nil {
 		// Envoy's default prefers IPv6 even where it has no route.
