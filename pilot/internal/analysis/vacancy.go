@@ -36,7 +36,7 @@ func (a *auditor) classesOn(service *model.DescribedService, port model.Port) ma
 	if a.classes[key] == nil {
 		classes := map[endpointClass]bool{}
 		for _, shard := range a.live.Shards(service.ServiceKey) {
-			number := endpoints.PortInShard(resolve.Backends{Port: port.Number, PortName: port.Name}, shard.Service)
+			number := numberIn(shard, port)
 			for _, e := range shard.Endpoints {
 				if w := e.Workload; e.ServicePort == number {
 					class := endpointClass{shard.Key.Cluster, model.Workload{Labels: w.Labels, Locality: w.Locality, Network: w.Network, Node: w.Node}}
@@ -49,11 +49,23 @@ func (a *auditor) classesOn(service *model.DescribedService, port model.Port) ma
 	return a.classes[key]
 }
 
+// anyServes settles the usual case at the first endpoint, where classesOn would visit and remember all.
+func (a *auditor) anyServes(service *model.DescribedService, port model.Port) bool {
+	return slices.ContainsFunc(a.live.Shards(service.ServiceKey), func(shard model.KeyedShard) bool {
+		number := numberIn(shard, port)
+		return slices.ContainsFunc(shard.Endpoints, func(e model.Endpoint) bool { return e.ServicePort == number && e.Health != model.Unready })
+	})
+}
+
+func numberIn(shard model.KeyedShard, port model.Port) uint16 {
+	return endpoints.PortInShard(resolve.Backends{Port: port.Number, PortName: port.Name}, shard.Service)
+}
+
 // hasOwnEndpoints is false where a client finds them by DNS, or is told them by its application.
 func hasOwnEndpoints(service *model.DescribedService) bool { return service.Resolution == model.Static }
 
 func (a *auditor) vacancyOf(service *model.DescribedService, port model.Port, subset model.Labels) vacancy {
-	if !hasOwnEndpoints(service) {
+	if !hasOwnEndpoints(service) || subset.Empty() && a.anyServes(service, port) {
 		return vacancy{}
 	}
 	classes, unready := a.classesOn(service, port), false

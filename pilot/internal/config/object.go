@@ -34,6 +34,8 @@ type Object struct {
 	Spec     proto.Message
 	resource metav1.Object
 	packed   string
+	// edition is a hash that differs whenever more than a Resource's status does. It is zero for an object in a file.
+	edition uint64
 
 	// IR is the object in the neutral model. It is nil for a Resource, and for one that a registry reads.
 	IR ir.Object
@@ -98,6 +100,6 @@ type Result struct {
 
 	// revision is nil if the object is for all revisions.
 	revision *string
-	// stored is nil for an object of a file.
+	// stored is nil for an object of a file, and for a valid Resource.
 	stored *Stored
 }

@@ -45,6 +45,9 @@ func (o *Object) packRoute() {
 	}
 }
 
+// IsRoute reports whether the object is one of the Gateway API's routes.
+func (o *Object) IsRoute() bool { return o.packed != "" }
+
 // IsResource reports whether the object is not of one of Istio's kinds.
 func (o *Object) IsResource() bool { return o.resource != nil || o.packed != "" }
 

@@ -3,10 +3,11 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,11 +69,26 @@ func (k *Kind) decodeResource(data []byte, ref model.ObjectRef) Result {
 	}
 	resource := d.object.resource
 	result := d.resourceResult()
-	if typed, ok := resource.(runtime.Object); ok {
-		version := unique.Make(typed.GetObjectKind().GroupVersionKind().Version).Value()
-		result.stored = &Stored{Kind: k, Version: version, UID: string(resource.GetUID())}
+	d.object.edition = editionOf(resource)
+	if result.Object == nil { // Otherwise that tells.
+		result.stored = k.storedResource(resource)
 	}
 	return result
+}
+
+func (k *Kind) storedResource(resource metav1.Object) *Stored {
+	return &Stored{Kind: k, Version: resource.(runtime.Object).GetObjectKind().GroupVersionKind().Version, UID: string(resource.GetUID())}
+}
+
+var editionSeed = maphash.MakeSeed()
+
+func editionOf(resource metav1.Object) uint64 {
+	return maphash.String(editionSeed, fmt.Sprintf("%q %d %q %q", resource.GetUID(), resource.GetGeneration(), resource.GetLabels(), resource.GetAnnotations()))
+}
+
+// DiffersOnlyInStatus reports whether two versions of a Resource, either of which may be nil, are from a cluster and would be translated alike.
+func (o *Object) DiffersOnlyInStatus(other *Object) bool {
+	return o != nil && other != nil && o.edition != 0 && o.edition == other.edition && o.Ref == other.Ref
 }
 
 func (d *decoder) resourceResult() Result {

@@ -52,8 +52,10 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 	found := map[model.ObjectID]*Stored{}
 	for id := range named {
 		if source := s.sources[sourceID{s.localCluster, id.Kind}]; source != nil {
-			if claim := source.claims.Get(Key{s.localCluster, id.Kind, id.Namespace, id.Name}); claim != nil && claim.stored() != nil {
-				found[id] = claim.stored()
+			if claim := source.claims.Get(Key{s.localCluster, id.Kind, id.Namespace, id.Name}); claim != nil {
+				if stored := claim.stored(); stored != nil {
+					found[id] = stored
+				}
 			}
 		}
 	}
@@ -71,7 +73,13 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 }
 
 // stored may return nil. A cluster has one definition of a key, for this revision or another.
-func (c *claim) stored() *Stored { return c.first().stored }
+func (c *claim) stored() *Stored {
+	result := c.first()
+	if result.Object != nil && result.Object.IsResource() {
+		return GatewayKind(result.Ref.Kind).storedResource(result.Object.Resource())
+	}
+	return result.stored
+}
 
 // Version differs whenever Stored may.
 func (s *Store) Version() uint64 { return s.version.Load() }

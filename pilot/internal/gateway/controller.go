@@ -13,7 +13,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/pilotd/pilotd/pilot/internal/config"
@@ -190,19 +189,18 @@ func (c *Controller) replace(u *unit, object *config.Object, changed map[model.O
 	} else {
 		c.units.Put(u)
 	}
-	before, after := forTranslation(old), forTranslation(object)
-	if old != nil && object != nil && object.Ref.File == "" && sameSpec(before.Resource, after.Resource) && old.Ref == object.Ref {
+	if object.DiffersOnlyInStatus(old) {
 		return false
 	}
 	changed[u.id] = true
-	for _, listing := range gatewayapi.Listings(before) {
+	for _, listing := range listingsOf(old) {
 		changed[listing] = true
 		delete(c.listings[listing], u)
 		if len(c.listings[listing]) == 0 {
 			delete(c.listings, listing)
 		}
 	}
-	for _, listing := range gatewayapi.Listings(after) {
+	for _, listing := range listingsOf(object) {
 		changed[listing] = true
 		if c.listings[listing] == nil {
 			c.listings[listing] = map[*unit]bool{}
@@ -212,8 +210,12 @@ func (c *Controller) replace(u *unit, object *config.Object, changed map[model.O
 	return true
 }
 
-func sameSpec(a, b metav1.Object) bool {
-	return a.GetUID() == b.GetUID() && a.GetGeneration() == b.GetGeneration() && maps.Equal(a.GetLabels(), b.GetLabels()) && maps.Equal(a.GetAnnotations(), b.GetAnnotations())
+// listingsOf spares a route, which has none, its decoding.
+func listingsOf(object *config.Object) []model.ObjectID {
+	if object == nil || object.IsRoute() {
+		return nil
+	}
+	return gatewayapi.Listings(forTranslation(object))
 }
 
 // translate leaves a unit as it was while something that it needs has yet to be read, since unknown is not missing.

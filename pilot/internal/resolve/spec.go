@@ -64,20 +64,19 @@ func (b *Backends) Excludes(workload *model.Workload, cluster string) string {
 
 // Cluster is one port of a service, or a part of it.
 type Cluster struct {
-	Name      xds.ClusterName
-	Proxyless bool
-	Java      bool
+	Name xds.ClusterName
 	// Policy is lowered for the client.
 	Policy ir.TrafficPolicy
-	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
-	Resolution model.Resolution
-	AliasFor   string
 	// Backends is set if the endpoints shape the cluster: by their DNS names, their identities or their number.
 	Backends Backends
 	// Preference orders DNS names. For IP addresses it holds only a distribution, which decides their number.
-	Preference  ir.Optional[Preference]
-	Identity    Identity
-	SystemRoots bool
+	Preference ir.Optional[Preference]
+	Identity   Identity
+	// Resolution is that of the service. For Alias, AliasFor is a name outside the mesh.
+	AliasFor        string
+	Resolution      model.Resolution
+	Proxyless, Java bool
+	SystemRoots     bool
 	// Sticky lets a session cookie choose the endpoint.
 	Sticky bool
 	// ReportsLoad has a gRPC client report its calls to the control plane.
@@ -87,13 +86,12 @@ type Cluster struct {
 
 	// The rest matters only to Envoy.
 	WeighLocalities bool
-	HTTP2           bool
 	EDS             model.EDSSource
+	HTTP2           bool
 	SDS             bool
 
 	// The rest matters only to a Sidecar, which a gateway counts as.
 	Sidecar  bool
-	Service  model.ServiceKey
 	Protocol model.Protocol
 	// AgentReadsCRL means that the policy names a revocation list, and that the agent is pilotd's, which serves those.
 	AgentReadsCRL bool
@@ -101,6 +99,7 @@ type Cluster struct {
 	TargetPort uint16
 	// Families is set if names are resolved.
 	Families model.Families
+	Service  model.ServiceKey
 }
 
 // WithoutEndpoints returns the cluster without endpoints, in a form that every client accepts.

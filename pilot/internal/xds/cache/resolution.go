@@ -29,8 +29,6 @@ type resolution struct {
 	resolutionKey
 	// notFor holds namespaces whose clients need a resolution of their own, though they have the same key.
 	notFor []string
-	// wanted is false if the wildcard that asks does not cover the name.
-	wanted bool
 	// spec is nil if there is no such resource.
 	spec resolve.ResourceSpec
 	// entry spares subscribers a search for the spec's entry. It may be nil, or have ended.
@@ -43,6 +41,8 @@ type resolution struct {
 	composition *composition
 	// checkedAt is the epoch in which it was last found current.
 	checkedAt uint64
+	// wanted is false if the wildcard that asks does not cover the name.
+	wanted bool
 	// superseded means that a dependency has changed, so it takes no new subscriber.
 	superseded bool
 	// invalidated means that its subscribers have been put down to be resolved again.

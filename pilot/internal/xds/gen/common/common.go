@@ -38,7 +38,15 @@ func Duration(d ir.Optional[time.Duration]) *durationpb.Duration {
 	if !d.IsSet() {
 		return nil
 	}
-	return durationpb.New(d.Get())
+	return Capped(d.Get())
+}
+
+// longestDuration is as good as for ever. Envoy rejects Go's longest, which is how some write that.
+const longestDuration = 10 * 365 * 24 * time.Hour
+
+// Capped brings a duration that a user has written into the range that every client accepts.
+func Capped(d time.Duration) *durationpb.Duration {
+	return durationpb.New(min(max(d, 0), longestDuration))
 }
 
 // Positive takes zero to mean unset.

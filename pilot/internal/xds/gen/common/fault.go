@@ -6,7 +6,6 @@ import (
 	commonfaultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
 	"google.golang.org/genproto/googleapis/rpc/code"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
 )
@@ -19,7 +18,7 @@ func Fault(fault ir.Fault) *faultv3.HTTPFault {
 	config := &faultv3.HTTPFault{Abort: faultAbort(fault.Abort.Get())}
 	if delay := fault.Delay.Get(); delay.Fixed > 0 {
 		config.Delay = &commonfaultv3.FaultDelay{
-			FaultDelaySecifier: &commonfaultv3.FaultDelay_FixedDelay{FixedDelay: durationpb.New(delay.Fixed)},
+			FaultDelaySecifier: &commonfaultv3.FaultDelay_FixedDelay{FixedDelay: Capped(delay.Fixed)},
 			Percentage:         Fraction(delay.Percent),
 		}
 	}

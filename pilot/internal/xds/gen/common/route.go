@@ -2,7 +2,6 @@ package common
 
 import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -40,7 +39,7 @@ func RouteTable(name xds.ClusterName) *routev3.RouteConfiguration {
 
 // RouteAction sends requests to a rule's targets. It always has a timeout, since Envoy's default is 15 s.
 func RouteAction(rule resolve.RouteRule) *routev3.RouteAction {
-	action := &routev3.RouteAction{Timeout: durationpb.New(rule.Timeout.Get())}
+	action := &routev3.RouteAction{Timeout: Capped(rule.Timeout.Get())}
 	targets := rule.Targets.Slice()
 	if len(targets) == 1 && !targets[0].Headers.IsSet() {
 		action.ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: targets[0].Cluster.String()}

@@ -53,9 +53,6 @@ func PlaintextCluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3
 			LocalityWeightedLbConfig: &clusterv3.Cluster_CommonLbConfig_LocalityWeightedLbConfig{},
 		}
 	}
-	if v.Policy != (ir.TrafficPolicy{}) {
-		CapDurations(c)
-	}
 	return c
 }
 
@@ -71,7 +68,7 @@ func setBalancer(c *clusterv3.Cluster, balancer ir.LoadBalancer) {
 	case ir.Random:
 		c.LbPolicy = clusterv3.Cluster_RANDOM
 	case ir.Utilization:
-		c.LoadBalancingPolicy = common.LBPolicies(common.LBPolicy(common.UtilizationPolicy, CapDurations(common.Utilization(balancer.Utilization.Get()))))
+		c.LoadBalancingPolicy = common.LBPolicies(common.LBPolicy(common.UtilizationPolicy, common.Utilization(balancer.Utilization.Get())))
 	case ir.LeastRequest:
 		c.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
 		if start != nil {

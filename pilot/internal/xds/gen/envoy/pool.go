@@ -9,7 +9,6 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	upstreamhttpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/pilotd/pilotd/pilot/internal/ir"
@@ -22,7 +21,7 @@ const defaultConnectTimeout = 10 * time.Second
 func SetConnectionPool(c *clusterv3.Cluster, settings ir.Optional[ir.ConnectionPool], http2 bool) {
 	pool := settings.Get()
 	limit := func(value uint32) *wrapperspb.UInt32Value { return wrapperspb.UInt32(cmp.Or(value, math.MaxUint32)) }
-	c.ConnectTimeout = durationpb.New(pool.TCP.ConnectTimeout.Or(defaultConnectTimeout))
+	c.ConnectTimeout = common.Capped(pool.TCP.ConnectTimeout.Or(defaultConnectTimeout))
 	c.CircuitBreakers = &clusterv3.CircuitBreakers{Thresholds: []*clusterv3.CircuitBreakers_Thresholds{{
 		MaxConnections:     limit(pool.TCP.MaxConnections),
 		MaxPendingRequests: limit(pool.HTTP.MaxPendingRequests),
@@ -38,7 +37,7 @@ func SetConnectionPool(c *clusterv3.Cluster, settings ir.Optional[ir.ConnectionP
 	}
 	if http2 || settings.IsSet() { // Otherwise Envoy's default, plain HTTP/1.1, is right.
 		c.TypedExtensionProtocolOptions = map[string]*anypb.Any{
-			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": common.Typed(CapDurations(httpOptions(pool, http2))),
+			"envoy.extensions.upstreams.http.v3.HttpProtocolOptions": common.Typed(httpOptions(pool, http2)),
 		}
 	}
 }

@@ -31,7 +31,7 @@ func Route(rule resolve.RouteRule, port uint16) *routev3.Route {
 	case rule.DirectResponse.IsSet():
 		r.Action = &routev3.Route_DirectResponse{DirectResponse: directResponse(rule.DirectResponse.Get())}
 	default:
-		r.Action = &routev3.Route_Route{Route: CapDurations(forward(rule))}
+		r.Action = &routev3.Route_Route{Route: forward(rule)}
 	}
 	// Envoy applies a destination's edits before its route's, but in Istio a lone destination has the last word.
 	if targets := r.GetRoute().GetWeightedClusters().GetClusters(); len(targets) == 1 {
@@ -46,7 +46,7 @@ func Route(rule resolve.RouteRule, port uint16) *routev3.Route {
 func filterConfigs(rule resolve.RouteRule) map[string]*anypb.Any {
 	configs := map[string]*anypb.Any{}
 	if fault := common.Fault(rule.Fault.Get()); fault != nil {
-		configs[common.FaultFilter] = common.Typed(CapDurations(fault))
+		configs[common.FaultFilter] = common.Typed(fault)
 	}
 	if rule.CORS.IsSet() {
 		configs[CORSFilter] = common.Typed(corsPolicy(rule.CORS.Get()))

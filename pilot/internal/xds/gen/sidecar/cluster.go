@@ -54,10 +54,10 @@ func Cluster(v resolve.Cluster, shards model.EndpointShards) *clusterv3.Cluster 
 	}
 	if budget := v.Policy.RetryBudget.Get(); v.Policy.RetryBudget.IsSet() {
 		const defaultPercent = 20
-		c.GetCircuitBreakers().GetThresholds()[0].RetryBudget = envoy.CapDurations(&clusterv3.CircuitBreakers_Thresholds_RetryBudget{
+		c.GetCircuitBreakers().GetThresholds()[0].RetryBudget = &clusterv3.CircuitBreakers_Thresholds_RetryBudget{
 			BudgetPercent: &typev3.Percent{Value: min(max(budget.Percent.Or(defaultPercent), 0), 100)}, MinRetryConcurrency: common.Positive(budget.MinConcurrency),
 			BudgetInterval: common.Duration(budget.Interval),
-		})
+		}
 	}
 	observeCluster(c, v.Service)
 	return c
@@ -80,7 +80,7 @@ func OwnCluster(v resolve.OwnCluster) *clusterv3.Cluster {
 			c.UpstreamBindConfig = uncapturedSource(v.Families)
 		}
 	}
-	observeCluster(envoy.CapDurations(c), v.Service)
+	observeCluster(c, v.Service)
 	return c
 }
 

@@ -15,7 +15,6 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/resolve"
 	"github.com/pilotd/pilotd/pilot/internal/xds"
 	"github.com/pilotd/pilotd/pilot/internal/xds/gen/common"
-	"github.com/pilotd/pilotd/pilot/internal/xds/gen/envoy"
 )
 
 // outboundStream returns the filters that pass a connection on.
@@ -41,7 +40,7 @@ func outboundStream(action resolve.StreamAction, telemetry resolve.Telemetry) (f
 		target := strings.ReplaceAll(xds.HostPort(tunnel.TargetHost, uint16(tunnel.TargetPort)), "%", "%%")
 		proxy.TunnelingConfig = &tcpproxyv3.TcpProxy_TunnelingConfig{Hostname: target, UsePost: strings.EqualFold(tunnel.Protocol, "POST")}
 	}
-	observeTCP(envoy.CapDurations(proxy), telemetry, corev3.TrafficDirection_OUTBOUND)
+	observeTCP(proxy, telemetry, corev3.TrafficDirection_OUTBOUND)
 	return append(filters, networkFilterNamed("tcp_proxy", proxy))
 }
 
