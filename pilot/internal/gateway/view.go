@@ -42,7 +42,7 @@ var errMissing = errors.New("it does not exist")
 func hostID(host string) model.ObjectID { return model.ObjectID{Kind: "host", Name: host} }
 
 // note comes before the reading, so that no change is missed. follow may be nil.
-func (v *view) note(id model.ObjectID, follow func() (stop func())) {
+func (v *view) note(id model.ObjectID, follow func() (stop func())) *input {
 	in := v.inputs.Get(id)
 	if in == nil {
 		in = &input{id: id}
@@ -53,6 +53,7 @@ func (v *view) note(id model.ObjectID, follow func() (stop func())) {
 	}
 	v.read[in] = true
 	in.readers.Put(v.reader, true)
+	return in
 }
 
 func (c *Controller) forgetReader(in *input, reader *unit) {
@@ -104,8 +105,9 @@ func (v *view) Referent(id model.ObjectID) (metav1.Object, error) {
 }
 
 func (v *view) Service(host string) *model.DescribedService {
-	v.note(hostID(host), nil)
+	in := v.note(hostID(host), nil)
 	if services := v.ServicesOf(host); len(services) > 0 {
+		in.id.Name = services[0].Host // It is the same text, and in memory anyway.
 		return services[0]
 	}
 	return nil

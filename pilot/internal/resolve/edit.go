@@ -67,6 +67,7 @@ func ByAge[R ir.Object](first, second R) int {
 // and at those that share a host or a selector with them.
 func (index *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 	next, e := *index, edit{gone: map[*ir.Source]bool{}}
+	next.objects = next.objects.asDraft()
 	for key, object := range edits {
 		old := index.objects.get(key)
 		if old == object {
@@ -81,6 +82,7 @@ func (index *ConfigIndex) With(edits ir.Edits) (*ConfigIndex, Affected) {
 			next.enter(&e, object)
 		}
 	}
+	next.objects = next.objects.finished()
 
 	var affected Affected
 	next.editHostRules(e, &affected)

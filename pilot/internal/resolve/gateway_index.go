@@ -90,6 +90,8 @@ func (x *gatewayIndex) lookup(key Key) Input {
 
 func (index *ConfigIndex) editGateways(e edit, affected *Affected) {
 	x := &index.forGateways
+	x.attached, x.backends = x.attached.asDraft(), x.backends.asDraft()
+	defer func() { x.attached, x.backends = x.attached.finished(), x.backends.finished() }()
 	for _, object := range e.objects {
 		present := !e.gone[object.Origin()]
 		switch spec := object.(type) {

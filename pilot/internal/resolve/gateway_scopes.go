@@ -24,7 +24,7 @@ type ScopeKeeper struct{ readsNoEndpoints }
 const wildcardGroup, unhashedGroup = "*", "?"
 
 // hostGroups balances what an edit costs in its own group against what it costs to go through all, at some thousands of hosts.
-const hostGroups = 512
+const hostGroups = 256
 
 // groupOfPattern is the same on every replica. The name of any other group starts with that of its scope.
 func groupOfPattern(pattern string) string {

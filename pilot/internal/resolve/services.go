@@ -19,7 +19,21 @@ type Services struct {
 
 // With replaces a host's definitions.
 func (s Services) With(host string, definitions []*model.DescribedService) Services {
-	before := s
+	return s.WithAll(map[string][]*model.DescribedService{host: definitions})
+}
+
+// WithAll replaces those of some hosts, with far less copying than one by one.
+func (s Services) WithAll(byHost map[string][]*model.DescribedService) Services {
+	next := s
+	next.byHost, next.byNamespace, next.listings, next.blocks = s.byHost.asDraft(), s.byNamespace.asDraft(), s.listings.asDraft(), s.blocks.asDraft()
+	for host, definitions := range byHost {
+		next = next.redefine(s, host, definitions)
+	}
+	next.byHost, next.byNamespace, next.listings, next.blocks = next.byHost.finished(), next.byNamespace.finished(), next.listings.finished(), next.blocks.finished()
+	return next
+}
+
+func (s Services) redefine(before Services, host string, definitions []*model.DescribedService) Services {
 	definitions = sortedServices(definitions)
 	for _, old := range s.Of(host) {
 		s.byNamespace = s.byNamespace.with(keyOf(old.Namespace, host), nil, false)

@@ -16,6 +16,8 @@ const treeDegree = 10
 // key, so a snapshot is free and an edit does not grow with the mesh. The zero value is empty.
 type tree[V any] struct {
 	items *btree.BTree[treeItem]
+	// draft means that nobody else has the items yet, so that with may change them in place.
+	draft bool
 }
 
 // treeItem holds a V. With a type parameter, the B-tree's code would be in the program once for each V, at 2 MB in all.
@@ -45,12 +47,21 @@ func (t tree[V]) len() int {
 	return t.items.Len()
 }
 
+// asDraft returns a copy for a batch of changes, which then copies each node at most once. Only
+// the latest version of a draft may be used, and it must be finished before anybody else gets it.
+func (t tree[V]) asDraft() tree[V] {
+	if t.items == nil {
+		return tree[V]{btree.NewWithFreeList(treeDegree, func(a, b treeItem) bool { return a.key < b.key }, btree.NewFreeList[treeItem](0)), true}
+	}
+	return tree[V]{new(*t.items).Clone(), true} // Clone writes to its receiver, which others may be reading.
+}
+
+func (t tree[V]) finished() tree[V] { return tree[V]{items: t.items} }
+
 // with sets a key or, unless keep is true, removes it.
 func (t tree[V]) with(key string, value V, keep bool) tree[V] {
-	if t.items == nil {
-		t.items = btree.NewWithFreeList(treeDegree, func(a, b treeItem) bool { return a.key < b.key }, btree.NewFreeList[treeItem](0))
-	} else {
-		t.items = new(*t.items).Clone() // Clone writes to its receiver, which others may be reading.
+	if !t.draft {
+		t = t.asDraft().finished()
 	}
 	if keep {
 		t.items.ReplaceOrInsert(treeItem{key, value})

@@ -52,12 +52,12 @@ func (p *pod) facts() podFacts {
 	return podFacts{p.uid, view.Address, workload.Labels, unique.Make(workload.ServiceAccount), unique.Make(workload.Node), view.Health, workload.Dataplane, view.Ports}
 }
 
-// podHash is a quarter the size of a pod's key. Two pods with the same one cost only a needless rebuild.
-type podHash uint64
+// keyHash is a quarter the size of an object's key. Two objects with the same one cost only needless work.
+type keyHash uint64
 
-var podHashSeed = maphash.MakeSeed()
+var keyHashSeed = maphash.MakeSeed()
 
-func hashOf(key kubeclient.Key) podHash { return podHash(maphash.Comparable(podHashSeed, key)) }
+func hashOf(key kubeclient.Key) keyHash { return keyHash(maphash.Comparable(keyHashSeed, key)) }
 
 // uidHash takes an eighth of a UID's memory. It is zero for none.
 type uidHash uint64
@@ -66,7 +66,7 @@ func hashOfUID(uid types.UID) uidHash {
 	if uid == "" {
 		return 0
 	}
-	return uidHash(maphash.String(podHashSeed, string(uid)) | 1)
+	return uidHash(maphash.String(keyHashSeed, string(uid)) | 1)
 }
 
 // namedPorts lists those of the containers, and then those of the init containers that keep running.

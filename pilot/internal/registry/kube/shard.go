@@ -20,7 +20,10 @@ func (s *state) buildShard(key kubeclient.Key) *model.Shard {
 		return shard
 	}
 	var primary, secondary []candidate
-	for slice := range s.slicesByService.under(key) {
+	for slice := range s.slicesByService.under(hashOf(key)) {
+		if slice.service != key {
+			continue
+		}
 		if service.isPrimary(slice.family) {
 			primary = s.appendCandidates(primary, service, slice)
 		} else if service.takes(slice.family) {

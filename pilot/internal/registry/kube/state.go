@@ -24,8 +24,8 @@ type state struct {
 	nodes      map[kubeclient.Key]model.Locality
 	namespaces map[kubeclient.Key]namespaceFacts
 
-	slicesByService index[kubeclient.Key, slice]
-	slicesByPod     index[podHash, slice]
+	slicesByService index[keyHash, slice]
+	slicesByPod     index[keyHash, slice]
 	slicesByNode    index[string, slice]
 	podsByNode      index[string, pod]
 
@@ -75,8 +75,8 @@ func newState(cluster, domain, systemNamespace string) *state {
 		namespaces:      map[kubeclient.Key]namespaceFacts{},
 		slices:          map[kubeclient.Key]*slice{},
 		nodes:           map[kubeclient.Key]model.Locality{},
-		slicesByService: index[kubeclient.Key, slice]{},
-		slicesByPod:     index[podHash, slice]{},
+		slicesByService: index[keyHash, slice]{},
+		slicesByPod:     index[keyHash, slice]{},
 		slicesByNode:    index[string, slice]{},
 		podsByNode:      index[string, pod]{},
 		stale:           set[kubeclient.Key]{},
@@ -173,7 +173,7 @@ func (s *state) overwrite(old, next *slice) {
 // link enters a slice in the indexes, or takes it out.
 func (s *state) link(slice *slice, present bool) {
 	s.stale.add(slice.service)
-	s.slicesByService.put(slice.service, slice, present)
+	s.slicesByService.put(hashOf(slice.service), slice, present)
 	for _, member := range slice.members {
 		s.slicesByPod.put(hashOf(slice.podKey(member)), slice, present)
 		s.slicesByNode.put(member.place.Value().node, slice, present)

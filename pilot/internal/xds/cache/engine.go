@@ -148,10 +148,11 @@ func (e *Engine) snapshot() resolve.Snapshot {
 func (e *Engine) UpdateShards(update model.ShardUpdate) {
 	// Additions go first, so that a host which moves between namespaces is never undefined.
 	var removed []model.ServiceKey
+	loaded := update.Complete && e.loadAtOnce(update)
 	for service, shard := range update.Shards {
 		if shard == nil {
 			removed = append(removed, service)
-		} else {
+		} else if !loaded {
 			e.setShard(service, update.Key, shard)
 		}
 	}
@@ -189,6 +190,11 @@ func (e *Engine) unlisted(update model.ShardUpdate) []model.ServiceKey {
 func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *model.Shard) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.putShard(service, key, shard, e.redefine)
+}
+
+// putShard calls redefine if the host's services may have to be described anew.
+func (e *Engine) putShard(service model.ServiceKey, key model.ShardKey, shard *model.Shard, redefine func(*host, time.Time)) {
 	h := e.host(service.Host)
 	defer e.releaseHost(h)
 
@@ -207,7 +213,7 @@ func (e *Engine) setShard(service model.ServiceKey, key model.ShardKey, shard *m
 	now := time.Now()
 	h.staleSince = cmp.Or(h.staleSince, now)
 	if redefines(old, shard, shards.Service()) {
-		e.redefine(h, now)
+		redefine(h, now)
 	}
 	if e.subsetsByPlace.Load() || !old.ServesLike(shard) {
 		e.auditLiveSoon()

@@ -11,23 +11,59 @@ import (
 // redefine is called after a change to a host's definitions, or to what its workloads say of themselves.
 // Unlike an edit of config, that concerns one host, and takes effect at once.
 func (e *Engine) redefine(h *host, changed time.Time) {
-	var services []*model.DescribedService
+	services := e.describe(h)
+	keys := []resolve.Key{{Kind: resolve.HostKey, Name: h.name}, {Kind: resolve.DefinitionsKey, Name: h.name}}
+	if e.current.Index.HasRoutesFor(h.name) {
+		keys = append(keys, resolve.Key{Kind: resolve.UndefinedRoutesKey})
+	}
+	e.setServices(e.current.Services.With(h.name, services), h, keys, changed)
+	e.announce(h.name)
+}
+
+// describe returns the services that are about to be put in force for a host, and counts them.
+func (e *Engine) describe(h *host) (services []*model.DescribedService) {
 	for _, known := range h.services {
 		if service := known.shards.Described(); service != nil {
 			services = append(services, service)
 		}
 	}
 	e.metrics.services.Add(float64(len(services) - len(e.current.Services.Of(h.name))))
-	keys := []resolve.Key{{Kind: resolve.HostKey, Name: h.name}, {Kind: resolve.DefinitionsKey, Name: h.name}}
-	if e.current.Index.HasRoutesFor(h.name) {
-		keys = append(keys, resolve.Key{Kind: resolve.UndefinedRoutesKey})
-	}
-	e.setServices(e.current.Services.With(h.name, services), h, keys, changed)
-	e.reportConflicts(h.name)
+	return services
+}
+
+// announce follows a change to a host's services.
+func (e *Engine) announce(host string) {
+	e.reportConflicts(host)
 	if e.options.Redefined != nil {
-		e.options.Redefined(h.name)
+		e.options.Redefined(host)
 	}
 	e.auditSoon()
+}
+
+// loadAtOnce takes the shards of a listing in one edit, and reports whether it did. It
+// does so only at the start, while no client can be kept waiting or need telling.
+func (e *Engine) loadAtOnce(update model.ShardUpdate) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.Synced() || e.dependencies.Len()+len(e.wildcards) > 0 {
+		return false
+	}
+	redefined := map[*host]bool{}
+	for service, shard := range update.Shards {
+		if shard != nil {
+			e.putShard(service, update.Key, shard, func(h *host, _ time.Time) { redefined[h] = true })
+		}
+	}
+	services := make(map[string][]*model.DescribedService, len(redefined))
+	for h := range redefined {
+		services[h.name] = e.describe(h)
+	}
+	e.current.Services = e.current.Services.WithAll(services)
+	e.epoch++
+	for host := range services {
+		e.announce(host)
+	}
+	return true
 }
 
 // followPods is called after any change to a host's shards. A sidecar has a listener for each pod of a headless Service.
