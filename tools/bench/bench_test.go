@@ -28,7 +28,7 @@ func runSmall(t *testing.T, suite string) {
 			shape: shape{
 				services: 8, namespaces: 2, ports: 2, pods: 2, hotPods: 101, clients: 5, others: 2,
 				churnRate: 10, churnTime: 400 * time.Millisecond, longChurnTime: 400 * time.Millisecond,
-				starts: 2, repeats: 1, rollout: 3, routes: 20,
+				starts: 2, repeats: 1, rollout: 3, routes: 20, newRoutes: 1,
 			},
 			scope: func(part func(lab.T)) {
 				if !lab.RunTool(part) {

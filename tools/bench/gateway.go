@@ -49,7 +49,7 @@ func (b *bench) measureGateway(t lab.T, s subject, how edgeSetup, into *column) 
 	if s.path != b.pilotd.path {
 		class, s = "istio", s.withStockEnvoy()
 	}
-	e := startEdge(t, class, how.backend, routes, cmp.Or(b.shape.backends, routes+b.shape.repeats))
+	e := startEdge(t, class, how.backend, routes, cmp.Or(b.shape.backends, routes+b.shape.newRoutes))
 	r := s.start(t, "--kubeconfig", e.kubeconfig)
 	v := visitor{t: t, addr: e.addr, client: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	envoy := startGatewayEnvoy(t, r.plain, how.scoped)
@@ -60,7 +60,7 @@ func (b *bench) measureGateway(t lab.T, s subject, how edgeSetup, into *column) 
 	stop, envoyBefore := v.keepVisiting(routeHost(0)), envoy.cpu()
 	var all latencies
 	var cpu time.Duration
-	for i := routes; i < routes+b.shape.repeats; i++ {
+	for i := routes; i < routes+b.shape.newRoutes; i++ {
 		cpu += r.spending(func() {
 			began := time.Now()
 			lab.Must(t, e.createRoute(i)(t.Context()))

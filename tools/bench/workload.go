@@ -28,6 +28,8 @@ type shape struct {
 	// routes is the number on the Gateway. The CPU of one more counts for routePause at least, which covers work that is put off.
 	routes     int
 	routePause time.Duration
+	// newRoutes is how many are added, enough for each to bear its share of the collections.
+	newRoutes int
 	// backends is the number of services that the routes share. With 0, each has its own.
 	backends int
 }
@@ -35,7 +37,7 @@ type shape struct {
 var referenceShape = shape{
 	services: 1000, namespaces: 20, ports: 100, pods: 10, hotPods: 200, clients: 1000, others: 9,
 	churnRate: 20, churnTime: 65 * time.Second, longChurnTime: 5 * time.Minute, starts: 5, repeats: 10, rollout: 500,
-	routes: 5000, routePause: time.Second,
+	routes: 5000, routePause: time.Second, newRoutes: 60,
 }
 
 const (

@@ -53,8 +53,8 @@ type Controller struct {
 	attached map[string]int32
 	// sets maps each ListenerSet to the Gateway whose outcome has its status.
 	sets map[model.ObjectID]*unit
-	// unwritten, unless nil, is told of each unit whose status or infrastructure may need writing.
-	unwritten func(*unit)
+	// leader is nil unless this replica writes.
+	leader *leader
 }
 
 // unit is one object, with its translation.
@@ -301,7 +301,9 @@ func (c *Controller) count(u *unit, by int32) {
 		if c.attached[listener.Server] += by; c.attached[listener.Server] == 0 {
 			delete(c.attached, listener.Server)
 		}
-		c.mayNeedWriting(c.units.Get(listener.Owner))
+		if owner := c.units.Get(listener.Owner); owner != nil && c.leader != nil {
+			c.leader.recount(owner)
+		}
 	}
 	for _, host := range u.route.Backends {
 		for policy := range c.listings[gatewayapi.PoliciesOf(host, c.Domain)] {
@@ -310,9 +312,9 @@ func (c *Controller) count(u *unit, by int32) {
 	}
 }
 
-// mayNeedWriting takes nil for an object that does not exist.
+// mayNeedWriting is for a unit's status or infrastructure. It takes nil for an object that does not exist.
 func (c *Controller) mayNeedWriting(u *unit) {
-	if c.unwritten != nil && u != nil {
-		c.unwritten(u)
+	if c.leader != nil && u != nil {
+		c.leader.queue.Add(u)
 	}
 }

@@ -35,7 +35,10 @@ func (c *Controller) Lead(ctx context.Context, client *kubeclient.Client, namesp
 	lease.New(client, namespace, "pilotd-gateway", "this replica writes no status, and provisions no gateway", c.Findings).WhileHeld(ctx, func(term context.Context) {
 		c.Log.Info("this replica writes the Gateway API's status")
 		defer c.Findings.Clear("gatewayapi/writing/")
-		l := &leader{Controller: c, client: client, applied: map[model.ObjectID][]appliedWorkload{}, seed: maphash.MakeSeed()}
+		l := &leader{
+			Controller: c, client: client, recounts: map[model.ObjectID]time.Time{}, applied: map[model.ObjectID][]appliedWorkload{}, seed: maphash.MakeSeed(),
+			queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*unit](100*time.Millisecond, time.Minute)),
+		}
 		l.run(term)
 	})
 }
@@ -44,6 +47,9 @@ func (c *Controller) Lead(ctx context.Context, client *kubeclient.Client, namesp
 type leader struct {
 	*Controller
 	client *kubeclient.Client
+	queue  workqueue.TypedRateLimitingInterface[*unit]
+	// recounts has the time of each Gateway's or ListenerSet's latest, which may be yet to come. The mutex guards it.
+	recounts map[model.ObjectID]time.Time
 	// applied is by Gateway.
 	applied map[model.ObjectID][]appliedWorkload
 	seed    maphash.Seed
@@ -57,11 +63,11 @@ type appliedWorkload struct {
 }
 
 func (l *leader) run(ctx context.Context) {
-	queue := workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[*unit](100*time.Millisecond, time.Minute))
+	queue := l.queue
 	context.AfterFunc(ctx, queue.ShutDown)
 	queue.Add(&unit{id: ownClass})
 	l.mu.Lock()
-	l.unwritten = queue.Add
+	l.Controller.leader = l
 	for u := range l.units.All() {
 		queue.Add(u)
 	}
@@ -69,7 +75,7 @@ func (l *leader) run(ctx context.Context) {
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.unwritten = nil
+		l.Controller.leader = nil
 	}()
 	for u, ended := queue.Get(); !ended && ctx.Err() == nil; u, ended = queue.Get() {
 		id, findings := u.id, []model.Finding(nil)
@@ -87,11 +93,26 @@ func (l *leader) run(ctx context.Context) {
 	}
 }
 
+// recountPause spares all that watch a Gateway an event for each of its routes.
+const recountPause = 5 * time.Second
+
+// recount has the number of a parent's routes written at once, unless that has just been done. The mutex must be held.
+func (l *leader) recount(parent *unit) {
+	now, latest := time.Now(), l.recounts[parent.id]
+	if latest.After(now) {
+		return
+	}
+	wait := max(0, latest.Add(recountPause).Sub(now))
+	l.recounts[parent.id] = now.Add(wait)
+	l.queue.AddAfter(parent, wait)
+}
+
 // write goes by id, since another object may have taken the name of the one that was queued.
 func (l *leader) write(ctx context.Context, id model.ObjectID) error {
 	l.mu.Lock()
 	u := l.units.Get(id)
 	if u == nil {
+		delete(l.recounts, id)
 		l.mu.Unlock()
 		delete(l.applied, id) // The garbage collector removes what a Gateway owned.
 		if id == ownClass {

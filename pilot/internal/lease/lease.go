@@ -21,7 +21,9 @@ const (
 	// The holder stops at renewDeadline, well before another replica may take over at leaseDuration.
 	leaseDuration = 15 * time.Second
 	renewDeadline = 10 * time.Second
-	renewPeriod   = 2 * time.Second
+	// Each renewal is a write to the cluster's etcd. These leave the holder three attempts.
+	renewPeriod = 4 * time.Second
+	retryPeriod = 2 * time.Second
 )
 
 // Lease elects one replica as client-go's leaderelection does. That package would link in every API group, and their informers.
@@ -56,7 +58,7 @@ func (l *Lease) WhileHeld(ctx context.Context, lead func(context.Context)) {
 		if began := time.Now(); l.claim(ctx) {
 			l.hold(ctx, began, lead)
 		}
-		sleep.For(ctx, renewPeriod)
+		sleep.For(ctx, retryPeriod)
 	}
 	l.release(context.WithoutCancel(ctx))
 }
@@ -69,8 +71,10 @@ func (l *Lease) hold(ctx context.Context, claimed time.Time, lead func(context.C
 	var leading sync.WaitGroup
 	defer leading.Wait()
 	leading.Go(func() { lead(term) })
-	for sleep.For(term, renewPeriod) {
+	for pause := renewPeriod; sleep.For(term, pause); {
+		pause = retryPeriod
 		if began := time.Now(); l.claim(term) {
+			pause = renewPeriod
 			deadline.Reset(time.Until(began.Add(renewDeadline)))
 		}
 	}
@@ -125,7 +129,7 @@ func (l *Lease) write(ctx context.Context) (held bool, err error) {
 
 // release lets another replica take over at once. If it fails, the Lease runs out.
 func (l *Lease) release(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, renewPeriod)
+	ctx, cancel := context.WithTimeout(ctx, retryPeriod)
 	defer cancel()
 	var stored coordinationv1.Lease
 	if l.client.Get(ctx, l.resource, l.name, &stored) == nil && ptr.Deref(stored.Spec.HolderIdentity, "") == l.identity {

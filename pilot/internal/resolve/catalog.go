@@ -72,7 +72,7 @@ const (
 	// Only gateways read these.
 
 	// GatewaysKey is a gatewayList, and DelegateKey one delegate. AttachedKey is the routes of some servers for
-	// the group of hosts that stands for the Namespace, and AttachedGroupsKey lists the groups of one scope, or of all, that have any.
+	// the group or subgroup of hosts that stands for the Namespace, and AttachedGroupsKey lists the groups of one scope, or of all, that have any.
 	GatewaysKey
 	AttachedKey
 	AttachedGroupsKey

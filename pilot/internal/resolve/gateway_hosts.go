@@ -53,9 +53,9 @@ func (owners serverOwners) of(host string) *ir.Server {
 func (r Resolver) groupsAt(server BoundServer, view tableView) (groups []string) {
 	for _, own := range server.Hosts {
 		if isWildcard(own.Host) {
-			return append(slices.Clip(r.listed(groupsKey(server.AttachedAs, view.prefix))), unhashedGroup)
+			return append(view.split(r.listed(groupsKey(server.AttachedAs, view.prefix))), unhashedGroup)
 		}
-		if group := groupOfPattern(own.Host); view.has(group) {
+		if group := view.groupOf(own.Host); view.has(group) {
 			groups = append(groups, group)
 		}
 	}
@@ -67,7 +67,7 @@ func (r Resolver) groupsAt(server BoundServer, view tableView) (groups []string)
 func (r Resolver) attachedIn(group string, server BoundServer, owners serverOwners) iter.Seq[RouteSet] {
 	return func(yield func(RouteSet) bool) {
 		defaultExport := r.Catalog.Mesh().Config.RouteExportTo
-		for rule := range r.Catalog.Lookup(Key{AttachedKey, group, server.AttachedAs}).(attachedRoutes).under("") {
+		for _, rule := range r.Catalog.Lookup(Key{AttachedKey, group, server.AttachedAs}).(attachedRoutes) {
 			if !rule.Object.Merges && !r.Client.Sees(exportOr(rule.Object.ExportTo, defaultExport), rule.Ref.Namespace) {
 				continue
 			}

@@ -12,7 +12,9 @@ import (
 type gatewayIndex struct {
 	// gateways holds each under every GatewaysKey that lists it.
 	gateways tree[*ir.Gateway]
-	attached tree[attachedRoutes]
+	// attached is by server, subgroup and host, and groups counts those of each group.
+	attached tree[RouteSet]
+	groups   tree[groupUse]
 	// backends counts the RouteSets by which a gateway leads to a host. A delegate's count for the gateway "".
 	backends   tree[backendUse]
 	backendTLS tree[*ir.BackendTLS]
@@ -24,16 +26,18 @@ type gatewayList []*ir.Gateway
 // Equal implements Input.
 func (l gatewayList) Equal(other Input) bool { return slices.Equal(l, other.(gatewayList)) }
 
-// attachedRoutes is those for one group of hosts, in order of host.
-type attachedRoutes struct {
+// attachedRoutes is those for one group or subgroup of hosts.
+type attachedRoutes []RouteSet
+
+type groupUse struct {
 	group string
-	tree[RouteSet]
+	count int
 }
 
 func isWildcard(pattern string) bool { return strings.HasPrefix(pattern, "*") }
 
 // Equal implements Input.
-func (a attachedRoutes) Equal(other Input) bool { return a == other.(attachedRoutes) }
+func (a attachedRoutes) Equal(other Input) bool { return slices.Equal(a, other.(attachedRoutes)) }
 
 type backendUse struct {
 	gateway string
@@ -69,12 +73,12 @@ func (x *gatewayIndex) lookup(key Key) Input {
 	case GatewaysKey:
 		return gatewayList(slices.SortedFunc(x.gateways.under(key.listing("")), ByAge))
 	case AttachedKey:
-		return x.attached.get(keyOf(key.Name, key.Namespace))
+		return attachedRoutes(slices.Collect(x.attached.under(keyOf(key.Name, key.Namespace+"/"))))
 	case AttachedGroupsKey:
 		var groups hostList
-		for routes := range x.attached.under(keyOf(key.Name, key.Namespace)) {
-			if routes.group != wildcardGroup && routes.group != unhashedGroup {
-				groups = append(groups, routes.group)
+		for use := range x.groups.under(keyOf(key.Name, key.Namespace)) {
+			if !isInEveryScope(use.group) {
+				groups = append(groups, use.group)
 			}
 		}
 		return groups
@@ -90,8 +94,10 @@ func (x *gatewayIndex) lookup(key Key) Input {
 
 func (index *ConfigIndex) editGateways(e edit, affected *Affected) {
 	x := &index.forGateways
-	x.attached, x.backends = x.attached.asDraft(), x.backends.asDraft()
-	defer func() { x.attached, x.backends = x.attached.finished(), x.backends.finished() }()
+	x.attached, x.groups, x.backends = x.attached.asDraft(), x.groups.asDraft(), x.backends.asDraft()
+	defer func() {
+		x.attached, x.groups, x.backends = x.attached.finished(), x.groups.finished(), x.backends.finished()
+	}()
 	for _, object := range e.objects {
 		present := !e.gone[object.Origin()]
 		switch spec := object.(type) {
@@ -129,11 +135,7 @@ func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affect
 			if !set.Merges {
 				rule.Pattern = index.Mesh.FullHost(host, set.Ref.Namespace)
 			}
-			group := groupOfPattern(rule.Pattern)
-			routes := x.attached.get(keyOf(attachment.To, group)).with(keyOf(rule.Pattern, set.Key()), rule, present)
-			x.attached = x.attached.with(keyOf(attachment.To, group), attachedRoutes{group, routes}, routes.len() > 0)
-			affected.Keys = append(affected.Keys, Key{AttachedKey, group, attachment.To})
-			affected.Keys = append(affected.Keys, groupListings(attachment.To, group)...)
+			x.attach(attachment.To, rule, present, affected)
 		}
 	}
 	for gateway := range gateways {
@@ -146,6 +148,15 @@ func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affect
 			affected.Keys = append(affected.Keys, Key{Kind: BackendKey, Name: host})
 		}
 	}
+}
+
+func (x *gatewayIndex) attach(server string, rule RouteSet, present bool, affected *Affected) {
+	group, subgroup, before := groupOfPattern(rule.Pattern), subgroupOf(rule.Pattern), x.attached.len()
+	x.attached = x.attached.with(keyOf(server, subgroup+"/"+keyOf(rule.Pattern, rule.Key())), rule, present)
+	use := groupUse{group, x.groups.get(keyOf(server, group)).count + x.attached.len() - before}
+	x.groups = x.groups.with(keyOf(server, group), use, use.count > 0)
+	affected.Keys = append(affected.Keys, Key{AttachedKey, group, server}, Key{AttachedKey, subgroup, server})
+	affected.Keys = append(affected.Keys, groupListings(server, group)...)
 }
 
 // namedDelegate is empty if there is none.

@@ -23,8 +23,9 @@ type ScopeKeeper struct{ readsNoEndpoints }
 // of any other group, and unhashedGroup the hosts that xds.ScopeOf does not take.
 const wildcardGroup, unhashedGroup = "*", "?"
 
-// hostGroups balances what an edit costs in its own group against what it costs to go through all, at some thousands of hosts.
-const hostGroups = 256
+// hostGroups balances what an edit costs in its own group against what it costs to go through all, at some
+// thousands of hosts. A scope has few groups to go through, so there each is split into subgroups.
+const hostGroups, subgroups = 256, 4
 
 // groupOfPattern is the same on every replica. The name of any other group starts with that of its scope.
 func groupOfPattern(pattern string) string {
@@ -35,9 +36,26 @@ func groupOfPattern(pattern string) string {
 	case !hashed:
 		return unhashedGroup
 	default:
-		return groupPrefix(scope) + strconv.Itoa(int(crc32.ChecksumIEEE([]byte(host))%(hostGroups/xds.NumScopes)))
+		return groupPrefix(scope) + strconv.Itoa(hashOfHost(host)%groupsInScope)
 	}
 }
+
+const groupsInScope = hostGroups / xds.NumScopes
+
+func hashOfHost(host string) int { return int(crc32.ChecksumIEEE([]byte(strings.ToLower(host))) >> 1) }
+
+// subgroupOf returns a name that starts with that of the pattern's group. A group that is in every scope is not split.
+func subgroupOf(pattern string) string {
+	group := groupOfPattern(pattern)
+	if isInEveryScope(group) {
+		return group
+	}
+	return subgroupName(group, hashOfHost(pattern)/groupsInScope%subgroups)
+}
+
+func subgroupName(group string, index int) string { return group + "/" + strconv.Itoa(index) }
+
+func isInEveryScope(group string) bool { return group == wildcardGroup || group == unhashedGroup }
 
 func groupPrefix(scope uint8) string { return strconv.Itoa(int(scope)) + "." }
 
@@ -70,7 +88,28 @@ func (r Resolver) viewNamed(name string) tableView {
 }
 
 func (v tableView) has(group string) bool {
-	return strings.HasPrefix(group, v.prefix) || group == wildcardGroup || group == unhashedGroup
+	return strings.HasPrefix(group, v.prefix) || isInEveryScope(group)
+}
+
+// groupOf returns a pattern's group or, in a scope, its subgroup.
+func (v tableView) groupOf(pattern string) string {
+	if v.prefix == "" {
+		return groupOfPattern(pattern)
+	}
+	return subgroupOf(pattern)
+}
+
+// split returns a copy of some groups or, in a scope, their subgroups.
+func (v tableView) split(groups []string) (split []string) {
+	if v.prefix == "" {
+		return slices.Clone(groups)
+	}
+	for _, group := range groups {
+		for index := range subgroups {
+			split = append(split, subgroupName(group, index))
+		}
+	}
+	return split
 }
 
 // maxScopedTables bounds the scopes that an Envoy is offered, and the walks through its servers that resolving those takes.

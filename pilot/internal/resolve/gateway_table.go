@@ -84,7 +84,7 @@ func (r Resolver) gatewayTable(view tableView) (gatewayTable, bool) {
 		addMisdirected(hosts, first, onPort)
 	}
 	for domain, host := range hosts {
-		name := groupOfPattern(domain)
+		name := view.groupOf(domain)
 		if !view.has(name) {
 			continue
 		}

@@ -49,13 +49,21 @@ func (s *session) expandWildcard(host string) {
 		resolver := s.resolver()
 		for _, name := range resolver.WildcardNames(typ, host) {
 			if s.subscriptions[typ][name] == nil {
-				s.resolve(nil, resourceKey{name: name, typ: typ})
+				s.resolve(nil, resourceKey{name: s.sharedName(name), typ: typ})
 			}
 		}
 		if looked, _ := resolver.Client.Seen(); s.leads != nil && !s.leads.key.Covers(looked) {
 			insert(&s.leads.personal, host)
 		}
 	}
+}
+
+// sharedName returns the same text, so that a cluster and its endpoints need one copy.
+func (s *session) sharedName(name string) string {
+	if cluster := s.subscriptions[xds.Cluster][name]; cluster != nil {
+		return cluster.resolution.name
+	}
+	return name
 }
 
 func (s *session) leavesToSet(typ xds.Type, host string) bool {
