@@ -115,7 +115,7 @@ func SortEndpoints(endpoints []Endpoint) {
 func (w *Workload) compare(other *Workload) int {
 	return cmp.Or(
 		cmp.Compare(w.Name, other.Name),
-		cmp.Compare(w.Labels.encoded(), other.Labels.encoded()),
+		cmp.Compare(w.Labels.pairs, other.Labels.pairs),
 		cmp.Compare(w.ServiceAccount, other.ServiceAccount),
 		w.Locality.Compare(other.Locality),
 		cmp.Compare(w.Network, other.Network),

@@ -4,21 +4,30 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"hash/maphash"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
-	"unique"
+	"sync/atomic"
 )
 
-// Labels is an immutable label set. Equal sets are == and share their memory,
-// so the replicas of a deployment cost one word each. The zero value is empty.
+// Labels is an immutable label set. Equal sets are ==. The zero value is empty.
 type Labels struct {
 	// pairs holds length-prefixed keys and values, sorted by key.
-	pairs unique.Handle[string]
+	pairs string
 }
 
-// NewLabels interns a label map.
+// recentLabels lets replicas, which come at about one time, share the memory of their labels.
+// To intern every set would cost more than that saves wherever a service has few replicas.
+var recentLabels [1024]atomic.Pointer[Labels]
+
+// longestRecent bounds what recentLabels keeps alive.
+const longestRecent = 2 << 10
+
+var labelSeed = maphash.MakeSeed()
+
+// NewLabels copies a label map.
 func NewLabels(labels map[string]string) Labels {
 	if len(labels) == 0 {
 		return Labels{}
@@ -29,7 +38,15 @@ func NewLabels(labels map[string]string) Labels {
 			pairs = append(binary.AppendUvarint(pairs, uint64(len(text))), text...)
 		}
 	}
-	return Labels{unique.Make(string(pairs))}
+	slot := &recentLabels[maphash.Bytes(labelSeed, pairs)%uint64(len(recentLabels))]
+	if recent := slot.Load(); recent != nil && recent.pairs == string(pairs) {
+		return *recent
+	}
+	made := Labels{string(pairs)}
+	if len(pairs) <= longestRecent {
+		slot.Store(new(made))
+	}
+	return made
 }
 
 // Empty reports whether the set has no label.
@@ -38,7 +55,7 @@ func (l Labels) Empty() bool { return l == Labels{} }
 // All yields the labels in key order.
 func (l Labels) All() iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
-		for rest := l.encoded(); rest != ""; {
+		for rest := l.pairs; rest != ""; {
 			var key, value string
 			key, rest = cutPrefixed(rest)
 			value, rest = cutPrefixed(rest)
@@ -95,13 +112,6 @@ func (l *Labels) UnmarshalJSON(data []byte) error {
 	err := json.Unmarshal(data, &labels)
 	*l = NewLabels(labels)
 	return err
-}
-
-func (l Labels) encoded() string {
-	if l.Empty() {
-		return ""
-	}
-	return l.pairs.Value()
 }
 
 func cutPrefixed(encoded string) (text, rest string) {
