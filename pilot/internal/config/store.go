@@ -60,7 +60,8 @@ type source struct {
 
 // claim is what one source says of one key.
 type claim struct {
-	// results has several members if the folder defines the key more than once.
+	// results has several members if the folder defines the key more than once. For a Resource
+	// of a cluster it has none if there is nothing to report, since valid then says all.
 	results []*Result
 	// valid is the version that the source stands by: the last valid one, if any.
 	valid *Object
@@ -68,15 +69,22 @@ type claim struct {
 	others []*Result
 }
 
-// first returns one of its definitions, of which there is at least one.
+// first returns one of its definitions, or nil if it has only valid.
 func (c *claim) first() *Result {
-	if len(c.results) > 0 {
-		return c.results[0]
+	for _, results := range [...][]*Result{c.results, c.others} {
+		if len(results) > 0 {
+			return results[0]
+		}
 	}
-	return c.others[0]
+	return nil
 }
 
-func (c *claim) Key() Key { return keyOf(c.first().Ref) }
+func (c *claim) Key() Key {
+	if first := c.first(); first != nil {
+		return keyOf(first.Ref)
+	}
+	return c.valid.Key()
+}
 
 // claimOf returns the zero value if the source says nothing of a key.
 func (s *source) claimOf(key Key) claim {
@@ -192,18 +200,24 @@ func (s *Store) apply(u update) {
 	for key, all := range u.results {
 		results, others := byRevision(all, s.revision)
 		switch old := src.claimOf(key); {
-		case slices.Equal(old.results, results) && slices.Equal(old.others, others):
+		case slices.Equal(old.results, results) && slices.Equal(old.others, others) && (len(results) > 0 || old.valid == nil):
 			continue
 		case len(results)+len(others) == 0:
 			src.claims.Delete(key)
 		case len(results) == 0:
 			src.claims.Put(&claim{others: others})
+		case u.source != sourceID{} && results[0].isPlainResource():
+			src.claims.Put(&claim{valid: results[0].Object})
 		default:
 			src.claims.Put(&claim{results, lastValid(results, old.valid), others})
 		}
 		touched = append(touched, key)
 	}
 	s.publish(touched)
+}
+
+func (r *Result) isPlainResource() bool {
+	return r.Object != nil && r.Object.IsResource() && len(r.Findings) == 0
 }
 
 // lastValid picks the first valid result. A refused one stands for the previous
@@ -271,17 +285,24 @@ func (s *Store) resolve(key Key) *Object {
 		for _, other := range claim.others {
 			findings = append(findings, other.revisionFinding(s.revision))
 		}
+		if len(claim.results) == 0 {
+			findings = append(findings, overruled(claim.valid, winner)...)
+		}
 		for _, result := range claim.results {
-			findings = append(findings, result.Findings...)
-			if result.Object != nil && result.Object != winner && !winner.IsReferent() {
-				place := model.ObjectRef{File: winner.Ref.File, Line: winner.Ref.Line}
-				findings = append(findings, result.Object.Finding(model.Warning, "",
-					"the object is also defined at "+place.String(), "this definition is ignored"))
-			}
+			findings = append(append(findings, result.Findings...), overruled(result.Object, winner)...)
 		}
 	}
 	s.findings.Set("config/object/"+key.String(), findings...)
 	return winner
+}
+
+// overruled reports on a definition, which may be nil, unless it is the one in force.
+func overruled(object, winner *Object) []model.Finding {
+	if object == nil || object == winner || winner.IsReferent() {
+		return nil
+	}
+	place := model.ObjectRef{File: winner.Ref.File, Line: winner.Ref.Line}
+	return []model.Finding{object.Finding(model.Warning, "", "the object is also defined at "+place.String(), "this definition is ignored")}
 }
 
 func compareKeys(a, b Key) int {

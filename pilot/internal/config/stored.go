@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"iter"
 	"strconv"
 	"strings"
@@ -74,11 +75,11 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 
 // stored may return nil. A cluster has one definition of a key, for this revision or another.
 func (c *claim) stored() *Stored {
-	result := c.first()
-	if result.Object != nil && result.Object.IsResource() {
-		return GatewayKind(result.Ref.Kind).storedResource(result.Object.Resource())
+	if result := c.first(); result != nil && (result.Object == nil || !result.Object.IsResource()) {
+		return result.stored
 	}
-	return result.stored
+	object := cmp.Or(c.first(), &Result{Object: c.valid}).Object
+	return GatewayKind(object.Ref.Kind).storedResource(object.Resource())
 }
 
 // Version differs whenever Stored may.

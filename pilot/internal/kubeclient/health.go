@@ -59,9 +59,9 @@ func (c *Client) heartbeat(check *check) {
 		if errors.Is(err, errNoAnswer) {
 			c.dialer.CloseAll()
 		}
-		pause := c.timing.heartbeat
+		pause := sleep.NextTick(c.timing.heartbeat)
 		if err != nil {
-			pause /= 3
+			pause = c.timing.heartbeat / 3
 		}
 		if !sleep.For(c.ctx, pause) {
 			return

@@ -71,10 +71,10 @@ func (l *Lease) hold(ctx context.Context, claimed time.Time, lead func(context.C
 	var leading sync.WaitGroup
 	defer leading.Wait()
 	leading.Go(func() { lead(term) })
-	for pause := renewPeriod; sleep.For(term, pause); {
+	for pause := sleep.NextTick(renewPeriod); sleep.For(term, pause); {
 		pause = retryPeriod
 		if began := time.Now(); l.claim(term) {
-			pause = renewPeriod
+			pause = sleep.NextTick(renewPeriod)
 			deadline.Reset(time.Until(began.Add(renewDeadline)))
 		}
 	}

@@ -58,7 +58,7 @@ const (
 	UnmeshedKey
 	// AliasKey lists those that are another name for a host.
 	AliasKey
-	// LabelKey lists those of a namespace whose selectors start with a label.
+	// LabelKey lists those of a namespace whose selectors start with a label or, without a Name, are empty.
 	LabelKey
 	// UndefinedRoutesKey lists the hosts and patterns that have HTTP routes, and no service.
 	UndefinedRoutesKey

@@ -28,9 +28,18 @@ func labelKey(namespace, label, value string) Key {
 	return Key{LabelKey, namespace, label + "=" + value}
 }
 
-func (k Key) listing(host string) string {
-	return keyOf(keyOf(string(rune(k.Kind))+k.Namespace, k.Name), host)
+// selectorKeyOf returns the LabelKey that lists a service.
+func selectorKeyOf(service *model.DescribedService) Key {
+	for label, value := range service.Selector.All() {
+		return labelKey(service.Namespace, label, value)
+	}
+	return Key{Kind: LabelKey, Namespace: service.Namespace}
 }
+
+func (k Key) listing(host string) string { return k.scope() + k.Name + keySeparator + host }
+
+// scope starts the listings of all keys that differ only in Name.
+func (k Key) scope() string { return keyOf(string(rune(k.Kind))+k.Namespace, "") }
 
 func (s Services) listed(key Key) hostList {
 	return slices.Collect(s.listings.keysUnder(key.listing("")))
@@ -42,6 +51,7 @@ func (r Resolver) listed(key Key) hostList { return r.Catalog.Lookup(key).(hostL
 func (s Services) listingKeys(host string) map[Key]bool {
 	keys := map[Key]bool{}
 	for _, service := range s.Of(host) {
+		keys[selectorKeyOf(service)] = true
 		if service.Resolution == model.Alias {
 			keys[Key{Kind: AliasKey, Name: service.AliasFor}] = true
 			continue
@@ -53,10 +63,6 @@ func (s Services) listingKeys(host string) map[Key]bool {
 			if vip.IsSingleIP() {
 				keys[Key{AddressKey, vip.Cluster, vip.Addr().String()}] = true
 			}
-		}
-		for label, value := range service.Selector.All() {
-			keys[labelKey(service.Namespace, label, value)] = true
-			break
 		}
 	}
 	for _, pod := range s.podIPs.get(host) {

@@ -9,8 +9,7 @@ import (
 
 // Services is an immutable index of the hosts that are defined. The zero value is empty.
 type Services struct {
-	byHost      tree[[]*model.DescribedService] // by reversed host
-	byNamespace tree[*model.DescribedService]   // by namespace, then host
+	byHost orderedTree[[]*model.DescribedService, fromEnd]
 	// listings holds each host under every Key that lists it.
 	listings tree[struct{}]
 	podIPs   tree[podIPs]   // by host
@@ -25,23 +24,17 @@ func (s Services) With(host string, definitions []*model.DescribedService) Servi
 // WithAll replaces those of some hosts, with far less copying than one by one.
 func (s Services) WithAll(byHost map[string][]*model.DescribedService) Services {
 	next := s
-	next.byHost, next.byNamespace, next.listings, next.blocks = s.byHost.asDraft(), s.byNamespace.asDraft(), s.listings.asDraft(), s.blocks.asDraft()
+	next.byHost, next.listings, next.blocks = s.byHost.asDraft(), s.listings.asDraft(), s.blocks.asDraft()
 	for host, definitions := range byHost {
 		next = next.redefine(s, host, definitions)
 	}
-	next.byHost, next.byNamespace, next.listings, next.blocks = next.byHost.finished(), next.byNamespace.finished(), next.listings.finished(), next.blocks.finished()
+	next.byHost, next.listings, next.blocks = next.byHost.finished(), next.listings.finished(), next.blocks.finished()
 	return next
 }
 
 func (s Services) redefine(before Services, host string, definitions []*model.DescribedService) Services {
 	definitions = sortedServices(definitions)
-	for _, old := range s.Of(host) {
-		s.byNamespace = s.byNamespace.with(keyOf(old.Namespace, host), nil, false)
-	}
-	for _, service := range definitions {
-		s.byNamespace = s.byNamespace.with(keyOf(service.Namespace, host), service, true)
-	}
-	s.byHost = s.byHost.with(reversed(host), definitions, len(definitions) > 0)
+	s.byHost = s.byHost.with(host, definitions, len(definitions) > 0)
 	return s.countBlocks(definitions, 1).countBlocks(before.Of(host), -1).relist(before, host)
 }
 
@@ -56,7 +49,7 @@ func (s Services) WithPodIPs(host string, pods []model.PodIP) Services {
 func (s Services) PodIPs(host string) []model.PodIP { return s.podIPs.get(host) }
 
 // Of returns a host's definitions in order of precedence. The caller must not change them.
-func (s Services) Of(host string) []*model.DescribedService { return s.byHost.get(reversed(host)) }
+func (s Services) Of(host string) []*model.DescribedService { return s.byHost.get(host) }
 
 // Matching yields the hosts that a pattern covers, which is a host or starts with "*".
 func (s Services) Matching(pattern string) iter.Seq[string] {
@@ -68,7 +61,7 @@ func (s Services) Matching(pattern string) iter.Seq[string] {
 			}
 			return
 		}
-		for definitions := range s.byHost.under(reversed(suffix)) {
+		for definitions := range s.byHost.under(suffix) {
 			if !yield(definitions[0].Host) {
 				return
 			}
@@ -78,7 +71,15 @@ func (s Services) Matching(pattern string) iter.Seq[string] {
 
 // In yields the definitions of a namespace.
 func (s Services) In(namespace string) iter.Seq[*model.DescribedService] {
-	return s.byNamespace.under(keyOf(namespace, ""))
+	return func(yield func(*model.DescribedService) bool) {
+		for key := range s.listings.keysUnder(Key{Kind: LabelKey, Namespace: namespace}.scope()) {
+			for _, service := range s.Of(key[strings.LastIndex(key, keySeparator)+len(keySeparator):]) {
+				if service.Namespace == namespace && !yield(service) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Empty reports whether no host is defined.

@@ -3,7 +3,6 @@ package resolve
 import (
 	"iter"
 	"slices"
-	"strings"
 
 	"k8s.io/utils/third_party/forked/golang/btree"
 )
@@ -12,9 +11,12 @@ import (
 // append gives half of one, where with most degrees a node takes twice what it can hold.
 const treeDegree = 10
 
-// tree is an immutable map, ordered by key. A change copies only the path to its
+// tree has its keys in the usual order.
+type tree[V any] = orderedTree[V, fromStart]
+
+// orderedTree is an immutable map, ordered by key. A change copies only the path to its
 // key, so a snapshot is free and an edit does not grow with the mesh. The zero value is empty.
-type tree[V any] struct {
+type orderedTree[V any, O keyOrder] struct {
 	items *btree.BTree[treeItem]
 	// draft means that nobody else has the items yet, so that with may change them in place.
 	draft bool
@@ -26,7 +28,7 @@ type treeItem struct {
 	value any
 }
 
-func (t tree[V]) get(key string) V {
+func (t orderedTree[V, O]) get(key string) V {
 	var item treeItem
 	if t.items != nil {
 		item, _ = t.items.Get(treeItem{key: key})
@@ -35,12 +37,12 @@ func (t tree[V]) get(key string) V {
 }
 
 // valueOf returns the zero value for the zero item.
-func (tree[V]) valueOf(item treeItem) V {
+func (orderedTree[V, O]) valueOf(item treeItem) V {
 	value, _ := item.value.(V)
 	return value
 }
 
-func (t tree[V]) len() int {
+func (t orderedTree[V, O]) len() int {
 	if t.items == nil {
 		return 0
 	}
@@ -49,17 +51,18 @@ func (t tree[V]) len() int {
 
 // asDraft returns a copy for a batch of changes, which then copies each node at most once. Only
 // the latest version of a draft may be used, and it must be finished before anybody else gets it.
-func (t tree[V]) asDraft() tree[V] {
+func (t orderedTree[V, O]) asDraft() orderedTree[V, O] {
 	if t.items == nil {
-		return tree[V]{btree.NewWithFreeList(treeDegree, func(a, b treeItem) bool { return a.key < b.key }, btree.NewFreeList[treeItem](0)), true}
+		var order O
+		return orderedTree[V, O]{btree.NewWithFreeList(treeDegree, order.less, btree.NewFreeList[treeItem](0)), true}
 	}
-	return tree[V]{new(*t.items).Clone(), true} // Clone writes to its receiver, which others may be reading.
+	return orderedTree[V, O]{new(*t.items).Clone(), true} // Clone writes to its receiver, which others may be reading.
 }
 
-func (t tree[V]) finished() tree[V] { return tree[V]{items: t.items} }
+func (t orderedTree[V, O]) finished() orderedTree[V, O] { return orderedTree[V, O]{items: t.items} }
 
 // with sets a key or, unless keep is true, removes it.
-func (t tree[V]) with(key string, value V, keep bool) tree[V] {
+func (t orderedTree[V, O]) with(key string, value V, keep bool) orderedTree[V, O] {
 	if !t.draft {
 		t = t.asDraft().finished()
 	}
@@ -71,31 +74,33 @@ func (t tree[V]) with(key string, value V, keep bool) tree[V] {
 	return t
 }
 
-// under yields the values whose keys start with prefix.
-func (t tree[V]) under(prefix string) iter.Seq[V] {
+// under yields the values whose keys start, in the tree's order, with prefix.
+func (t orderedTree[V, O]) under(prefix string) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		if t.items != nil {
-			t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
-				return strings.HasPrefix(item.key, prefix) && yield(t.valueOf(item))
-			})
-		}
+		t.visit(prefix, func(item treeItem, _ string) bool { return yield(t.valueOf(item)) })
 	}
 }
 
 // keysUnder yields the rest of each key that starts with prefix.
-func (t tree[V]) keysUnder(prefix string) iter.Seq[string] {
+func (t orderedTree[V, O]) keysUnder(prefix string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		if t.items != nil {
-			t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
-				rest, found := strings.CutPrefix(item.key, prefix)
-				return found && yield(rest)
-			})
-		}
+		t.visit(prefix, func(_ treeItem, rest string) bool { return yield(rest) })
 	}
 }
 
-// along yields the values whose keys are prefixes of path, the longest first.
-func (t tree[V]) along(path string) iter.Seq[V] {
+func (t orderedTree[V, O]) visit(prefix string, yield func(item treeItem, rest string) bool) {
+	if t.items == nil {
+		return
+	}
+	var order O
+	t.items.AscendGreaterOrEqual(treeItem{key: prefix}, func(item treeItem) bool {
+		rest, found := order.cut(item.key, prefix)
+		return found && yield(item, rest)
+	})
+}
+
+// along yields the values whose keys are prefixes of path, the longest first. It needs the usual order.
+func (t orderedTree[V, O]) along(path string) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		for rest := path; ; {
 			item, found := t.atOrBefore(rest)
@@ -114,7 +119,7 @@ func (t tree[V]) along(path string) iter.Seq[V] {
 	}
 }
 
-func (t tree[V]) atOrBefore(key string) (last treeItem, found bool) {
+func (t orderedTree[V, O]) atOrBefore(key string) (last treeItem, found bool) {
 	if t.items != nil {
 		t.items.DescendLessOrEqual(treeItem{key: key}, func(item treeItem) bool {
 			last, found = item, true
@@ -139,4 +144,6 @@ func reversed(host string) string {
 }
 
 // keyOf joins the parts of a key. With an empty last part, it is the prefix of all that have the others.
-func keyOf(first, second string) string { return first + "\x00" + second }
+func keyOf(first, second string) string { return first + keySeparator + second }
+
+const keySeparator = "\x00"

@@ -3,6 +3,7 @@ package resolve
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -38,4 +39,31 @@ func TestTreeAgreesWithAMap(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestKeysFromTheEndAreInTheOrderOfTheirReverses(t *testing.T) {
+	keys := rapid.StringOfN(rapid.RuneFrom([]rune("aaaaaaab")), 0, 20, -1)
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := keys.Draw(t, "a"), keys.Draw(t, "b")
+		if got, want := (fromEnd{}).less(treeItem{key: a}, treeItem{key: b}), reversed(a) < reversed(b); got != want {
+			t.Fatalf("%q before %q: %t, want %t", a, b, got, want)
+		}
+	})
+}
+
+func TestADraftLeavesItsOriginAloneAndIsFinalOnceFinished(t *testing.T) {
+	fill := func(into tree[int], value int) tree[int] {
+		for key := range 200 {
+			into = into.with(strconv.Itoa(key), value, true)
+		}
+		return into
+	}
+	first := fill(tree[int]{}, 1)
+	second := fill(first.asDraft(), 2).finished()
+	third := fill(second, 3)
+	for i, version := range []tree[int]{first, second, third} {
+		if got := slices.Collect(version.under("")); !slices.Equal(got, slices.Repeat([]int{i + 1}, 200)) {
+			t.Errorf("version %d has %v", i+1, got)
+		}
+	}
 }

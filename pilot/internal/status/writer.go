@@ -98,7 +98,7 @@ func (w *writer) versions() [2]uint64 { return [2]uint64{w.Findings.Version(), w
 // awaitChange reports whether ctx is still live. With retry, it also returns when that is due.
 func (w *writer) awaitChange(ctx context.Context, retry bool) bool {
 	for began := time.Now(); ; {
-		if !sleep.For(ctx, passInterval) {
+		if !sleep.For(ctx, sleep.NextTick(passInterval)) {
 			return false
 		}
 		if w.versions() != w.seen || retry && time.Since(began) >= retryInterval {

@@ -24,6 +24,7 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/live"
 	"github.com/pilotd/pilotd/pilot/internal/model"
 	"github.com/pilotd/pilotd/pilot/internal/security/ca"
+	"github.com/pilotd/pilotd/pilot/internal/sleep"
 )
 
 // Options says where the secrets are and where the clusters' contents go.
@@ -129,8 +130,6 @@ func (m *Manager) Run(ctx context.Context, synced func()) {
 	defer watch.Wait()
 	watch.Go(func() { m.watchSecrets(ctx, updates) })
 
-	tick := time.NewTicker(stepInterval)
-	defer tick.Stop()
 	for {
 		select {
 		case <-ctx.Done():
@@ -144,7 +143,7 @@ func (m *Manager) Run(ctx context.Context, synced func()) {
 		case update := <-updates:
 			m.applySecrets(update)
 		case <-m.woken:
-		case <-tick.C:
+		case <-time.After(sleep.NextTick(stepInterval)):
 		}
 		m.step()
 		if m.Awaited() == nil {

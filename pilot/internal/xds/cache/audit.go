@@ -22,8 +22,9 @@ const (
 // auditScheduler runs a job in the background after each request. Requests that come before a run starts share it.
 type auditScheduler struct {
 	mu sync.Mutex
-	// active means that a run is due or under way, or that the rest after one has not ended.
+	// active means that a run is due or under way, and wanted that a request has come since the last began.
 	active, wanted bool
+	restUntil      time.Time
 	// running is held by the job, so that an earlier run cannot overwrite what a later one has found.
 	running sync.Mutex
 }
@@ -34,26 +35,27 @@ func (p *auditScheduler) request(job func()) {
 	p.wanted = true
 	if !p.active {
 		p.active = true
-		p.runAfter(auditDelay, job)
+		p.schedule(job)
 	}
 }
 
-func (p *auditScheduler) runAfter(wait time.Duration, job func()) {
-	time.AfterFunc(wait, func() {
-		if p.take() {
-			began := time.Now()
-			job()
-			took := time.Since(began)
-			p.runAfter(max(auditDelay, min(auditRest*took, longestRest), leastRest*took), job)
+// schedule needs the mutex.
+func (p *auditScheduler) schedule(job func()) {
+	time.AfterFunc(max(auditDelay, time.Until(p.restUntil)), func() {
+		p.mu.Lock()
+		p.wanted = false
+		p.mu.Unlock()
+		began := time.Now()
+		job()
+		took := time.Since(began)
+
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.restUntil = time.Now().Add(max(min(auditRest*took, longestRest), leastRest*took))
+		if p.active = p.wanted; p.active {
+			p.schedule(job)
 		}
 	})
-}
-
-func (p *auditScheduler) take() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.active, p.wanted = p.wanted, false
-	return p.active
 }
 
 // auditSoon must follow every change of a rule or of a service's definition.
