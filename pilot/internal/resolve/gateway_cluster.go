@@ -59,7 +59,7 @@ func withSecretNames(policy ir.Optional[ir.ClientTLS]) ir.Optional[ir.ClientTLS]
 
 // crossings returns the ways in which an east-west gateway passes callers from other networks on to a port.
 func (r Resolver) crossings(service *model.DescribedService, port model.Port) []xds.Crossing {
-	if !r.Client.IsGateway() || service.Resolution != model.Static || service.MeshExternal || port.Speaks() == model.UDP {
+	if !r.Client.IsGateway() || !r.Catalog.Mesh().hasAutoPassthrough || service.Resolution != model.Static || service.MeshExternal || port.Speaks() == model.UDP {
 		return nil
 	}
 	exposes := func(server ir.Server) bool {

@@ -119,6 +119,7 @@ func (index *ConfigIndex) editGateways(e edit, affected *Affected) {
 			index.editAttachments(spec, present, affected)
 		}
 	}
+	index.Mesh.hasAutoPassthrough = len(x.lookup(autoPassthroughGateways).(gatewayList)) > 0
 }
 
 func (index *ConfigIndex) editAttachments(set *ir.RouteSet, present bool, affected *Affected) {

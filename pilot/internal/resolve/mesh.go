@@ -27,6 +27,8 @@ type Mesh struct {
 	localByDefault model.List[string]
 	// Each of these is false while no namespace has one, and a client's own need not be looked at.
 	hasScopes, hasTelemetries bool
+	// hasAutoPassthrough spares each of a gateway's clusters a dependency while no server is one.
+	hasAutoPassthrough bool
 	// peerMode is that of the root namespace.
 	peerMode ir.PeerMode
 	// unread has a key for each policy that has never been read, under its unreadScope.

@@ -9,9 +9,9 @@ import (
 
 // MeshTLS says which of a cluster's endpoints are called with the mesh's certificates.
 type MeshTLS struct {
+	Modes PeerModes
 	// Always is set by a BackendPolicy. Otherwise the client follows Modes.
 	Always bool
-	Modes  PeerModes
 	// Claimed means that some workload claims TLS, so that the endpoints matter even without a PeerAuthentication.
 	Claimed bool
 	// PerEndpoint means that the client is a sidecar, which calls each endpoint in its own way.

@@ -10,12 +10,17 @@ import (
 	"github.com/pilotd/pilotd/pilot/internal/xds/ads"
 )
 
+// headroom is how far the heap may grow between collections: by a percentage, and at least by some bytes.
+type headroom struct{ percent, least uint64 }
+
+func (h headroom) over(heap uint64) uint64 { return max(heap*h.percent/100, h.least) }
+
+// Both are well below Go's default of 100%. Little garbage is made once clients have connected, so collections are
+// rare either way, and the headroom is wasted. It rises with the clients, since an edit makes garbage for each.
+var withNoStreams, withManyStreams = headroom{15, 6 << 20}, headroom{45, 20 << 20}
+
 const (
-	// gcPercent is well below Go's default of 100. Little garbage is made once clients have
-	// connected, so collections are rare either way, and the headroom is wasted.
-	gcPercent = 45
-	// leastHeadroom spares a small heap a run of collections.
-	leastHeadroom = 20 << 20
+	manyStreams = 128
 	// bytesPerStream is about what a client allocates as it connects. A collection could free little of that, so it adds to the headroom.
 	bytesPerStream = 44 << 10
 	// streamsPerStep spaces those additions, since each stops the world.
@@ -34,13 +39,13 @@ type gcPacer struct {
 }
 
 // paceCollections leaves an operator's GOGC alone. It must come before the server has a stream.
-// Until synced is called the heap gets no more room, so that what the first listings keep is packed closely.
+// Until synced is called the heap has a percentage alone, so that what the first listings keep is packed closely.
 func paceCollections(server *ads.Server) (synced func()) {
 	if os.Getenv("GOGC") != "" {
 		return func() {}
 	}
 	p := &gcPacer{streams: server.Streams, setPercent: debug.SetGCPercent}
-	p.setPercent(gcPercent)
+	p.setPercent(int(withManyStreams.percent))
 	server.OnStream = p.streamOpened
 	return p.followCollections
 }
@@ -62,8 +67,9 @@ func (p *gcPacer) collected(scanned uint64) {
 
 func (p *gcPacer) allow(streams int) {
 	p.allowed = streams
-	headroom := max(p.scanned*gcPercent/100, leastHeadroom) + uint64(streams)*bytesPerStream
-	p.setPercent(int(100 * headroom / p.scanned))
+	least, most := withNoStreams.over(p.scanned), withManyStreams.over(p.scanned)
+	room := least + (most-least)*uint64(min(p.before+streams, manyStreams))/manyStreams + uint64(streams)*bytesPerStream
+	p.setPercent(int(100 * room / p.scanned))
 }
 
 // streamOpened goes by the streams that are open, so that clients which come and go gain no room.

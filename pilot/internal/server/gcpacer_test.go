@@ -12,9 +12,15 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 		}
 	}
 	p.collected(1 << 20)
-	expect("a tiny heap", 500)
+	expect("a tiny heap", 150)
+	p.collected(100 << 20)
+	expect("a large heap without clients", 15)
+	open = manyStreams / 2
+	p.collected(100 << 20)
+	expect("a large heap with some clients", 30)
+	open = 0
 	p.collected(10 << 20)
-	expect("a small heap", 200)
+	expect("a small heap", 60)
 	for range 640 {
 		open++
 		p.streamOpened()
