@@ -83,9 +83,10 @@ fuzz: ## Run each fuzzer for FUZZTIME
 	  go test -vet=off -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x "./$${file%/*}" || exit; \
 	done
 
+# It measures pilotd linked statically, as a release is.
 bench: kube-apiserver ## Measure pilotd (PEER=istiod's binary measures that too; ARGS=-h lists the rest)
 	@tools/install.sh envoy iproute2
-	go run ./tools/bench -peer '$(PEER)' $(ARGS)
+	CGO_ENABLED=0 go run ./tools/bench -peer '$(PEER)' $(ARGS)
 
 chart: ## Package the Helm chart, with Istio's CRDs, in out/dist
 	@tools/install.sh helm

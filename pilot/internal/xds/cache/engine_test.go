@@ -3,6 +3,8 @@ package cache
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -122,5 +124,27 @@ func BenchmarkEndpointChange(b *testing.B) {
 				e.UpdateShards(states[i%2])
 			}
 		})
+	}
+}
+
+func TestAFirstListingAtOnceGivesWhatOneByOneDoes(t *testing.T) {
+	listing, atOnce, oneByOne := model.ShardUpdate{Key: local, Shards: map[model.ServiceKey]*model.Shard{}, Complete: true}, newEngine(), newEngine()
+	for i := range 300 {
+		update := sidecarService(i, "HTTP", 2)
+		maps.Copy(listing.Shards, update.Shards)
+		oneByOne.UpdateShards(update)
+	}
+	heard := 0
+	atOnce.options.Redefined = func(string) { heard++ }
+	atOnce.UpdateShards(listing)
+	if atOnce.epoch != 1 || heard != 300 {
+		t.Errorf("it took %d edits and told of %d hosts, want 1 and 300", atOnce.epoch, heard)
+	}
+	if got, want := slices.Collect(atOnce.current.Services.In("shop")), slices.Collect(oneByOne.current.Services.In("shop")); len(want) != 300 ||
+		!slices.EqualFunc(got, want, (*model.DescribedService).Equal) {
+		t.Errorf("the namespace has %d services, and one by one %d, or they differ", len(got), len(want))
+	}
+	if got, want := sidecarSpec(atOnce, xds.Route, "7070"), sidecarSpec(oneByOne, xds.Route, "7070"); got != want || len(virtualHostsOf(got)) < 300 {
+		t.Errorf("a sidecar gets %d hosts, and one by one %d, or they differ", len(virtualHostsOf(got)), len(virtualHostsOf(want)))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,4 +133,29 @@ func TestKeptPartsGiveWhatAGatewayWouldGetFromScratch(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestEncodedGroupsGiveTheSameBytesAndClusters(t *testing.T) {
+	e := newEngine()
+	for i := range 40 {
+		e.UpdateShards(sidecarService(i, "HTTP", 1))
+	}
+	e.applyMany(1, edgeGateway)
+	e.applyMany(50, edgeRoute) // Ten lead nowhere.
+	s, _ := e.connectGateway("shop")
+	defer s.Close()
+	e.locked(func() {
+		encoded, plain := s.subscriptions[xds.Route]["http.80"].spec().(resolve.OutboundRoutes), s.resolver().Resolve(xds.Route, "http.80").(resolve.OutboundRoutes)
+		if slices.ContainsFunc(encoded.Groups.Slice(), func(group resolve.HostGroup) bool { return !group.Hosts.Empty() }) {
+			t.Error("the engine keeps a gateway's hosts beside their bytes")
+		}
+		if got, want := encoded.Clusters(), plain.Clusters(); !slices.Equal(got, want) || len(want) != 50 {
+			t.Errorf("it leads to %v, want the 50 of %v", got, want)
+		}
+		got, _ := build(nil, xds.Route, "http.80", encoded, nil)
+		want, _ := build(nil, xds.Route, "http.80", plain, nil)
+		if got.err != nil || !got.resource.Equal(want.resource) {
+			t.Errorf("it has the version %s, want %s; error: %v", got.resource.Version(), want.resource.Version(), got.err)
+		}
+	})
 }
