@@ -67,7 +67,7 @@ func (l *leader) run(ctx context.Context) {
 	context.AfterFunc(ctx, queue.ShutDown)
 	queue.Add(&unit{id: ownClass})
 	l.mu.Lock()
-	l.Controller.leader = l
+	l.leader = l
 	for u := range l.units.All() {
 		queue.Add(u)
 	}
@@ -75,7 +75,7 @@ func (l *leader) run(ctx context.Context) {
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.Controller.leader = nil
+		l.leader = nil
 	}()
 	for u, ended := queue.Get(); !ended && ctx.Err() == nil; u, ended = queue.Get() {
 		id, findings := u.id, []model.Finding(nil)
