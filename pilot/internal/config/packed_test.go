@@ -1,9 +1,11 @@
 package config
 
 import (
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,9 +51,50 @@ func TestAPackedRouteComesBackWhateverItsTextIs(t *testing.T) {
 	})
 }
 
+func TestARouteThatWouldNotComeBackStaysWhole(t *testing.T) {
+	for _, stamp := range []string{"2026-01-02T03:04:05Z", "2026-01-02T03:04:06Z"} {
+		for _, odd := range []string{"9999-12-31T23:59:59-01:00", "0000-01-01T00:00:00+01:00"} {
+			object := decodeRoute(strings.Replace(usualRoute, stamp, odd, 1))
+			if route := object.Resource().(*gatewayv1.HTTPRoute); object.IsPacked() || len(route.Spec.Rules) != 1 || object.storedResource().UID != string(route.UID) || route.UID == "" {
+				t.Errorf("with the time %s, it is %+v", odd, route)
+			}
+		}
+	}
+}
+
+// A new version of the API could bring another field that hasOddTime must look at.
+func TestOnlyKnownFieldsOfRoutesEncodeThemselves(t *testing.T) {
+	found := map[string]bool{}
+	var walk func(typ reflect.Type)
+	walk = func(typ reflect.Type) {
+		for field := range typ.Fields() {
+			inner := field.Type
+			for slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map}, inner.Kind()) {
+				inner = inner.Elem()
+			}
+			switch pointer := reflect.PointerTo(inner); {
+			case field.Name == "ManagedFields": // They are dropped.
+			case pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()):
+				found[typ.Name()+"."+field.Name] = true
+			case inner.Kind() == reflect.Struct:
+				walk(inner)
+			}
+		}
+	}
+	for _, kind := range gatewayKinds {
+		if spec, _, _ := gatewayapi.RouteParts(kind.newResource()); spec != nil {
+			walk(reflect.TypeOf(kind.newResource()).Elem())
+		}
+	}
+	want := []string{"Condition.LastTransitionTime", "ObjectMeta.CreationTimestamp", "ObjectMeta.DeletionTimestamp"}
+	if got := slices.Sorted(maps.Keys(found)); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 // It fails if a new version of the API's types puts fields in another order.
 func TestTheUsualRoutePacksSmall(t *testing.T) {
-	if packed := decodeRoute(usualRoute).packed; len(packed) > 176 || len(commonPhrases) > ' ' {
+	if packed := decodeRoute(usualRoute).packed; len(packed) > 176 || len(commonPhrases) > int(packedSeparator[0]) {
 		t.Errorf("with %d phrases, it takes %d bytes: %q", len(commonPhrases), len(packed), packed)
 	}
 }

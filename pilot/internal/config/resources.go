@@ -71,13 +71,22 @@ func (k *Kind) decodeResource(data []byte, ref model.ObjectRef) Result {
 	result := d.resourceResult()
 	d.object.edition = editionOf(resource)
 	if result.Object == nil { // Otherwise that tells.
-		result.stored = k.storedResource(resource)
+		result.stored = d.object.storedResource()
 	}
 	return result
 }
 
-func (k *Kind) storedResource(resource metav1.Object) *Stored {
-	return &Stored{Kind: k, Version: resource.(runtime.Object).GetObjectKind().GroupVersionKind().Version, UID: string(resource.GetUID())}
+// storedResource is for one of the Gateway API's kinds.
+func (o *Object) storedResource() *Stored {
+	_, version, uid := o.packedParts()
+	if !o.IsPacked() {
+		version, uid = versionOf(o.resource), string(o.resource.GetUID())
+	}
+	return &Stored{Kind: GatewayKind(o.Ref.Kind), Version: version, UID: uid}
+}
+
+func versionOf(resource metav1.Object) string {
+	return resource.(runtime.Object).GetObjectKind().GroupVersionKind().Version
 }
 
 var editionSeed = maphash.MakeSeed()

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"iter"
 	"strconv"
 	"strings"
@@ -75,11 +74,14 @@ func (s *Store) Stored(named iter.Seq[model.ObjectID], conditionType string) map
 
 // stored may return nil. A cluster has one definition of a key, for this revision or another.
 func (c *claim) stored() *Stored {
-	if result := c.first(); result != nil && (result.Object == nil || !result.Object.IsResource()) {
+	switch result := c.first(); {
+	case result == nil:
+		return c.valid.storedResource()
+	case result.Object != nil && result.Object.IsResource():
+		return result.Object.storedResource()
+	default:
 		return result.stored
 	}
-	object := cmp.Or(c.first(), &Result{Object: c.valid}).Object
-	return GatewayKind(object.Ref.Kind).storedResource(object.Resource())
 }
 
 // Version differs whenever Stored may.

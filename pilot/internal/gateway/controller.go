@@ -51,6 +51,8 @@ type Controller struct {
 	waiting map[*unit]bool
 	// attached counts the routes of each listener.
 	attached map[string]int32
+	// routed counts the routes by which each Gateway leads to a host. It has only hosts whose policies have asked.
+	routed map[string]map[model.ObjectID]int32
 	// sets maps each ListenerSet to the Gateway whose outcome has its status.
 	sets map[model.ObjectID]*unit
 	// leader is nil unless this replica writes.
@@ -92,6 +94,7 @@ func New(options Options) *Controller {
 		Options:  options,
 		inbox:    inbox{objects: map[model.ObjectID]*config.Object{}, inputs: map[model.ObjectID]bool{}, wake: make(chan struct{}, 1)},
 		listings: map[model.ObjectID]map[*unit]bool{}, waiting: map[*unit]bool{}, attached: map[string]int32{}, sets: map[model.ObjectID]*unit{},
+		routed: map[string]map[model.ObjectID]int32{},
 	}
 }
 
@@ -212,7 +215,7 @@ func (c *Controller) replace(u *unit, object *config.Object, changed map[model.O
 
 // listingsOf spares a route, which has none, its decoding.
 func listingsOf(object *config.Object) []model.ObjectID {
-	if object == nil || object.IsRoute() {
+	if object == nil || object.IsPacked() {
 		return nil
 	}
 	return gatewayapi.Listings(forTranslation(object))
@@ -223,7 +226,9 @@ func (c *Controller) translate(u *unit, edits ir.Edits) {
 	view := &view{Controller: c, reader: u, read: map[*input]bool{}}
 	next, findings := view.translate()
 	for _, read := range u.read {
-		if !view.read[read] {
+		if view.pending { // What stays in force still depends on it.
+			view.read[read] = true
+		} else if !view.read[read] {
 			c.forgetReader(read, u)
 		}
 	}
@@ -302,10 +307,15 @@ func (c *Controller) count(u *unit, by int32) {
 			delete(c.attached, listener.Server)
 		}
 		if owner := c.units.Get(listener.Owner); owner != nil && c.leader != nil {
-			c.leader.recount(owner)
+			c.leader.recount(owner, c.attached[listener.Server])
 		}
 	}
 	for _, host := range u.route.Backends {
+		if counts := c.routed[host]; counts != nil {
+			if countGateways(counts, u, by); len(counts) == 0 {
+				delete(c.routed, host)
+			}
+		}
 		for policy := range c.listings[gatewayapi.PoliciesOf(host, c.Domain)] {
 			c.mayNeedWriting(policy)
 		}

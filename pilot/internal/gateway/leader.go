@@ -93,18 +93,19 @@ func (l *leader) run(ctx context.Context) {
 	}
 }
 
-// recountPause spares all that watch a Gateway an event for each of its routes.
-const recountPause = 5 * time.Second
+// Routes that come one by one share a write of their number, of which all that watch their Gateway hear.
+// The more a listener has, the less one more matters.
+const recountPausePerRoute, longestRecountPause = 2 * time.Millisecond, 10 * time.Second
 
 // recount has the number of a parent's routes written at once, unless that has just been done. The mutex must be held.
-func (l *leader) recount(parent *unit) {
-	now, latest := time.Now(), l.recounts[parent.id]
-	if latest.After(now) {
-		return
+func (l *leader) recount(parent *unit, routes int32) {
+	now, due := time.Now(), l.recounts[parent.id]
+	if !due.After(now) {
+		pause := min(time.Duration(routes)*recountPausePerRoute, longestRecountPause)
+		due = now.Add(max(0, due.Add(pause).Sub(now)))
+		l.recounts[parent.id] = due
 	}
-	wait := max(0, latest.Add(recountPause).Sub(now))
-	l.recounts[parent.id] = now.Add(wait)
-	l.queue.AddAfter(parent, wait)
+	l.queue.AddAfter(parent, due.Sub(now)) // Even if one was due: the queue forgets that for an earlier retry.
 }
 
 // write goes by id, since another object may have taken the name of the one that was queued.

@@ -24,13 +24,16 @@ func TestRecountsAreSpacedAndMissNoRoute(t *testing.T) {
 			written <- seconds
 		}()
 		parent := &unit{}
-		for _, second := range []time.Duration{0, 1, 2, 4, 6, 60} {
+		for _, second := range []time.Duration{0, 1, 2, 4, 6, 60, 61, 63} {
 			time.Sleep(time.Until(began.Add(second * time.Second)))
-			l.recount(parent)
+			l.recount(parent, 2500)
+			if second == 61 {
+				l.queue.AddAfter(parent, time.Second) // A retry.
+			}
 		}
 		time.Sleep(time.Minute)
 		l.queue.ShutDown()
-		if got, want := <-written, []int{0, 5, 10, 60}; !slices.Equal(got, want) {
+		if got, want := <-written, []int{0, 5, 10, 60, 62, 65}; !slices.Equal(got, want) {
 			t.Errorf("it is written at the seconds %v, want %v", got, want)
 		}
 	})

@@ -25,15 +25,18 @@ func (c *Controller) withStatus(u *unit) metav1.Object {
 		return nil
 	}
 	stored := u.object.Resource()
-	if spec, _, status := gatewayapi.RouteParts(stored); status != nil { // It is a copy already.
+	object, generation := stored, stored.GetGeneration()
+	if !u.object.IsPacked() {
+		object = stored.(runtime.Object).DeepCopyObject().(metav1.Object)
+	}
+	if spec, _, status := gatewayapi.RouteParts(object); status != nil {
 		before := status.DeepCopy().Parents
-		status.Parents = mergeEntries(status.Parents, u.route.Parents(spec), stored.GetGeneration(), maxParents)
+		status.Parents = mergeEntries(status.Parents, u.route.Parents(spec), generation, maxParents)
 		if len(before)+len(status.Parents) == 0 || reflect.DeepEqual(before, status.Parents) {
 			return nil
 		}
-		return stored
+		return object
 	}
-	object, generation := stored.(runtime.Object).DeepCopyObject().(metav1.Object), stored.GetGeneration()
 	switch object := object.(type) {
 	case *v1.GatewayClass:
 		if object.Spec.ControllerName == gatewayapi.ControllerName {
@@ -149,15 +152,27 @@ func (c *Controller) setAncestors(policy *v1.BackendTLSPolicy, outcome *gatewaya
 	}
 }
 
-// gatewaysTo returns those that some route leads to a host.
-func (c *Controller) gatewaysTo(host string) map[model.ObjectID]bool {
-	gateways := map[model.ObjectID]bool{}
+// gatewaysTo returns those that some route leads to a host. It goes through the routes only the first time.
+func (c *Controller) gatewaysTo(host string) map[model.ObjectID]int32 {
+	if counts := c.routed[host]; counts != nil {
+		return counts
+	}
+	counts := map[model.ObjectID]int32{}
 	for u := range c.readersOf(hostID(host)) {
 		if slices.Contains(u.route.Backends, host) {
-			for gateway := range u.route.Gateways.All() {
-				gateways[gateway] = true
-			}
+			countGateways(counts, u, 1)
 		}
 	}
-	return gateways
+	if len(counts) > 0 {
+		c.routed[host] = counts
+	}
+	return counts
+}
+
+func countGateways(counts map[model.ObjectID]int32, route *unit, by int32) {
+	for gateway := range route.route.Gateways.All() {
+		if counts[gateway] += by; counts[gateway] == 0 {
+			delete(counts, gateway)
+		}
+	}
 }

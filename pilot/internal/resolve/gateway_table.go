@@ -168,7 +168,11 @@ func (r Resolver) gatewayRoutes(name string) ResourceSpec {
 		for _, i := range t.groups[group].servers {
 			part += " " + strconv.Itoa(i)
 		}
-		resolved := r.part(part, func(r Resolver) HostGroup { return r.virtualHostsOf(r.hostsIn(t, group), wider, spare) })
+		resolved := r.part(part, func(r Resolver) HostGroup {
+			hosts := r.virtualHostsOf(r.hostsIn(t, group), wider, spare)
+			hosts.InEveryScope = view.prefix != "" && isInEveryScope(group)
+			return hosts
+		})
 		if !resolved.Empty() {
 			groups, inherited = append(groups, resolved), inherited+resolved.inherited
 		}

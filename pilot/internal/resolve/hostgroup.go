@@ -16,6 +16,8 @@ type HostGroup struct {
 	Encoded ir.Optional[EncodedHosts]
 	// LongestBody is that of their direct responses.
 	LongestBody int
+	// InEveryScope means that many tables of one gateway may have it.
+	InEveryScope bool
 	// inherited is the size of the rules that they take over from wider hosts.
 	inherited int
 }

@@ -17,7 +17,7 @@ func (h headroom) over(heap uint64) uint64 { return max(heap*h.percent/100, h.le
 
 // Both are well below Go's default of 100%. Little garbage is made once clients have connected, so collections are
 // rare either way, and the headroom is wasted. It rises with the clients, since an edit makes garbage for each.
-var withNoStreams, withManyStreams = headroom{15, 6 << 20}, headroom{45, 20 << 20}
+var withNoStreams, withManyStreams = headroom{18, 6 << 20}, headroom{45, 20 << 20}
 
 const (
 	manyStreams = 128

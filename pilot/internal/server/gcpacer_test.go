@@ -14,10 +14,10 @@ func TestHeadroomFollowsTheHeapAndNewStreams(t *testing.T) {
 	p.collected(1 << 20)
 	expect("a tiny heap", 150)
 	p.collected(100 << 20)
-	expect("a large heap without clients", 15)
+	expect("a large heap without clients", 18)
 	open = manyStreams / 2
 	p.collected(100 << 20)
-	expect("a large heap with some clients", 30)
+	expect("a large heap with some clients", 31)
 	open = 0
 	p.collected(10 << 20)
 	expect("a small heap", 60)

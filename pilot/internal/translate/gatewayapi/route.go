@@ -44,6 +44,9 @@ type AttachedListener struct {
 // Parents returns an entry for each of pilotd's, given the spec that was translated.
 func (s RouteStanding) Parents(spec *v1.CommonRouteSpec) (parents []v1.RouteParentStatus) {
 	for v := range s.verdicts.All() {
+		if v.parent >= len(spec.ParentRefs) { // A restored backup can give a generation another spec.
+			continue
+		}
 		conditions := []metav1.Condition{v.refusal.Condition(accepted), v.unresolved.Condition(resolvedRefs)}
 		if v.invalid.exists() && !v.refusal.exists() {
 			conditions = append(conditions, v.invalid.warning(string(v1.RouteConditionPartiallyInvalid)))

@@ -52,7 +52,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 	var outdated []*resolution
 	var hosts []string
 	var routedTo []string
-	// beyondServices means that a sidecar's own listeners and clusters may be concerned.
+	// beyondServices means that a sidecar's or a gateway's own listeners and clusters may be concerned.
 	rescoped, gatewaysChanged, beyondServices := map[string]bool{}, false, false
 	inBatches(e, keys, func(key resolve.Key) {
 		outdated = append(outdated, e.invalidate(key)...)
@@ -66,7 +66,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 			gatewaysChanged = true
 		case key.Kind == resolve.RoutedToKey || key.Kind == resolve.BackendKey:
 			routedTo = append(routedTo, key.Name)
-		case key.Kind != resolve.UndefinedRoutesKey:
+		case key.Kind != resolve.UndefinedRoutesKey && key.Kind != resolve.AttachedKey && key.Kind != resolve.AttachedGroupsKey:
 			beyondServices = true
 		}
 	})
@@ -87,7 +87,7 @@ func (e *Engine) invalidateAll(keys []resolve.Key, changed time.Time) []*session
 		switch {
 		case rescoped[s.client.Namespace] || rescoped[e.current.Mesh().RootNamespace()] || gatewaysChanged && s.client.IsGateway:
 			backlogOf(s).addUnexpanded(everyHost())
-		case s.client.IsSidecar && !beyondServices:
+		case s.client.IsManaged() && !beyondServices:
 			backlogOf(s).addUnexpanded(forManaged[1:])
 		case s.client.IsManaged():
 			backlogOf(s).addUnexpanded(forManaged)

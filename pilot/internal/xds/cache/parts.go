@@ -46,7 +46,7 @@ func (e *Engine) isPartCurrent(part *resolution) bool {
 }
 
 // partsOf returns the resolve.Parts of a draft. A gateway's are kept encoded, which takes a third of the
-// memory. A sidecar's are not, since those of every namespace are alike, and would each be encoded again.
+// memory. Those that many tables have, such as a sidecar's, are not, since each would be encoded again.
 func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts, encoded bool) resolve.Parts {
 	return func(name string, resolvePart func(resolve.Catalog) resolve.HostGroup) resolve.HostGroup {
 		if d.composition == nil {
@@ -56,7 +56,7 @@ func (d *draft) partsOf(snapshot resolve.Snapshot, kept keptParts, encoded bool)
 		if part == nil {
 			catalog := snapshot.Record()
 			group := resolvePart(catalog)
-			if encoded {
+			if encoded && !group.InEveryScope {
 				group = gen.Encoded(group)
 			}
 			part = &resolution{spec: group, composition: &composition{}}

@@ -80,7 +80,12 @@ func BuildTable(buffer []byte, v resolve.OutboundRoutes) (head []byte, groups []
 }
 
 // Encoded returns a group that gives the same bytes, and holds little else. One that cannot be encoded stays as it is, to fail when it is built.
-func Encoded(group resolve.HostGroup) resolve.HostGroup {
+func Encoded(group resolve.HostGroup) (encoded resolve.HostGroup) {
+	defer func() {
+		if recover() != nil {
+			encoded = group
+		}
+	}()
 	if group.Empty() {
 		return group
 	}
