@@ -43,7 +43,7 @@ func TestTwoNetworksCallEachOther(t *testing.T) {
 
 		s.shop.Apply(webService)
 		s.shop.Apply("{apiVersion: v1, kind: Service, metadata: {name: rpc}, spec: {selector: {app: rpc}, ports: [{name: grpc, port: 7070}]}}")
-		webs[s] = s.run(t, "web", "sidecar", corev1.Container{Image: "app"})
+		webs[s] = s.run(t, "web", "sidecar", webContainer())
 		s.run(t, "rpc", "grpc-agent", corev1.Container{Image: "smoke", Args: []string{"serve", ":7070", "rpc-" + s.name}})
 		s.SyncServices(s.shop)
 	}

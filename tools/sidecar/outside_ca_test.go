@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/pilotd/pilotd/tools/internal/lab"
@@ -95,7 +94,7 @@ func TestFleetHasAnOutsideCAAndCallsAnotherMesh(t *testing.T) {
 		}
 		return nil
 	})
-	late := west.run(t, "late", "sidecar", corev1.Container{Image: "app"})
+	late := west.run(t, "late", "sidecar", webContainer())
 	expect(t, late.get("http://198.18.0.1:8080/"), answeredBy("web-east"), calledAs("west.example"))
 	west.expectProxylessAnswers(t, "peer", "peer.example:7070", "web-east")
 	east.shop.Apply(fmt.Sprintf(`{apiVersion: networking.istio.io/v1, kind: ServiceEntry, metadata: {name: peer}, spec: {

@@ -49,7 +49,7 @@ func labelAndRollOut(t *testing.T, s site, revision, service string) *rollout {
 		return dialsService(trial)
 	})
 	r := &rollout{
-		web:   s.run(t, "web", "sidecar", corev1.Container{Image: "app", ReadinessProbe: appProbe()}),
+		web:   s.run(t, "web", "sidecar", webContainer()),
 		rpc:   s.run(t, "rpc", "grpc-agent", corev1.Container{Image: "smoke", Args: []string{"serve", ":7070", "rpc-" + s.name}}),
 		calls: map[string]map[string]call{},
 	}

@@ -80,7 +80,12 @@ func (s *site) run(t *testing.T, name, template string, app corev1.Container) *p
 // runWeb runs the site's pod of the Service web, with a sidecar.
 func (s *site) runWeb(t *testing.T) *pod {
 	s.shop.Apply(webService)
-	return s.run(t, "web", "sidecar", corev1.Container{Image: "app"})
+	return s.run(t, "web", "sidecar", webContainer())
+}
+
+// webContainer is not ready, and so gets no call, until it listens.
+func webContainer() corev1.Container {
+	return corev1.Container{Image: "app", ReadinessProbe: appProbe()}
 }
 
 // expectProxylessAnswers runs an injected gRPC client until each of the pods has answered it over TLS.
